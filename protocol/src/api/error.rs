@@ -1,0 +1,200 @@
+//! The one error type. Each says what happened, what is true now and, in its hint, what to do next.
+
+use std::fmt::Display;
+
+use serde::{Deserialize, Serialize};
+
+use super::SessionId;
+use super::values::words;
+use crate::text::Untrusted;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+words! {
+    /// The outer code.
+    Class {
+        InvalidRequest = "INVALID_REQUEST",
+        InvalidParams = "INVALID_PARAMS",
+        MethodNotFound = "METHOD_NOT_FOUND",
+        HandshakeRequired = "HANDSHAKE_REQUIRED",
+        AlreadyConnected = "ALREADY_CONNECTED",
+        Unauthorized = "UNAUTHORIZED",
+        Forbidden = "FORBIDDEN",
+        NotFound = "NOT_FOUND",
+        Conflict = "CONFLICT",
+        Unavailable = "UNAVAILABLE",
+        Internal = "INTERNAL_ERROR",
+        ControlPlaneUnavailable = "CONTROL_PLANE_UNAVAILABLE",
+        ControlPlaneTimeout = "CONTROL_PLANE_TIMEOUT",
+        OperationFailed = "OPERATION_FAILED",
+    }
+
+    /// The code in `details`.
+    Code {
+        InvalidParams = "OMP_INVALID_PARAMS",
+        NotAGitRepo = "OMP_NOT_A_GIT_REPO",
+        InvalidTask = "OMP_INVALID_TASK",
+        SessionNotFound = "OMP_SESSION_NOT_FOUND",
+        SessionNotRunning = "OMP_SESSION_NOT_RUNNING",
+        SessionNotReady = "OMP_SESSION_NOT_READY",
+        SessionInUse = "OMP_SESSION_IN_USE",
+        NoActiveTurn = "OMP_NO_ACTIVE_TURN",
+        Rejected = "OMP_REJECTED",
+        TooManySessions = "OMP_TOO_MANY_SESSIONS",
+        PartiallyApplied = "OMP_PARTIALLY_APPLIED",
+        NoWorktree = "OMP_NO_WORKTREE",
+        MergeRefused = "OMP_MERGE_REFUSED",
+        MergeConflict = "OMP_MERGE_CONFLICT",
+        WorktreeChanged = "OMP_WORKTREE_CHANGED",
+        NotInstalled = "OMP_NOT_INSTALLED",
+        Unavailable = "OMP_UNAVAILABLE",
+        StartupFailed = "OMP_STARTUP_FAILED",
+        WorktreeFailed = "OMP_WORKTREE_FAILED",
+        CatalogFailed = "OMP_CATALOG_FAILED",
+        OutcomeUnknown = "OMP_OUTCOME_UNKNOWN",
+        RequestFailed = "OMP_REQUEST_FAILED",
+    }
+
+    /// A step of `configure`.
+    Step {
+        Model = "model",
+        Thinking = "thinking",
+        Snapshot = "snapshot",
+    }
+}
+
+impl Code {
+    pub fn class(self) -> Class {
+        match self {
+            Self::InvalidParams | Self::NotAGitRepo | Self::InvalidTask => Class::InvalidParams,
+            Self::SessionNotFound => Class::NotFound,
+            Self::SessionNotRunning
+            | Self::SessionNotReady
+            | Self::SessionInUse
+            | Self::NoActiveTurn
+            | Self::Rejected
+            | Self::TooManySessions
+            | Self::PartiallyApplied
+            | Self::NoWorktree
+            | Self::MergeRefused
+            | Self::MergeConflict
+            | Self::WorktreeChanged => Class::Conflict,
+            Self::NotInstalled
+            | Self::Unavailable
+            | Self::StartupFailed
+            | Self::WorktreeFailed
+            | Self::CatalogFailed
+            | Self::OutcomeUnknown => Class::Unavailable,
+            Self::RequestFailed => Class::Internal,
+        }
+    }
+
+    pub fn error(self, message: impl Display) -> Error {
+        let mut error = self.class().error(message);
+        error.details.code = Some(self);
+        error.details.retry_safe = matches!(self, Self::OutcomeUnknown | Self::PartiallyApplied).then_some(false);
+        error
+    }
+}
+
+impl Class {
+    /// An error with no inner code.
+    pub fn error(self, message: impl Display) -> Error {
+        Error { class: self, message: message.to_string().into(), details: Box::default() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    #[serde(rename = "code")]
+    pub class: Class,
+    pub message: Untrusted,
+    #[serde(default, skip_serializing_if = "Details::is_empty")]
+    pub details: Box<Details>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Details {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<Code>,
+    /// What to do next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hint: Option<Untrusted>,
+    /// The parameter at fault.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field: Option<Untrusted>,
+    /// The task at fault, counted from 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub index: Option<usize>,
+    /// The session to check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<SessionId>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub applied: Vec<Step>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_step: Option<Step>,
+    /// The files that stopped a merge.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<Untrusted>,
+    /// False where asking again could do the work twice.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_safe: Option<bool>,
+}
+
+impl Details {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+impl Error {
+    pub fn code(&self) -> Option<Code> {
+        self.details.code
+    }
+
+    pub fn hint(mut self, hint: impl Display) -> Self {
+        self.details.hint = Some(hint.to_string().into());
+        self
+    }
+
+    pub fn field(mut self, field: &str) -> Self {
+        self.details.field = Some(Untrusted::new(field));
+        self
+    }
+
+    pub fn session(mut self, id: &SessionId) -> Self {
+        self.details.id = Some(id.clone());
+        self
+    }
+
+    /// The same fault, as that of one task in a batch.
+    pub fn in_task(self, index: usize) -> Self {
+        let mut error = Code::InvalidTask.error(format!("task {index} (counting from 0): {self}; no task was started"));
+        (error.details.index, error.details.field, error.details.hint) =
+            (Some(index), self.details.field, self.details.hint);
+        error
+    }
+
+    pub fn outcome_unknown(id: &SessionId, what: &str) -> Self {
+        Code::OutcomeUnknown
+            .error(format!("{what} was not acknowledged, and omp may have received it (outcome unknown)"))
+            .hint(format!("check `lemon-omp show {id}` before you ask again"))
+            .session(id)
+    }
+
+    pub fn not_running(id: &SessionId) -> Self {
+        Code::SessionNotRunning
+            .error(format!("session {id} has ended"))
+            .hint("`lemon-omp discover` lists the sessions that `lemon-omp resume` can reopen")
+    }
+
+    pub fn not_ready(id: &SessionId, why: &str) -> Self {
+        Code::SessionNotReady.error(format!("session {id} {why}; nothing was sent")).hint("try again in a moment")
+    }
+
+    pub fn shutting_down() -> Self {
+        Code::Unavailable.error("the supervisor is shutting down")
+    }
+}

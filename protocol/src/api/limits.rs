@@ -1,0 +1,23 @@
+//! The bounds of a snapshot.
+
+// Characters.
+pub const TITLE: usize = 120;
+pub const ACTIVITY: usize = 200;
+pub const INTENT: usize = 160;
+pub const TODO: usize = 200;
+pub const PHASE: usize = 80;
+pub const TOOL_NAME: usize = 64;
+/// Ids and model selectors.
+pub const NAME: usize = 128;
+pub const ERROR: usize = 1000;
+pub const CHILD_TEXT: usize = 500;
+pub const TRANSCRIPT_MESSAGE: usize = 2000;
+pub const LAST_TEXT: usize = 2000;
+pub const RESULT: usize = 4000;
+
+// Rows.
+pub const ACTIVE_TOOLS: usize = 16;
+pub const RECENT_TOOLS: usize = 8;
+pub const TODOS: usize = 50;
+pub const SUBAGENTS: usize = 20;
+pub const NOTICES: usize = 8;

@@ -1,0 +1,29 @@
+//! Our operations, their data and their errors. These types are the wire format.
+
+mod discovery;
+mod error;
+mod event;
+pub mod limits;
+mod operations;
+pub mod params;
+mod reference;
+pub mod results;
+mod snapshot;
+mod usage;
+mod values;
+pub mod wire;
+mod worktree;
+
+pub use discovery::*;
+pub use error::*;
+pub use event::*;
+pub use operations::*;
+pub use reference::reference_page;
+pub use results::{Model, TranscriptMessage};
+pub use snapshot::*;
+pub use usage::*;
+pub use values::*;
+pub use worktree::*;
+
+/// Milliseconds since the Unix epoch.
+pub type Millis = u64;

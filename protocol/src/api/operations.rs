@@ -1,0 +1,167 @@
+//! The one table of operations. The [`Handler`] trait, the dispatch by name and the reference page come from it.
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::{RawValue, to_raw_value};
+use serde_path_to_error::Segment;
+
+use super::params::*;
+use super::results::*;
+use super::{Class, Code, Error, Result, Scope};
+
+/// What the table says of one operation.
+#[derive(Clone, Copy, Debug)]
+pub struct Spec {
+    pub method: &'static str,
+    pub scope: Option<Scope>,
+    pub doc: &'static str,
+    /// Beyond those of a bad request.
+    pub errors: &'static [Code],
+    pub params: fn(&mut SchemaGenerator) -> Schema,
+    pub result: fn(&mut SchemaGenerator) -> Schema,
+}
+
+impl Spec {
+    /// Whether a lost reply leaves the caller unsure of what happened.
+    pub fn mutates(&self) -> bool {
+        !matches!(self.scope, None | Some(Scope::Read))
+    }
+}
+
+/// Implemented by the parameters of each operation.
+pub trait Operation: Serialize + DeserializeOwned + Send {
+    type Output: Serialize + DeserializeOwned + Send;
+    const SPEC: Spec;
+
+    /// Checks the caller's scope, and runs the operation.
+    fn run(self, handler: &impl Handler) -> impl Future<Output = Result<Self::Output>> + Send;
+}
+
+macro_rules! operations {
+    ($($(#[doc = $doc:literal])* $method:literal $($scope:ident)?: $name:ident($params:ident) -> $output:ident, [$($error:ident),*];)*) => {
+        pub const OPERATIONS: &[Spec] = &[$($params::SPEC),*];
+
+        /// Carries the operations out, for one caller.
+        pub trait Handler: Sync {
+            fn scopes(&self) -> &[Scope];
+
+            $($(#[doc = $doc])* fn $name(&self, params: $params) -> impl Future<Output = Result<$output>> + Send;)*
+        }
+
+        $(impl Operation for $params {
+            type Output = $output;
+            const SPEC: Spec = Spec {
+                method: $method,
+                scope: [$(Some(Scope::$scope),)? None][0],
+                doc: concat!($($doc),*),
+                errors: &[$(Code::$error),*],
+                params: $params::json_schema,
+                result: SchemaGenerator::subschema_for::<$output>,
+            };
+
+            async fn run(self, handler: &impl Handler) -> Result<$output> {
+                authorize(&Self::SPEC, handler.scopes())?;
+                handler.$name(self).await
+            }
+        })*
+
+        /// Runs the operation called `method`, from JSON to JSON.
+        pub async fn run_by_name(handler: &impl Handler, method: &str, params: &RawValue) -> Result<Box<RawValue>> {
+            let encoded = match method {
+                // Boxed, or every request would be as large as the largest.
+                $($method => to_raw_value(&Box::pin(parse_params::<$params>(params)?.run(handler)).await?),)*
+                _ => return Err(Class::MethodNotFound.error(format!("there is no method {method:?}"))),
+            };
+            encoded.map_err(|error| Code::RequestFailed.error(error))
+        }
+    };
+}
+
+operations! {
+    /// Answers while the supervisor is up.
+    "health": health(Health) -> Healthy, [];
+    /// Whether omp can run, and how many sessions are live.
+    "omp.status" Read: status(GetStatus) -> HostStatus, [];
+    /// Begins an orderly shutdown, which ends every session.
+    "omp.shutdown" Admin: shutdown(Shutdown) -> Stopping, [];
+    /// The models that omp can use, cheapest first. It makes no model call.
+    "omp.models" Read: models(Models) -> ModelList, [NotInstalled, CatalogFailed];
+    /// Sessions, newest first.
+    "omp.sessions.list" Read: list(List) -> SessionList, [];
+    /// One session, live or ended.
+    "omp.sessions.get" Read: get(Get) -> SessionReport, [SessionNotFound];
+    /// Starts omp, and answers once it has accepted the prompt.
+    "omp.sessions.start" Write: start(Start) -> OneSession,
+        [NotInstalled, TooManySessions, NotAGitRepo, WorktreeFailed, StartupFailed, OutcomeUnknown];
+    /// Checks every task, then starts them all at once. Results come in task order, each with its own error.
+    "omp.sessions.startMany" Write: start_many(StartMany) -> TaskResults, [NotInstalled, InvalidTask, TooManySessions];
+    /// Reopens a stored session under a new id, in its own worktree if that is still there.
+    "omp.sessions.resume" Write: resume(Resume) -> OneSession,
+        [SessionNotFound, SessionInUse, NotInstalled, TooManySessions, NotAGitRepo, WorktreeFailed, StartupFailed, OutcomeUnknown];
+    /// Steers the running turn, queues a follow-up, or stops the turn and starts another. An idle session starts a turn.
+    "omp.sessions.send" Write: send(SendMessage) -> Receipt,
+        [SessionNotFound, SessionNotRunning, SessionNotReady, Rejected, OutcomeUnknown];
+    /// Sets the model and then the thinking level, from the next model call on. Nothing is rolled back.
+    "omp.sessions.configure" Write: configure(Configure) -> OneSession,
+        [SessionNotFound, SessionNotRunning, SessionNotReady, Rejected, PartiallyApplied, OutcomeUnknown];
+    /// Stops the turn with its background jobs, subagents and queued messages. The session stays open.
+    "omp.sessions.cancel" Write: cancel(Cancel) -> Cancelled,
+        [SessionNotFound, SessionNotRunning, SessionNotReady, NoActiveTurn, Rejected, OutcomeUnknown];
+    /// Ends omp and all that it started, and answers once the slot is free.
+    "omp.sessions.close" Write: close(Close) -> OneSession, [SessionNotFound, SessionNotRunning];
+    /// Waits for the current turns to end, through follow-ups and redirects. A timeout ends only the wait.
+    "omp.sessions.wait" Read: wait(Wait) -> Waited, [SessionNotFound];
+    /// A page of the transcript, with every answer whole.
+    "omp.sessions.log" Read: log(Log) -> LogPage, [SessionNotFound];
+    /// The last messages of a subagent, while its parent is open.
+    "omp.sessions.subagent" Read: subagent(ReadSubagent) -> SubagentTranscript,
+        [SessionNotFound, SessionNotRunning, SessionNotReady, Rejected];
+    /// The stored sessions of a workspace and of its repository's workers, last written first.
+    "omp.sessions.discover" Read: discover(Discover) -> Discovered, [];
+    /// All that an isolated worker changed against its base, committed or not.
+    "omp.sessions.diff" Read: diff(Diff) -> Changes, [SessionNotFound, NoWorktree, WorktreeFailed];
+    /// Commits what is left in the worktree, and merges its branch into the checkout that it came from.
+    "omp.sessions.merge" Write: merge(Merge) -> Merged,
+        [SessionNotFound, NoWorktree, MergeRefused, MergeConflict, WorktreeFailed, OutcomeUnknown];
+    /// The kept worktrees, oldest first.
+    "omp.worktrees.list" Read: worktrees(ListWorktrees) -> WorktreeList, [];
+    /// Lists what removing a kept worktree and its branch would destroy. With `confirm` it removes them.
+    "omp.worktrees.discard" Write: discard(Discard) -> Removal,
+        [SessionNotFound, NoWorktree, SessionInUse, WorktreeChanged, WorktreeFailed];
+    /// Like a discard, for every kept worktree that is merged.
+    "omp.worktrees.prune" Write: prune(Prune) -> Removal, [SessionInUse, WorktreeChanged, WorktreeFailed];
+}
+
+fn authorize(spec: &Spec, granted: &[Scope]) -> Result<()> {
+    match spec.scope {
+        Some(scope) if !granted.contains(&scope) => {
+            Err(Class::Forbidden.error(format!("{} needs the scope {scope}", spec.method)))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A missing key or a wrong type is a bad request; a bad value is a bad parameter.
+pub fn parse_params<T: DeserializeOwned>(json: &RawValue) -> Result<T> {
+    // By way of a tree, so that messages hold no line and column of text that the caller never saw.
+    let tree: serde_json::Map<_, _> = serde_json::from_str(json.get())
+        .map_err(|error| Class::InvalidRequest.error(format!("the parameters must be a JSON object: {error}")))?;
+    serde_path_to_error::deserialize(serde_json::Value::Object(tree)).map_err(|fault| {
+        let cause = fault.inner().to_string();
+        let field = fault.path().iter().rev().find_map(|segment| match segment {
+            Segment::Map { key } => Some(key.as_str()),
+            _ => None,
+        });
+        let is_malformed = cause.starts_with("missing field") || cause.starts_with("invalid type");
+        let class = if is_malformed { Class::InvalidRequest } else { Class::InvalidParams };
+        let error: Error = match field {
+            Some(field) if !cause.starts_with("missing field") => class.error(format!("{field}: {cause}")).field(field),
+            _ => class.error(&cause),
+        };
+        match fault.path().iter().collect::<Vec<_>>()[..] {
+            [Segment::Map { key }, Segment::Seq { index }, ..] if key == "tasks" => error.in_task(*index),
+            _ => error,
+        }
+    })
+}

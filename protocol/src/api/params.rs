@@ -1,0 +1,171 @@
+//! The parameters of each operation. Those that start work refuse unknown keys: a mistyped `approvalMode` or
+//! `isolate` must not pass as absent.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::values::*;
+
+macro_rules! params {
+    ($($item:item)*) => {$(
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(rename_all = "camelCase")]
+        $item
+    )*};
+}
+
+params! {
+    pub struct Health {}
+
+    pub struct GetStatus {}
+
+    pub struct Shutdown {}
+
+    #[derive(Default)]
+    pub struct Models {
+        /// Part of a selector or name, in any case.
+        pub query: Option<Name>,
+        pub provider: Option<Name>,
+        pub free_only: Option<bool>,
+        /// 30 unless given.
+        pub limit: Option<Limit<200>>,
+    }
+
+    #[derive(Default)]
+    pub struct List {
+        /// True unless given.
+        pub include_ended: Option<bool>,
+        /// 50 unless given.
+        pub limit: Option<Limit<100>>,
+        /// Lists the sessions that started before this one: pass the last page's `next`.
+        pub before: Option<SessionRef>,
+    }
+
+    pub struct Get {
+        pub id: SessionRef,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct Start {
+        pub cwd: Folder,
+        pub prompt: Prompt,
+        pub model: Option<ModelSelector>,
+        pub thinking: Option<Thinking>,
+        /// omp's own setting unless given.
+        #[serde(alias = "approval_mode")]
+        pub approval_mode: Option<ApprovalMode>,
+        /// Work in a new Git worktree, on a new branch from the checkout's HEAD.
+        pub isolate: Option<bool>,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct StartMany {
+        /// 1 to 8.
+        pub tasks: Vec<Start>,
+        /// For the tasks that do not say.
+        pub isolate: Option<bool>,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct Resume {
+        /// The folder that the session worked in, or any checkout of its repository if it was isolated.
+        pub cwd: Folder,
+        pub omp_session_id: OmpSessionRef,
+        pub prompt: Option<Prompt>,
+        /// Tells the model to finish its unfinished work. Not with `prompt`.
+        pub r#continue: Option<bool>,
+        pub model: Option<ModelSelector>,
+        pub thinking: Option<Thinking>,
+        /// The recorded one unless given.
+        pub approval_mode: Option<ApprovalMode>,
+        /// Work in a new worktree, on a copy of the conversation.
+        pub isolate: Option<bool>,
+    }
+
+    pub struct SendMessage {
+        pub id: SessionRef,
+        pub message: Prompt,
+        /// `steer` unless given.
+        pub mode: Option<SendMode>,
+    }
+
+    pub struct Configure {
+        pub id: SessionRef,
+        /// A full `provider/id`.
+        pub model: Option<ModelSelector>,
+        pub thinking: Option<Thinking>,
+    }
+
+    pub struct Cancel {
+        pub id: SessionRef,
+    }
+
+    pub struct Close {
+        pub id: SessionRef,
+    }
+
+    pub struct Wait {
+        /// 1 to 100.
+        pub ids: Vec<SessionRef>,
+        /// `all` unless given.
+        pub mode: Option<WaitMode>,
+        /// No limit unless given.
+        pub timeout_ms: Option<u64>,
+    }
+
+    pub struct Log {
+        pub id: SessionRef,
+        /// The last page's `cursor`.
+        pub after: Option<u64>,
+        /// Waits while the session is busy and there is nothing new.
+        pub follow: Option<bool>,
+        /// Includes the recent deltas of text and thought.
+        pub deltas: Option<bool>,
+    }
+
+    pub struct ReadSubagent {
+        pub id: SessionRef,
+        pub subagent_id: Name,
+        /// 20 unless given.
+        pub limit: Option<Limit<50>>,
+    }
+
+    pub struct Discover {
+        pub cwd: Folder,
+        /// 20 unless given.
+        pub limit: Option<Limit<100>>,
+        /// Skips this many: pass the last page's `next`.
+        pub offset: Option<usize>,
+    }
+
+    pub struct Diff {
+        pub id: SessionRef,
+        /// Leaves out the patch.
+        pub stat: Option<bool>,
+    }
+
+    pub struct Merge {
+        pub id: SessionRef,
+        /// For the commit and the merge; made from the session's title unless given.
+        pub message: Option<CommitMessage>,
+    }
+
+    pub struct ListWorktrees {}
+
+    pub struct Discard {
+        pub id: SessionRef,
+        /// The `confirm` of an earlier call. Without it nothing is removed.
+        pub confirm: Option<Name>,
+    }
+
+    pub struct Prune {
+        /// The `confirm` of an earlier call. Without it nothing is removed.
+        pub confirm: Option<Name>,
+    }
+}
+
+impl Start {
+    pub fn new(cwd: Folder, prompt: Prompt) -> Self {
+        Self { cwd, prompt, model: None, thinking: None, approval_mode: None, isolate: None }
+    }
+}

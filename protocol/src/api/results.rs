@@ -1,0 +1,193 @@
+//! What each operation returns.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::values::words;
+use super::*;
+use crate::text::Untrusted;
+
+macro_rules! results {
+    ($($item:item)*) => {$(
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(rename_all = "camelCase")]
+        $item
+    )*};
+}
+
+words! {
+    Unusable {
+        NotInstalled = "not_installed",
+        NotRunnable = "not_runnable",
+    }
+
+    WaitEnd {
+        Settled = "settled",
+        Timeout = "timeout",
+    }
+}
+
+results! {
+    pub struct Healthy {
+        pub ok: bool,
+        #[serde(rename = "uptime_ms")]
+        pub uptime_ms: u64,
+    }
+
+    pub struct HostStatus {
+        pub available: bool,
+        /// omp's version.
+        pub version: Option<Untrusted>,
+        pub reason: Option<Unusable>,
+        /// `reason` in words, with its cure.
+        pub problem: Option<Untrusted>,
+        /// The omp executable.
+        pub bin: Option<String>,
+        pub live: usize,
+        pub max_sessions: usize,
+        /// The supervisor's process.
+        pub pid: u32,
+    }
+
+    pub struct Stopping {
+        pub pid: u32,
+        /// The sessions that end with it.
+        pub live: usize,
+    }
+
+    pub struct Model {
+        pub selector: Untrusted,
+        pub provider: Untrusted,
+        pub id: Untrusted,
+        pub name: Untrusted,
+        pub context_window: Option<u64>,
+        pub reasoning: bool,
+        /// Dollars per million tokens; null where no price is listed.
+        pub cost_input: Option<f64>,
+        pub cost_output: Option<f64>,
+        /// The price is zero, and the id says `free` or the provider is local.
+        pub free: bool,
+    }
+
+    pub struct ModelList {
+        pub models: Vec<Model>,
+    }
+
+    pub struct SessionList {
+        pub sessions: Vec<Arc<Snapshot>>,
+        /// Set where there are more.
+        pub next: Option<SessionId>,
+    }
+
+    pub struct SessionReport {
+        pub session: Arc<Snapshot>,
+        /// Plain text.
+        pub summary: String,
+    }
+
+    pub struct OneSession {
+        pub session: Arc<Snapshot>,
+    }
+
+    pub struct TaskResults {
+        pub results: Vec<TaskResult>,
+    }
+
+    /// Has either `session` or `error`.
+    pub struct TaskResult {
+        pub index: usize,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub session: Option<Arc<Snapshot>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub error: Option<TaskError>,
+    }
+
+    pub struct TaskError {
+        pub message: Untrusted,
+        #[serde(flatten)]
+        pub details: Details,
+    }
+
+    pub struct Receipt {
+        pub accepted: bool,
+        pub delivery: Delivery,
+    }
+
+    pub struct Cancelled {
+        pub cancelled: bool,
+    }
+
+    pub struct Waited {
+        /// In the order asked for, each as it was when its turn ended.
+        pub sessions: Vec<Arc<Snapshot>>,
+        pub reason: WaitEnd,
+        pub usage: Usage,
+    }
+
+    pub struct LogPage {
+        pub entries: Vec<LogEntry>,
+        pub cursor: u64,
+        /// False where nothing follows and the session is not busy.
+        pub more: bool,
+    }
+
+    pub struct SubagentTranscript {
+        pub id: SessionId,
+        pub subagent_id: Name,
+        pub transcript: Transcript,
+    }
+
+    pub struct Transcript {
+        pub messages: Vec<TranscriptMessage>,
+        /// The part of the child's history that was read.
+        pub from_byte: u64,
+        pub next_byte: u64,
+        /// Always false: each call reads the tail afresh.
+        pub reset: bool,
+    }
+
+    pub struct TranscriptMessage {
+        pub role: Untrusted,
+        pub text: Untrusted,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub tool_name: Option<Untrusted>,
+    }
+
+    pub struct Discovered {
+        pub sessions: Vec<StoredSession>,
+        /// Set where there are more.
+        pub next: Option<usize>,
+        /// Files in the history that could not be read, and may belong to this workspace.
+        pub damaged: Vec<String>,
+    }
+
+    pub struct Changes {
+        pub base: String,
+        pub files: Vec<ChangedFile>,
+        /// As `git apply` takes it. It is raw: escape it before you show it.
+        pub patch: Option<String>,
+    }
+
+    pub struct Merged {
+        pub branch: String,
+        /// The checkout's branch.
+        pub into: String,
+        pub repo: String,
+        /// The merge commit; null where there was nothing to merge.
+        pub commit: Option<String>,
+        pub files: Vec<ChangedFile>,
+    }
+
+    pub struct WorktreeList {
+        pub worktrees: Vec<KeptWorktree>,
+    }
+
+    pub struct Removal {
+        pub worktrees: Vec<Loss>,
+        pub removed: bool,
+        /// Pass this back to remove exactly what is listed.
+        pub confirm: Name,
+    }
+}

@@ -1,0 +1,293 @@
+//! All that is known of one session, within the bounds of [`limits`](super::limits).
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::values::words;
+use super::{ApprovalMode, Dollars, Millis, SessionId, Usage, Worktree, limits};
+use crate::text::Untrusted;
+
+/// One session. Every key is always present, and what is unknown is null. Times are Unix milliseconds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Snapshot {
+    pub id: SessionId,
+    /// omp's own id, which a resume takes.
+    pub omp_session_id: Option<Untrusted>,
+    pub title: Option<Untrusted>,
+    /// Where omp works, with symlinks resolved.
+    pub cwd: String,
+    pub worktree: Option<Worktree>,
+    /// `provider/id`, as omp reports it.
+    pub model: Option<Untrusted>,
+    pub thinking: Option<Untrusted>,
+    /// Null where omp's own setting applies.
+    pub approval_mode: Option<ApprovalMode>,
+    pub owner: Owner,
+    pub status: Status,
+    pub last_turn: Option<TurnOutcome>,
+    /// The session ended in the middle of a turn.
+    pub interrupted: bool,
+    pub activity: Option<Untrusted>,
+    pub started_at: Millis,
+    pub updated_at: Millis,
+    pub ended_at: Option<Millis>,
+    /// Model calls of the main agent.
+    pub turns: u64,
+    pub tool_calls: u64,
+    pub active_tools: Vec<ActiveTool>,
+    /// Newest first.
+    pub recent_tools: Vec<RecentTool>,
+    pub todos: Vec<Todo>,
+    pub subagents: Vec<Subagent>,
+    pub usage: Usage,
+    pub context_percent: Option<f64>,
+    /// The end of what the model wrote last.
+    pub last_text: Option<Untrusted>,
+    /// The start of the last turn's answer; the log has all of it.
+    pub result: Option<Untrusted>,
+    pub error: Option<Untrusted>,
+    /// What a person should know about the last turn, such as an answer that was cut short.
+    pub notices: Vec<Untrusted>,
+    /// Follow-ups that wait for the current answer.
+    pub queued_follow_ups: usize,
+    /// Dialogs that omp opened and we declined.
+    pub declined_prompts: u64,
+    pub pending_approvals: Vec<PendingApproval>,
+    pub approvals: ApprovalCounts,
+    pub exit: Option<Exit>,
+}
+
+words! {
+    Status {
+        Starting = "starting",
+        Running = "running",
+        Idle = "idle",
+        Closed = "closed",
+        Failed = "failed",
+    }
+
+    TurnOutcome {
+        Completed = "completed",
+        Error = "error",
+        Aborted = "aborted",
+    }
+
+    /// The first three leave a session `closed`, the rest `failed`. `stopped` means that its supervisor died.
+    ExitReason {
+        Closed = "closed",
+        IdleTimeout = "idle_timeout",
+        Exited = "exited",
+        Crashed = "crashed",
+        StartupTimeout = "startup_timeout",
+        ConnectionClosed = "connection_closed",
+        Stopped = "stopped",
+        Shutdown = "shutdown",
+    }
+}
+
+impl Status {
+    pub fn is_busy(self) -> bool {
+        matches!(self, Self::Starting | Self::Running)
+    }
+
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Closed | Self::Failed)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub enum Owner {
+    Operator,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Exit {
+    /// omp's exit status, or 128 plus the signal that ended it.
+    pub code: Option<i32>,
+    pub reason: ExitReason,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ActiveTool {
+    pub id: Untrusted,
+    pub name: Untrusted,
+    pub intent: Option<Untrusted>,
+    pub started_at: Millis,
+    /// Set once omp has moved the call to the background.
+    pub job_id: Option<Untrusted>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RecentTool {
+    pub name: Untrusted,
+    pub intent: Option<Untrusted>,
+    pub is_error: bool,
+    pub duration_ms: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Todo {
+    pub phase: Untrusted,
+    pub content: Untrusted,
+    /// Such as `pending`, `in_progress`, `completed`, `blocked` or `abandoned`.
+    pub status: Untrusted,
+}
+
+/// A child of omp's own `task` tool.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Subagent {
+    pub id: Untrusted,
+    pub agent: Option<Untrusted>,
+    /// `running`, `completed`, `failed` or `aborted`.
+    pub status: Untrusted,
+    pub description: Option<Untrusted>,
+    pub index: Option<u64>,
+    pub parent_tool_call_id: Option<Untrusted>,
+    pub activity: Option<Untrusted>,
+    pub tool_calls: u64,
+    pub recent_tools: Vec<SubagentTool>,
+    pub usage: SubagentUsage,
+    pub model: Option<Untrusted>,
+    pub started_at: Millis,
+    pub ended_at: Option<Millis>,
+    pub duration_ms: Option<u64>,
+    pub last_text: Option<Untrusted>,
+    pub error: Option<Untrusted>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SubagentTool {
+    pub name: Untrusted,
+    pub ended_at: Option<Millis>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SubagentUsage {
+    /// Input, output and cache writes; omp leaves out cache reads.
+    pub tokens: Option<u64>,
+    pub cost: Option<Dollars>,
+    pub context_tokens: Option<u64>,
+    pub context_window: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PendingApproval {
+    pub id: String,
+    pub tool: Untrusted,
+    pub details: Untrusted,
+    pub requested_at: Millis,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ApprovalCounts {
+    pub approved: u64,
+    pub denied: u64,
+    pub expired: u64,
+}
+
+impl Snapshot {
+    pub fn starting(id: SessionId, cwd: String, now: Millis) -> Self {
+        Self {
+            id,
+            omp_session_id: None,
+            title: None,
+            cwd,
+            worktree: None,
+            model: None,
+            thinking: None,
+            approval_mode: None,
+            owner: Owner::Operator,
+            status: Status::Starting,
+            last_turn: None,
+            interrupted: false,
+            activity: Some(Untrusted::new("Starting")),
+            started_at: now,
+            updated_at: now,
+            ended_at: None,
+            turns: 0,
+            tool_calls: 0,
+            active_tools: Vec::new(),
+            recent_tools: Vec::new(),
+            todos: Vec::new(),
+            subagents: Vec::new(),
+            usage: Usage::default(),
+            context_percent: None,
+            last_text: None,
+            result: None,
+            error: None,
+            notices: Vec::new(),
+            queued_follow_ups: 0,
+            declined_prompts: 0,
+            pending_approvals: Vec::new(),
+            approvals: ApprovalCounts::default(),
+            exit: None,
+        }
+    }
+
+    pub fn add_notice(&mut self, notice: &Untrusted) {
+        self.notices.push(notice.head(limits::ERROR));
+        self.notices.drain(..self.notices.len().saturating_sub(limits::NOTICES));
+    }
+
+    /// How the last turn ended, counting a session that failed before its first one.
+    pub fn outcome(&self) -> Option<TurnOutcome> {
+        self.last_turn.or((self.status == Status::Failed).then_some(TurnOutcome::Error))
+    }
+
+    /// The status, with the outcome where there is one: `idle (completed)`.
+    pub fn state(&self) -> String {
+        match self.last_turn.filter(|_| !self.status.is_busy()) {
+            Some(_) if self.interrupted => format!("{} (interrupted)", self.status),
+            Some(outcome) => format!("{} ({outcome})", self.status),
+            None => self.status.to_string(),
+        }
+    }
+
+    /// What `completed` alone would hide: open todos and declined requests.
+    pub fn loose_ends(&self) -> Vec<String> {
+        let todos =
+            |statuses: &[&str]| self.todos.iter().filter(|todo| statuses.contains(&&*todo.status)).count() as u64;
+        let counts = [
+            (todos(&["pending", "in_progress"]), "todo", "open"),
+            (todos(&["blocked"]), "todo", "blocked"),
+            (self.approvals.denied, "tool call", "denied"),
+            (self.declined_prompts.saturating_sub(self.approvals.denied), "dialog", "declined"),
+        ];
+        let phrase = |(count, noun, state)| format!("{} {state}", counted(count, noun));
+        counts.into_iter().filter(|(count, ..)| *count > 0).map(phrase).collect()
+    }
+
+    /// A few lines of plain text.
+    pub fn summary(&self) -> String {
+        let headline = [self.state(), self.usage.to_string()].into_iter().chain(self.loose_ends());
+        let mut lines = vec![format!("{}: {}", self.id, headline.collect::<Vec<_>>().join(", "))];
+        lines
+            .extend([&self.activity, &self.error].into_iter().flatten().chain(&self.notices).map(Untrusted::to_string));
+        lines.extend(self.subagents.iter().map(Subagent::summary));
+        lines.extend(self.worktree.iter().map(Worktree::summary));
+        lines.extend(self.result.as_ref().or(self.last_text.as_ref()).map(Untrusted::to_string));
+        lines.join("\n")
+    }
+}
+
+impl Subagent {
+    pub fn summary(&self) -> String {
+        let news = [&self.error, &self.activity, &self.last_text, &self.description].into_iter().flatten().next();
+        let news = news.map(|text| format!(": {}", text.line(limits::INTENT))).unwrap_or_default();
+        let (tools, cost) = (counted(self.tool_calls, "tool call"), self.usage.cost.unwrap_or_default());
+        format!("{} ({}, {tools}, {cost}){news}", self.id, self.status)
+    }
+}
+
+/// `1 file`, `2 files`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

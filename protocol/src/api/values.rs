@@ -1,0 +1,287 @@
+//! Parameter types that cannot hold a bad value.
+
+use std::fmt;
+use std::ops::Deref;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Why a value was refused, worded to follow the name of its field.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct BadValue(String);
+
+fn require(holds: bool, rule: &str) -> Result<(), BadValue> {
+    if holds { Ok(()) } else { Err(BadValue(rule.to_owned())) }
+}
+
+fn sized(text: &str, max_bytes: usize) -> Result<(), BadValue> {
+    require(!text.trim().is_empty(), "must not be blank")?;
+    require(text.len() <= max_bytes, &format!("is {} bytes long, and the limit is {max_bytes}", text.len()))
+}
+
+macro_rules! checked_strings {
+    ($($(#[$doc:meta])* $name:ident($text:ident) $check:block)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+        #[serde(try_from = "String")]
+        #[schemars(inline)]
+        pub struct $name(String);
+
+        impl TryFrom<String> for $name {
+            type Error = BadValue;
+
+            fn try_from(text: String) -> Result<Self, BadValue> {
+                let $text = text.as_str();
+                $check?;
+                Ok(Self(text))
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = BadValue;
+
+            fn from_str(text: &str) -> Result<Self, BadValue> {
+                text.to_owned().try_into()
+            }
+        }
+
+        impl Deref for $name {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                self.0.fmt(formatter)
+            }
+        }
+    )*};
+}
+
+checked_strings! {
+    /// Text for the model: not blank, at most 16,384 bytes.
+    Prompt(text) {
+        sized(text, Prompt::MAX_BYTES).map_err(|rule| match text.len() > Prompt::MAX_BYTES {
+            true => BadValue(format!("{rule}; put the text in a file and name it as @path")),
+            false => rule,
+        })
+    }
+
+    /// A model, best as `provider/id`: at most 128 bytes.
+    ModelSelector(text) {
+        let plain = !text.contains(|character: char| character.is_whitespace() || character.is_control());
+        sized(text, 128).and(require(
+            plain && text.starts_with(char::is_alphanumeric),
+            "must begin with a letter or digit and hold no blanks",
+        ))
+    }
+
+    /// An absolute path: at most 4,096 bytes.
+    Folder(text) {
+        sized(text, 4096).and(require(text.starts_with('/') && !text.contains('\0'), "must be an absolute path"))
+    }
+
+    /// `omp_` and 12 hex digits.
+    SessionId(text) {
+        let digits = text.strip_prefix("omp_").unwrap_or_default();
+        require(digits.len() == 12 && digits.bytes().all(|byte| byte.is_ascii_hexdigit()), "must be omp_ and 12 hex digits")
+    }
+
+    /// A session's id, or any prefix that only one session has; `omp_` may be left out.
+    SessionRef(text) { sized(text, 128) }
+
+    /// omp's own id of a stored session, or a unique prefix of it.
+    OmpSessionRef(text) {
+        let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        require(
+            plain && (4..=64).contains(&text.len()) && !text.starts_with('-'),
+            "must be 4 to 64 letters, digits or dashes, as `lemon-omp discover` shows it",
+        )
+    }
+
+    /// At most 128 bytes.
+    Name(text) { sized(text, 128) }
+
+    /// At most 16,384 bytes.
+    CommitMessage(text) { sized(text, 16 << 10).and(require(!text.contains('\0'), "must not hold a NUL")) }
+}
+
+impl Prompt {
+    pub const MAX_BYTES: usize = 16 << 10;
+
+    /// What `continue` tells the model.
+    pub fn continuation() -> Self {
+        Self(
+            "Your last turn was cut off. Read the conversation and check the state of the workspace, \
+             then finish what is still undone. Do not repeat steps that are already complete."
+                .to_owned(),
+        )
+    }
+}
+
+impl SessionId {
+    pub fn from_random(bits: u64) -> Self {
+        Self(format!("omp_{:012x}", bits >> 16))
+    }
+}
+
+impl From<SessionId> for SessionRef {
+    fn from(id: SessionId) -> Self {
+        Self(id.0)
+    }
+}
+
+impl SessionRef {
+    /// What the ids that this refers to begin with.
+    pub fn prefix(&self) -> String {
+        let text = self.to_ascii_lowercase();
+        if text.starts_with('o') { text } else { format!("omp_{text}") }
+    }
+}
+
+/// A count from 1 to `MAX`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "i64")]
+pub struct Limit<const MAX: usize>(usize);
+
+impl<const MAX: usize> Limit<MAX> {
+    pub const MOST: Self = Self(MAX);
+}
+
+impl<const MAX: usize> TryFrom<i64> for Limit<MAX> {
+    type Error = BadValue;
+
+    fn try_from(count: i64) -> Result<Self, BadValue> {
+        require((1..=MAX as i64).contains(&count), &format!("must be a whole number from 1 to {MAX}"))?;
+        Ok(Self(count as usize))
+    }
+}
+
+impl<const MAX: usize> FromStr for Limit<MAX> {
+    type Err = BadValue;
+
+    fn from_str(text: &str) -> Result<Self, BadValue> {
+        text.parse::<i64>().unwrap_or(0).try_into()
+    }
+}
+
+impl<const MAX: usize> From<Limit<MAX>> for usize {
+    fn from(limit: Limit<MAX>) -> Self {
+        limit.0
+    }
+}
+
+impl<const MAX: usize> JsonSchema for Limit<MAX> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        format!("Limit{MAX}").into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"type": "integer", "minimum": 1, "maximum": MAX})
+    }
+}
+
+/// Declares enums whose variants are words on the wire, on a command line and on a screen.
+macro_rules! words {
+    ($($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:literal,)* })*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        $(#[$meta])*
+        pub enum $name {
+            $($(#[$variant_meta])* #[serde(rename = $word)] $variant,)*
+        }
+
+        impl $name {
+            pub const WORDS: &[&str] = &[$($word),*];
+
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)*
+                }
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::api::BadValue;
+
+            fn from_str(word: &str) -> Result<Self, Self::Err> {
+                match word {
+                    $($word => Ok(Self::$variant),)*
+                    _ => Err($crate::api::BadValue::not_one_of(Self::WORDS)),
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+                formatter.pad(self.as_str())
+            }
+        }
+    )*};
+}
+pub(super) use words;
+
+impl BadValue {
+    pub(super) fn not_one_of(words: &[&str]) -> Self {
+        Self(format!("must be one of {}", words.join(", ")))
+    }
+}
+
+words! {
+    Thinking {
+        Off = "off",
+        Minimal = "minimal",
+        Low = "low",
+        Medium = "medium",
+        High = "high",
+        ExtraHigh = "xhigh",
+        Max = "max",
+        Auto = "auto",
+    }
+
+    ApprovalMode {
+        AlwaysAsk = "always-ask",
+        Write = "write",
+        Yolo = "yolo",
+    }
+
+    SendMode {
+        Steer = "steer",
+        FollowUp = "followUp",
+        Redirect = "redirect",
+    }
+
+    /// How a message reached omp: as asked, or as a new turn's `prompt` because the session was idle.
+    Delivery {
+        Prompt = "prompt",
+        Steer = "steer",
+        FollowUp = "followUp",
+        Redirect = "redirect",
+    }
+
+    WaitMode {
+        All = "all",
+        Any = "any",
+    }
+
+    /// What a caller may do. None implies another.
+    Scope {
+        Read = "read",
+        Write = "write",
+        Approvals = "approvals",
+        Admin = "admin",
+        Pairing = "pairing",
+    }
+}
+
+impl Scope {
+    pub const ALL: [Self; 5] = [Self::Read, Self::Write, Self::Approvals, Self::Admin, Self::Pairing];
+}

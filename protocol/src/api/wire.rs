@@ -1,0 +1,141 @@
+//! The frames of the control plane: one JSON object each.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{Class, Error, OPERATIONS, Result, Scope, SessionEvent};
+
+pub const MAX_REQUEST_BYTES: usize = 1 << 20;
+pub const MAX_BUFFERED_BYTES: usize = 8 << 20;
+pub const CONNECT: &str = "connect";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Request {
+    r#type: RequestTag,
+    pub id: String,
+    pub method: String,
+    #[serde(default)]
+    params: Option<Box<RawValue>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+enum RequestTag {
+    #[serde(rename = "req")]
+    Request,
+}
+
+impl Request {
+    pub fn new(id: String, method: &str, params: Box<RawValue>) -> Self {
+        Self { r#type: RequestTag::Request, id, method: method.to_owned(), params: Some(params) }
+    }
+
+    pub fn parse(frame: &[u8]) -> Result<Self> {
+        serde_json::from_slice(frame).map_err(|error| {
+            Class::InvalidRequest
+                .error(format!("not a request frame: {error}"))
+                .hint(r#"send {"type":"req","id":"1","method":"…","params":{…}}"#)
+        })
+    }
+
+    pub fn params(&self) -> &RawValue {
+        self.params.as_deref().unwrap_or_else(|| serde_json::from_str("{}").unwrap_or(RawValue::NULL))
+    }
+}
+
+/// Any frame from the server. One struct, because a tagged enum cannot hold raw JSON.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ServerFrame {
+    pub r#type: ServerTag,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ok: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub event: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seq: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub payload: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum ServerTag {
+    #[serde(rename = "res")]
+    Reply,
+    #[serde(rename = "event")]
+    Event,
+    #[serde(rename = "hello-ok")]
+    Hello,
+}
+
+impl ServerFrame {
+    pub fn reply(id: String, result: Result<Box<RawValue>>) -> Self {
+        let ok = Some(result.is_ok());
+        let (payload, error) = result.map_or_else(|error| (None, Some(error)), |payload| (Some(payload), None));
+        Self { r#type: ServerTag::Reply, id: Some(id), ok, event: None, seq: None, payload, error }
+    }
+
+    /// The reply to a frame whose id could not be read.
+    pub fn refusal(error: Error) -> Self {
+        Self::reply("unknown".to_owned(), Err(error))
+    }
+
+    pub fn event(seq: u64, event: &SessionEvent) -> serde_json::Result<Self> {
+        let (name, payload) = (SessionEvent::NAME.to_owned(), serde_json::value::to_raw_value(event)?);
+        Ok(Self {
+            r#type: ServerTag::Event,
+            id: None,
+            ok: None,
+            event: Some(name),
+            seq: Some(seq),
+            payload: Some(payload),
+            error: None,
+        })
+    }
+}
+
+/// The parameters of `connect`, a connection's first request.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Connect {
+    pub role: Option<String>,
+    /// With or without `operator.` in front. All of them unless given.
+    pub scopes: Option<Vec<String>>,
+    pub client: Option<ClientName>,
+    /// False spares a client that only calls from the `omp.session` events.
+    pub events: Option<bool>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClientName {
+    pub id: Option<String>,
+    pub name: Option<String>,
+}
+
+impl Connect {
+    pub fn granted_scopes(&self) -> Result<Vec<Scope>> {
+        if self.role.as_deref().is_some_and(|role| role != "operator") {
+            return Err(Class::Unauthorized.error("the only role is operator"));
+        }
+        let parse = |name: &String| name.strip_prefix("operator.").unwrap_or(name).parse().ok();
+        Ok(self.scopes.as_ref().map_or(Scope::ALL.to_vec(), |names| names.iter().filter_map(parse).collect()))
+    }
+
+    /// The frame that accepts a connection.
+    pub fn hello(&self, scopes: &[Scope], host: &str, connection: u64) -> impl Serialize + use<> {
+        let client = self.client.as_ref().and_then(|client| client.id.as_ref().or(client.name.as_ref()));
+        let methods: Vec<_> = OPERATIONS.iter().map(|spec| spec.method).collect();
+        serde_json::json!({
+            "type": ServerTag::Hello,
+            "protocol": 1,
+            "server": {"version": env!("CARGO_PKG_VERSION"), "commit": null, "host": host, "connId": connection.to_string()},
+            "features": {"methods": methods, "events": [SessionEvent::NAME]},
+            "snapshot": {"presence": {}, "health": {"ok": true}},
+            "policy": {"maxPayload": MAX_REQUEST_BYTES, "maxBufferedBytes": MAX_BUFFERED_BYTES, "tickIntervalMs": 1000},
+            "auth": {"role": "operator", "scopes": scopes, "clientId": client},
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! The Git worktree of an isolated worker, as callers see it.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Millis, SessionId};
+use crate::text::Untrusted;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Worktree {
+    pub path: String,
+    pub branch: String,
+    /// The first 12 digits of the commit that it began at.
+    pub base: Option<String>,
+    /// The checkout that it came from.
+    pub repo: String,
+    /// Null until the session has ended.
+    pub kept: Option<bool>,
+    /// Changed and untracked paths, when the session ended.
+    pub dirty: Option<u64>,
+    /// Commits beyond the base, when the session ended.
+    pub commits: Option<u64>,
+    /// Why it was kept.
+    pub reason: Option<Untrusted>,
+}
+
+impl Worktree {
+    /// The id of the session that made it.
+    pub fn name(&self) -> &str {
+        self.branch.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn summary(&self) -> String {
+        match (self.kept, &self.reason) {
+            (Some(true), Some(reason)) => format!("{}, kept: {reason}", self.branch),
+            (Some(false), _) => format!("{}, removed", self.branch),
+            _ => self.branch.clone(),
+        }
+    }
+}
+
+/// A worktree that outlived its session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct KeptWorktree {
+    /// The session that made it.
+    pub id: SessionId,
+    pub title: Option<Untrusted>,
+    pub path: String,
+    pub branch: String,
+    pub repo: String,
+    pub created_at: Millis,
+    pub bytes: u64,
+    pub reason: Option<Untrusted>,
+    /// The checkout's branch holds all that `diff` shows. Null where git cannot tell.
+    pub merged: Option<bool>,
+}
+
+/// What removing a worktree and its branch destroys. Lists hold at most 200 lines, and then one that counts the rest.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Loss {
+    pub path: String,
+    pub branch: String,
+    /// Commits that no other branch or tag holds, those known only to a reflog included.
+    pub commits: Vec<Untrusted>,
+    /// Changed and new files.
+    pub uncommitted: Vec<Untrusted>,
+    /// Files and folders that git ignores.
+    pub ignored: Vec<Untrusted>,
+    /// Anything else, such as a half-done merge or a part that could not be read.
+    pub warnings: Vec<Untrusted>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ChangedFile {
+    pub path: String,
+    /// Lines; null for a binary file.
+    pub added: Option<u64>,
+    pub removed: Option<u64>,
+}

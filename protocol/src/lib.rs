@@ -1,0 +1,10 @@
+//! The data and the decisions of lemon-omp. Nothing here does I/O or reads a clock.
+//!
+//! - [`omp`]: what omp writes and reads.
+//! - [`api`]: our own operations, events and errors.
+//! - [`session`]: every rule about one session, as a state machine.
+
+pub mod api;
+pub mod omp;
+pub mod session;
+pub mod text;

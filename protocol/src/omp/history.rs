@@ -1,0 +1,126 @@
+//! omp's session files, read from a bounded head and tail. Cut and damaged lines are skipped.
+
+use serde::Deserialize;
+
+use super::json::{lenient, parse};
+use super::message::{Message, StopReason};
+use crate::api::{LastStatus, Millis, TranscriptMessage, limits};
+use crate::text::Untrusted;
+
+/// omp writes this into a turn that it finds unfinished when it reopens a session.
+const PROCESS_EXITED: &str = "Previous OMP process exited";
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Header {
+    r#type: String,
+    pub id: Untrusted,
+    pub cwd: String,
+    #[serde(default)]
+    timestamp: String,
+}
+
+impl Header {
+    /// It follows the title's slot, or in older files comes first.
+    pub fn find(head: &[u8]) -> Option<Self> {
+        let mut candidates = lines(head).take(4).filter(|line| !line.starts_with(b"{\"type\":\"title\""));
+        candidates.find_map(|line| parse::<Self>(line).filter(|header| header.r#type == "session"))
+    }
+
+    pub fn created_at(&self) -> Option<Millis> {
+        let time = humantime::parse_rfc3339(&self.timestamp).ok()?;
+        Some(time.duration_since(std::time::UNIX_EPOCH).ok()?.as_millis() as Millis)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Entry {
+    r#type: String,
+    title: Option<Untrusted>,
+    #[serde(deserialize_with = "lenient")]
+    model: Option<Untrusted>,
+    custom_type: Option<String>,
+    message: Option<Message>,
+}
+
+fn lines(bytes: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
+    bytes.split(|&byte| byte == b'\n')
+}
+
+fn entries(bytes: &[u8]) -> impl DoubleEndedIterator<Item = Entry> {
+    lines(bytes).filter_map(parse)
+}
+
+/// What a listing says of one file.
+#[derive(Debug, PartialEq)]
+pub struct Summary {
+    pub title: Option<Untrusted>,
+    pub model: Option<Untrusted>,
+    pub last_status: LastStatus,
+    /// An exit marker stands after the last word of the user or the model.
+    pub exited: bool,
+}
+
+impl Summary {
+    /// `is_whole` says that `tail` reaches back to the start of the file.
+    pub fn read(head: &[u8], tail: &[u8], is_whole: bool) -> Self {
+        let title = entries(head).find_map(|entry| match entry.message {
+            Some(message) => message.is_prompt().then_some(message.text),
+            None => entry.title?.unless_blank(),
+        });
+        let speaks = |message: &Message| message.is_prompt() || message.is_assistant();
+        let exited = entries(tail)
+            .rev()
+            .take_while(|entry| !entry.message.as_ref().is_some_and(speaks))
+            .any(|entry| entry.custom_type.as_deref() == Some("session_exit"));
+        let mut messages = entries(tail).rev().filter_map(|entry| entry.message);
+        let last_status = match messages.find(|message| speaks(message) || &*message.role == "toolResult") {
+            Some(message) => status_after(&message),
+            None if is_whole => LastStatus::Empty,
+            None if exited => LastStatus::Exited,
+            None => LastStatus::Unknown,
+        };
+        Self {
+            title: title.map(|title| title.line(limits::TITLE)),
+            model: last_model(tail).or_else(|| last_model(head)).map(|model| model.line(limits::NAME)),
+            last_status,
+            exited,
+        }
+    }
+}
+
+fn status_after(message: &Message) -> LastStatus {
+    let cut_off = message.error_message.as_ref().is_some_and(|error| error.starts_with(PROCESS_EXITED));
+    match message.stop_reason {
+        _ if cut_off || !message.is_assistant() => LastStatus::Interrupted,
+        Some(StopReason::ToolUse) => LastStatus::Interrupted,
+        Some(StopReason::Stop | StopReason::Length) => LastStatus::Completed,
+        Some(StopReason::Error) => LastStatus::Error,
+        Some(StopReason::Aborted) => LastStatus::Aborted,
+        None => LastStatus::Unknown,
+    }
+}
+
+fn last_model(bytes: &[u8]) -> Option<Untrusted> {
+    entries(bytes).rev().find_map(|entry| match entry.message {
+        Some(message) => Some(format!("{}/{}", message.provider?, message.model?).into()),
+        None => entry.model.filter(|_| entry.r#type == "model_change"),
+    })
+}
+
+/// The last `limit` messages in `tail`, oldest first.
+pub fn last_messages(tail: &[u8], limit: usize) -> Vec<TranscriptMessage> {
+    let shown = |message: Message| TranscriptMessage {
+        role: message.role.line(limits::TOOL_NAME),
+        tool_name: message.tool_name.map(|name| name.line(limits::TOOL_NAME)),
+        text: message
+            .text
+            .unless_blank()
+            .or(message.error_message)
+            .unwrap_or_default()
+            .head(limits::TRANSCRIPT_MESSAGE),
+    };
+    let mut messages: Vec<_> = entries(tail).rev().filter_map(|entry| entry.message).take(limit).map(shown).collect();
+    messages.reverse();
+    messages
+}

@@ -1,0 +1,15 @@
+//! omp's side of the conversation: its RPC frames, its model catalog and its session files.
+
+pub mod catalog;
+mod decoder;
+pub mod frame;
+pub mod history;
+mod json;
+pub mod message;
+mod request;
+mod stderr;
+
+pub use decoder::Decoder;
+pub use frame::Frame;
+pub use request::{Queueing, Request};
+pub use stderr::StderrTail;

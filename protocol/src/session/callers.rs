@@ -1,0 +1,68 @@
+//! The callers that wait for an answer, and what each is told if none comes.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::{Effect, Reply, Session, Ticket};
+use crate::api::{Error, Result};
+
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(15);
+
+#[derive(Debug, Default)]
+pub(super) struct Callers {
+    waiting: BTreeMap<Ticket, Caller>,
+    pub answers: Vec<Effect>,
+}
+
+#[derive(Debug)]
+struct Caller {
+    deadline: Instant,
+    on_silence: Error,
+}
+
+impl Callers {
+    pub fn admit(&mut self, ticket: Ticket, now: Instant, on_silence: Error) {
+        self.waiting.insert(ticket, Caller { deadline: now + COMMAND_TIMEOUT, on_silence });
+    }
+
+    /// Call it whenever something is written for the caller: from then on, silence means something else.
+    pub fn on_silence(&mut self, ticket: Ticket, error: Error) {
+        if let Some(caller) = self.waiting.get_mut(&ticket) {
+            caller.on_silence = error;
+        }
+    }
+
+    pub fn is_waiting(&self, ticket: Ticket) -> bool {
+        self.waiting.contains_key(&ticket)
+    }
+
+    /// Does nothing for a caller that has had its answer.
+    pub fn answer(&mut self, ticket: Ticket, result: Result<Reply>) {
+        if self.waiting.remove(&ticket).is_some() {
+            self.answers.push(Effect::Answer(ticket, result));
+        }
+    }
+
+    pub fn forget(&mut self, ticket: Ticket) {
+        self.waiting.remove(&ticket);
+    }
+
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.waiting.values().map(|caller| caller.deadline).min()
+    }
+}
+
+impl Session {
+    /// Those whose deadline has come by `now`, or with `None` all of them.
+    pub(super) fn give_up_on_callers(&mut self, now: Option<Instant>) {
+        let is_due = |_: &Ticket, caller: &mut Caller| now.is_none_or(|now| caller.deadline <= now);
+        for (ticket, caller) in self.callers.waiting.extract_if(.., is_due).collect::<Vec<_>>() {
+            self.callers.answers.push(Effect::Answer(ticket, Err(caller.on_silence)));
+            // A message whose sender has left must not go out later.
+            self.deferred.retain(|(sender, ..)| *sender != ticket);
+            if ticket == Ticket::START {
+                self.leave_starting();
+            }
+        }
+    }
+}

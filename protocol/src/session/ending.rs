@@ -1,0 +1,64 @@
+//! The last snapshot of a session, however it came to end.
+
+use super::startup::STARTUP_TIMEOUT;
+use crate::api::{Entry, Exit, ExitReason, Millis, Snapshot, Status, TurnOutcome, limits};
+use crate::text::Untrusted;
+
+#[derive(Clone, Debug)]
+pub struct Ending {
+    /// `Exited` stands for any exit that nobody asked for; the code decides whether it was a crash.
+    pub reason: ExitReason,
+    /// What went wrong, where the supervisor knows.
+    pub error: Option<Untrusted>,
+    pub code: Option<i32>,
+    /// What omp said on stderr.
+    pub stderr: Option<Untrusted>,
+}
+
+impl From<ExitReason> for Ending {
+    fn from(reason: ExitReason) -> Self {
+        Self { reason, error: None, code: None, stderr: None }
+    }
+}
+
+/// Also gives the transcript's last entry, if a turn was cut off.
+pub fn conclude(snapshot: &mut Snapshot, ending: &Ending, now: Millis) -> Option<Entry> {
+    let was = snapshot.status;
+    let reason = match ending.reason {
+        ExitReason::Exited if ending.code != Some(0) || was.is_busy() => ExitReason::Crashed,
+        reason => reason,
+    };
+    let failure = failure(reason, was, ending);
+    snapshot.status = if failure.is_some() { Status::Failed } else { Status::Closed };
+    snapshot.error = failure.map(|text| Untrusted::from(text).head(limits::ERROR)).or(snapshot.error.take());
+    snapshot.exit = Some(Exit { code: ending.code, reason });
+    (snapshot.updated_at, snapshot.ended_at) = (now, Some(now));
+    (snapshot.activity, snapshot.queued_follow_ups) = (None, 0);
+    snapshot.active_tools.clear();
+    super::subagents::abort_running(snapshot, now);
+    snapshot.interrupted = was == Status::Running;
+    let outcome = if snapshot.status == Status::Failed { TurnOutcome::Error } else { TurnOutcome::Aborted };
+    was.is_busy().then(|| {
+        snapshot.last_turn = Some(outcome);
+        Entry::TurnEnd { outcome, error: snapshot.error.clone() }
+    })
+}
+
+fn failure(reason: ExitReason, was: Status, ending: &Ending) -> Option<String> {
+    let how = match ending.code {
+        Some(code @ 129..) => format!("was killed by signal {}", code - 128),
+        Some(code) => format!("exited with status {code}"),
+        None => "ended".to_owned(),
+    };
+    let what = match reason {
+        ExitReason::Closed | ExitReason::IdleTimeout | ExitReason::Exited => return None,
+        _ if ending.error.is_some() => return ending.error.as_deref().map(str::to_owned),
+        ExitReason::Shutdown => return Some("the supervisor was shut down".to_owned()),
+        ExitReason::Stopped => return Some("the session's supervisor died".to_owned()),
+        ExitReason::StartupTimeout => format!("omp was not ready after {} s", STARTUP_TIMEOUT.as_secs()),
+        ExitReason::ConnectionClosed => "omp stopped reading or writing".to_owned(),
+        ExitReason::Crashed if was == Status::Starting => format!("omp {how} while starting"),
+        ExitReason::Crashed => format!("omp {how}"),
+    };
+    Some(ending.stderr.as_ref().map_or_else(|| what.clone(), |said| format!("{what}: {said}")))
+}

@@ -1,0 +1,295 @@
+//! Every rule about one session, with no I/O.
+//!
+//! Give each [`Input`] to [`Session::handle`] with the time, carry out [`Session::take_effects`] in order, and send
+//! [`Input::Wake`] at [`Session::next_deadline`].
+//!
+//! ```text
+//! starting ──prompt accepted──▶ running ◀──▶ idle
+//!     └─────────────────────────────┴──────────┴──▶ closing ──▶ `conclude`: closed or failed
+//! ```
+
+mod callers;
+mod configure;
+mod ending;
+mod messages;
+mod publish;
+mod requests;
+mod startup;
+mod state;
+mod stop;
+mod subagents;
+mod tools;
+mod turn;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use ending::{Ending, conclude};
+
+use crate::api::{
+    Delivery, Entry, Error, ExitReason, Millis, ModelSelector, Name, Prompt, Reason, Result, SendMode, SessionEvent,
+    Snapshot, Status, Thinking,
+};
+use crate::omp::{Frame, Request};
+use crate::text::Untrusted;
+
+/// One moment on two clocks: deadlines use the one that never jumps.
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    pub instant: Instant,
+    pub unix_ms: Millis,
+}
+
+/// How a session begins.
+#[derive(Clone, Debug, Default)]
+pub struct Opening {
+    pub prompt: Option<Prompt>,
+    pub history: History,
+    pub idle_timeout: Option<Duration>,
+}
+
+/// What omp should find in the session that it opens.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum History {
+    #[default]
+    Fresh,
+    /// The stored session with this id.
+    Resumed(Untrusted),
+    /// A copy of a stored session, under a new id.
+    Forked,
+}
+
+/// Names a caller. Each is answered exactly once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Ticket(pub u64);
+
+impl Ticket {
+    /// Whoever started the session. A start that fails is not answered here: its reason comes with the ending.
+    pub const START: Self = Self(0);
+}
+
+#[derive(Clone, Debug)]
+pub enum Command {
+    Send(Prompt, SendMode),
+    Cancel,
+    Configure(Option<ModelSelector>, Option<Thinking>),
+    LocateSubagent(Name),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reply {
+    Done,
+    Delivered(Delivery),
+    Located(PathBuf),
+}
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    Frame(Frame),
+    Command(Ticket, Command),
+    /// A deadline may have passed. An early or repeated one is harmless.
+    Wake,
+    /// omp's stdin is closed. Frames still count, so that the last usage does.
+    InputClosed,
+    /// omp's stdout has ended.
+    OutputEnded,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    /// To omp, with this id, once.
+    Write(String, Request),
+    Log(Entry),
+    Publish(SessionEvent),
+    /// Comes after the state that it speaks of is published.
+    Answer(Ticket, Result<Reply>),
+    /// Deletes the empty session file that a cancel made omp create.
+    RemoveSpareFile(PathBuf),
+    /// Asks for the ending, with an error where the session cannot go on.
+    End(ExitReason, Option<Untrusted>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Deadline {
+    /// omp has not answered its first `get_state`.
+    Startup,
+    /// The turn looks over, and omp has not said so.
+    Settle,
+    /// omp has had the time to kill the background jobs that ignore SIGTERM.
+    JobsDead,
+    /// A minor change has waited long enough.
+    Publish,
+    /// Nothing has happened for the idle timeout.
+    Idle,
+}
+
+#[derive(Debug)]
+pub struct Session {
+    snapshot: Snapshot,
+    opening: Opening,
+    now: Now,
+    deadlines: BTreeMap<Deadline, Instant>,
+    effects: Vec<Effect>,
+    publisher: publish::Publisher,
+    requests: requests::Requests,
+    callers: callers::Callers,
+    omp: state::Omp,
+    turn: Option<turn::Turn>,
+    /// Rises with each sign of life in a turn, which makes an earlier question to omp stale.
+    epoch: u64,
+    stop: Option<stop::Stop>,
+    /// Messages that wait for a stop to finish.
+    deferred: VecDeque<(Ticket, Prompt, SendMode)>,
+    children: subagents::Children,
+    closing: bool,
+}
+
+impl Session {
+    /// Call it as omp is spawned.
+    pub fn new(snapshot: Snapshot, opening: Opening, now: Now) -> Self {
+        Self {
+            snapshot,
+            opening,
+            now,
+            deadlines: BTreeMap::from([(Deadline::Startup, now.instant + startup::STARTUP_TIMEOUT)]),
+            effects: Vec::new(),
+            publisher: Default::default(),
+            requests: Default::default(),
+            callers: Default::default(),
+            omp: Default::default(),
+            turn: None,
+            epoch: 0,
+            stop: None,
+            deferred: VecDeque::new(),
+            children: Default::default(),
+            closing: false,
+        }
+    }
+
+    pub fn handle(&mut self, input: Input, now: Now) {
+        self.now = now;
+        match input {
+            Input::Frame(frame) => self.on_frame(frame),
+            Input::Command(ticket, command) => self.on_command(ticket, command),
+            Input::Wake => self.on_wake(),
+            Input::InputClosed => self.begin_closing(),
+            Input::OutputEnded => {
+                self.begin_closing();
+                self.give_up_on_callers(None);
+                self.changed();
+            }
+        }
+        self.keep_idle_clock();
+    }
+
+    pub fn take_effects(&mut self) -> Vec<Effect> {
+        self.publish_if_due();
+        self.effects.append(&mut self.callers.answers);
+        std::mem::take(&mut self.effects)
+    }
+
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.deadlines.values().copied().chain(self.callers.next_deadline()).min()
+    }
+
+    fn on_frame(&mut self, frame: Frame) {
+        match frame {
+            Frame::Ready(ready) => self.on_ready(&ready),
+            Frame::Response(response) => self.on_response(*response),
+            Frame::AgentStart => self.on_agent_start(),
+            Frame::AgentEnd(end) => self.on_agent_end(end.is_terminal != Some(false)),
+            Frame::TurnStart => self.on_model_call(),
+            Frame::Delta(stream, text) => self.on_delta(stream, text),
+            Frame::MessageEnd(message) => self.on_message(*message),
+            Frame::ToolStart(call) => self.on_tool_start(*call),
+            Frame::ToolEnd(call) => self.on_tool_end(*call),
+            Frame::RetryStart(retry) => self.on_retry(&retry),
+            Frame::RetryEnd => self.on_detour_end(),
+            Frame::Compacting(true) => self.on_compaction(),
+            Frame::Compacting(false) => self.on_detour_end(),
+            Frame::Dialog(dialog) => self.on_dialog(&dialog),
+            Frame::ModelChanged => self.refresh(),
+            Frame::ThinkingChanged(change) => self.on_thinking_changed(change),
+            Frame::CommandOutput(output) => self.record_answer(output.text),
+            Frame::SubagentLifecycle(event) => self.on_lifecycle(*event),
+            Frame::SubagentProgress(report) => self.on_progress(*report),
+            Frame::PromptResult(result) => self.on_prompt_result(result),
+            Frame::SessionSettled => self.on_settled(),
+        }
+    }
+
+    fn on_command(&mut self, ticket: Ticket, command: Command) {
+        let id = &self.snapshot.id;
+        self.callers.admit(ticket, self.now.instant, Error::not_ready(id, "did not get to the request in time"));
+        let refusal = match &command {
+            _ if self.closing => Some(Error::not_running(id)),
+            _ if self.snapshot.status == Status::Starting => Some(Error::not_ready(id, "is still starting")),
+            Command::Send(..) | Command::Configure(..) if self.requests.is_full() => {
+                Some(Error::not_ready(id, "has too many requests that omp has not answered"))
+            }
+            _ => None,
+        };
+        match (refusal, command) {
+            (Some(error), _) => self.callers.answer(ticket, Err(error)),
+            (None, Command::Send(message, mode)) => self.send(ticket, message, mode),
+            (None, Command::Cancel) => self.cancel(ticket),
+            (None, Command::Configure(model, thinking)) => self.configure(ticket, model, thinking),
+            (None, Command::LocateSubagent(child)) => self.locate_subagent(ticket, &child),
+        }
+    }
+
+    fn on_wake(&mut self) {
+        let now = self.now.instant;
+        self.give_up_on_callers(Some(now));
+        while let Some((&deadline, _)) = self.deadlines.iter().find(|(_, at)| **at <= now) {
+            self.deadlines.remove(&deadline);
+            match deadline {
+                Deadline::Startup => self.end(ExitReason::StartupTimeout, None),
+                Deadline::Settle => self.ask_whether_settled(),
+                Deadline::JobsDead => self.finish_stop(),
+                Deadline::Publish => self.changed(),
+                Deadline::Idle => self.end(ExitReason::IdleTimeout, None),
+            }
+        }
+    }
+
+    /// The clock runs only while there is no turn and no caller, and starts again after each.
+    fn keep_idle_clock(&mut self) {
+        let is_idle = self.snapshot.status == Status::Idle && self.callers.next_deadline().is_none() && !self.closing;
+        match self.opening.idle_timeout.filter(|_| is_idle).and_then(|timeout| self.now.instant.checked_add(timeout)) {
+            Some(at) => _ = self.deadlines.entry(Deadline::Idle).or_insert(at),
+            None => self.clear(Deadline::Idle),
+        }
+    }
+
+    fn set(&mut self, deadline: Deadline, after: Duration) {
+        if !self.closing {
+            self.deadlines.insert(deadline, self.now.instant + after);
+        }
+    }
+
+    fn clear(&mut self, deadline: Deadline) {
+        self.deadlines.remove(&deadline);
+    }
+
+    fn end(&mut self, reason: ExitReason, error: Option<Untrusted>) {
+        if !self.closing {
+            self.begin_closing();
+            self.effects.push(Effect::End(reason, error));
+        }
+    }
+
+    fn begin_closing(&mut self) {
+        self.closing = true;
+        self.deadlines.clear();
+        self.drop_follow_ups("the session ended");
+        self.refuse_deferred(&Error::not_running(&self.snapshot.id));
+        self.changed();
+    }
+
+    fn event(&self, reason: Reason) -> SessionEvent {
+        SessionEvent { reason, session: Arc::new(self.snapshot.clone()) }
+    }
+}

@@ -1,0 +1,77 @@
+//! From omp's `ready` to the first prompt.
+
+use std::time::Duration;
+
+use super::requests::{Purpose, Verdict};
+use super::{Deadline, History, Reply, Session, Ticket};
+use crate::api::{Delivery, Error, ExitReason, Status};
+use crate::omp::Request;
+use crate::omp::frame::{Ready, ResponseData};
+
+/// A start takes 1 to 2 s, and eight at once on two cores take ten times that.
+pub(super) const STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
+
+impl Session {
+    pub(super) fn on_ready(&mut self, ready: &Ready) {
+        if std::mem::replace(&mut self.omp.is_ready, true) {
+            return;
+        }
+        if ready.supported_protocol_versions.contains(&2) {
+            self.request(Request::NegotiateProtocol { protocol_version: 2 }, Purpose::Optional);
+        }
+        self.request(Request::SetSubagentSubscription { level: "progress" }, Purpose::Optional);
+        self.request(Request::SetEventFilter { events: (), message_updates: "delta" }, Purpose::Optional);
+        self.request(Request::GetState, Purpose::Handshake);
+    }
+
+    pub(super) fn on_handshake(&mut self, verdict: Verdict) {
+        self.clear(Deadline::Startup);
+        let state = match verdict
+            .map_err(|reason| format!("omp did not report its state: {reason}"))
+            .and_then(|state| self.check_history(state))
+        {
+            _ if self.closing => return,
+            Ok(state) => state,
+            Err(problem) => return self.end(ExitReason::Crashed, Some(problem.into())),
+        };
+        self.apply_state(&state);
+        self.name_session(&state);
+        self.callers.admit(Ticket::START, self.now.instant, Error::outcome_unknown(&self.snapshot.id, "the prompt"));
+        match self.opening.prompt.take() {
+            Some(prompt) => self.deliver(Ticket::START, &prompt, Delivery::Prompt),
+            None => {
+                self.leave_starting();
+                self.callers.answer(Ticket::START, Ok(Reply::Done));
+            }
+        }
+    }
+
+    /// omp opens another session than the one asked for without a word.
+    fn check_history(&self, state: ResponseData) -> Result<ResponseData, String> {
+        match &self.opening.history {
+            History::Fresh if state.message_count > 0 => {
+                Err("omp reopened an old session instead of starting a new one; \
+                 turn off its autoResume setting, or unset LEMON_OMP_SESSION_DIR"
+                    .to_owned())
+            }
+            History::Resumed(id) if state.session_id.as_ref() != Some(id) => {
+                Err(format!("omp did not open session {id}; its file may be damaged or gone"))
+            }
+            _ => Ok(state),
+        }
+    }
+
+    /// Over RPC, omp leaves a session without a title.
+    pub(super) fn name_session(&mut self, state: &ResponseData) {
+        if let (None, Some(title)) = (&state.session_name, &self.snapshot.title) {
+            self.request(Request::SetSessionName { name: title.to_string() }, Purpose::Optional);
+        }
+    }
+
+    pub(super) fn leave_starting(&mut self) {
+        if self.snapshot.status == Status::Starting {
+            self.snapshot.status = if self.turn.is_some() { Status::Running } else { Status::Idle };
+            self.changed();
+        }
+    }
+}

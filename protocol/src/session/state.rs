@@ -1,0 +1,66 @@
+//! What omp tells us about itself. `get_state` is 70 KB, so it is asked after a change and never on a timer.
+
+use std::path::PathBuf;
+
+use super::Session;
+use super::requests::Purpose;
+use crate::api::limits;
+use crate::omp::Request;
+use crate::omp::frame::{ResponseData, ThinkingChanged};
+use crate::text::Untrusted;
+
+#[derive(Debug, Default)]
+pub(super) struct Omp {
+    pub is_ready: bool,
+    pub session_file: Option<PathBuf>,
+    /// This omp says when it has settled, and can take queued messages back (18.11).
+    pub reports_settling: bool,
+    /// Something went to the background since the last purge. Nothing tells us for sure when it is over.
+    pub may_have_jobs: bool,
+    context_window: Option<f64>,
+}
+
+impl Session {
+    pub(super) fn refresh(&mut self) {
+        if !self.requests.any(|purpose| matches!(purpose, Purpose::Refresh)) {
+            self.request(Request::GetState, Purpose::Refresh);
+        }
+    }
+
+    pub(super) fn apply_state(&mut self, state: &ResponseData) {
+        let snapshot = &mut self.snapshot;
+        let name = |text: &Untrusted| text.line(limits::NAME);
+        snapshot.omp_session_id = state.session_id.as_ref().map(name).or(snapshot.omp_session_id.take());
+        snapshot.title = state.session_name.as_ref().map(|title| title.line(limits::TITLE)).or(snapshot.title.take());
+        snapshot.model = state.model.as_ref().map(|model| name(&format!("{}/{}", model.provider, model.id).into()));
+        snapshot.thinking = state.thinking_level.as_ref().map(name);
+        self.omp.session_file.clone_from(&state.session_file);
+        self.omp.reports_settling = state.is_settled.is_some();
+        self.omp.may_have_jobs |= state.has_pending_async_work;
+        if let Some(context) = &state.context_usage {
+            self.omp.context_window = context.context_window;
+            self.set_context_percent(context.percent);
+        }
+        if let Some(phases) = &state.todo_phases {
+            self.replace_todos(phases);
+        }
+        self.changed();
+    }
+
+    /// Keeps the figure current inside a turn, from the size of the last request.
+    pub(super) fn note_context(&mut self, tokens: u64) {
+        if let Some(window) = self.omp.context_window.filter(|window| *window > 0.0 && tokens > 0) {
+            self.set_context_percent(100.0 * tokens as f64 / window);
+        }
+    }
+
+    fn set_context_percent(&mut self, percent: f64) {
+        self.snapshot.context_percent = Some((percent.clamp(0.0, 100.0) * 100.0).round() / 100.0);
+    }
+
+    /// Under `auto` omp picks a level for each prompt; the snapshot shows the one in effect.
+    pub(super) fn on_thinking_changed(&mut self, change: ThinkingChanged) {
+        self.snapshot.thinking = change.thinking_level.map(|level| level.line(limits::NAME));
+        self.changed_slightly();
+    }
+}

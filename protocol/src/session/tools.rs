@@ -1,0 +1,89 @@
+//! Tool calls, the todo list that one of them keeps, and the dialogs that they open.
+
+use super::{Effect, Session};
+use crate::api::{ActiveTool, Entry, RecentTool, Todo, limits};
+use crate::omp::Request;
+use crate::omp::frame::{Dialog, TodoPhase, ToolArguments, ToolEnd, ToolStart};
+use crate::text::Untrusted;
+
+impl Session {
+    pub(super) fn on_tool_start(&mut self, call: ToolStart) {
+        let name = call.tool_name.line(limits::TOOL_NAME);
+        let ToolArguments { command, pattern, query, path } = call.args;
+        let intent = call.intent.and_then(Untrusted::unless_blank);
+        let subject = command.or(pattern).or(query).or(path);
+        self.snapshot.tool_calls += 1;
+        if self.snapshot.active_tools.len() < limits::ACTIVE_TOOLS {
+            self.snapshot.active_tools.push(ActiveTool {
+                id: call.tool_call_id.line(limits::NAME),
+                name: name.clone(),
+                intent: intent.as_ref().or(subject.as_ref()).map(|text| text.line(limits::INTENT)),
+                started_at: self.now.unix_ms,
+                job_id: None,
+            });
+        }
+        let subject = subject.or(intent).map(|text| text.head(limits::TRANSCRIPT_MESSAGE));
+        self.effects.push(Effect::Log(Entry::ToolStart { name, subject }));
+        self.changed();
+    }
+
+    pub(super) fn on_tool_end(&mut self, call: ToolEnd) {
+        let details = call.result.details;
+        if let Some(phases) = details.phases.filter(|_| &*call.tool_name == "todo") {
+            self.replace_todos(&phases);
+        }
+        let job = details.job.filter(|job| job.state == "running");
+        self.omp.may_have_jobs |= job.is_some();
+        self.effects.push(Effect::Log(Entry::ToolEnd {
+            name: call.tool_name.line(limits::TOOL_NAME),
+            is_error: call.is_error,
+            in_background: job.is_some(),
+            output: call.result.content.head(limits::TRANSCRIPT_MESSAGE),
+        }));
+        let id = call.tool_call_id.line(limits::NAME);
+        match (self.snapshot.active_tools.iter().position(|tool| tool.id == id), job) {
+            (Some(at), Some(job)) => self.snapshot.active_tools[at].job_id = Some(job.job_id.line(limits::NAME)),
+            (Some(at), None) => self.retire_tool(at, call.is_error),
+            (None, _) => {}
+        }
+        self.changed();
+    }
+
+    pub(super) fn on_job_delivered(&mut self, job_id: &Untrusted) {
+        if let Some(at) = self.snapshot.active_tools.iter().position(|tool| tool.job_id.as_ref() == Some(job_id)) {
+            self.retire_tool(at, false);
+            self.changed();
+        }
+    }
+
+    fn retire_tool(&mut self, at: usize, is_error: bool) {
+        let ActiveTool { name, intent, started_at, .. } = self.snapshot.active_tools.remove(at);
+        let duration_ms = self.now.unix_ms.saturating_sub(started_at);
+        self.snapshot.recent_tools.insert(0, RecentTool { name, intent, is_error, duration_ms });
+        self.snapshot.recent_tools.truncate(limits::RECENT_TOOLS);
+    }
+
+    pub(super) fn replace_todos(&mut self, phases: &[TodoPhase]) {
+        let todos = phases.iter().flat_map(|phase| {
+            phase.tasks.iter().map(|task| Todo {
+                phase: phase.name.line(limits::PHASE),
+                content: task.content.line(limits::TODO),
+                status: task.status.line(limits::TOOL_NAME),
+            })
+        });
+        self.snapshot.todos = todos.take(limits::TODOS).collect();
+    }
+
+    /// Nobody is there to ask, and an open dialog would hold omp for ever.
+    pub(super) fn on_dialog(&mut self, dialog: &Dialog) {
+        if !dialog.blocks() || self.closing {
+            return;
+        }
+        self.effects.push(Effect::Write(dialog.id.clone(), Request::ExtensionUiResponse { cancelled: true }));
+        self.snapshot.declined_prompts += 1;
+        self.snapshot.approvals.denied += u64::from(dialog.tool_to_approve().is_some());
+        let text = format!("Declined: {}", dialog.title.line(limits::ACTIVITY)).into();
+        self.effects.push(Effect::Log(Entry::Notice { text }));
+        self.changed();
+    }
+}

@@ -1,0 +1,130 @@
+//! Text that came from outside, made safe to show.
+
+use std::fmt;
+use std::ops::Deref;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Text with no escape sequence, bidi mark or control character other than newline and tab.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(from = "String")]
+#[schemars(inline)]
+pub struct Untrusted(String);
+
+impl Untrusted {
+    pub fn new(raw: &str) -> Self {
+        Sanitizer::default().clean(raw)
+    }
+
+    /// At most `limit` characters from the start; a cut ends in `…`.
+    pub fn head(&self, limit: usize) -> Self {
+        if self.chars().nth(limit).is_none() {
+            return self.clone();
+        }
+        Self(self.chars().take(limit.saturating_sub(1)).chain(['…']).collect())
+    }
+
+    /// At most `limit` characters from the end; a cut begins with `…`.
+    pub fn tail(&self, limit: usize) -> Self {
+        let mut starts = self.char_indices().rev().map(|(at, _)| at).skip(limit.saturating_sub(2));
+        match (starts.next(), starts.nth(1)) {
+            (Some(at), Some(_)) => Self(format!("…{}", &self.0[at..])),
+            _ => self.clone(),
+        }
+    }
+
+    /// Like [`head`](Self::head), with each run of white space as one blank.
+    pub fn line(&self, limit: usize) -> Self {
+        let spaced = self.split_whitespace().flat_map(|word| [' '].into_iter().chain(word.chars()));
+        Self(spaced.skip(1).take(limit.saturating_add(1)).collect()).head(limit)
+    }
+
+    pub fn push(&mut self, more: &Self) {
+        self.0.push_str(more);
+    }
+
+    pub fn unless_blank(self) -> Option<Self> {
+        (!self.trim().is_empty()).then_some(self)
+    }
+}
+
+impl From<String> for Untrusted {
+    fn from(raw: String) -> Self {
+        if raw.chars().all(is_harmless) { Self(raw) } else { Self::new(&raw) }
+    }
+}
+
+impl Deref for Untrusted {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Untrusted {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+/// Writes what [`Untrusted`] would drop as `\u{…}`, for text that a person must see whole.
+pub fn reveal(raw: &str) -> String {
+    let mut shown = String::with_capacity(raw.len());
+    for character in raw.chars() {
+        if is_harmless(character) {
+            shown.push(character);
+        } else {
+            shown.extend(character.escape_default());
+        }
+    }
+    shown
+}
+
+fn is_harmless(character: char) -> bool {
+    match character {
+        '\n' | '\t' => true,
+        '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => false,
+        _ => !character.is_control(),
+    }
+}
+
+/// Cleans a stream in pieces, so an escape sequence may straddle two of them.
+///
+/// Unlike in a terminal's parser, a newline ends every sequence: one stray escape must not hide the rest of an answer.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Sanitizer {
+    #[default]
+    Text,
+    Escape,
+    ControlSequence,
+    ControlString,
+}
+
+impl Sanitizer {
+    pub fn clean(&mut self, raw: &str) -> Untrusted {
+        let mut clean = String::with_capacity(raw.len());
+        for character in raw.chars() {
+            *self = match (*self, character) {
+                (_, '\n' | '\u{2028}' | '\u{2029}') => {
+                    clean.push('\n');
+                    Self::Text
+                }
+                (_, '\u{1b}') => Self::Escape,
+                (Self::ControlString, '\u{7}' | '\u{9c}') => Self::Text,
+                (Self::ControlString, _) | (Self::Escape, ']' | 'P' | 'X' | '^' | '_') | (_, '\u{9d}') => {
+                    Self::ControlString
+                }
+                (Self::Escape, '[') | (Self::ControlSequence, ' '..='?') | (_, '\u{9b}') => Self::ControlSequence,
+                (Self::Escape, ' '..='/') => Self::Escape,
+                (Self::Escape | Self::ControlSequence, '0'..='~') => Self::Text,
+                _ => {
+                    clean.extend(Some(character).filter(|&kept| is_harmless(kept)));
+                    Self::Text
+                }
+            };
+        }
+        Untrusted(clean)
+    }
+}
