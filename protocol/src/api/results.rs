@@ -166,6 +166,8 @@ results! {
     pub struct Changes {
         pub base: String,
         pub files: Vec<ChangedFile>,
+        /// Repositories inside the worktree, whose files no commit of this one can hold.
+        pub left_out: Vec<String>,
         /// As `git apply` takes it. It is raw: escape it before you show it.
         pub patch: Option<String>,
     }
@@ -178,6 +180,7 @@ results! {
         /// The merge commit; null where there was nothing to merge.
         pub commit: Option<String>,
         pub files: Vec<ChangedFile>,
+        pub left_out: Vec<String>,
     }
 
     pub struct WorktreeList {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Millis, SessionId};
+use super::{Millis, SessionId, WorktreeName};
 use crate::text::Untrusted;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -25,6 +25,10 @@ pub struct Worktree {
 }
 
 impl Worktree {
+    pub fn in_use(WorktreeName { path, branch }: WorktreeName, base: Option<String>, repo: String) -> Self {
+        Self { path, branch, base, repo, kept: None, dirty: None, commits: None, reason: None }
+    }
+
     /// The id of the session that made it.
     pub fn name(&self) -> &str {
         self.branch.rsplit('/').next().unwrap_or_default()

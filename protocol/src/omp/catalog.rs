@@ -57,6 +57,10 @@ impl Catalog {
         Some(Self(models))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn search(&self, filter: &Models) -> Vec<Model> {
         let query = filter.query.as_ref().map(|query| query.to_lowercase()).unwrap_or_default();
         let matches = |model: &&Model| {

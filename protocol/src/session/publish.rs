@@ -54,7 +54,7 @@ impl Session {
             _ if self.snapshot.status == Status::Starting => "Starting",
             _ if self.stop.is_some() => "Stopping the turn",
             (None, _) => return None,
-            (Some(turn), _) if turn.awaits_background_work() => "Waiting for background work",
+            (Some(turn), _) if turn.awaits_background_work() => super::turn::AWAITING_BACKGROUND,
             (_, Some(tool)) => return Some(format!("{}: {}", tool.name, tool.intent.as_deref().unwrap_or("running"))),
             (Some(turn), None) => turn.detour.as_deref().unwrap_or(match turn.streaming {
                 Some(Stream::Text) => "Writing",

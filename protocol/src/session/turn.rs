@@ -15,6 +15,7 @@ use crate::omp::message::{Message, StopReason};
 use crate::text::Untrusted;
 
 const SETTLE_DELAY: Duration = Duration::from_secs(2);
+pub(super) const AWAITING_BACKGROUND: &str = "Waiting for background work";
 
 #[derive(Debug, Default)]
 pub(super) struct Turn {
@@ -275,8 +276,11 @@ impl Session {
             return;
         };
         let (unfinished, outcome) = (turn.unfinished, turn.outcome.clone());
-        if (!turn.has_failed() && self.release_follow_up()) || unfinished {
+        if !turn.has_failed() && self.release_follow_up() {
             return;
+        }
+        if unfinished {
+            return self.effects.push(Effect::Log(Entry::Notice { text: Untrusted::new(AWAITING_BACKGROUND) }));
         }
         let (outcome, error) = outcome
             .unwrap_or_else(|| (TurnOutcome::Error, Some(Untrusted::new("omp ended the turn without an answer"))));

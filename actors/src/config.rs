@@ -1,0 +1,85 @@
+//! What a host tells its supervisor.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// One supervisor at a time may use it.
+    pub state_dir: PathBuf,
+    /// A path, or a name to find on the workers' `PATH`.
+    pub omp: PathBuf,
+    pub session_dir: SessionDir,
+    pub max_sessions: usize,
+    pub idle_timeout: Option<Duration>,
+    /// For each git command, and for a worktree's set-up command.
+    pub git_timeout: Duration,
+    /// A shell command to run in each new worktree.
+    pub worktree_setup: Option<String>,
+    /// All that omp and git get to see. `LEMON_*` and systemd's variables are dropped even from here.
+    pub environment: BTreeMap<OsString, OsString>,
+    /// An installed `lemon-omp`, for a host that does not call [`keeper::enter`](crate::keeper::enter).
+    pub keeper: Option<PathBuf>,
+}
+
+/// Where omp stores new sessions.
+#[derive(Clone, Debug, PartialEq)]
+pub enum SessionDir {
+    Private(PathBuf),
+    OmpDefault,
+}
+
+impl Config {
+    /// The defaults. Of this process's environment they pass on only `PATH`, `HOME`, the locale, `PI_*` and `OMP_*`,
+    /// so that the host's own keys never reach omp.
+    pub fn new(state_dir: impl Into<PathBuf>) -> Self {
+        let state_dir = state_dir.into();
+        let is_shared =
+            |name: &OsStr| matches(name, &["PATH", "HOME", "LANG", "LANGUAGE", "TZ", "LC_*", "PI_*", "OMP_*"]);
+        Self {
+            session_dir: SessionDir::Private(state_dir.join("sessions")),
+            state_dir,
+            omp: "omp".into(),
+            max_sessions: 4,
+            idle_timeout: Some(Duration::from_secs(30 * 60)),
+            git_timeout: Duration::from_secs(10 * 60),
+            worktree_setup: None,
+            environment: std::env::vars_os().filter(|(name, _)| is_shared(name)).collect(),
+            keeper: None,
+        }
+    }
+
+    /// An empty variable counts as unset.
+    pub(crate) fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.environment.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
+    }
+
+    pub(crate) fn worker_environment(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+        const OURS: &[&str] =
+            &["LEMON_*", "NOTIFY_SOCKET", "WATCHDOG_*", "LISTEN_*", "INVOCATION_ID", "JOURNAL_STREAM"];
+        // A supervisor started from a git hook has these, and they would aim every worker at that repository.
+        const REPOSITORY: &[&str] = &[
+            "GIT_DIR",
+            "GIT_WORK_TREE",
+            "GIT_IMPLICIT_WORK_TREE",
+            "GIT_INDEX_FILE",
+            "GIT_COMMON_DIR",
+            "GIT_PREFIX",
+            "GIT_NAMESPACE",
+            "GIT_OBJECT_DIRECTORY",
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+            "GIT_QUARANTINE_PATH",
+            "GIT_SHALLOW_FILE",
+            "GIT_GRAFT_FILE",
+        ];
+        self.environment.iter().filter(|(name, _)| !matches(name, OURS) && !matches(name, REPOSITORY))
+    }
+}
+
+fn matches(name: &OsStr, patterns: &[&str]) -> bool {
+    let name = name.to_string_lossy();
+    patterns.iter().any(|pattern| pattern.strip_suffix('*').map_or(name == *pattern, |prefix| name.starts_with(prefix)))
+}

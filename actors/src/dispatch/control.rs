@@ -1,0 +1,68 @@
+//! Operations on one open session.
+
+use lemon_omp_protocol::session::{Command, Reply};
+use ractor::rpc::CallResult;
+
+use super::Caller;
+use crate::api::params::{Cancel, Close, Configure, ReadSubagent, SendMessage};
+use crate::api::results::{Cancelled, OneSession, Receipt, SubagentTranscript};
+use crate::api::{Code, Error, ExitReason, Result, SendMode};
+use crate::driver::DriverMsg;
+use crate::history;
+use crate::invocation::{InvocationMsg, Live};
+use crate::tasks::blocking;
+
+/// Never asks twice: a repeated prompt is repeated work on someone's code.
+async fn command(live: &Live, command: Command) -> Result<Reply> {
+    let driver = match live.driver.current() {
+        _ if live.is_ending() => return Err(Error::not_running(&live.id)),
+        Some(driver) => driver,
+        None => return Err(Error::not_ready(&live.id, "is still starting")),
+    };
+    match driver.call(|reply| DriverMsg::Command(command, reply), None).await {
+        Ok(CallResult::Success(answer)) => answer,
+        Ok(_) => Err(Error::outcome_unknown(&live.id, "the request")),
+        Err(_) => Err(Error::not_running(&live.id)),
+    }
+}
+
+fn unexpected(reply: Reply) -> Error {
+    Code::RequestFailed.error(format!("the session gave an unexpected answer: {reply:?}"))
+}
+
+pub async fn send(caller: &Caller, params: SendMessage) -> Result<Receipt> {
+    let live = caller.find_open(&params.id).await?;
+    match command(&live, Command::Send(params.message, params.mode.unwrap_or(SendMode::Steer))).await? {
+        Reply::Delivered(delivery) => Ok(Receipt { accepted: true, delivery }),
+        other => Err(unexpected(other)),
+    }
+}
+
+pub async fn configure(caller: &Caller, params: Configure) -> Result<OneSession> {
+    let live = caller.find_open(&params.id).await?;
+    command(&live, Command::Configure(params.model, params.thinking)).await?;
+    Ok(OneSession { session: live.snapshot() })
+}
+
+pub async fn cancel(caller: &Caller, params: Cancel) -> Result<Cancelled> {
+    command(&*caller.find_open(&params.id).await?, Command::Cancel).await?;
+    Ok(Cancelled { cancelled: true })
+}
+
+pub async fn close(caller: &Caller, params: Close) -> Result<OneSession> {
+    let live = caller.find_open(&params.id).await?;
+    live.invocation.tell(InvocationMsg::End(ExitReason::Closed.into()));
+    Ok(OneSession { session: live.until_ended().await })
+}
+
+pub async fn subagent(caller: &Caller, params: ReadSubagent) -> Result<SubagentTranscript> {
+    let live = caller.find_open(&params.id).await?;
+    let path = match command(&live, Command::LocateSubagent(params.subagent_id.clone())).await? {
+        Reply::Located(path) => path,
+        other => return Err(unexpected(other)),
+    };
+    let transcript = blocking(move || history::transcript(&path, params.limit.map_or(20, usize::from))).await;
+    let transcript =
+        transcript.map_err(|error| Code::Rejected.error(format!("cannot read the subagent's transcript: {error}")))?;
+    Ok(SubagentTranscript { id: live.id.clone(), subagent_id: params.subagent_id, transcript })
+}

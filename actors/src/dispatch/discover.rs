@@ -1,0 +1,93 @@
+//! The stored sessions of a workspace: those that worked in the folder itself, and those of its repository's workers.
+
+use std::path::{Path, PathBuf};
+
+use super::Caller;
+use super::start::real_folder;
+use crate::api::params::Discover;
+use crate::api::results::Discovered;
+use crate::api::{LastStatus, Result, Snapshot, StoredSession, WorktreeName};
+use crate::history::{self, SessionFile};
+use crate::janitor::Repository;
+use crate::tasks::blocking;
+use crate::{Config, clock};
+
+const RECENTLY_WRITTEN_MS: u64 = 2 * 60 * 1000;
+const MAX_DAMAGED: usize = 20;
+
+#[derive(Clone)]
+pub struct Workspace {
+    pub cwd: PathBuf,
+    pub repository: Option<Repository>,
+}
+
+impl Workspace {
+    /// Outside a repository, or without git, a workspace is only its folder.
+    pub async fn at(config: &Config, cwd: &str) -> Self {
+        Self { cwd: cwd.into(), repository: Repository::containing(config, cwd).await.ok() }
+    }
+
+    pub fn includes(&self, folder: &Path) -> bool {
+        folder == self.cwd || self.repository.as_ref().is_some_and(|repository| repository.manages(folder))
+    }
+
+    /// The worktree at `folder`, if it is one of ours that git still knows.
+    pub fn worktree_at(&self, folder: &Path) -> Option<WorktreeName> {
+        self.repository.as_ref()?.registered_worktree(folder)
+    }
+
+    /// `our_last_run` tells a session that we ran and that crashed from one that another omp has open.
+    pub fn describe(&self, file: &SessionFile, our_last_run: Option<&Snapshot>) -> std::io::Result<StoredSession> {
+        let summary = file.summary()?;
+        let ours = our_last_run.filter(|run| run.ended_at.is_none_or(|ended| ended >= file.modified));
+        let is_recent = clock::unix_ms().saturating_sub(file.modified) < RECENTLY_WRITTEN_MS;
+        // A close can leave an aborted message behind, which says nothing of the work that was cut off.
+        let was_cut_off = ours.is_some_and(|run| run.interrupted);
+        let last_status = if was_cut_off { LastStatus::Interrupted } else { summary.last_status };
+        Ok(StoredSession {
+            omp_session_id: file.header.id.clone(),
+            title: summary.title,
+            cwd: file.header.cwd.clone(),
+            created_at: file.header.created_at(),
+            updated_at: file.modified,
+            model: summary.model,
+            last_status,
+            interrupted: last_status == LastStatus::Interrupted,
+            active_elsewhere: is_recent && !summary.exited && ours.is_none(),
+            live_id: ours.filter(|run| !run.status.has_ended()).map(|run| run.id.clone()),
+            source: file.source,
+            worktree: self.worktree_at(&file.cwd),
+        })
+    }
+}
+
+impl Caller {
+    /// For each of these stored sessions, our latest session that had it open.
+    pub(super) async fn last_runs(&self, files: &[SessionFile]) -> Result<Vec<Option<Snapshot>>> {
+        let open: Vec<_> = self.tree.open_sessions().collect();
+        let ids: Vec<_> = files.iter().map(|file| file.header.id.clone()).collect();
+        crate::ledger::run(&self.tree, move |store| {
+            let last_run = |id| match open.iter().find(|session| session.omp_session_id.as_ref() == Some(id)) {
+                Some(session) => Ok(Some(Snapshot::clone(session))),
+                None => store.last_run_of(id),
+            };
+            ids.iter().map(last_run).collect()
+        })
+        .await
+    }
+}
+
+pub async fn discover(caller: &Caller, params: Discover) -> Result<Discovered> {
+    let tree = caller.tree.clone();
+    let workspace = Workspace::at(&tree.config, &real_folder(&params.cwd)?).await;
+    let (offset, limit) = (params.offset.unwrap_or(0), params.limit.map_or(20, usize::from));
+    let wanted = workspace.clone();
+    let scan = blocking(move || history::scan(&tree.config, |_, folder| wanted.includes(folder))).await;
+    let next = offset.checked_add(limit).filter(|next| *next < scan.files.len());
+    let page: Vec<_> = scan.files.into_iter().skip(offset).take(limit).collect();
+    let runs = caller.last_runs(&page).await?;
+    let describe =
+        move || page.iter().zip(runs).filter_map(|(file, run)| workspace.describe(file, run.as_ref()).ok()).collect();
+    let damaged = scan.damaged.iter().take(MAX_DAMAGED).map(|path| path.display().to_string()).collect();
+    Ok(Discovered { sessions: blocking(describe).await, next, damaged })
+}

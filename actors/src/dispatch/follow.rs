@@ -1,0 +1,87 @@
+//! Operations that wait for a session. They only read what it publishes, so giving up on one touches nothing.
+
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+
+use super::Caller;
+use super::lookup::Found;
+use crate::api::params::{Log, Wait};
+use crate::api::results::{LogPage, WaitEnd, Waited};
+use crate::api::{Class, Result, SessionId, WaitMode};
+use crate::ledger;
+
+const MAX_WAITED: usize = 100;
+
+pub async fn wait(caller: &Caller, params: Wait) -> Result<Waited> {
+    if !(1..=MAX_WAITED).contains(&params.ids.len()) {
+        return Err(Class::InvalidParams.error(format!("a wait takes 1 to {MAX_WAITED} sessions")).field("ids"));
+    }
+    let (mut targets, mut pending) = (Vec::<(Found, _)>::new(), FuturesUnordered::new());
+    for reference in &params.ids {
+        let found = caller.find(reference).await?;
+        // One that is named twice would be paid for twice in the total.
+        if targets.iter().any(|(known, _)| known.snapshot().id == found.snapshot().id) {
+            continue;
+        }
+        let (index, now) = (targets.len(), found.snapshot());
+        let turn = if let Found::Live(live) = &found { Some(live.until_settled()) } else { None };
+        pending.push(async move { (index, if let Some(turn) = turn { turn.await } else { now }) });
+        targets.push((found, None));
+    }
+    let gather = async {
+        while let Some((index, settled)) = pending.next().await {
+            targets[index].1 = Some(settled);
+            if params.mode == Some(WaitMode::Any) {
+                break;
+            }
+        }
+    };
+    let waited = tokio::time::timeout(params.timeout_ms.map_or(Duration::MAX, Duration::from_millis), gather).await;
+    let sessions: Vec<_> =
+        targets.into_iter().map(|(found, settled)| settled.unwrap_or_else(|| found.snapshot())).collect();
+    Ok(Waited {
+        reason: if waited.is_ok() { WaitEnd::Settled } else { WaitEnd::Timeout },
+        usage: sessions.iter().map(|session| session.usage).sum(),
+        sessions,
+    })
+}
+
+pub async fn log(caller: &Caller, params: Log) -> Result<LogPage> {
+    let mut cursor = params.after.unwrap_or(0);
+    let live = match caller.find(&params.id).await? {
+        Found::Live(live) => live,
+        Found::Stored(session) => return stored_page(caller, session.id.clone(), cursor, None).await,
+    };
+    let (mut state, mut ring) = (live.watch_state(), live.ring.subscribe());
+    loop {
+        // The state first: a turn's entries are logged before its end is published.
+        let more = state.borrow_and_update().status.is_busy();
+        let (floor, last, entries) = {
+            let ring = ring.borrow_and_update();
+            let wanted = ring.after(cursor).filter(|logged| params.deltas == Some(true) || !logged.entry.is_delta());
+            (ring.floor(), ring.last(), wanted.cloned().collect::<Vec<_>>())
+        };
+        if cursor < floor {
+            return stored_page(caller, live.id.clone(), cursor, Some(floor)).await;
+        }
+        cursor = last;
+        if !entries.is_empty() || !more || params.follow != Some(true) {
+            return Ok(LogPage { entries, cursor, more });
+        }
+        // Every entry but a delta comes with a new state, so a reader that wants no deltas sleeps through them.
+        tokio::select! {
+            _ = state.changed() => {}
+            _ = ring.changed(), if params.deltas == Some(true) => {}
+        }
+    }
+}
+
+/// `floor` is where a live session's ring takes over.
+async fn stored_page(caller: &Caller, id: SessionId, after: u64, floor: Option<u64>) -> Result<LogPage> {
+    let through = floor.unwrap_or(i64::MAX as u64);
+    let (entries, is_all) = ledger::run(&caller.tree, move |store| store.log_page(&id, after, through)).await?;
+    let cursor = floor.filter(|_| is_all).or(entries.last().map(|logged| logged.seq)).unwrap_or(after);
+    Ok(LogPage { entries, cursor, more: !is_all || floor.is_some() })
+}

@@ -1,0 +1,84 @@
+//! Finding sessions, on the board and in the ledger.
+//!
+//! A session leaves the board only once the ledger has its end. So the board is read first, and none is missed.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use super::Caller;
+use crate::api::params::{Get, List};
+use crate::api::results::{SessionList, SessionReport};
+use crate::api::{Code, Error, Millis, Result, SessionId, SessionRef, Snapshot};
+use crate::invocation::Live;
+use crate::ledger;
+
+pub enum Found {
+    Live(Arc<Live>),
+    Stored(Arc<Snapshot>),
+}
+
+impl Found {
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        match self {
+            Self::Live(live) => live.snapshot(),
+            Self::Stored(session) => session.clone(),
+        }
+    }
+}
+
+impl Caller {
+    pub(super) async fn find(&self, reference: &SessionRef) -> Result<Found> {
+        let prefix = reference.prefix();
+        let on_board = |id: &SessionId| self.tree.board.borrow().get(id).cloned().map(Found::Live);
+        if let Some(found) = prefix.parse().ok().and_then(|id| on_board(&id)) {
+            return Ok(found);
+        }
+        let mut matches: Vec<_> = self.tree.on_board().filter(|session| session.id.starts_with(&prefix)).collect();
+        matches.extend(ledger::run(&self.tree, move |store| store.sessions_with_prefix(&prefix)).await?);
+        matches.sort_by(|one, other| (&one.id, other.ended_at).cmp(&(&other.id, one.ended_at)));
+        matches.dedup_by(|one, other| one.id == other.id);
+        match &matches[..] {
+            [] => Err(Code::SessionNotFound
+                .error(format!("no session {reference}"))
+                .hint("`lemon-omp list --all` lists them")),
+            [only] => Ok(on_board(&only.id).unwrap_or_else(|| Found::Stored(only.clone()))),
+            [one, other, ..] => {
+                let message = format!("{reference} is ambiguous: it fits {} and {}", one.id, other.id);
+                Err(Code::InvalidParams.error(message).field("id").hint("give more of the id"))
+            }
+        }
+    }
+
+    pub(super) async fn find_open(&self, reference: &SessionRef) -> Result<Arc<Live>> {
+        match self.find(reference).await? {
+            Found::Live(live) if !live.snapshot().status.has_ended() => Ok(live),
+            ended => Err(Error::not_running(&ended.snapshot().id)),
+        }
+    }
+}
+
+pub async fn get(caller: &Caller, params: Get) -> Result<SessionReport> {
+    let session = caller.find(&params.id).await?.snapshot();
+    Ok(SessionReport { summary: session.summary(), session })
+}
+
+pub async fn list(caller: &Caller, params: List) -> Result<SessionList> {
+    let position = |session: &Snapshot| (session.started_at, Some(session.id.clone()));
+    let limit = params.limit.map_or(50, usize::from);
+    let include_ended = params.include_ended.unwrap_or(true);
+    let before = match &params.before {
+        Some(reference) => position(&caller.find(reference).await?.snapshot()),
+        None => (i64::MAX as Millis, None),
+    };
+    let is_listed =
+        |session: &Arc<Snapshot>| position(session) < before && (include_ended || !session.status.has_ended());
+    let mut sessions: Vec<_> = caller.tree.on_board().filter(is_listed).collect();
+    if include_ended {
+        sessions.extend(ledger::run(&caller.tree, move |store| store.ended_sessions(&before, limit + 1)).await?);
+    }
+    sessions.sort_by_cached_key(|session| Reverse(position(session)));
+    sessions.dedup_by(|one, other| one.id == other.id);
+    let next = (sessions.len() > limit).then(|| sessions[limit - 1].id.clone());
+    sessions.truncate(limit);
+    Ok(SessionList { sessions, next })
+}

@@ -1,0 +1,106 @@
+//! Reopening a stored session.
+//!
+//! omp resumes a session in the folder that its header names, wherever it is started. So a session goes on in its own
+//! file only if that folder is the caller's, or a worktree of ours; to work anywhere else it is forked.
+
+use std::path::Path;
+
+use lemon_omp_protocol::session::History;
+
+use super::Caller;
+use super::discover::Workspace;
+use super::start::Draft;
+use crate::api::params::Resume;
+use crate::api::results::OneSession;
+use crate::api::{Class, Code, Error, OmpSessionRef, Prompt, Result};
+use crate::history::{self, Scan, SessionFile};
+use crate::janitor;
+use crate::tasks::blocking;
+use crate::text::Untrusted;
+
+pub async fn resume(caller: &Caller, params: Resume) -> Result<OneSession> {
+    let prompt = match (params.prompt, params.r#continue.unwrap_or(false)) {
+        (Some(_), true) => {
+            return Err(Class::InvalidParams.error("continue cannot go with a prompt").field("continue"));
+        }
+        (None, true) => Some(Prompt::continuation()),
+        (prompt, false) => prompt,
+    };
+    let mut draft = Draft::new(caller, &params.cwd)?;
+    let workspace = Workspace::at(&caller.tree.config, &draft.session.cwd).await;
+    let file = locate(caller, &workspace, &params.omp_session_id).await?;
+    let last_run = caller.last_runs(std::slice::from_ref(&file)).await?.pop().flatten();
+    let stored = workspace.describe(&file, last_run.as_ref()).map_err(|_| damaged(&file.path))?;
+
+    let session = &mut draft.session;
+    session.title = stored.title;
+    session.approval_mode = params.approval_mode.or(last_run.and_then(|run| run.approval_mode));
+    if stored.active_elsewhere {
+        session
+            .add_notice(&Untrusted::new("Its file was written in the last two minutes: another omp may have it open"));
+    }
+    let in_place = if params.isolate.unwrap_or(false) {
+        draft.isolate(caller).await?;
+        false
+    } else if let Some(worktree) = janitor::reusable(&caller.tree, workspace.repository.as_ref(), &file.cwd).await {
+        session.cwd.clone_from(&worktree.path);
+        session.worktree = Some(worktree);
+        true
+    } else if file.cwd == workspace.cwd {
+        true
+    } else {
+        let (old, new) = (file.cwd.display(), &session.cwd);
+        let fallback = format!(
+            "{old} is gone or no longer a registered worktree, so a copy of the session works in {new} instead"
+        );
+        session.add_notice(&fallback.into());
+        false
+    };
+    let id = file.header.id;
+    draft.session.omp_session_id = in_place.then(|| id.clone());
+    draft.plan.opening.history = if in_place { History::Resumed(id.clone()) } else { History::Forked };
+    (draft.plan.opening.prompt, draft.plan.stored, draft.source) = (prompt, Some(file.path), Some(id));
+    (draft.plan.model, draft.plan.thinking) = (params.model, params.thinking);
+    Ok(OneSession { session: draft.launch(caller).await? })
+}
+
+/// Given an ambiguous prefix, omp would pick one match without a word.
+async fn locate(caller: &Caller, workspace: &Workspace, reference: &OmpSessionRef) -> Result<SessionFile> {
+    let prefix = reference.to_ascii_lowercase();
+    let (tree, wanted) = (caller.tree.clone(), prefix.clone());
+    let Scan { mut files, damaged: unreadable } =
+        blocking(move || history::scan(&tree.config, |header, _| header.id.to_ascii_lowercase().starts_with(&wanted)))
+            .await;
+    let is_exact = |file: &SessionFile| file.header.id.eq_ignore_ascii_case(reference);
+    let is_here = |file: &SessionFile| workspace.includes(&file.cwd);
+    for is_better in [&is_exact as &dyn Fn(&SessionFile) -> bool, &is_here] {
+        if files.iter().any(is_better) {
+            files.retain(is_better);
+        }
+    }
+    match (files.pop(), files.pop()) {
+        (Some(one), Some(other)) => {
+            let message = format!("{reference} is ambiguous: it fits {} and {}", one.header.id, other.header.id);
+            Err(Code::InvalidParams.error(message).field("ompSessionId").hint("give more of the id"))
+        }
+        (Some(file), None) if is_here(&file) || !file.cwd.exists() => Ok(file),
+        (Some(file), None) => {
+            let message = format!("omp session {} belongs to another folder, {}", file.header.id, file.cwd.display());
+            Err(Code::InvalidParams.error(message).field("cwd").hint("give that folder as --cwd"))
+        }
+        (None, _) => Err(match unreadable.iter().find(|path| path.to_string_lossy().contains(&format!("_{prefix}"))) {
+            Some(path) => damaged(path),
+            None => Code::SessionNotFound
+                .error(format!(
+                    "omp has no stored session {reference}; one is stored only after the model's first answer"
+                ))
+                .hint("`lemon-omp discover` lists them"),
+        }),
+    }
+}
+
+fn damaged(path: &Path) -> Error {
+    Code::StartupFailed
+        .error(format!("the session file {} is damaged or unreadable: it has no header", path.display()))
+        .hint("restore it from a backup, or start a new session")
+}

@@ -1,0 +1,61 @@
+//! From a worker to merged: reviewing, merging and removing what isolated workers left.
+
+use futures_util::{StreamExt, stream};
+
+use super::Caller;
+use crate::api::params::{Diff, Discard, ListWorktrees, Merge, Prune};
+use crate::api::results::{Changes, Merged, Removal, WorktreeList};
+use crate::api::{Code, KeptWorktree, Result, SessionRef};
+use crate::janitor::{self, WorktreeRecord};
+use crate::ledger;
+
+const INSPECTED_AT_ONCE: usize = 4;
+
+impl Caller {
+    async fn worktree_of(&self, reference: &SessionRef) -> Result<WorktreeRecord> {
+        let session = self.find(reference).await?.snapshot();
+        let id = &session.id;
+        let Some(worktree) = &session.worktree else {
+            let message = format!("session {id} was not isolated: its changes are in {}", session.cwd);
+            return Err(Code::NoWorktree.error(message).hint("start with --isolate to give a worker a worktree"));
+        };
+        let name = worktree.name().to_owned();
+        ledger::run(&self.tree, move |store| store.worktree(&name)).await?.ok_or_else(|| match worktree.base {
+            Some(_) => {
+                Code::NoWorktree.error(format!("the worktree of session {id} has been removed, or is not made yet"))
+            }
+            None => {
+                Code::NoWorktree.error(format!("the base of {} is not on record", worktree.path)).hint("use git there")
+            }
+        })
+    }
+
+    async fn kept_worktrees(&self) -> Result<Vec<(WorktreeRecord, KeptWorktree)>> {
+        let mut records = ledger::run(&self.tree, |store| store.worktrees()).await?;
+        records.retain(|record| janitor::users(&self.tree, &record.path()).next().is_none());
+        let inspect = |record| async move { janitor::inspect(&self.tree, &record).await.map(|kept| (record, kept)) };
+        let inspected: Vec<_> = stream::iter(records).map(inspect).buffered(INSPECTED_AT_ONCE).collect().await;
+        Ok(inspected.into_iter().flatten().collect())
+    }
+}
+
+pub async fn diff(caller: &Caller, params: Diff) -> Result<Changes> {
+    janitor::diff(&caller.tree, &caller.worktree_of(&params.id).await?, params.stat != Some(true)).await
+}
+
+pub async fn merge(caller: &Caller, params: Merge) -> Result<Merged> {
+    janitor::merge(&caller.tree, caller.worktree_of(&params.id).await?, params.message).await
+}
+
+pub async fn worktrees(caller: &Caller, _: ListWorktrees) -> Result<WorktreeList> {
+    Ok(WorktreeList { worktrees: caller.kept_worktrees().await?.into_iter().map(|(_, kept)| kept).collect() })
+}
+
+pub async fn discard(caller: &Caller, params: Discard) -> Result<Removal> {
+    janitor::remove(&caller.tree, vec![caller.worktree_of(&params.id).await?], params.confirm).await
+}
+
+pub async fn prune(caller: &Caller, params: Prune) -> Result<Removal> {
+    let merged = caller.kept_worktrees().await?.into_iter().filter(|(_, kept)| kept.merged == Some(true));
+    janitor::remove(&caller.tree, merged.map(|(record, _)| record).collect(), params.confirm).await
+}

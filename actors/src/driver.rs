@@ -1,0 +1,188 @@
+//! The driver owns omp's stdin and stdout, and carries out what the session's state machine decides.
+//!
+//! It stops itself when stdout ends. Its crash closes both streams, and its invocation then ends the session.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use lemon_omp_protocol::omp::{Decoder, Frame};
+use lemon_omp_protocol::session::{Command, Effect, Ending, Input, Opening, Reply, Session, Ticket};
+use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio::process::ChildStdin;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::task::AbortHandle;
+
+use crate::api::{ExitReason, Result, Snapshot};
+use crate::clock;
+use crate::invocation::{InvocationMsg, Live};
+use crate::tasks::Tasks;
+
+const READ_BYTES: usize = 128 << 10;
+const MAX_UNWRITTEN_LINES: usize = 1024;
+
+pub enum DriverMsg {
+    /// From a caller. Answered when omp has, or when the session gives up; never sent twice.
+    Command(Command, RpcReplyPort<Result<Reply>>),
+    /// From the reader, which sends no more until the permit is dropped.
+    Frames(Vec<Frame>, OwnedSemaphorePermit),
+    /// From the reader, last.
+    OutputEnded,
+    /// From the timer, with the deadline that it was set for.
+    Wake(Instant),
+    /// From the invocation: the first step of the ending.
+    CloseInput,
+    #[cfg(feature = "faults")]
+    Panic,
+}
+
+pub struct Driver;
+
+pub struct Wiring {
+    pub live: Arc<Live>,
+    pub opening: Opening,
+    pub stdin: ChildStdin,
+    pub stdout: UnixStream,
+}
+
+pub struct State {
+    myself: ActorRef<DriverMsg>,
+    live: Arc<Live>,
+    session: Session,
+    tasks: Tasks,
+    lines: mpsc::Sender<Vec<u8>>,
+    writer: AbortHandle,
+    timer: Option<(Instant, AbortHandle)>,
+    callers: HashMap<Ticket, RpcReplyPort<Result<Reply>>>,
+    last_ticket: Ticket,
+}
+
+impl Actor for Driver {
+    type Msg = DriverMsg;
+    type State = State;
+    type Arguments = Wiring;
+
+    async fn pre_start(&self, myself: ActorRef<DriverMsg>, wiring: Wiring) -> Result<State, ActorProcessingErr> {
+        let Wiring { live, opening, stdin, stdout } = wiring;
+        let mut tasks = Tasks::new(myself.get_cell());
+        let (lines, unwritten) = mpsc::channel(MAX_UNWRITTEN_LINES);
+        let writer = tasks.spawn(write(stdin, unwritten));
+        tasks.spawn(read(stdout, myself.clone()));
+        let session = Session::new(Snapshot::clone(&live.snapshot()), opening, clock::now());
+        let mut state = State {
+            myself,
+            live,
+            session,
+            tasks,
+            lines,
+            writer,
+            timer: None,
+            callers: HashMap::new(),
+            last_ticket: Ticket::START,
+        };
+        state.set_timer();
+        Ok(state)
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<DriverMsg>,
+        message: DriverMsg,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        let now = clock::now();
+        match message {
+            DriverMsg::Command(command, reply) => {
+                state.last_ticket.0 += 1;
+                state.callers.insert(state.last_ticket, reply);
+                state.session.handle(Input::Command(state.last_ticket, command), now);
+            }
+            DriverMsg::Frames(frames, _permit) => {
+                frames.into_iter().for_each(|frame| state.session.handle(Input::Frame(frame), now))
+            }
+            DriverMsg::OutputEnded => {
+                state.session.handle(Input::OutputEnded, now);
+                state.live.invocation.tell(InvocationMsg::End(ExitReason::Exited.into()));
+                let _ = myself.drain();
+            }
+            DriverMsg::Wake(deadline) => {
+                state.timer.take_if(|(set_for, _)| *set_for == deadline);
+                state.session.handle(Input::Wake, now);
+            }
+            DriverMsg::CloseInput => {
+                state.writer.abort();
+                state.session.handle(Input::InputClosed, now);
+            }
+            #[cfg(feature = "faults")]
+            DriverMsg::Panic => panic!("injected fault"),
+        }
+        for effect in state.session.take_effects() {
+            state.carry_out(effect, now.unix_ms);
+        }
+        state.set_timer();
+        Ok(())
+    }
+}
+
+impl State {
+    fn carry_out(&mut self, effect: Effect, now: u64) {
+        match effect {
+            Effect::Write(id, request) => {
+                // A closed pipe means that omp is exiting, and the exit says more than this could.
+                if let Ok(Err(mpsc::error::TrySendError::Full(_))) =
+                    request.encode(&id).map(|line| self.lines.try_send(line))
+                {
+                    self.live.invocation.tell(InvocationMsg::End(ExitReason::ConnectionClosed.into()));
+                }
+            }
+            Effect::Log(entry) => self.live.log(entry, now),
+            Effect::Publish(event) => self.live.publish(event.reason, event.session),
+            Effect::Answer(Ticket::START, result) => self.live.report_start(result.map(drop)),
+            Effect::Answer(ticket, result) => _ = self.callers.remove(&ticket).map(|reply| reply.send(result)),
+            Effect::RemoveSpareFile(path) => _ = std::fs::remove_file(path),
+            Effect::End(reason, error) => {
+                self.live.invocation.tell(InvocationMsg::End(Ending { error, ..reason.into() }))
+            }
+        }
+    }
+
+    /// An early wake is harmless, so the timer is replaced only for an earlier deadline.
+    fn set_timer(&mut self) {
+        let is_earlier = |deadline: &Instant| self.timer.as_ref().is_none_or(|(set_for, _)| deadline < set_for);
+        let Some(deadline) = self.session.next_deadline().filter(is_earlier) else { return };
+        let myself = self.myself.clone();
+        let timer = self.tasks.spawn(async move {
+            tokio::time::sleep_until(deadline.into()).await;
+            let _ = myself.cast(DriverMsg::Wake(deadline));
+        });
+        if let Some((_, later)) = self.timer.replace((deadline, timer)) {
+            later.abort();
+        }
+    }
+}
+
+async fn write(mut stdin: ChildStdin, mut lines: mpsc::Receiver<Vec<u8>>) {
+    while let Some(line) = lines.recv().await {
+        if stdin.write_all(&line).await.is_err() {
+            break;
+        }
+    }
+}
+
+async fn read(mut stdout: UnixStream, driver: ActorRef<DriverMsg>) {
+    let (mut decoder, mut buffer) = (Decoder::default(), Vec::with_capacity(READ_BYTES));
+    let one_batch = Arc::new(Semaphore::new(1));
+    while let Ok(1..) = stdout.read_buf(&mut buffer).await {
+        let mut frames = Vec::new();
+        decoder.feed(&buffer, &mut frames);
+        buffer.clear();
+        if !frames.is_empty()
+            && let Ok(permit) = one_batch.clone().acquire_owned().await
+        {
+            let _ = driver.cast(DriverMsg::Frames(frames, permit));
+        }
+    }
+    let _ = driver.cast(DriverMsg::OutputEnded);
+}

@@ -1,0 +1,141 @@
+//! What an invocation publishes. Readers take it from here and skip every mailbox; it outlives a crash of the actor.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use lemon_omp_protocol::session::{self, Ending};
+use tokio::sync::{broadcast, watch};
+
+use super::InvocationMsg;
+use super::ring::Ring;
+use crate::address::Address;
+use crate::admission::Lease;
+use crate::api::{Code, Entry, Error, Millis, Reason, Result, SessionEvent, SessionId, Snapshot, Worktree};
+use crate::clock;
+use crate::driver::DriverMsg;
+use crate::text::Untrusted;
+use crate::tree::Tree;
+
+pub struct Live {
+    pub id: SessionId,
+    pub invocation: Address<InvocationMsg>,
+    pub driver: Address<DriverMsg>,
+    pub ring: watch::Sender<Ring>,
+    state: watch::Sender<Arc<Snapshot>>,
+    /// The state at the end of the last turn, so that a wait cannot miss a turn that another follows at once.
+    settled: watch::Sender<Arc<Snapshot>>,
+    started: watch::Sender<Option<Result<()>>>,
+    is_ending: AtomicBool,
+    /// omp's id of the stored session that this one came from.
+    source: Option<Untrusted>,
+    events: broadcast::Sender<SessionEvent>,
+}
+
+impl Live {
+    pub fn new(tree: &Tree, snapshot: Snapshot, last_seq: u64, source: Option<Untrusted>) -> Arc<Self> {
+        let snapshot = Arc::new(snapshot);
+        Arc::new(Self {
+            id: snapshot.id.clone(),
+            invocation: Address::default(),
+            driver: Address::default(),
+            ring: watch::Sender::new(Ring::starting_after(last_seq)),
+            state: watch::Sender::new(snapshot.clone()),
+            settled: watch::Sender::new(snapshot),
+            started: watch::Sender::new(None),
+            is_ending: AtomicBool::new(false),
+            source,
+            events: tree.events.clone(),
+        })
+    }
+
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.state.borrow().clone()
+    }
+
+    pub fn watch_state(&self) -> watch::Receiver<Arc<Snapshot>> {
+        self.state.subscribe()
+    }
+
+    pub fn leases(&self) -> Vec<Lease> {
+        let session = self.snapshot();
+        let histories = self.source.iter().chain(&session.omp_session_id).map(|id| Lease::History(id.to_string()));
+        histories.chain(session.worktree.iter().map(|worktree| Lease::Worktree(worktree.path.clone()))).collect()
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.is_ending.load(Ordering::Relaxed)
+    }
+
+    /// Completes once omp has accepted the first prompt, or the session has ended without.
+    pub async fn until_started(&self) -> Result<()> {
+        let outcome = self.started.subscribe().wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
+        outcome.unwrap_or_else(|| Err(Error::shutting_down()))
+    }
+
+    /// The state at the end of the turn that is running at the time of this call, or the present one if none is.
+    pub fn until_settled(&self) -> impl Future<Output = Arc<Snapshot>> + use<> {
+        let (mut settled, mut state) = (self.settled.subscribe(), self.state.subscribe());
+        async move {
+            tokio::select! {
+                biased;
+                _ = settled.changed() => {}
+                // A resume with no prompt goes idle with no turn.
+                idle = state.wait_for(|session| !session.status.is_busy()) => if let Ok(session) = idle {
+                    return session.clone();
+                },
+            }
+            settled.borrow().clone()
+        }
+    }
+
+    pub async fn until_ended(&self) -> Arc<Snapshot> {
+        let _ = self.state.subscribe().wait_for(|session| session.status.has_ended()).await;
+        self.snapshot()
+    }
+
+    pub fn log(&self, entry: Entry, at: Millis) {
+        self.ring.send_modify(|ring| ring.push(entry, at));
+    }
+
+    pub fn publish(&self, reason: Reason, session: Arc<Snapshot>) {
+        self.state.send_replace(session.clone());
+        if reason == Reason::Settled {
+            self.settled.send_replace(session.clone());
+        }
+        let _ = self.events.send(SessionEvent { reason, session });
+    }
+
+    /// Only while no driver runs: it has its own copy.
+    pub(super) fn update(&self, change: impl FnOnce(&mut Snapshot)) {
+        let mut session = self.snapshot();
+        change(Arc::make_mut(&mut session));
+        self.publish(Reason::Updated, session);
+    }
+
+    pub(super) fn mark_ending(&self) {
+        self.is_ending.store(true, Ordering::Relaxed);
+    }
+
+    /// The first report counts.
+    pub fn report_start(&self, outcome: Result<()>) {
+        self.started.send_if_modified(|started| started.is_none() && started.replace(outcome).is_none());
+    }
+
+    /// The last state, not yet published.
+    pub fn conclude(&self, ending: &Ending, worktree: Option<Worktree>) -> Arc<Snapshot> {
+        let (mut session, now) = (Snapshot::clone(&self.snapshot()), clock::unix_ms());
+        session.worktree = worktree.or(session.worktree);
+        if let Some(entry) = session::conclude(&mut session, ending, now) {
+            self.log(entry, now);
+        }
+        Arc::new(session)
+    }
+
+    pub fn publish_end(&self, last: Arc<Snapshot>, failure: Option<Error>) {
+        let why = last.error.as_deref().unwrap_or("the session was closed before it had started");
+        let failure = failure
+            .unwrap_or_else(|| Code::StartupFailed.error(why).hint("`lemon-omp doctor` checks omp and its models"));
+        self.publish(Reason::Exited, last);
+        self.report_start(Err(failure.session(&self.id)));
+    }
+}

@@ -1,0 +1,197 @@
+//! An invocation owns one run of omp: the keeper, the driver, and the way from a slot to a freed slot.
+//!
+//! ```text
+//! Preparing ──▶ Running ──▶ Ending
+//!     └───────────────────────▲
+//! ```
+//! Its crash drops the lifeline, so the keeper sweeps; the root then starts one that only runs the ending.
+
+mod ending;
+mod live;
+mod prepare;
+mod recorder;
+mod ring;
+
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use lemon_omp_protocol::omp::StderrTail;
+use lemon_omp_protocol::session::{Ending, Opening};
+pub use live::Live;
+use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
+use tokio::sync::oneshot;
+use tokio::task::AbortHandle;
+
+use crate::api::{Code, Error, ExitReason, ModelSelector, Result, Thinking};
+use crate::driver::{Driver, DriverMsg, Wiring};
+use crate::janitor::Origin;
+use crate::keeper::{self, Lifeline, Program};
+use crate::tasks::Tasks;
+use crate::tree::Tree;
+use crate::{folders, omp};
+
+/// How to start a session, beyond what its first snapshot says.
+pub struct Plan {
+    pub omp: PathBuf,
+    pub opening: Opening,
+    /// The session file to resume or to fork.
+    pub stored: Option<PathBuf>,
+    pub model: Option<ModelSelector>,
+    pub thinking: Option<Thinking>,
+    /// Set where a worktree is to be made.
+    pub origin: Option<Origin>,
+}
+
+pub enum InvocationMsg {
+    /// From its own task, once the intent is recorded and the workspace is ready.
+    Prepared(Arc<Plan>, Result<()>),
+    /// From anyone. The first reason counts.
+    End(Ending),
+    /// From its own task, when a shutdown skips the grace.
+    Hurry,
+    #[cfg(feature = "faults")]
+    Panic,
+}
+
+pub struct Invocation;
+
+pub struct State {
+    tree: Arc<Tree>,
+    live: Arc<Live>,
+    myself: ActorRef<InvocationMsg>,
+    tasks: Tasks,
+    stage: Stage,
+    lifeline: Option<Lifeline>,
+}
+
+enum Stage {
+    Preparing(AbortHandle),
+    Running { recorder: AbortHandle, stderr: oneshot::Receiver<StderrTail> },
+    Ending,
+}
+
+impl Actor for Invocation {
+    type Msg = InvocationMsg;
+    type State = State;
+    type Arguments = (Arc<Tree>, Arc<Live>, Option<Arc<Plan>>);
+
+    async fn pre_start(
+        &self,
+        myself: ActorRef<InvocationMsg>,
+        (tree, live, plan): Self::Arguments,
+    ) -> Result<State, ActorProcessingErr> {
+        live.invocation.set(myself.clone());
+        let mut tasks = Tasks::new(myself.get_cell());
+        let (shared, actor) = (tree.clone(), myself.clone());
+        tasks.spawn(async move {
+            shared.until_hurried().await;
+            let _ = actor.cast(InvocationMsg::Hurry);
+        });
+        let (shared, session, actor) = (tree.clone(), live.clone(), myself.clone());
+        let preparing = tasks.spawn(async move {
+            let _ = actor.cast(match plan {
+                Some(plan) => InvocationMsg::Prepared(plan.clone(), prepare::run(&shared, &session, &plan).await),
+                None => InvocationMsg::End(ExitReason::Stopped.into()),
+            });
+        });
+        Ok(State { tree, live, myself, tasks, stage: Stage::Preparing(preparing), lifeline: None })
+    }
+
+    async fn handle(
+        &self,
+        _: ActorRef<InvocationMsg>,
+        message: InvocationMsg,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            InvocationMsg::Prepared(..) if matches!(state.stage, Stage::Ending) => {}
+            InvocationMsg::Prepared(plan, prepared) => {
+                if let Err(failure) = async {
+                    prepared?;
+                    state.launch(&plan).await
+                }
+                .await
+                {
+                    state.end(
+                        Ending { error: Some(failure.message.clone()), ..ExitReason::Crashed.into() },
+                        Some(failure),
+                    );
+                }
+            }
+            InvocationMsg::End(ending) => state.end(ending, None),
+            InvocationMsg::Hurry => {
+                state.end(ExitReason::Shutdown.into(), None);
+                state.lifeline.iter_mut().for_each(Lifeline::hurry);
+            }
+            #[cfg(feature = "faults")]
+            InvocationMsg::Panic => panic!("injected fault"),
+        }
+        Ok(())
+    }
+
+    async fn handle_supervisor_evt(
+        &self,
+        _: ActorRef<InvocationMsg>,
+        event: SupervisionEvent,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        if let SupervisionEvent::ActorTerminated(..) | SupervisionEvent::ActorFailed(..) = event {
+            // Through the mailbox: this event overtakes an `End` in which the driver gave a better reason.
+            let _ = state.myself.cast(InvocationMsg::End(ExitReason::Stopped.into()));
+        }
+        Ok(())
+    }
+}
+
+impl State {
+    async fn launch(&mut self, plan: &Plan) -> Result<()> {
+        let (config, session) = (&self.tree.config, self.live.snapshot());
+        let program = Program::new(config, &plan.omp, Path::new(&session.cwd))
+            .arguments(omp::arguments(config, plan, &session)?)
+            .recorded(folders::keeper_record(&config.state_dir, &session.id));
+        let cannot_start =
+            |error: std::io::Error| Code::StartupFailed.error(format!("cannot start omp in {}: {error}", session.cwd));
+        // A socket pair costs far less CPU than a pipe, at the rate at which omp writes.
+        let (stdout, far_end) = std::os::unix::net::UnixStream::pair().map_err(cannot_start)?;
+        let stdout = stdout
+            .set_nonblocking(true)
+            .and_then(|()| tokio::net::UnixStream::from_std(stdout))
+            .map_err(cannot_start)?;
+        let (mut keeper, lifeline) = program.spawn(OwnedFd::from(far_end).into()).map_err(cannot_start)?;
+        self.lifeline = Some(lifeline);
+        let stdin = keeper.stdin.take().ok_or_else(|| cannot_start(std::io::ErrorKind::BrokenPipe.into()))?;
+
+        let (tail, stderr) = oneshot::channel();
+        let (stream, myself) = (keeper.stderr.take(), self.myself.clone());
+        self.tasks.spawn(async move { _ = tail.send(keeper::read_tail(stream).await) });
+        self.tasks.spawn(async move {
+            let _ = keeper.wait().await;
+            let _ = myself.cast(InvocationMsg::End(ExitReason::Exited.into()));
+        });
+        let recorder = self.tasks.spawn(recorder::follow(self.tree.clone(), self.live.clone()));
+        self.stage = Stage::Running { recorder, stderr };
+
+        let wiring = Wiring { live: self.live.clone(), opening: plan.opening.clone(), stdin, stdout };
+        let spawned = Actor::spawn_linked(None, Driver, wiring, self.myself.get_cell()).await;
+        self.live.driver.set(spawned.map_err(|error| Code::StartupFailed.error(error))?.0);
+        tracing::info!(session = %session.id, "started");
+        Ok(())
+    }
+
+    fn end(&mut self, ending: Ending, failure: Option<Error>) {
+        let (recorder, stderr) = match std::mem::replace(&mut self.stage, Stage::Ending) {
+            Stage::Ending => return,
+            Stage::Preparing(task) => {
+                task.abort();
+                (None, None)
+            }
+            Stage::Running { recorder, stderr } => (Some(recorder), Some(stderr)),
+        };
+        self.live.mark_ending();
+        self.live.driver.tell(DriverMsg::CloseInput);
+        self.lifeline.iter_mut().for_each(Lifeline::stop);
+        let steps = ending::Steps { ending, failure, recorder, stderr, actor: self.myself.get_id() };
+        self.tasks.spawn(steps.run(self.tree.clone(), self.live.clone()));
+    }
+}

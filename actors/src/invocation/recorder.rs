@@ -1,0 +1,32 @@
+//! Carries a session's state and transcript to the ledger. Writes are keyed, so one that is repeated is harmless.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Live;
+use crate::api::{Result, Snapshot};
+use crate::ledger;
+use crate::tree::Tree;
+
+pub const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+/// One write at a time, always of the latest state, so a slow disk never slows the worker.
+pub async fn follow(tree: Arc<Tree>, live: Arc<Live>) {
+    let mut state = live.watch_state();
+    while state.changed().await.is_ok() {
+        if save(&tree, &live, live.snapshot()).await.is_err() {
+            tokio::time::sleep(RETRY_PAUSE).await;
+            state.mark_changed();
+        }
+    }
+}
+
+pub async fn save(tree: &Tree, live: &Live, snapshot: Arc<Snapshot>) -> Result<()> {
+    let (entries, through) = live.ring.borrow().unrecorded();
+    ledger::run(tree, move |store| store.save_session(&snapshot, &entries)).await?;
+    live.ring.send_if_modified(|ring| {
+        ring.mark_recorded(through);
+        false
+    });
+    Ok(())
+}

@@ -1,0 +1,61 @@
+//! The recent entries of a transcript, bounded in bytes. Older ones, less their deltas, are in the ledger.
+
+use std::collections::VecDeque;
+
+use crate::api::{Entry, LogEntry, Millis};
+
+const KEPT_BYTES: usize = 128 << 10;
+/// While the ledger cannot write, entries wait here up to this size.
+const UNRECORDED_BYTES: usize = 64 << 20;
+
+pub struct Ring {
+    entries: VecDeque<LogEntry>,
+    bytes: usize,
+    last: u64,
+    recorded: u64,
+}
+
+impl Ring {
+    pub fn starting_after(last: u64) -> Self {
+        Self { entries: VecDeque::new(), bytes: 0, last, recorded: last }
+    }
+
+    pub fn push(&mut self, entry: Entry, at: Millis) {
+        self.last += 1;
+        self.bytes += entry.bytes();
+        self.entries.push_back(LogEntry { seq: self.last, at, entry });
+        self.trim();
+    }
+
+    pub fn last(&self) -> u64 {
+        self.last
+    }
+
+    /// The number of the last entry that is no longer here.
+    pub fn floor(&self) -> u64 {
+        self.last - self.entries.len() as u64
+    }
+
+    pub fn after(&self, seq: u64) -> impl Iterator<Item = &LogEntry> {
+        self.entries.iter().skip(seq.saturating_sub(self.floor()) as usize)
+    }
+
+    /// What the ledger lacks, and the number to pass to [`mark_recorded`](Self::mark_recorded) once it has it.
+    pub fn unrecorded(&self) -> (Vec<LogEntry>, u64) {
+        (self.after(self.recorded).filter(|logged| !logged.entry.is_delta()).cloned().collect(), self.last)
+    }
+
+    pub fn mark_recorded(&mut self, through: u64) {
+        self.recorded = self.recorded.max(through);
+        self.trim();
+    }
+
+    fn trim(&mut self) {
+        while let Some(oldest) = self.entries.pop_front_if(|oldest| {
+            let is_safe = oldest.entry.is_delta() || oldest.seq <= self.recorded;
+            self.bytes > if is_safe { KEPT_BYTES } else { UNRECORDED_BYTES }
+        }) {
+            self.bytes -= oldest.entry.bytes();
+        }
+    }
+}

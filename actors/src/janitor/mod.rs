@@ -1,0 +1,141 @@
+//! The janitor owns the worktrees: it makes, checks, merges and removes them.
+//!
+//! Each job names the folders that it changes. Jobs that share one run in order, and all others at once, so slow git
+//! work for one worker delays no other. A job goes on when its caller leaves. The janitor's crash stops its jobs,
+//! and a worktree whose job did not finish is kept.
+
+mod capture;
+mod check;
+mod create;
+mod fingerprint;
+mod git;
+mod merge;
+mod record;
+mod remove;
+mod repository;
+mod review;
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::sync::Arc;
+
+pub use check::clean_up;
+pub use create::{adopt_setup, create, reusable};
+pub use fingerprint::SetupFiles;
+use futures_util::future::BoxFuture;
+pub use merge::merge;
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+pub use record::WorktreeRecord;
+pub use remove::remove;
+pub use repository::{Origin, Repository};
+pub use review::{diff, inspect};
+
+use crate::api::{Code, Result, Snapshot};
+use crate::tasks::Tasks;
+use crate::tree::Tree;
+
+pub enum JanitorMsg {
+    /// From [`job`]; the work answers its own caller.
+    Job(Vec<String>, BoxFuture<'static, ()>),
+    /// From a job, with its number.
+    Done(u64),
+    /// From the root: stop once the jobs are done.
+    Drain,
+    #[cfg(feature = "faults")]
+    Panic,
+}
+
+/// Runs `work` once no earlier job has any of `folders`. It is never run twice.
+async fn job<T: Send + 'static>(
+    tree: &Tree,
+    folders: Vec<String>,
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    // An empty job can be repeated, and so waits out a restart.
+    tree.janitor.ask(|reply| JanitorMsg::Job(Vec::new(), Box::pin(async { _ = reply.send(Ok(())) }))).await?;
+    let answer =
+        tree.janitor.ask_once(|reply| JanitorMsg::Job(folders, Box::pin(async { _ = reply.send(work.await) })));
+    answer.await.unwrap_or_else(|| {
+        Err(Code::OutcomeUnknown
+            .error("the work on the worktree was cut short (outcome unknown)")
+            .hint("check `lemon-omp worktrees` and `git status`"))
+    })
+}
+
+/// Waits out a merge or a removal of this worktree. Later ones see the session on the board, and refuse.
+pub async fn await_turn(tree: &Tree, path: &str) -> Result<()> {
+    job(tree, vec![path.to_owned()], async { Ok(()) }).await
+}
+
+/// The open sessions that work in this folder or below it.
+pub fn users(tree: &Tree, path: &str) -> impl Iterator<Item = Arc<Snapshot>> {
+    tree.open_sessions().filter(move |session| Path::new(&session.cwd).starts_with(path))
+}
+
+pub struct Janitor;
+
+pub struct State {
+    tree: Arc<Tree>,
+    tasks: Tasks,
+    /// In order of arrival.
+    jobs: VecDeque<Job>,
+    last_number: u64,
+    draining: bool,
+}
+
+struct Job {
+    number: u64,
+    folders: Vec<String>,
+    /// Taken when it starts.
+    work: Option<BoxFuture<'static, ()>>,
+}
+
+impl Actor for Janitor {
+    type Msg = JanitorMsg;
+    type State = State;
+    type Arguments = Arc<Tree>;
+
+    async fn pre_start(&self, myself: ActorRef<JanitorMsg>, tree: Arc<Tree>) -> Result<State, ActorProcessingErr> {
+        Ok(State { tree, tasks: Tasks::new(myself.get_cell()), jobs: VecDeque::new(), last_number: 0, draining: false })
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<JanitorMsg>,
+        message: JanitorMsg,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            JanitorMsg::Job(folders, work) => {
+                state.last_number += 1;
+                state.jobs.push_back(Job { number: state.last_number, folders, work: Some(work) });
+            }
+            JanitorMsg::Done(number) => state.jobs.retain(|job| job.number != number),
+            JanitorMsg::Drain => {
+                state.draining = true;
+                let (tree, myself) = (state.tree.clone(), myself.clone());
+                state.tasks.spawn(async move {
+                    tree.until_hurried().await;
+                    myself.stop(None);
+                });
+            }
+            #[cfg(feature = "faults")]
+            JanitorMsg::Panic => panic!("injected fault"),
+        }
+        let mut claimed = std::collections::HashSet::new();
+        for Job { number, folders, work } in &mut state.jobs {
+            if let Some(work) = work.take_if(|_| !folders.iter().any(|folder| claimed.contains(folder))) {
+                let (number, myself) = (*number, myself.clone());
+                state.tasks.spawn(async move {
+                    work.await;
+                    let _ = myself.cast(JanitorMsg::Done(number));
+                });
+            }
+            claimed.extend(folders.iter());
+        }
+        if state.draining && state.jobs.is_empty() {
+            myself.stop(None);
+        }
+        Ok(())
+    }
+}

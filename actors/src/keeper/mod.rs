@@ -1,0 +1,50 @@
+//! Every program that the supervisor starts runs under a keeper, which ends all that the program leaves behind.
+//!
+//! The keeper is this same executable, started under another name. It holds one end of a pipe, the *lifeline*; when
+//! the other end closes, for any reason, it escalates from waiting to SIGTERM to SIGKILL until it has no descendant.
+
+mod process;
+mod program;
+mod record;
+mod signals;
+
+use std::ffi::OsString;
+use std::os::fd::RawFd;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub(crate) use program::{Lifeline, Output, Program, read_tail};
+pub(crate) use record::{Report, await_report};
+use serde::{Deserialize, Serialize};
+
+use crate::Config;
+
+/// Neither `pkill lemon` nor `pkill omp` matches it, so a kill by name leaves the keepers to clean up.
+const NAME: &str = "worker-keeper";
+/// The orders travel in the environment for the same reason: `pkill -f` reads the command line.
+const ORDERS_VARIABLE: &str = "LEMON_OMP_KEEPER_ORDERS";
+
+/// The two bytes that a lifeline carries.
+const STOP: u8 = b's';
+const HURRY: u8 = b'k';
+
+static ENTERED: AtomicBool = AtomicBool::new(false);
+
+#[derive(Serialize, Deserialize)]
+struct Orders {
+    program: OsString,
+    arguments: Vec<OsString>,
+    lifeline: RawFd,
+    record: Option<RawFd>,
+}
+
+/// Call this first in `main`, before any thread starts. In a process that was started as a keeper it never returns.
+pub fn enter() {
+    if std::env::args_os().next().is_some_and(|name| name == NAME) {
+        std::process::exit(process::run());
+    }
+    ENTERED.store(true, Ordering::Relaxed);
+}
+
+pub(crate) fn is_available(config: &Config) -> bool {
+    config.keeper.as_ref().map_or(ENTERED.load(Ordering::Relaxed), |path| path.is_file())
+}

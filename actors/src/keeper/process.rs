@@ -1,0 +1,197 @@
+//! The keeper itself: one thread, one poll loop, one deadline.
+//!
+//! It forks once. The inner half runs the program; the outer half keeps the inner in just the same way. Both are
+//! subreapers, so whichever half is killed, the other has every descendant and sweeps.
+//!
+//! ```text
+//! Running ──lifeline closed──▶ Closing ──1.5 s──▶ Terminating ──1 s──▶ Killing
+//!    └── the child exits, or a signal comes ──────────▲
+//! ```
+//! Any stage ends once `waitpid` finds no child. Nothing else is proof: processes fork while /proc is read.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, FromRawFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::prctl;
+use nix::sys::signal::{SigHandler, SigSet, Signal, kill, signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::{self, ForkResult, Pid};
+use rustix::process::{WaitOptions, wait};
+
+use super::{HURRY, NAME, ORDERS_VARIABLE, Orders, STOP, signals};
+
+const CLOSE_GRACE: Duration = Duration::from_millis(1500);
+const TERM_GRACE: Duration = Duration::from_secs(1);
+const LONGEST_KILL_PAUSE: Duration = Duration::from_secs(1);
+const CANNOT_RUN: i32 = 127;
+
+#[derive(Clone, Copy)]
+enum Stage {
+    Running,
+    Closing(Instant),
+    Terminating(Instant),
+    /// Since when. The rounds slow down, for a process that cannot be killed.
+    Killing(Instant),
+}
+
+#[derive(Clone, Copy)]
+enum Event {
+    /// The lifeline closed, or carried [`STOP`].
+    Stop,
+    /// The lifeline carried [`HURRY`].
+    Hurry,
+    ChildExited,
+    /// SIGTERM, SIGINT or SIGHUP; the inner half also gets one when the outer dies.
+    Signalled,
+    Timeout,
+}
+
+/// Returns the program's exit status.
+pub fn run() -> i32 {
+    start().unwrap_or_else(|error| {
+        let _ = writeln!(io::stderr(), "error: {error}");
+        CANNOT_RUN
+    })
+}
+
+fn start() -> io::Result<i32> {
+    let orders: Orders = serde_json::from_str(&std::env::var(ORDERS_VARIABLE).map_err(io::Error::other)?)?;
+    let lifeline = adopt(orders.lifeline)?;
+    let record = orders.record.map(adopt).transpose()?;
+    prctl::set_name(&std::ffi::CString::new(NAME)?)?;
+    // SAFETY: the default action is no handler. An inherited SIG_IGN would hide every child's status.
+    unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
+    let watched = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
+    watched.thread_block()?;
+    let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    prctl::set_child_subreaper(true)?;
+
+    let outer = Pid::this();
+    // SAFETY: `enter` runs before any thread is started.
+    let (child, lifeline) = match unsafe { unistd::fork() }? {
+        ForkResult::Parent { child } => (child, None),
+        ForkResult::Child => (spawn(&orders, outer)?, Some(lifeline)),
+    };
+    // Copies of the program's pipes would keep their readers from ever seeing an end.
+    let _ = (unistd::dup2_stdin(&null), unistd::dup2_stdout(&null), unistd::dup2_stderr(&null), unistd::chdir("/"));
+    let code = Keeper { child, code: None, stage: Stage::Running, signals, lifeline }.keep();
+    if let Some(mut record) = record {
+        let _ = record.write_all(format!("{code}\n").as_bytes());
+    }
+    if Pid::parent() == outer {
+        // A stopped outer half would hold the record's lock for ever.
+        let _ = kill(outer, Signal::SIGCONT);
+    }
+    Ok(code)
+}
+
+fn adopt(descriptor: RawFd) -> io::Result<File> {
+    // SAFETY: the supervisor left this descriptor open for us, and nothing else in this process knows it.
+    let file = unsafe { File::from_raw_fd(descriptor) };
+    fcntl(&file, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
+    Ok(file)
+}
+
+fn spawn(orders: &Orders, outer: Pid) -> io::Result<Pid> {
+    prctl::set_child_subreaper(true)?;
+    prctl::set_pdeathsig(Signal::SIGTERM)?;
+    if Pid::parent() != outer {
+        return Err(io::Error::other("the keeper was killed"));
+    }
+    let mut command = Command::new(&orders.program);
+    // A group of its own, so that a `kill 0` in there misses the keeper.
+    command.args(&orders.arguments).env_remove(ORDERS_VARIABLE).process_group(0);
+    // SAFETY: setting the signal mask is async-signal-safe.
+    unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
+    let child = command
+        .spawn()
+        .map_err(|error| io::Error::other(format!("cannot run {}: {error}", orders.program.display())))?;
+    Ok(Pid::from_raw(child.id() as i32))
+}
+
+struct Keeper {
+    child: Pid,
+    code: Option<i32>,
+    stage: Stage,
+    signals: SignalFd,
+    lifeline: Option<File>,
+}
+
+impl Keeper {
+    fn keep(mut self) -> i32 {
+        while self.reap() {
+            let event = self.next_event();
+            self.stage = event.map_or(self.stage, |event| step(self.stage, event));
+        }
+        self.code.unwrap_or(CANNOT_RUN)
+    }
+
+    /// Returns whether any child is left. It takes only so many at once, or a fast forker would never let it return.
+    fn reap(&mut self) -> bool {
+        for _ in 0..4096 {
+            match wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
+                Err(error) => return error != rustix::io::Errno::CHILD,
+                Ok(None) => break,
+                Ok(Some((pid, status))) if pid.as_raw_pid() == self.child.as_raw() && self.code.is_none() => {
+                    self.code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+                    // The outer half wakes a stopped inner one. A stopped program is left as someone wanted it.
+                    if status.stopped() && unistd::getpgid(Some(self.child)) == Ok(unistd::getpgrp()) {
+                        let _ = kill(self.child, Signal::SIGCONT);
+                    }
+                }
+                Ok(Some(_)) => {}
+            }
+        }
+        true
+    }
+
+    /// `None` where only the children need another look.
+    fn next_event(&mut self) -> Option<Event> {
+        let patience = match self.stage {
+            Stage::Running | Stage::Closing(_) if self.code.is_some() => return Some(Event::ChildExited),
+            Stage::Running => None,
+            Stage::Closing(until) | Stage::Terminating(until) if until <= Instant::now() => {
+                return Some(Event::Timeout);
+            }
+            Stage::Closing(until) | Stage::Terminating(until) => Some(until.saturating_duration_since(Instant::now())),
+            Stage::Killing(since) => Some((since.elapsed() / 10).min(LONGEST_KILL_PAUSE)),
+        };
+        let timeout = patience.and_then(|patience| PollTimeout::try_from(patience + Duration::from_millis(1)).ok());
+        let sources = [self.signals.as_fd()].into_iter().chain(self.lifeline.as_ref().map(File::as_fd));
+        let mut sources: Vec<_> = sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
+        let _ = poll(&mut sources, timeout);
+        if sources.get(1).is_some_and(|lifeline| lifeline.any() == Some(true)) {
+            let mut order = [STOP];
+            self.lifeline.take_if(|lifeline| lifeline.read_exact(&mut order).is_err());
+            return Some(if order == [HURRY] { Event::Hurry } else { Event::Stop });
+        }
+        match self.signals.read_signal() {
+            Ok(Some(signal)) if signal.ssi_signo != Signal::SIGCHLD as u32 => Some(Event::Signalled),
+            _ => matches!(self.stage, Stage::Killing(_)).then_some(Event::Timeout),
+        }
+    }
+}
+
+fn step(stage: Stage, event: Event) -> Stage {
+    use {Event::*, Stage::*};
+    match (stage, event) {
+        (Killing(since), _) => {
+            signals::kill_children();
+            Killing(since)
+        }
+        (_, Hurry) | (Terminating(_), Timeout) => step(Killing(Instant::now()), event),
+        (Running, Stop) => Closing(Instant::now() + CLOSE_GRACE),
+        (Running | Closing(_), ChildExited | Signalled) | (Closing(_), Timeout) => {
+            signals::terminate_descendants();
+            Terminating(Instant::now() + TERM_GRACE)
+        }
+        (Running, Timeout) | (Closing(_), Stop) | (Terminating(_), Stop | ChildExited | Signalled) => stage,
+    }
+}

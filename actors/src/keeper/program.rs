@@ -1,0 +1,146 @@
+//! The supervisor's side: starting a program under a keeper.
+
+use std::ffi::OsStr;
+use std::io::{self, PipeWriter, Write};
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use lemon_omp_protocol::omp::StderrTail;
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, Command};
+
+use super::{HURRY, NAME, ORDERS_VARIABLE, Orders, STOP, record};
+use crate::Config;
+
+const MAX_OUTPUT_BYTES: u64 = 256 << 20;
+
+pub struct Program {
+    keeper: Command,
+    orders: Orders,
+    record: Option<PathBuf>,
+}
+
+/// Dropping it is the same as [`stop`](Self::stop).
+pub struct Lifeline(PipeWriter);
+
+impl Lifeline {
+    pub fn stop(&mut self) {
+        let _ = self.0.write(&[STOP]);
+    }
+
+    /// Goes straight to SIGKILL.
+    pub fn hurry(&mut self) {
+        let _ = self.0.write(&[HURRY]);
+    }
+}
+
+pub struct Output {
+    pub code: Option<i32>,
+    pub stdout: Vec<u8>,
+    pub stderr: StderrTail,
+}
+
+impl Output {
+    /// The output, or what the program gave as its reason to fail.
+    pub fn success(self) -> Result<Vec<u8>, String> {
+        let mut stdout = StderrTail::default();
+        stdout.push(&self.stdout);
+        let said = self.stderr.text().unless_blank().or_else(|| stdout.text().unless_blank());
+        match (self.code, said) {
+            (Some(0), _) => Ok(self.stdout),
+            (_, Some(said)) => Err(said.to_string()),
+            (Some(code), None) => Err(format!("exit status {code}")),
+            (None, None) => Err("it was killed".to_owned()),
+        }
+    }
+}
+
+impl Program {
+    pub fn new(config: &Config, program: impl AsRef<OsStr>, folder: &Path) -> Self {
+        // Through /proc, the keeper is this very build even after an upgrade has replaced the file.
+        let mut keeper = Command::new(config.keeper.as_deref().unwrap_or(Path::new("/proc/self/exe")));
+        keeper.arg0(NAME).current_dir(folder).env_clear().envs(config.worker_environment()).env("PWD", folder);
+        let orders = Orders { program: program.as_ref().to_owned(), arguments: Vec::new(), lifeline: -1, record: None };
+        Self { keeper, orders, record: None }
+    }
+
+    pub fn arguments(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.orders.arguments.extend(arguments.into_iter().map(|argument| argument.as_ref().to_owned()));
+        self
+    }
+
+    pub fn variable(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.keeper.env(name, value);
+        self
+    }
+
+    /// Has the keeper leave its proof in this file.
+    pub fn recorded(mut self, path: PathBuf) -> Self {
+        self.record = Some(path);
+        self
+    }
+
+    /// The child is the keeper's outer half, with stdin and stderr as pipes.
+    pub fn spawn(mut self, stdout: Stdio) -> io::Result<(Child, Lifeline)> {
+        let (far_end, lifeline) = io::pipe()?;
+        let record = self.record.as_deref().map(record::create).transpose()?;
+        (self.orders.lifeline, self.orders.record) = (far_end.as_raw_fd(), record.as_ref().map(AsRawFd::as_raw_fd));
+        let inherited = [Some(self.orders.lifeline), self.orders.record];
+        self.keeper.env(ORDERS_VARIABLE, serde_json::to_string(&self.orders)?);
+        self.keeper.stdin(Stdio::piped()).stdout(stdout).stderr(Stdio::piped());
+        // SAFETY: setsid and fcntl are async-signal-safe, and both descriptors stay open until `spawn` has returned.
+        unsafe {
+            self.keeper.pre_exec(move || {
+                nix::unistd::setsid()?;
+                for descriptor in inherited.into_iter().flatten() {
+                    fcntl(BorrowedFd::borrow_raw(descriptor), FcntlArg::F_SETFD(FdFlag::empty()))?;
+                }
+                Ok(())
+            })
+        };
+        let child = self.keeper.spawn().inspect_err(|_| _ = self.record.map(std::fs::remove_file))?;
+        Ok((child, Lifeline(lifeline)))
+    }
+
+    /// Runs it to its end. Past the time limit it is stopped, and that is waited for.
+    pub async fn run(self, input: &[u8], limit: Duration) -> io::Result<Output> {
+        let (mut child, lifeline) = self.spawn(Stdio::piped())?;
+        let (mut stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let write = async move {
+            if let Some(stdin) = &mut stdin {
+                let _ = stdin.write_all(input).await;
+            }
+            Ok(())
+        };
+        let read = async {
+            let mut bytes = Vec::new();
+            stdout.ok_or(io::ErrorKind::BrokenPipe)?.take(MAX_OUTPUT_BYTES + 1).read_to_end(&mut bytes).await?;
+            match bytes.len() as u64 {
+                ..=MAX_OUTPUT_BYTES => Ok(bytes),
+                _ => Err(io::Error::other(format!("it printed more than {} MiB", MAX_OUTPUT_BYTES >> 20))),
+            }
+        };
+        let finished = tokio::time::timeout(limit, async {
+            tokio::try_join!(write, read, async { Ok(read_tail(stderr).await) }, child.wait())
+        })
+        .await;
+        drop(lifeline);
+        let _ = child.wait().await;
+        let too_slow = |_| io::Error::new(io::ErrorKind::TimedOut, format!("it took longer than {limit:?}"));
+        let ((), stdout, stderr, status) = finished.map_err(too_slow)??;
+        Ok(Output { code: status.code(), stdout, stderr })
+    }
+}
+
+/// Reads to the end, in bounded memory.
+pub async fn read_tail(stream: Option<impl AsyncRead + Unpin>) -> StderrTail {
+    let (mut tail, mut buffer) = (StderrTail::default(), vec![0; 16 << 10]);
+    let Some(mut stream) = stream else { return tail };
+    while let Ok(count @ 1..) = stream.read(&mut buffer).await {
+        tail.push(&buffer[..count]);
+    }
+    tail
+}

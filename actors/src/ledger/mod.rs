@@ -1,0 +1,140 @@
+//! The ledger owns the database: sessions, their transcripts, and worktrees.
+//!
+//! Queries run one at a time, in order, on a blocking thread. Its crash costs nothing: SQLite rolls back what was
+//! half done, and whoever had no answer asks again.
+
+mod sessions;
+mod worktrees;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
+use rusqlite::{Connection, Params, ToSql};
+use rusqlite_migration::{M, MigrationDefinitionError, Migrations};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::api::{Code, Result};
+use crate::folders;
+use crate::tasks::blocking;
+use crate::tree::Tree;
+
+/// Never change one that is released; add the next.
+const MIGRATIONS: &[M] = &[M::up(include_str!("migrations/1.sql"))];
+
+pub enum LedgerMsg {
+    /// From [`run`]; the query answers its own caller.
+    Query(Box<dyn FnOnce(&mut Store) + Send>),
+    #[cfg(feature = "faults")]
+    Panic,
+}
+
+/// Runs one of the [`Store`]'s queries, each of which is harmless to repeat.
+pub async fn run<T: Send + 'static>(
+    tree: &Tree,
+    query: impl Fn(&mut Store) -> rusqlite::Result<T> + Send + Sync + 'static,
+) -> Result<T> {
+    let query = Arc::new(query);
+    let failed = |error| {
+        tracing::warn!(%error, "a query of the ledger failed");
+        Code::Unavailable
+            .error(format!("the ledger failed: {error}"))
+            .hint("check that the state folder's disk has room")
+    };
+    tree.ledger
+        .ask(|reply| {
+            let query = query.clone();
+            LedgerMsg::Query(Box::new(move |store| _ = reply.send(query(store).map_err(failed))))
+        })
+        .await
+}
+
+pub struct Ledger;
+
+impl Actor for Ledger {
+    type Msg = LedgerMsg;
+    /// Empty while a query has it.
+    type State = Option<Store>;
+    type Arguments = Arc<Tree>;
+
+    async fn pre_start(&self, _: ActorRef<LedgerMsg>, tree: Arc<Tree>) -> Result<Option<Store>, ActorProcessingErr> {
+        let path = folders::ledger(&tree.config.state_dir);
+        let opened =
+            blocking(move || Store::open(&path).map_err(|cause| format!("cannot open {}: {cause}", path.display())));
+        Ok(Some(opened.await?))
+    }
+
+    async fn handle(
+        &self,
+        _: ActorRef<LedgerMsg>,
+        message: LedgerMsg,
+        state: &mut Option<Store>,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            LedgerMsg::Query(query) => {
+                let mut store = state.take().ok_or("the store is gone")?;
+                *state = blocking(move || {
+                    query(&mut store);
+                    Some(store)
+                })
+                .await;
+            }
+            #[cfg(feature = "faults")]
+            LedgerMsg::Panic => panic!("injected fault"),
+        }
+        Ok(())
+    }
+
+    async fn post_stop(&self, _: ActorRef<LedgerMsg>, state: &mut Option<Store>) -> Result<(), ActorProcessingErr> {
+        // Closing folds the write-ahead log into the file, so a stopped supervisor's ledger is one file to back up.
+        state.take();
+        Ok(())
+    }
+}
+
+pub struct Store(Connection);
+
+impl Store {
+    fn open(path: &Path) -> Result<Self, ActorProcessingErr> {
+        // Only if new: closing any descriptor of the file would drop the locks that SQLite holds on it.
+        if !path.exists() {
+            folders::open_private(path)?;
+        }
+        let mut connection = Connection::open(path)?;
+        connection
+            .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512")
+            .map_err(|error| {
+                format!("{error}; restore it from a backup, or move it aside to start with an empty one")
+            })?;
+        match Migrations::from_slice(MIGRATIONS).to_latest(&mut connection) {
+            Err(rusqlite_migration::Error::MigrationDefinition(MigrationDefinitionError::DatabaseTooFarAhead)) => {
+                Err("a newer lemon-omp wrote it; upgrade, or choose another state folder".into())
+            }
+            migrated => Ok(migrated.map(|()| Self(connection))?),
+        }
+    }
+
+    /// The rows of a query whose one column is JSON.
+    fn documents<T: DeserializeOwned>(&self, sql: &str, params: impl Params) -> rusqlite::Result<Vec<T>> {
+        self.0.prepare_cached(sql)?.query_map(params, |row| row.get(0).map(|Json(document)| document))?.collect()
+    }
+}
+
+/// A column that holds a type as JSON.
+struct Json<T>(T);
+
+impl<T: Serialize> ToSql for Json<T> {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        serde_json::to_string(&self.0)
+            .map(Into::into)
+            .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
+    }
+}
+
+impl<T: DeserializeOwned> FromSql for Json<T> {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        serde_json::from_str(value.as_str()?).map(Json).map_err(FromSqlError::other)
+    }
+}

@@ -1,0 +1,87 @@
+//! Sessions and their transcripts.
+
+use std::sync::Arc;
+
+use rusqlite::{Result, params};
+
+use super::{Json, Store};
+use crate::api::{LogEntry, Millis, SessionId, Snapshot, Worktree};
+
+const PAGE_BYTES: usize = 1 << 20;
+
+impl Store {
+    /// An ended session is final: a late write of an earlier state changes nothing.
+    pub fn save_session(&mut self, session: &Snapshot, entries: &[LogEntry]) -> Result<()> {
+        let transaction = self.0.transaction()?;
+        transaction
+            .prepare_cached(
+                "INSERT INTO sessions (id, started_at, ended_at, omp_session_id, worktree, snapshot)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+                 ON CONFLICT DO UPDATE SET ended_at = ?3, omp_session_id = ?4, snapshot = ?6 WHERE ended_at IS NULL",
+            )?
+            .execute(params![
+                &*session.id,
+                session.started_at,
+                session.ended_at,
+                session.omp_session_id.as_deref(),
+                session.worktree.as_ref().map(Worktree::name),
+                Json(session),
+            ])?;
+        for logged in entries {
+            transaction
+                .prepare_cached("INSERT OR IGNORE INTO log (session, seq, at, entry) VALUES (?, ?, ?, ?)")?
+                .execute(params![&*session.id, logged.seq, logged.at, Json(&logged.entry)])?;
+        }
+        transaction.commit()
+    }
+
+    /// Each with the number of its last log entry.
+    pub fn unfinished_sessions(&self) -> Result<Vec<(Snapshot, u64)>> {
+        self.0
+            .prepare("SELECT snapshot, (SELECT ifnull(max(seq), 0) FROM log WHERE session = id) FROM sessions WHERE ended_at IS NULL")?
+            .query_map([], |row| Ok((row.get::<_, Json<_>>(0)?.0, row.get(1)?)))?
+            .collect()
+    }
+
+    /// Two are enough to know that a prefix is ambiguous.
+    pub fn sessions_with_prefix(&self, prefix: &str) -> Result<Vec<Arc<Snapshot>>> {
+        self.documents("SELECT snapshot FROM sessions WHERE id >= ?1 AND id < ?1 || '~' LIMIT 2", [prefix])
+    }
+
+    /// Newest first.
+    pub fn ended_sessions(&self, before: &(Millis, Option<SessionId>), limit: usize) -> Result<Vec<Arc<Snapshot>>> {
+        self.documents(
+            "SELECT snapshot FROM sessions INDEXED BY sessions_by_start WHERE ended_at IS NOT NULL AND (started_at, id) < (?, ?)
+             ORDER BY started_at DESC, id DESC LIMIT ?",
+            params![before.0, before.1.as_deref().unwrap_or_default(), limit],
+        )
+    }
+
+    pub fn sessions_ended_since(&self, since: Millis) -> Result<Vec<Arc<Snapshot>>> {
+        self.documents("SELECT snapshot FROM sessions WHERE ended_at >= ? ORDER BY ended_at", [since])
+    }
+
+    /// Our latest session that had this stored session open.
+    pub fn last_run_of(&self, omp_session_id: &str) -> Result<Option<Snapshot>> {
+        let sql = "SELECT snapshot FROM sessions WHERE omp_session_id = ? ORDER BY rowid DESC LIMIT 1";
+        Ok(self.documents(sql, [omp_session_id])?.pop())
+    }
+
+    /// The entries after `after` and up to `through`, as many as fit a page, and whether they are all.
+    pub fn log_page(&self, id: &SessionId, after: u64, through: u64) -> Result<(Vec<LogEntry>, bool)> {
+        let mut query = self
+            .0
+            .prepare_cached("SELECT seq, at, entry FROM log WHERE session = ? AND seq > ? AND seq <= ? ORDER BY seq")?;
+        let mut rows = query.query(params![&**id, after.min(through), through])?;
+        let (mut page, mut bytes) = (Vec::new(), 0);
+        while let Some(row) = rows.next()? {
+            if bytes > PAGE_BYTES {
+                return Ok((page, false));
+            }
+            let logged = LogEntry { seq: row.get(0)?, at: row.get(1)?, entry: row.get::<_, Json<_>>(2)?.0 };
+            bytes += logged.entry.bytes();
+            page.push(logged);
+        }
+        Ok((page, true))
+    }
+}

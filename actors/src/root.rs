@@ -1,0 +1,251 @@
+//! The root starts, restarts and stops the other actors, and knows nothing of their work.
+//!
+//! It alone says which invocations exist: on the board, and to admission. If it crashes, the whole tree dies, the
+//! keepers sweep, and the next supervisor recovers from the ledger.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use ractor::{Actor, ActorCell, ActorId, ActorProcessingErr, ActorRef, RpcReplyPort, SpawnErr, SupervisionEvent};
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use crate::Failure;
+use crate::address::Address;
+use crate::admission::{Admission, AdmissionMsg};
+use crate::api::{Error, ExitReason, Reason, Result, Snapshot};
+use crate::catalog::Catalog;
+use crate::invocation::{Invocation, InvocationMsg, Live, Plan};
+use crate::janitor::{Janitor, JanitorMsg};
+use crate::ledger::{self, Ledger};
+use crate::tree::Tree;
+
+const MAX_RESTARTS: usize = 5;
+const RESTART_WINDOW: Duration = Duration::from_secs(60);
+const MAX_RECOVERIES: u32 = 3;
+
+pub enum RootMsg {
+    /// From admission, which has given the session a slot. The reply goes to admission's caller.
+    Spawn(Arc<Live>, Arc<Plan>, RpcReplyPort<Result<()>>),
+    /// From an invocation whose ending is done: its last state, and why it never started, if it did not.
+    Ended(Arc<Live>, Arc<Snapshot>, Option<Error>),
+    /// From an invocation whose last state the ledger has.
+    Recorded(ActorId),
+    /// From the root itself, so that it comes after every `Spawn` of the admission that died.
+    Announce,
+    Shutdown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Part {
+    Ledger,
+    Admission,
+    Janitor,
+    Catalog,
+}
+
+pub struct Root;
+
+pub struct State {
+    tree: Arc<Tree>,
+    myself: ActorRef<RootMsg>,
+    parts: HashMap<ActorId, Part>,
+    invocations: HashMap<ActorId, Child>,
+    restarts: VecDeque<Instant>,
+    stage: Stage,
+    /// Published only after an orderly stop.
+    outcome: Result<(), Failure>,
+    verdict: watch::Sender<Result<(), Failure>>,
+}
+
+struct Child {
+    cell: ActorCell,
+    live: Arc<Live>,
+    recoveries: u32,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Running,
+    EndingSessions,
+    /// A merge may still be under way.
+    DrainingJanitor,
+}
+
+impl Actor for Root {
+    type Msg = RootMsg;
+    type State = State;
+    type Arguments = (Arc<Tree>, watch::Sender<Result<(), Failure>>);
+
+    async fn pre_start(
+        &self,
+        myself: ActorRef<RootMsg>,
+        (tree, verdict): Self::Arguments,
+    ) -> Result<State, ActorProcessingErr> {
+        tree.root.set(myself.clone());
+        let (parts, invocations, restarts) = Default::default();
+        let mut state =
+            State { tree, myself, parts, invocations, restarts, stage: Stage::Running, outcome: Ok(()), verdict };
+        for part in [Part::Ledger, Part::Admission, Part::Janitor, Part::Catalog] {
+            state.start(part).await?;
+        }
+        for (snapshot, last_seq) in ledger::run(&state.tree, |store| store.unfinished_sessions()).await? {
+            let live = Live::new(&state.tree, snapshot, last_seq, None);
+            state.spawn(live, None, 0).await?;
+        }
+        Ok(state)
+    }
+
+    async fn handle(
+        &self,
+        _: ActorRef<RootMsg>,
+        message: RootMsg,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            RootMsg::Spawn(_, _, reply) if state.stage != Stage::Running => _ = reply.send(Err(Error::shutting_down())),
+            RootMsg::Spawn(live, plan, reply) => {
+                live.publish(Reason::Started, live.snapshot());
+                state.spawn(live, Some(plan), 0).await?;
+                let _ = reply.send(Ok(()));
+            }
+            RootMsg::Ended(live, last, failure) => state.retire(&live, last, failure),
+            RootMsg::Recorded(actor) => {
+                if let Some(child) = state.invocations.remove(&actor) {
+                    child.cell.stop(None);
+                    state.tree.board.send_modify(|board| _ = board.remove(&child.live.id));
+                }
+            }
+            RootMsg::Announce => {
+                let all = state.invocations.values().map(|child| child.live.clone());
+                let holders = all.filter(|live| !live.snapshot().status.has_ended()).collect();
+                state.tree.admission.tell(AdmissionMsg::Holders(holders));
+            }
+            RootMsg::Shutdown => state.begin_shutdown(),
+        }
+        state.go_on_stopping().await;
+        Ok(())
+    }
+
+    async fn handle_supervisor_evt(
+        &self,
+        _: ActorRef<RootMsg>,
+        event: SupervisionEvent,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        let (actor, cause) = match event {
+            SupervisionEvent::ActorFailed(actor, cause) => (actor.get_id(), cause.to_string()),
+            SupervisionEvent::ActorTerminated(actor, _, cause) => (actor.get_id(), cause.unwrap_or_default()),
+            _ => return Ok(()),
+        };
+        if let Some(child) = state.invocations.remove(&actor) {
+            tracing::error!(session = %child.live.id, cause, "an invocation crashed; running its ending");
+            state.recover(child).await?;
+        } else if let Some(part) = state.parts.remove(&actor).filter(|_| state.stage != Stage::DrainingJanitor) {
+            tracing::error!(?part, cause, "an actor crashed; restarting it");
+            state.restart(part).await;
+        }
+        state.go_on_stopping().await;
+        Ok(())
+    }
+}
+
+impl State {
+    async fn start(&mut self, part: Part) -> Result<(), ActorProcessingErr> {
+        let tree = self.tree.clone();
+        let started = match part {
+            Part::Ledger => self.link(Ledger, &tree.ledger).await,
+            Part::Admission => self.link(Admission, &tree.admission).await,
+            Part::Janitor => self.link(Janitor, &tree.janitor).await,
+            Part::Catalog => self.link(Catalog, &tree.catalog).await,
+        };
+        let actor = started.map_err(|error| match error {
+            SpawnErr::StartupFailed(cause) => cause,
+            other => other.into(),
+        })?;
+        self.parts.insert(actor, part);
+        if part == Part::Admission {
+            self.myself.cast(RootMsg::Announce).map_err(|error| error.to_string())?;
+        }
+        Ok(())
+    }
+
+    async fn link<A: Actor<Arguments = Arc<Tree>>>(
+        &self,
+        actor: A,
+        address: &Address<A::Msg>,
+    ) -> Result<ActorId, SpawnErr> {
+        let (actor, _) = Actor::spawn_linked(None, actor, self.tree.clone(), self.myself.get_cell()).await?;
+        address.set(actor.clone());
+        Ok(actor.get_id())
+    }
+
+    /// Past the limit the part is still restarted for a while, because the sessions need it to end well.
+    async fn restart(&mut self, part: Part) {
+        self.restarts.retain(|at| at.elapsed() < RESTART_WINDOW);
+        self.restarts.push_back(Instant::now());
+        if self.restarts.len() > MAX_RESTARTS {
+            self.give_up(format!("more than {MAX_RESTARTS} crashes in {} s", RESTART_WINDOW.as_secs()));
+        }
+        if self.restarts.len() <= 2 * MAX_RESTARTS
+            && let Err(error) = self.start(part).await
+        {
+            self.give_up(error.to_string());
+        }
+    }
+
+    fn give_up(&mut self, why: String) {
+        self.outcome = Err(Failure::GaveUp(why));
+        self.begin_shutdown();
+    }
+
+    /// With no plan, the invocation only runs the ending.
+    async fn spawn(&mut self, live: Arc<Live>, plan: Option<Arc<Plan>>, recoveries: u32) -> Result<(), SpawnErr> {
+        self.tree.board.send_modify(|board| _ = board.insert(live.id.clone(), live.clone()));
+        let arguments = (self.tree.clone(), live.clone(), plan);
+        let (actor, _) = Actor::spawn_linked(None, Invocation, arguments, self.myself.get_cell()).await?;
+        self.invocations.insert(actor.get_id(), Child { cell: actor.get_cell(), live, recoveries });
+        Ok(())
+    }
+
+    /// If even the ending keeps crashing, the ledger's record stays unfinished for the next supervisor.
+    async fn recover(&mut self, child: Child) -> Result<(), SpawnErr> {
+        if child.recoveries < MAX_RECOVERIES {
+            return self.spawn(child.live, None, child.recoveries + 1).await;
+        }
+        let last = child.live.conclude(&ExitReason::Stopped.into(), None);
+        self.retire(&child.live, last, None);
+        Ok(())
+    }
+
+    /// The slot is free before anyone can hear of the end.
+    fn retire(&self, live: &Live, last: Arc<Snapshot>, failure: Option<Error>) {
+        self.tree.admission.tell(AdmissionMsg::Release(live.id.clone()));
+        live.publish_end(last, failure);
+    }
+
+    fn begin_shutdown(&mut self) {
+        if self.stage == Stage::Running {
+            self.stage = Stage::EndingSessions;
+            for child in self.invocations.values() {
+                child.live.invocation.tell(InvocationMsg::End(ExitReason::Shutdown.into()));
+            }
+        }
+    }
+
+    async fn go_on_stopping(&mut self) {
+        if self.stage == Stage::EndingSessions && self.tree.open_sessions().next().is_none() {
+            self.stage = Stage::DrainingJanitor;
+            self.tree.janitor.tell(JanitorMsg::Drain);
+        }
+        if self.stage == Stage::DrainingJanitor && !self.parts.values().any(|part| *part == Part::Janitor) {
+            // `stop` would drop the writes in its mailbox. The other parts hold nothing, and end with the root.
+            if let Some(ledger) = self.tree.ledger.current() {
+                let _ = ledger.drain_and_wait(None).await;
+            }
+            self.verdict.send_replace(self.outcome.clone()).ok();
+            self.myself.stop(None);
+        }
+    }
+}

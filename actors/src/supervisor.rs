@@ -1,0 +1,116 @@
+//! The life of one supervision tree, as its host sees it.
+
+use std::fs::{File, TryLockError};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ractor::Actor;
+use tokio::sync::watch;
+
+use crate::root::{Root, RootMsg};
+use crate::tree::Tree;
+use crate::{Config, Handle, folders, keeper};
+
+/// Long enough for a dead supervisor's keepers to finish. A slow worktree check goes on after it.
+const RECOVERY_WAIT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Failure {
+    #[error("no keeper: call keeper::enter() first in main, or set Config::keeper to an installed lemon-omp")]
+    NoKeeper,
+    #[error("another supervisor is using {0}; stop it, or choose another state folder")]
+    InUse(PathBuf),
+    #[error("cannot use the state folder {0}: {1}")]
+    StateFolder(PathBuf, String),
+    #[error("{0}")]
+    Start(String),
+    #[error("the supervisor gave up: {0}")]
+    GaveUp(String),
+}
+
+/// Dropping it begins a shutdown.
+pub struct Supervisor {
+    pub(crate) tree: Arc<Tree>,
+    stopped: watch::Receiver<Option<Result<(), Failure>>>,
+}
+
+impl Supervisor {
+    /// Takes the state folder, and ends the sessions that an earlier supervisor left unfinished in it.
+    pub async fn start(config: Config) -> Result<Self, Failure> {
+        if !keeper::is_available(&config) {
+            return Err(Failure::NoKeeper);
+        }
+        let lock = lock(&config)?;
+        let tree = Arc::new(Tree::new(config));
+        let verdict = watch::Sender::new(Err(Failure::GaveUp("its root crashed".to_owned())));
+        let last_word = verdict.subscribe();
+        let (_, root) = Actor::spawn(None, Root, (tree.clone(), verdict)).await.map_err(|error| match error {
+            ractor::SpawnErr::StartupFailed(cause) => Failure::Start(cause.to_string()),
+            other => Failure::Start(other.to_string()),
+        })?;
+        let (report, stopped) = watch::channel(None);
+        tokio::spawn(async move {
+            let _ = root.await;
+            // Explicit, because a child that is between fork and exec shares the lock.
+            let _ = lock.unlock();
+            report.send_replace(Some(last_word.borrow().clone()));
+        });
+        let _ = tokio::time::timeout(RECOVERY_WAIT, tree.board.subscribe().wait_for(|board| board.is_empty())).await;
+        Ok(Self { tree, stopped })
+    }
+
+    /// A handle that sees every session and has every scope.
+    pub fn operator(&self) -> Handle {
+        Handle::operator(self.tree.clone())
+    }
+
+    /// Ends every session in order, the ledger last.
+    pub async fn shutdown(&self) -> Result<(), Failure> {
+        self.begin_shutdown();
+        self.stopped().await
+    }
+
+    pub fn begin_shutdown(&self) {
+        self.tree.root.tell(RootMsg::Shutdown);
+    }
+
+    /// A shutdown with no grace: processes are killed at once, and worktrees are kept unchecked.
+    pub fn hurry(&self) {
+        self.begin_shutdown();
+        self.tree.hurried.send_replace(true);
+    }
+
+    /// Completes once the tree has stopped, for whatever reason.
+    pub async fn stopped(&self) -> Result<(), Failure> {
+        let verdict = self.stopped.clone().wait_for(Option::is_some).await.ok().and_then(|verdict| verdict.clone());
+        verdict.unwrap_or(Ok(()))
+    }
+
+    /// Completes once the tree has, or has not, anything to look after.
+    pub async fn until_busy(&self, busy: bool) {
+        let _ = self.tree.board.subscribe().wait_for(|board| board.is_empty() != busy).await;
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        self.begin_shutdown();
+    }
+}
+
+fn lock(config: &Config) -> Result<File, Failure> {
+    let state_dir = &config.state_dir;
+    let unusable = |error: std::io::Error| Failure::StateFolder(state_dir.clone(), error.to_string());
+    if state_dir.is_relative() {
+        return Err(unusable(std::io::Error::other("the path must be absolute")));
+    }
+    folders::make_private(&folders::run_dir(state_dir)).map_err(unusable)?;
+    let file = folders::open_private(&folders::supervisor_lock(state_dir)).map_err(unusable)?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(Failure::InUse(state_dir.clone())),
+        Err(TryLockError::Error(error)) => Err(unusable(error)),
+    }
+}

@@ -1,0 +1,64 @@
+//! What every part of one supervisor can reach: the configuration, the addresses and the published state.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::sync::{broadcast, watch};
+use tokio::time::Instant;
+
+use crate::Config;
+use crate::address::Address;
+use crate::admission::AdmissionMsg;
+use crate::api::{SessionEvent, SessionId, Snapshot};
+use crate::catalog::CatalogMsg;
+use crate::invocation::Live;
+use crate::janitor::JanitorMsg;
+use crate::ledger::LedgerMsg;
+use crate::root::RootMsg;
+
+const EVENT_BACKLOG: usize = 256;
+
+pub struct Tree {
+    pub config: Config,
+    pub born: Instant,
+    pub root: Address<RootMsg>,
+    pub ledger: Address<LedgerMsg>,
+    pub admission: Address<AdmissionMsg>,
+    pub janitor: Address<JanitorMsg>,
+    pub catalog: Address<CatalogMsg>,
+    /// The sessions whose last state the ledger does not have yet. Only the root writes it.
+    pub board: watch::Sender<BTreeMap<SessionId, Arc<Live>>>,
+    pub events: broadcast::Sender<SessionEvent>,
+    /// Set once a shutdown is to skip every grace.
+    pub hurried: watch::Sender<bool>,
+}
+
+impl Tree {
+    pub fn new(config: Config) -> Self {
+        Self {
+            config,
+            born: Instant::now(),
+            root: Address::default(),
+            ledger: Address::default(),
+            admission: Address::default(),
+            janitor: Address::default(),
+            catalog: Address::default(),
+            board: watch::Sender::default(),
+            events: broadcast::Sender::new(EVENT_BACKLOG),
+            hurried: watch::Sender::new(false),
+        }
+    }
+
+    pub fn on_board(&self) -> impl Iterator<Item = Arc<Snapshot>> + use<> {
+        self.board.borrow().values().map(|live| live.snapshot()).collect::<Vec<_>>().into_iter()
+    }
+
+    /// The sessions that hold a slot.
+    pub fn open_sessions(&self) -> impl Iterator<Item = Arc<Snapshot>> + use<> {
+        self.on_board().filter(|session| !session.status.has_ended())
+    }
+
+    pub async fn until_hurried(&self) {
+        let _ = self.hurried.subscribe().wait_for(|hurried| *hurried).await;
+    }
+}
