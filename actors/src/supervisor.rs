@@ -57,8 +57,9 @@ impl Supervisor {
             let _ = lock.unlock();
             report.send_replace(Some(last_word.borrow().clone()));
         });
-        let _ = tokio::time::timeout(RECOVERY_WAIT, tree.board.subscribe().wait_for(|board| board.is_empty())).await;
-        Ok(Self { tree, stopped })
+        let supervisor = Self { tree, stopped };
+        let _ = tokio::time::timeout(RECOVERY_WAIT, supervisor.until_empty()).await;
+        Ok(supervisor)
     }
 
     /// A handle that sees every session and has every scope.
@@ -88,9 +89,9 @@ impl Supervisor {
         verdict.unwrap_or(Ok(()))
     }
 
-    /// Completes once the tree has, or has not, anything to look after.
-    pub async fn until_busy(&self, busy: bool) {
-        let _ = self.tree.board.subscribe().wait_for(|board| board.is_empty() != busy).await;
+    /// Completes once no session is open.
+    pub async fn until_empty(&self) {
+        let _ = self.tree.board.subscribe().wait_for(|board| board.is_empty()).await;
     }
 }
 

@@ -1,0 +1,93 @@
+//! The commands that make one change to one open session.
+
+use lemon_omp_protocol::api::{Delivery, ModelSelector, SendMode, SessionRef, Thinking, params};
+
+use crate::cli::prompt::{one_of, prompt};
+use crate::cli::{Context, Outcome, format};
+
+#[derive(clap::Args)]
+pub struct Send {
+    /// Deliver it when the current answer is complete
+    #[arg(long, conflicts_with = "redirect")]
+    follow_up: bool,
+    /// Stop the current turn, and start a new one with it
+    #[arg(long)]
+    redirect: bool,
+    /// A session id, or a unique prefix
+    id: SessionRef,
+    /// What to say; `-` reads it from stdin
+    #[arg(required = true)]
+    message: Vec<String>,
+}
+
+impl Send {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let mode = self.follow_up.then_some(SendMode::FollowUp).or(self.redirect.then_some(SendMode::Redirect));
+        let params = params::SendMessage { id: self.id, message: prompt(&self.message)?, mode };
+        context.screen.result(&context.connect().await?.call(params).await?, |receipt| {
+            match receipt.delivery {
+                Delivery::Prompt => "sent as a prompt: the session was idle, so a new turn has begun",
+                Delivery::Steer => "sent as a steer: the model sees it at its next step",
+                Delivery::FollowUp => "queued as a follow-up: it runs after the current answer",
+                Delivery::Redirect => "sent as a redirect: the turn was stopped, and a new one has begun",
+            }
+            .to_owned()
+        })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Cancel {
+    /// A session id, or a unique prefix
+    id: SessionRef,
+}
+
+impl Cancel {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let cancelled = context.connect().await?.call(params::Cancel { id: self.id }).await?;
+        context.screen.result(&cancelled, |_| "cancelled; the session stays open".to_owned())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Close {
+    /// A session id, or a unique prefix
+    id: SessionRef,
+}
+
+impl Close {
+    pub async fn run(self, context: &Context) -> Outcome {
+        context.screen.result(&context.connect().await?.call(params::Close { id: self.id }).await?, |closed| {
+            let session = &closed.session;
+            let headline = format!("{} {}: {}", session.id, format::state(session), format::usage(&session.usage));
+            [headline]
+                .into_iter()
+                .chain(format::caveats(session))
+                .chain(format::worktree_fate(session))
+                .collect::<Vec<_>>()
+                .join("\n")
+        })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Configure {
+    /// A session id, or a unique prefix
+    id: SessionRef,
+    /// A full provider/id from `lemon-omp models`
+    #[arg(long, required_unless_present = "thinking")]
+    model: Option<ModelSelector>,
+    /// How hard the model thinks; omp may lower it to what the model has
+    #[arg(long, value_name = "LEVEL", value_parser = one_of::<Thinking>(Thinking::WORDS))]
+    thinking: Option<Thinking>,
+}
+
+impl Configure {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let params = params::Configure { id: self.id, model: self.model, thinking: self.thinking };
+        context.screen.result(&context.connect().await?.call(params).await?, |configured| {
+            let session = &configured.session;
+            format!("{} now uses {}", session.id, format::model(session))
+        })
+    }
+}

@@ -1,0 +1,58 @@
+use std::io::IsTerminal;
+
+use lemon_omp_protocol::api::{ChangedFile, SessionRef, params};
+use lemon_omp_protocol::text::reveal;
+
+use crate::cli::format::{self, BAD, BOLD, BUSY, GOOD, PLAIN, paint};
+use crate::cli::table::{Cell, table};
+use crate::cli::{Context, Exit, Outcome};
+
+#[derive(clap::Args)]
+pub struct Diff {
+    /// A session id, or a unique prefix
+    id: SessionRef,
+    /// Only the files, and how many lines changed
+    #[arg(long)]
+    stat: bool,
+}
+
+impl Diff {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let screen = context.screen;
+        let changes = context.connect().await?.call(params::Diff { id: self.id, stat: Some(self.stat) }).await?;
+        match &changes.patch {
+            _ if changes.files.is_empty() && !screen.json => screen.note("no changes"),
+            // For `git apply`, which needs every byte.
+            Some(patch) if !screen.json && !std::io::stdout().is_terminal() => screen.write_raw(patch)?,
+            Some(patch) => _ = screen.result(&changes, |_| colour(patch))?,
+            None => _ = screen.result(&changes, |changes| stat(&changes.files))?,
+        }
+        screen.note(&format::left_out(&changes.left_out));
+        Ok(Exit::Done)
+    }
+}
+
+fn colour(patch: &str) -> String {
+    let line = |line: &str| {
+        let style = match line.as_bytes() {
+            [b'+', b'+', b'+', b' ', ..] | [b'-', b'-', b'-', b' ', ..] | [b'a'..=b'z', ..] => BOLD,
+            [b'+', ..] => GOOD,
+            [b'-', ..] => BAD,
+            [b'@', ..] => BUSY,
+            _ => PLAIN,
+        };
+        paint(style, reveal(line))
+    };
+    patch.split_terminator('\n').map(line).collect::<Vec<_>>().join("\n")
+}
+
+pub fn stat(files: &[ChangedFile]) -> String {
+    let row = |file: &ChangedFile| {
+        let (added, removed) = file
+            .added
+            .zip(file.removed)
+            .map_or(("binary".into(), String::new()), |(added, removed)| (format!("+{added}"), format!("-{removed}")));
+        vec![Cell::number(added).style(GOOD), Cell::number(removed).style(BAD), Cell::new(format::path(&file.path))]
+    };
+    format!("{}\n{}", table(&[], files.iter().map(row)), format::totals(files))
+}

@@ -1,0 +1,53 @@
+use std::sync::Arc;
+
+use lemon_omp_protocol::api::{Limit, SessionRef, Snapshot, params};
+
+use crate::cli::table::{Cell, table};
+use crate::cli::{Context, Outcome, format};
+
+#[derive(Default, clap::Args)]
+pub struct List {
+    /// Include the ended ones
+    #[arg(long, short)]
+    all: bool,
+    /// How many, up to 100 [default: 50]
+    #[arg(long, value_name = "N")]
+    limit: Option<Limit<100>>,
+    /// List those that started before this one
+    #[arg(long, value_name = "ID")]
+    before: Option<SessionRef>,
+}
+
+impl List {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let params = params::List { include_ended: Some(self.all), limit: self.limit, before: self.before };
+        let list = context.connect().await?.call(params).await?;
+        let exit = context.screen.result(&list, |list| match &list.sessions[..] {
+            [] if self.all => "no sessions yet; `lemon-omp run \"…\"` starts one".to_owned(),
+            [] => "no open sessions; --all includes the ended ones".to_owned(),
+            sessions => table(
+                &["ID", "STATUS", "AGE", "TOKENS", "COST", "MODEL", "WORKSPACE", "TASK"],
+                sessions.iter().map(row),
+            ),
+        });
+        list.next.inspect(|next| context.screen.note(&format::dim(format!("there are more: add --before {next}"))));
+        exit
+    }
+}
+
+fn row(session: &Arc<Snapshot>) -> Vec<Cell> {
+    let workspace = match &session.worktree {
+        Some(worktree) => format!("{} (isolated)", format::path(&worktree.repo)),
+        None => format::path(&session.cwd),
+    };
+    vec![
+        Cell::new(&session.id),
+        Cell::new(session.state()).style(format::state_style(session)),
+        Cell::number(format::age(session.started_at)),
+        Cell::number(format::grouped(session.usage.total_tokens)),
+        Cell::number(session.usage.cost),
+        Cell::new(format::or_dash(session.model.as_ref())),
+        Cell::new(workspace),
+        Cell::prose(&session.title.clone().unwrap_or_default()),
+    ]
+}

@@ -1,0 +1,27 @@
+use lemon_omp_protocol::api::{CommitMessage, SessionRef, params};
+
+use crate::cli::{Context, Outcome, format};
+
+#[derive(clap::Args)]
+pub struct Merge {
+    /// A session id, or a unique prefix
+    id: SessionRef,
+    /// The commit message [default: from the session's title]
+    #[arg(long, short, allow_hyphen_values = true)]
+    message: Option<CommitMessage>,
+}
+
+impl Merge {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let merged = context.connect().await?.call(params::Merge { id: self.id, message: self.message }).await?;
+        let (branch, into) = (&merged.branch, format::path(&merged.into));
+        let exit = context.screen.result(&merged, |merged| match &merged.commit {
+            Some(commit) => {
+                format!("merged {branch} into {into} as {commit:.12}\n{}", super::diff::stat(&merged.files))
+            }
+            None => format!("nothing to merge: {into} already has all of {branch}"),
+        });
+        context.screen.note(&format::left_out(&merged.left_out));
+        exit
+    }
+}

@@ -1,0 +1,45 @@
+use lemon_omp_protocol::api::{Limit, Model, Name, params};
+
+use crate::cli::table::{Cell, table};
+use crate::cli::{Context, Outcome, format};
+
+#[derive(clap::Args)]
+pub struct Models {
+    /// Part of a selector or name
+    query: Option<Name>,
+    /// Only the free ones
+    #[arg(long)]
+    free: bool,
+    /// Only this provider's
+    #[arg(long)]
+    provider: Option<Name>,
+    /// How many, up to 200 [default: 30]
+    #[arg(long, value_name = "N")]
+    limit: Option<Limit<200>>,
+}
+
+impl Models {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let params = params::Models {
+            query: self.query,
+            provider: self.provider,
+            free_only: Some(self.free),
+            limit: self.limit,
+        };
+        context.screen.result(&context.connect().await?.call(params).await?, |list| match &list.models[..] {
+            [] => "no model matches; `lemon-omp doctor` says whether omp has any".to_owned(),
+            models => table(&["MODEL", "CONTEXT", "IN / OUT PER MILLION", "NAME"], models.iter().map(row)),
+        })
+    }
+}
+
+fn row(model: &Model) -> Vec<Cell> {
+    let dollars = |price: f64| format!("${}", (price * 1e4).round() / 1e4);
+    let price = match model.cost_input.zip(model.cost_output) {
+        _ if model.free => Cell::new("FREE").style(format::GOOD),
+        Some((input, output)) => Cell::new(format!("{} / {}", dollars(input), dollars(output))),
+        None => Cell::new("no listed price").style(format::WARN),
+    };
+    let context = Cell::number(format::or_dash(model.context_window.map(format::grouped)));
+    vec![Cell::new(model.selector.line(usize::MAX)), context, price, Cell::prose(&model.name)]
+}

@@ -1,0 +1,35 @@
+use lemon_omp_protocol::api::{OmpSessionRef, params};
+
+use super::start::announce;
+use crate::cli::prompt::{SessionOptions, folder, prompt};
+use crate::cli::{Context, Outcome};
+
+#[derive(clap::Args)]
+pub struct Resume {
+    /// omp's id from `lemon-omp discover`, or a unique prefix
+    omp_id: OmpSessionRef,
+    #[command(flatten)]
+    options: SessionOptions,
+    /// Tell the model to finish its unfinished work
+    #[arg(long = "continue", conflicts_with = "prompt")]
+    go_on: bool,
+    /// What to do next; `-` reads it from stdin. With none, the session opens idle
+    prompt: Vec<String>,
+}
+
+impl Resume {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let SessionOptions { cwd, model, thinking, approval_mode, isolate } = self.options;
+        let params = params::Resume {
+            cwd: folder(&cwd, ".".as_ref())?,
+            omp_session_id: self.omp_id,
+            prompt: (!self.prompt.is_empty()).then(|| prompt(&self.prompt)).transpose()?,
+            r#continue: Some(self.go_on),
+            model,
+            thinking,
+            approval_mode,
+            isolate: Some(isolate),
+        };
+        announce(context, &context.connect().await?.call(params).await?)
+    }
+}

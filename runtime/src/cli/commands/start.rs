@@ -1,0 +1,44 @@
+use lemon_omp_protocol::api::params;
+use lemon_omp_protocol::api::results::OneSession;
+
+use crate::cli::prompt::{SessionOptions, folder, prompt};
+use crate::cli::{Context, Outcome, format};
+
+#[derive(clap::Args)]
+pub struct Start {
+    #[command(flatten)]
+    options: SessionOptions,
+    /// What to do; `-` reads it from stdin
+    #[arg(required = true)]
+    prompt: Vec<String>,
+}
+
+impl Start {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let params = self.params()?;
+        announce(context, &context.connect().await?.call(params).await?)
+    }
+
+    pub fn params(self) -> Outcome<params::Start> {
+        let SessionOptions { cwd, model, thinking, approval_mode, isolate } = self.options;
+        let (cwd, prompt) = (folder(&cwd, ".".as_ref())?, prompt(&self.prompt)?);
+        Ok(params::Start { cwd, prompt, model, thinking, approval_mode, isolate: Some(isolate) })
+    }
+}
+
+/// Only the id goes to stdout, for `id=$(lemon-omp start …)`.
+pub fn announce(context: &Context, started: &OneSession) -> Outcome {
+    let session = &started.session;
+    let place = session
+        .worktree
+        .as_ref()
+        .map_or(format!("in {}", format::path(&session.cwd)), |worktree| format!("on {}", worktree.branch));
+    let exit = context.screen.result(started, |started| started.session.id.to_string());
+    context.screen.note(&format::dim(format!(
+        "{} {place} with {}",
+        session.status,
+        format::or_dash(session.model.as_ref())
+    )));
+    session.notices.iter().for_each(|notice| context.screen.note(&format::paint(format::WARN, notice)));
+    exit
+}

@@ -1,0 +1,28 @@
+use lemon_omp_protocol::api::counted;
+use lemon_omp_protocol::api::params::Shutdown;
+
+use crate::cli::{Context, Outcome};
+use crate::client::{Target, wait_for_exit};
+
+#[derive(clap::Args)]
+pub struct Stop {}
+
+impl Stop {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let target = context.target()?;
+        let Some(client) = target.connect(None).await? else {
+            return context
+                .screen
+                .result(&serde_json::json!({"pid": null, "live": 0}), |_| "no daemon is running".to_owned());
+        };
+        let stopping = client.call(Shutdown {}).await?;
+        client.closed().await;
+        if let Target::Local { state_dir } = &target {
+            wait_for_exit(state_dir).await;
+        }
+        context.screen.result(&stopping, |stopping| match stopping.live {
+            0 => format!("stopped the daemon (pid {})", stopping.pid),
+            live => format!("stopped the daemon (pid {}) and {}", stopping.pid, counted(live as u64, "open session")),
+        })
+    }
+}

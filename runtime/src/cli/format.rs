@@ -1,0 +1,137 @@
+//! Words and colours for values.
+
+use std::fmt::Display;
+use std::path::Path;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use anstyle::{AnsiColor, Style};
+use lemon_omp_protocol::api::{ChangedFile, Error, Millis, Snapshot, Status, TurnOutcome, Usage, counted};
+use lemon_omp_protocol::text::{Untrusted, reveal};
+
+pub const PLAIN: Style = Style::new();
+pub const DIM: Style = Style::new().dimmed();
+pub const BOLD: Style = Style::new().bold();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+pub const WARN: Style = AnsiColor::Yellow.on_default();
+pub const BUSY: Style = AnsiColor::Cyan.on_default();
+
+pub fn paint(style: Style, text: impl Display) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+pub fn dim(text: impl Display) -> String {
+    paint(DIM, text)
+}
+
+pub fn error(error: &Error) -> String {
+    let hint = error.details.hint.as_ref().map(|hint| format!("\n{} {hint}", paint(BUSY.bold(), "hint:")));
+    format!("{} {error}{}", paint(BAD.bold(), "error:"), hint.unwrap_or_default())
+}
+
+pub fn outcome_style(outcome: TurnOutcome) -> Style {
+    match outcome {
+        TurnOutcome::Completed => GOOD,
+        TurnOutcome::Error => BAD,
+        TurnOutcome::Aborted => WARN,
+    }
+}
+
+pub fn state_style(session: &Snapshot) -> Style {
+    match session.status {
+        Status::Starting | Status::Running => BUSY,
+        Status::Failed => BAD,
+        Status::Idle | Status::Closed => session.last_turn.map_or(PLAIN, outcome_style),
+    }
+}
+
+pub fn state(session: &Snapshot) -> String {
+    paint(state_style(session), session.state())
+}
+
+/// The one thing most worth saying about a session.
+pub fn news(session: &Snapshot) -> Untrusted {
+    [&session.activity, &session.error, &session.result, &session.title]
+        .into_iter()
+        .flatten()
+        .next()
+        .cloned()
+        .unwrap_or_default()
+}
+
+/// What a person should not miss when a turn ends.
+pub fn caveats(session: &Snapshot) -> Vec<String> {
+    let loose_ends = session.loose_ends().into_iter().chain(session.notices.iter().map(Untrusted::to_string));
+    loose_ends.map(|text| paint(WARN, text)).collect()
+}
+
+/// What became of an ended session's worktree, and what to do next.
+pub fn worktree_fate(session: &Snapshot) -> Option<String> {
+    let (worktree, id) = (session.worktree.as_ref()?, &session.id);
+    Some(match (worktree.kept?, &worktree.reason) {
+        (true, Some(reason)) => format!("worktree kept ({reason}): `lemon-omp diff {id}`, then `lemon-omp merge {id}`"),
+        _ => "worktree removed: it held no work".to_owned(),
+    })
+}
+
+pub fn usage(usage: &Usage) -> String {
+    format!("{} tokens, {}", grouped(usage.total_tokens), usage.cost)
+}
+
+/// `1,234,567`
+pub fn grouped(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+pub fn size(bytes: u64) -> String {
+    match bytes {
+        ..1_000_000 => format!("{} kB", bytes.div_ceil(1000)),
+        1_000_000..1_000_000_000 => format!("{:.1} MB", bytes as f64 / 1e6),
+        _ => format!("{:.1} GB", bytes as f64 / 1e9),
+    }
+}
+
+pub fn duration(milliseconds: Millis) -> String {
+    match milliseconds / 1000 {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds @ ..86_400 => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+        seconds => format!("{}d{:02}h", seconds / 86_400, seconds / 3600 % 24),
+    }
+}
+
+pub fn age(since: Millis) -> String {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    duration((now.as_millis() as Millis).saturating_sub(since))
+}
+
+/// On one line, with hidden characters shown and the home folder as `~`.
+pub fn path(path: &str) -> String {
+    let below_home = std::env::home_dir()
+        .filter(|home| home.parent().is_some())
+        .and_then(|home| Path::new(path).strip_prefix(home).ok());
+    let short = below_home.map_or(path.to_owned(), |rest| format!("~/{}", rest.display()));
+    reveal(&short).replace('\n', "\\n")
+}
+
+pub fn totals(files: &[ChangedFile]) -> String {
+    let lines = |count: fn(&ChangedFile) -> Option<u64>| files.iter().filter_map(count).sum::<u64>();
+    format!("{}, +{} -{}", counted(files.len() as u64, "file"), lines(|file| file.added), lines(|file| file.removed))
+}
+
+pub fn left_out(repositories: &[String]) -> String {
+    let line =
+        |folder: &String| paint(WARN, format!("left out: the files in {}, which is another repository", path(folder)));
+    repositories.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+pub fn or_dash(text: Option<impl Display>) -> String {
+    text.map_or("-".to_owned(), |text| text.to_string())
+}
+
+pub fn model(session: &Snapshot) -> String {
+    format!("{}, thinking {}", or_dash(session.model.as_ref()), session.thinking.as_deref().unwrap_or("off"))
+}

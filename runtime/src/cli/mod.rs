@@ -1,0 +1,118 @@
+//! The command line. Each command turns arguments into operations, and results into text.
+
+mod commands;
+mod format;
+mod progress;
+mod prompt;
+mod screen;
+mod table;
+mod transcript;
+
+use std::path::PathBuf;
+
+use commands::*;
+use lemon_omp_protocol::api::Result;
+pub use screen::{EXIT_STATUSES, Exit, Outcome, Screen, refuse_usage};
+use tokio::sync::mpsc;
+
+use crate::client::{Client, Events, Target};
+
+macro_rules! commands {
+    ($($(#[$doc:meta])* $variant:ident($arguments:ty),)*) => {
+        #[derive(clap::Subcommand)]
+        pub enum Command {
+            $($(#[$doc])* $variant($arguments),)*
+        }
+
+        impl Command {
+            pub async fn run(self, context: &Context) -> Outcome {
+                match self {
+                    $(Self::$variant(arguments) => Box::pin(arguments.run(context)).await,)*
+                }
+            }
+        }
+    };
+}
+
+commands! {
+    /// Run one turn, show its progress, and print the answer
+    Run(run::Run),
+    /// Start a session, and leave it running
+    Start(start::Start),
+    /// Start up to 8 sessions at once
+    StartMany(start_many::StartMany),
+    /// List the open sessions
+    List(list::List),
+    /// Show all that is known of a session
+    Show(show::Show),
+    /// Print a line for each change, until the turn ends
+    Watch(watch::Watch),
+    /// Wait for turns to end
+    Wait(wait::Wait),
+    /// Print a session's transcript
+    Log(log::Log),
+    /// Steer a turn, queue a follow-up, or redirect it
+    Send(control::Send),
+    /// Stop the turn, and keep the session open
+    Cancel(control::Cancel),
+    /// End a session and every process that it started
+    Close(control::Close),
+    /// Change a session's model or thinking level
+    Configure(control::Configure),
+    /// Print the last messages of a subagent
+    Subagent(subagent::Subagent),
+    /// List the stored sessions of a workspace
+    Discover(discover::Discover),
+    /// Reopen a stored session
+    Resume(resume::Resume),
+    /// Show what an isolated worker changed
+    Diff(diff::Diff),
+    /// Merge an isolated worker's work into its checkout
+    Merge(merge::Merge),
+    /// List the kept worktrees
+    Worktrees(worktrees::Worktrees),
+    /// Remove a kept worktree and its branch
+    Discard(remove::Discard),
+    /// Remove the kept worktrees that are merged
+    Prune(remove::Prune),
+    /// List the models that omp can use, cheapest first
+    Models(models::Models),
+    /// Show whether omp can run, and how many sessions are open
+    Status(status::Status),
+    /// Check omp, its models, git and the folders
+    Doctor(doctor::Doctor),
+    /// Call any operation, with JSON in and out
+    Call(call::Call),
+    /// End the daemon and its sessions
+    Stop(stop::Stop),
+}
+
+impl Default for Command {
+    fn default() -> Self {
+        Self::List(list::List::default())
+    }
+}
+
+pub struct Context {
+    pub screen: Screen,
+    pub state_dir: PathBuf,
+}
+
+impl Context {
+    fn target(&self) -> Result<Target> {
+        Target::find(&self.state_dir)
+    }
+
+    async fn connect(&self) -> Result<Client> {
+        self.target()?.reach(None, announce_start).await
+    }
+
+    async fn connect_with_events(&self) -> Result<(Client, Events)> {
+        let (sender, events) = mpsc::unbounded_channel();
+        Ok((self.target()?.reach(Some(&sender), announce_start).await?, events))
+    }
+}
+
+fn announce_start(pid: u32) {
+    screen::aside(&format::dim(format!("started the lemon-omp daemon (pid {pid}); `lemon-omp stop` ends it")));
+}

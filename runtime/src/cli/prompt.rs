@@ -1,0 +1,73 @@
+//! The arguments that several commands share: a prompt, a folder, and the options of a session.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use lemon_omp_protocol::api::{ApprovalMode, BadValue, Folder, ModelSelector, Prompt, Thinking};
+
+use super::screen::{Fault, Outcome};
+use crate::settings;
+
+/// Lets help and completion list the choices.
+pub fn one_of<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: FromStr<Err = BadValue> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(words.iter().copied()).try_map(|word| word.parse::<T>())
+}
+
+#[derive(clap::Args)]
+pub struct SessionOptions {
+    /// The folder to work in
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    pub cwd: PathBuf,
+    /// A selector from `lemon-omp models`
+    #[arg(long)]
+    pub model: Option<ModelSelector>,
+    /// How hard the model thinks
+    #[arg(long, value_name = "LEVEL", value_parser = one_of::<Thinking>(Thinking::WORDS))]
+    pub thinking: Option<Thinking>,
+    /// Which tool calls need approval
+    #[arg(long, value_name = "MODE", value_parser = one_of::<ApprovalMode>(ApprovalMode::WORDS))]
+    pub approval_mode: Option<ApprovalMode>,
+    /// Work in a new Git worktree, on a branch of its own
+    #[arg(long)]
+    pub isolate: bool,
+}
+
+/// `path` as the daemon needs it; a relative one starts at `base`.
+pub fn folder(path: &Path, base: &Path) -> Outcome<Folder> {
+    let absolute = settings::absolute(path, base)
+        .and_then(|path| path.into_os_string().into_string().or(Err("it is not UTF-8".to_owned())));
+    let folder = absolute.and_then(|path| Folder::try_from(path).map_err(|rule| format!("it {rule}")));
+    folder.map_err(|cause| Fault::usage(format!("cannot use the folder {}: {cause}", path.display())))
+}
+
+/// The words joined by blanks, or stdin for a lone `-`.
+pub fn prompt(words: &[String]) -> Outcome<Prompt> {
+    let text = if words == ["-"] {
+        read_text(std::io::stdin(), "stdin")?.replace("\r\n", "\n").trim_end().to_owned()
+    } else {
+        words.join(" ")
+    };
+    text.try_into().map_err(|rule| Fault::usage(format!("the prompt {rule}")))
+}
+
+/// Without a byte-order mark.
+pub fn read_text(source: impl Read, name: &str) -> Outcome<String> {
+    const MAX_BYTES: u64 = 16 << 20;
+    let mut bytes = Vec::new();
+    source
+        .take(MAX_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| Fault::usage(format!("cannot read {name}: {error}")))?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(Fault::usage(format!("{name} holds more than {} MiB", MAX_BYTES >> 20)));
+    }
+    match String::from_utf8(bytes) {
+        Ok(text) if !text.contains('\0') => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        _ => Err(Fault::usage(format!("{name} is not text in UTF-8; save it in that encoding"))),
+    }
+}

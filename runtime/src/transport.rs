@@ -1,0 +1,66 @@
+//! What carries the control plane's frames.
+
+use std::io;
+use std::time::Duration;
+
+use lemon_omp_protocol::api::{Class, Result};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Interest};
+use tokio::net::UnixStream;
+
+pub trait Transport: Send {
+    /// The next frame; an error for one that is refused, and `None` at the end. Safe to use in `select!`.
+    fn receive(&mut self) -> impl Future<Output = Option<Result<Vec<u8>>>> + Send;
+
+    fn send(&mut self, frame: String) -> impl Future<Output = io::Result<()>> + Send;
+
+    /// After the last frame: completes once the peer has stopped listening too.
+    fn abandoned(&mut self) -> impl Future<Output = ()> + Send;
+}
+
+/// One frame to a line, on a Unix socket.
+pub struct Lines {
+    stream: BufReader<UnixStream>,
+    line: Vec<u8>,
+    limit: usize,
+    /// The rest of a line that was too long is being dropped.
+    skipping: bool,
+}
+
+impl Lines {
+    pub fn new(stream: UnixStream, limit: usize) -> Self {
+        Self { stream: BufReader::new(stream), line: Vec::new(), limit, skipping: false }
+    }
+}
+
+impl Transport for Lines {
+    async fn receive(&mut self) -> Option<Result<Vec<u8>>> {
+        loop {
+            let room = self.limit + 1 - self.line.len();
+            (&mut self.stream).take(room as u64).read_until(b'\n', &mut self.line).await.ok()?;
+            let line = std::mem::take(&mut self.line);
+            let is_cut = line.len() > self.limit && !line.ends_with(b"\n");
+            match std::mem::replace(&mut self.skipping, is_cut) {
+                _ if line.is_empty() => return None,
+                false if is_cut => {
+                    return Some(
+                        Err(Class::InvalidRequest.error(format!("a frame is limited to {} bytes", self.limit))),
+                    );
+                }
+                false if !line.trim_ascii().is_empty() => return Some(Ok(line)),
+                _ => {}
+            }
+        }
+    }
+
+    async fn send(&mut self, mut frame: String) -> io::Result<()> {
+        frame.push('\n');
+        self.stream.write_all(frame.as_bytes()).await
+    }
+
+    async fn abandoned(&mut self) {
+        // A socket is nearly always writable, so there is nothing to wait on.
+        while self.stream.get_ref().ready(Interest::WRITABLE).await.is_ok_and(|ready| !ready.is_write_closed()) {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+}
