@@ -15,6 +15,8 @@ pub struct Config {
     pub session_dir: SessionDir,
     pub max_sessions: usize,
     pub idle_timeout: Option<Duration>,
+    /// Whether omp loads the extensions of the user and of the workspace, which run as code.
+    pub extensions: bool,
     /// For each git command, and for a worktree's set-up command.
     pub git_timeout: Duration,
     /// A shell command to run in each new worktree.
@@ -45,6 +47,7 @@ impl Config {
             omp: "omp".into(),
             max_sessions: 4,
             idle_timeout: Some(Duration::from_secs(30 * 60)),
+            extensions: true,
             git_timeout: Duration::from_secs(10 * 60),
             worktree_setup: None,
             environment: std::env::vars_os().filter(|(name, _)| is_shared(name)).collect(),

@@ -44,5 +44,6 @@ pub fn arguments(config: &Config, plan: &Plan, session: &Snapshot) -> Result<Vec
         ("--thinking", plan.thinking.map(|level| level.as_str().into())),
         ("--approval-mode", session.approval_mode.map(|mode| mode.as_str().into())),
     ];
-    Ok(options.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten().collect())
+    let options = options.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten();
+    Ok(options.chain((!config.extensions).then(|| "--no-extensions".into())).collect())
 }

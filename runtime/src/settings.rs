@@ -71,14 +71,17 @@ const TABLE: &[Setting] = &[
     Setting {
         variable: "LEMON_OMP_APPROVALS",
         help: "`bridge` or `decline`; with no approver, both decline [default: bridge]",
-        apply: |_, value| {
-            ["bridge", "decline"].contains(&value.text).then_some(()).ok_or("it must be bridge or decline".to_owned())
-        },
+        apply: |_, value| value.either("bridge", "decline").map(drop),
     },
     Setting {
         variable: "LEMON_OMP_APPROVAL_TIMEOUT_MS",
         help: "The longest wait for an approval [default: 600000]",
         apply: |_, value| value.number(1).map(drop),
+    },
+    Setting {
+        variable: "LEMON_OMP_EXTENSIONS",
+        help: "`off` keeps omp from loading the user's and the workspace's extensions [default: on]",
+        apply: |settings, value| value.either("on", "off").map(|is_on| settings.config.extensions = is_on),
     },
     Setting {
         variable: "LEMON_OMP_WORKTREE_SETUP",
@@ -136,6 +139,14 @@ impl Value<'_> {
 
     fn timeout(&self) -> Result<Option<Duration>, String> {
         self.number(0).map(|milliseconds| (milliseconds > 0).then(|| Duration::from_millis(milliseconds)))
+    }
+
+    /// Whether it is the first.
+    fn either(&self, first: &str, second: &str) -> Result<bool, String> {
+        [first, second]
+            .contains(&self.text)
+            .then_some(self.text == first)
+            .ok_or(format!("it must be {first} or {second}"))
     }
 
     fn path(&self) -> Result<PathBuf, String> {

@@ -42,9 +42,9 @@ impl Transport for Lines {
             match std::mem::replace(&mut self.skipping, is_cut) {
                 _ if line.is_empty() => return None,
                 false if is_cut => {
-                    return Some(
-                        Err(Class::InvalidRequest.error(format!("a frame is limited to {} bytes", self.limit))),
-                    );
+                    return Some(Err(
+                        Class::InvalidRequest.error(format!("a frame is limited to {} bytes", self.limit))
+                    ));
                 }
                 false if !line.trim_ascii().is_empty() => return Some(Ok(line)),
                 _ => {}

@@ -1,1 +1,27 @@
+//! What the end-to-end tests and the benchmarks share.
 
+pub mod processes;
+mod wire;
+mod world;
+
+use std::time::{Duration, Instant};
+
+pub use lemon_omp_scripted_model::*;
+pub use wire::Wire;
+pub use world::{Ran, World, built, omp_folder, project};
+
+/// How long a test waits for something that must happen, on however busy a machine.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+/// For conditions that send no event, such as a process or a file appearing.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(began.elapsed() < PATIENCE, "it never happened: {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}

@@ -105,17 +105,23 @@ impl<'a> Capture<'a> {
             .ok_or_else(|| Code::NoWorktree.error(format!("{} has no commit any more", record.branch())))?;
         let mut committed_setup = false;
         let tree_id = if record.has_folder() {
-            let changed: Vec<_> =
-                git.status(&["--untracked-files=all"]).await?.into_iter().map(|(_, path)| path).collect();
+            let status = git.status(&["--untracked-files=all"]).await?;
+            let changed: Vec<_> = status.iter().map(|(_, path)| path.clone()).collect();
             let owned = owned_by_setup(tree, record, &git, &changed).await?;
             let root = PathBuf::from(record.path());
             left_out.extend(changed.iter().filter(|path| root.join(path).join(".git").exists()).cloned());
-            // Git lists an untracked repository with a slash at its end. A directory that replaced a file is that
-            // file's deletion, and its own files are listed too.
-            let added =
-                changed.iter().filter(|path| !owned.all.contains(*path)).map(|path| path.as_os_str().as_bytes());
-            let added = listing(added.filter(|name| !name.ends_with(b"/")));
-            git.feed(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &added).await?;
+            let (mut deleted, mut written) = (Vec::new(), Vec::new());
+            for (state, file) in status.iter().filter(|(_, file)| !owned.all.contains(file)) {
+                match (state, file.as_os_str().as_bytes()) {
+                    // Already in the index as it is, or an untracked repository.
+                    ([_, b' '], _) | (_, [.., b'/']) => {}
+                    ([index, b'D'], name) if *index != b'U' => deleted.push(name),
+                    (_, name) => written.push(name),
+                }
+            }
+            // Deletions first and unchecked: a folder or a link may stand in the old file's way.
+            git.feed(&["update-index", "--force-remove", "-z", "--stdin"], &listing(deleted)).await?;
+            git.feed(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &listing(written)).await?;
             restore_base(&git, &record.origin.base, &owned.all).await?;
             committed_setup = owned.is_committed;
             git.text(&["write-tree"]).await?

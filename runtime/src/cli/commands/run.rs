@@ -117,7 +117,10 @@ impl<'a> Turn<'a> {
                     self.show(page.entries, page.cursor);
                 }
                 Err(waited) => {
-                    return waited?.sessions.pop().ok_or_else(|| Code::RequestFailed.error("the wait named no session"));
+                    return waited?
+                        .sessions
+                        .pop()
+                        .ok_or_else(|| Code::RequestFailed.error("the wait named no session"));
                 }
             }
         }

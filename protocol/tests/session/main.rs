@@ -1,0 +1,8 @@
+//! The session's rules, with no process: frames go in as omp's JSON, and the clock jumps.
+
+mod commands;
+mod orderings;
+mod recorded;
+mod rig;
+mod stops;
+mod turns;

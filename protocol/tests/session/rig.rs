@@ -1,0 +1,200 @@
+use std::collections::{BTreeMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use lemon_omp_protocol::api::*;
+use lemon_omp_protocol::omp::Decoder;
+use lemon_omp_protocol::session::*;
+use serde_json::{Value, json};
+
+pub const FILE: &str = "/history/real.jsonl";
+
+pub struct Rig {
+    session: Session,
+    decoder: Decoder,
+    now: Now,
+    /// Laid over every `get_state` reply.
+    pub state: Value,
+    pub snapshot: Snapshot,
+    pub written: Vec<Value>,
+    pub unanswered: VecDeque<Value>,
+    pub answers: BTreeMap<Ticket, Result<Reply>>,
+    pub published: Vec<Reason>,
+    pub log: Vec<Entry>,
+    pub other_effects: Vec<Effect>,
+    pub tickets: u64,
+}
+
+pub fn assistant(text: &str, stop_reason: &str) -> Value {
+    let usage = json!({"input": 1000, "output": 100, "totalTokens": 1100, "cost": {"total": 0.0045000000000000005}});
+    json!({"type": "message_end", "message": {"role": "assistant", "content": [{"type": "text", "text": text}], "stopReason": stop_reason, "usage": usage}})
+}
+
+pub fn user() -> Value {
+    json!({"type": "message_end", "message": {"role": "user", "content": "…"}})
+}
+
+pub fn bare(kind: &str) -> Value {
+    json!({"type": kind})
+}
+
+pub fn end(is_terminal: bool) -> Value {
+    json!({"type": "agent_end", "isTerminal": is_terminal})
+}
+
+pub fn backgrounded_call() -> [Value; 2] {
+    let result = json!({"details": {"async": {"state": "running", "jobId": "bg_1"}}});
+    [
+        json!({"type": "tool_execution_start", "toolCallId": "t", "toolName": "bash"}),
+        json!({"type": "tool_execution_end", "toolCallId": "t", "toolName": "bash", "result": result}),
+    ]
+}
+
+impl Rig {
+    /// omp has just been spawned.
+    pub fn spawned(opening: Opening) -> Self {
+        let now = Now { instant: Instant::now(), unix_ms: 1_000_000 };
+        let snapshot = Snapshot::starting(SessionId::from_random(0), "/work".to_owned(), now.unix_ms);
+        Self {
+            session: Session::new(snapshot.clone(), opening, now),
+            decoder: Decoder::default(),
+            now,
+            state: json!({}),
+            snapshot,
+            written: Vec::new(),
+            unanswered: VecDeque::new(),
+            answers: BTreeMap::new(),
+            published: Vec::new(),
+            log: Vec::new(),
+            other_effects: Vec::new(),
+            tickets: 0,
+        }
+    }
+
+    pub fn boot(mut self) -> Self {
+        self.hear([json!({"type": "ready", "supportedProtocolVersions": [1, 2]})]);
+        self.answer_all();
+        self
+    }
+
+    pub fn idle() -> Self {
+        Self::spawned(Opening { idle_timeout: Some(Duration::from_secs(60)), ..Opening::default() }).boot()
+    }
+
+    /// omp has accepted a prompt and said nothing since.
+    pub fn prompted() -> Self {
+        let mut rig = Self::idle();
+        rig.send("go", SendMode::Steer);
+        rig.answer_all();
+        rig
+    }
+
+    pub fn running() -> Self {
+        let mut rig = Self::prompted();
+        rig.hear([bare("agent_start"), bare("turn_start"), user()]);
+        rig.written.clear();
+        rig
+    }
+
+    pub fn input(&mut self, input: Input) {
+        self.session.handle(input, self.now);
+        for effect in self.session.take_effects() {
+            match effect {
+                Effect::Write(id, request) => {
+                    let line: Value = serde_json::from_slice(&request.encode(&id).unwrap()).unwrap();
+                    self.unanswered.extend((line["type"] != "extension_ui_response").then(|| line.clone()));
+                    self.written.push(line);
+                }
+                Effect::Answer(ticket, answer) => {
+                    assert!(self.answers.insert(ticket, answer).is_none(), "answered twice")
+                }
+                Effect::Publish(event) => {
+                    self.published.push(event.reason);
+                    self.snapshot = Snapshot::clone(&event.session);
+                }
+                Effect::Log(entry) => self.log.push(entry),
+                other => self.other_effects.push(other),
+            }
+        }
+    }
+
+    pub fn hear_bytes(&mut self, bytes: &[u8]) {
+        let mut frames = Vec::new();
+        self.decoder.feed(bytes, &mut frames);
+        frames.into_iter().for_each(|frame| self.input(Input::Frame(frame)));
+    }
+
+    pub fn hear(&mut self, frames: impl IntoIterator<Item = Value>) {
+        frames.into_iter().for_each(|frame| self.hear_bytes(format!("{frame}\n").as_bytes()));
+    }
+
+    pub fn command(&mut self, command: Command) -> Ticket {
+        self.tickets += 1;
+        self.input(Input::Command(Ticket(self.tickets), command));
+        Ticket(self.tickets)
+    }
+
+    pub fn send(&mut self, text: &str, mode: SendMode) -> Ticket {
+        self.command(Command::Send(text.parse().unwrap(), mode))
+    }
+
+    /// Answers the oldest request with these fields.
+    pub fn reply(&mut self, fields: Value) {
+        let request = self.unanswered.pop_front().expect("a request is waiting");
+        let mut reply = json!({"id": request["id"], "type": "response", "command": request["type"], "success": true});
+        reply.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        self.hear([reply]);
+    }
+
+    pub fn refuse(&mut self, reason: &str) {
+        self.reply(json!({"success": false, "error": reason}));
+    }
+
+    pub fn answer(&mut self) {
+        let mut data = json!({"sessionId": "abc", "sessionFile": FILE, "model": {"provider": "mock", "id": "big"}});
+        data.as_object_mut().unwrap().extend(self.state.as_object().unwrap().clone());
+        self.reply(if self.unanswered[0]["type"] == "get_state" { json!({"data": data}) } else { json!({}) });
+    }
+
+    pub fn answer_all(&mut self) {
+        while !self.unanswered.is_empty() {
+            self.answer();
+        }
+    }
+
+    /// Wakes the session at each deadline on the way, and at no other time.
+    pub fn pass(&mut self, time: Duration) {
+        let until = self.now.instant + time;
+        while let Some(deadline) = self.session.next_deadline().filter(|deadline| *deadline <= until) {
+            self.now.instant = self.now.instant.max(deadline);
+            self.input(Input::Wake);
+        }
+        self.now = Now { instant: until, unix_ms: self.now.unix_ms + time.as_millis() as u64 };
+    }
+
+    pub fn pass_seconds(&mut self, seconds: u64) {
+        self.pass(Duration::from_secs(seconds));
+    }
+
+    pub fn written_types(&self) -> Vec<&str> {
+        self.written.iter().map(|line| line["type"].as_str().unwrap()).collect()
+    }
+
+    pub fn prompts(&self) -> Vec<&str> {
+        self.written.iter().filter_map(|line| line["message"].as_str()).collect()
+    }
+
+    pub fn error(&self, ticket: Ticket) -> &Error {
+        self.answers[&ticket].as_ref().unwrap_err()
+    }
+
+    pub fn has_settled(&self) -> bool {
+        self.published.contains(&Reason::Settled)
+    }
+
+    pub fn ending(&self) -> Option<(ExitReason, Option<&str>)> {
+        self.other_effects.iter().find_map(|effect| match effect {
+            Effect::End(reason, error) => Some((*reason, error.as_deref())),
+            _ => None,
+        })
+    }
+}

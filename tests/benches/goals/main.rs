@@ -1,0 +1,48 @@
+//! Measures the speed goals, with each peer in the same run. Names on the command line choose among them.
+
+mod commands;
+mod streaming;
+mod worktrees;
+
+use std::process::Command;
+use std::time::Instant;
+
+use lemon_omp_tests::{Ran, project};
+
+const BENCHMARKS: &[(&str, fn())] = &[
+    ("stream", streaming::run),
+    ("list", commands::list),
+    ("discover", commands::discover),
+    ("isolate", worktrees::run),
+];
+
+fn main() {
+    // As users build it: without the features that this package turns on.
+    let build =
+        Command::new(env!("CARGO")).args(["build", "--release", "-p", "lemon-omp"]).current_dir(project()).status();
+    assert!(build.unwrap().success());
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    println!("| measure | result | beside it | goal | met |\n|---|---|---|---|---|");
+    for (_, run) in BENCHMARKS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|word| word == name)) {
+        run();
+    }
+}
+
+fn report(measure: &str, result: String, beside: String, goal: &str, met: bool) {
+    println!("| {measure} | {result} | {beside} | {goal} | {} |", if met { "yes" } else { "NO" });
+}
+
+fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
+    let mut samples: Vec<_> = samples.into_iter().collect();
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
+}
+
+/// The whole process, from spawn to exit.
+fn milliseconds(command: &mut Command) -> f64 {
+    let began = Instant::now();
+    let output = command.output().unwrap();
+    let took = began.elapsed();
+    Ran::from(output).ok();
+    took.as_secs_f64() * 1e3
+}

@@ -1,0 +1,116 @@
+//! An OpenAI-compatible model on loopback that answers from a script inside the prompt.
+//!
+//! The newest user message that holds a [`script`] is answered one [`Step`] for each call. Every call that finishes
+//! reports [`TOKENS_PER_CALL`], which on `mock/big` costs [`DOLLARS_PER_CALL`].
+
+mod server;
+mod step;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use step::{Step, script};
+use tokio::sync::{oneshot, watch};
+
+pub const TOKENS_PER_CALL: u64 = 1100;
+pub const DOLLARS_PER_CALL: f64 = 0.0045;
+const PATIENCE: Duration = Duration::from_secs(90);
+
+/// One request, as the model received it.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub model: String,
+    /// Role and text.
+    pub messages: Vec<(String, String)>,
+}
+
+impl Call {
+    pub fn mentions(&self, text: &str) -> bool {
+        self.messages.iter().any(|(_, said)| said.contains(text))
+    }
+}
+
+#[derive(Default)]
+struct Journal {
+    calls: Vec<Call>,
+    reached: BTreeSet<String>,
+    opened: BTreeSet<String>,
+}
+
+struct Shared {
+    journal: watch::Sender<Journal>,
+    /// The answer to a conversation with no script.
+    fallback: Vec<Step>,
+}
+
+/// Serves until it is dropped.
+pub struct Model {
+    port: u16,
+    shared: Arc<Shared>,
+    _running: oneshot::Sender<()>,
+}
+
+impl Model {
+    pub fn start(fallback: Vec<Step>) -> std::io::Result<Self> {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
+        listener.set_nonblocking(true)?;
+        let shared = Arc::new(Shared { journal: watch::Sender::default(), fallback });
+        let (running, stopped) = oneshot::channel();
+        let model = Self { port: listener.local_addr()?.port(), shared: shared.clone(), _running: running };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        std::thread::spawn(move || {
+            runtime.block_on(async {
+                tokio::select! {
+                    served = server::serve(listener, shared) => served.expect("the model serves"),
+                    _ = stopped => {}
+                }
+            });
+        });
+        Ok(model)
+    }
+
+    /// Makes omp's settings folder know this model alone, and keeps omp from looking for others on the network.
+    pub fn configure(&self, agent_dir: &Path, more_settings: &str) -> std::io::Result<()> {
+        let model = |id: &str, reasoning: bool, input: f64, output: f64| {
+            let cost = serde_json::json!({"input": input, "output": output, "cacheRead": 0, "cacheWrite": 0});
+            serde_json::json!({"id": id, "name": id, "reasoning": reasoning, "contextWindow": 200_000, "maxTokens": 8000, "cost": cost})
+        };
+        // JSON is YAML.
+        let models = serde_json::json!({"providers": {"mock": {
+            "baseUrl": format!("http://127.0.0.1:{}/v1", self.port),
+            "api": "openai-completions",
+            "apiKey": "none",
+            "models": [model("big", true, 3.0, 15.0), model("vendor/free", false, 0.0, 0.0), model("unpriced", false, 0.0, 0.0)],
+        }}});
+        std::fs::create_dir_all(agent_dir)?;
+        std::fs::write(agent_dir.join("models.yml"), models.to_string())?;
+        std::fs::write(
+            agent_dir.join("config.yml"),
+            format!("{OFFLINE_SETTINGS}modelRoles:\n  default: mock/big\n{more_settings}"),
+        )
+    }
+
+    pub fn calls(&self) -> Vec<Call> {
+        self.shared.journal.borrow().calls.clone()
+    }
+
+    /// Blocks until a call waits at this gate.
+    pub fn reach(&self, gate: &str) {
+        let mut journal = self.shared.journal.subscribe();
+        let reached = async {
+            tokio::time::timeout(PATIENCE, journal.wait_for(|journal| journal.reached.contains(gate))).await.is_ok()
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().expect("a runtime");
+        assert!(runtime.block_on(reached), "no call reached the gate {gate:?}");
+    }
+
+    pub fn open(&self, gate: &str) {
+        self.shared.journal.send_modify(|journal| _ = journal.opened.insert(gate.to_owned()));
+    }
+}
+
+/// By default omp checks for updates, and probes local ports and cloud metadata for models.
+pub const OFFLINE_SETTINGS: &str = "startup:\n  checkUpdate: false\n\
+    disabledProviders: [amazon-bedrock, google-vertex, llama.cpp, lm-studio, ollama]\n";

@@ -1,0 +1,75 @@
+//! Chat completions, streamed as server-sent events.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::body::{Body, Bytes};
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
+
+use crate::{Call, Shared, step};
+
+pub async fn serve(listener: std::net::TcpListener, shared: Arc<Shared>) -> std::io::Result<()> {
+    let routes = axum::Router::new().route("/v1/chat/completions", post(complete)).layer(DefaultBodyLimit::disable());
+    axum::serve(tokio::net::TcpListener::from_std(listener)?, routes.with_state(shared)).await
+}
+
+fn read(body: &[u8]) -> Call {
+    let request: Value = serde_json::from_slice(body).unwrap_or_default();
+    let string = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let text = |content: &Value| match content {
+        Value::Array(parts) => parts.iter().map(|part| string(&part["text"])).collect(),
+        whole => string(whole),
+    };
+    let messages = request["messages"].as_array().into_iter().flatten();
+    Call {
+        model: string(&request["model"]),
+        messages: messages.map(|message| (string(&message["role"]), text(&message["content"]))).collect(),
+    }
+}
+
+async fn complete(State(shared): State<Arc<Shared>>, body: Bytes) -> Response {
+    let call = read(&body);
+    let (step, model) = (step::choose(&call.messages, &shared.fallback), call.model.clone());
+    shared.journal.send_modify(|journal| journal.calls.push(call));
+    let number = shared.journal.borrow().calls.len();
+    if let Some(status) = step.status.and_then(|status| StatusCode::from_u16(status).ok()) {
+        let body = json!({"error": {"message": format!("scripted failure {}", status.as_u16())}}).to_string();
+        return (status, [("content-type", "application/json"), ("retry-after-ms", "1")], body).into_response();
+    }
+    let event = |delta: Value, finish: Option<&str>| {
+        let usage = finish
+            .map(|_| json!({"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": crate::TOKENS_PER_CALL}));
+        let choice = json!({"index": 0, "delta": delta, "finish_reason": finish});
+        format!(
+            "data: {}\n\n",
+            json!({"id": "scripted", "object": "chat.completion.chunk", "model": model, "choices": [choice], "usage": usage})
+        )
+    };
+    let words = (0..step.words.unwrap_or(0)).map(|word| format!("w{word} "));
+    let opening: Vec<_> = [json!({"role": "assistant"})]
+        .into_iter()
+        .chain(step.thinking.map(|text| json!({"reasoning_content": text})))
+        .chain(step.text.into_iter().chain(words).map(|text| json!({"content": text})))
+        .map(|delta| event(delta, None))
+        .collect();
+    let calls = step.tools.iter().enumerate().map(|(index, (name, arguments))| {
+        let function = json!({"name": name, "arguments": arguments.to_string()});
+        event(json!({"tool_calls": [{"index": index, "id": format!("call_{number}_{index}"), "type": "function", "function": function}]}), None)
+    });
+    let finish = step.finish.as_deref().unwrap_or(if step.tools.is_empty() { "stop" } else { "tool_calls" });
+    let closing: String = calls.chain([event(json!({}), Some(finish)), "data: [DONE]\n\n".to_owned()]).collect();
+    let gated = async move {
+        if let Some(gate) = step.gate {
+            shared.journal.send_modify(|journal| _ = journal.reached.insert(gate.clone()));
+            let _ = shared.journal.subscribe().wait_for(|journal| journal.opened.contains(&gate)).await;
+        }
+        closing
+    };
+    let body = stream::iter(opening).chain(stream::once(gated)).map(Ok::<_, Infallible>);
+    ([("content-type", "text/event-stream")], Body::from_stream(body)).into_response()
+}

@@ -1,0 +1,100 @@
+//! What the model does on one call.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+const MARK: &str = "SCRIPT ";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Step {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thinking: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    /// This many more words, each a delta of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub words: Option<usize>,
+    /// After the text, the answer waits here until the test opens it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gate: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<(String, Value)>,
+    /// An HTTP error in place of an answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
+    /// OpenAI's `finish_reason`, where it is not the natural one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finish: Option<String>,
+}
+
+impl Step {
+    pub fn say(text: &str) -> Self {
+        Self { text: Some(text.to_owned()), ..Self::default() }
+    }
+
+    pub fn stream(words: usize) -> Self {
+        Self { words: Some(words), ..Self::default() }
+    }
+
+    pub fn fail(status: u16) -> Self {
+        Self { status: Some(status), ..Self::default() }
+    }
+
+    pub fn tool(name: &str, arguments: Value) -> Self {
+        Self::default().and_tool(name, arguments)
+    }
+
+    pub fn and_tool(mut self, name: &str, arguments: Value) -> Self {
+        self.tools.push((name.to_owned(), arguments));
+        self
+    }
+
+    pub fn bash(command: &str) -> Self {
+        Self::tool("bash", json!({"command": command}))
+    }
+
+    pub fn background(command: &str) -> Self {
+        Self::tool("bash", json!({"command": command, "async": true}))
+    }
+
+    pub fn write(path: &str, content: &str) -> Self {
+        Self::tool("write", json!({"path": path, "content": content}))
+    }
+
+    pub fn subagent(name: &str, steps: impl IntoIterator<Item = Step>) -> Self {
+        Self::tool(
+            "task",
+            json!({"context": "A test.", "tasks": [{"name": name, "agent": "task", "task": script(steps)}]}),
+        )
+    }
+
+    /// A subagent's last step.
+    pub fn hand_back(result: &str) -> Self {
+        Self::tool("yield", json!({"data": result}))
+    }
+
+    pub fn gated(self, gate: &str) -> Self {
+        Self { gate: Some(gate.to_owned()), ..self }
+    }
+}
+
+/// Text that a prompt can hold anywhere.
+pub fn script(steps: impl IntoIterator<Item = Step>) -> String {
+    format!("{MARK}{}", json!(steps.into_iter().collect::<Vec<_>>()))
+}
+
+/// The step for a conversation: that of its newest script, by the number of answers since.
+pub fn choose(messages: &[(String, String)], fallback: &[Step]) -> Step {
+    let mut answers = 0;
+    for (role, text) in messages.iter().rev() {
+        answers += usize::from(role == "assistant");
+        let steps = text.split_once(MARK).filter(|_| role == "user");
+        if let Some(Ok(steps)) =
+            steps.and_then(|(_, json)| serde_json::Deserializer::from_str(json).into_iter::<Vec<Step>>().next())
+        {
+            return steps.get(answers).cloned().unwrap_or_else(|| Step::say("The script is over."));
+        }
+    }
+    fallback.get(answers).cloned().unwrap_or_else(|| Step::say("There is no script."))
+}

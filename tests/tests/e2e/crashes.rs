@@ -1,0 +1,105 @@
+//! A panic in any actor ends at most one session, and ends it properly.
+
+use lemon_omp_actors::api::params::{Close, Get, List, Models, Start, Wait};
+use lemon_omp_actors::api::{Code, Result, SessionId};
+use lemon_omp_actors::{Config, Failure, Handle, Supervisor, Victim};
+
+use crate::prelude::*;
+
+pub fn config(world: &World) -> Config {
+    let mut config = Config::new(&world.state);
+    config.environment = world.environment.iter().map(|(name, value)| (name.into(), value.into())).collect();
+    (config.keeper, config.max_sessions) = (Some(built("lemon-omp")), 2);
+    config
+}
+
+async fn start(world: &World, omp: &Handle, steps: impl IntoIterator<Item = Step>) -> Result<SessionId> {
+    let params = Start::new(world.repo.to_str().unwrap().parse().unwrap(), script(steps).parse().unwrap());
+    Ok(omp.call(Start { isolate: Some(true), ..params }).await?.session.id.clone())
+}
+
+async fn wait(omp: &Handle, id: &SessionId) -> std::sync::Arc<Snapshot> {
+    omp.call(Wait { ids: vec![id.clone().into()], mode: None, timeout_ms: Some(90_000) })
+        .await
+        .unwrap()
+        .sessions
+        .remove(0)
+}
+
+async fn until_asleep(world: &World) {
+    while world.sleepers().is_empty() {
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+    }
+}
+
+#[tokio::test]
+async fn a_panic_in_a_driver_or_an_invocation_ends_that_session_alone() {
+    let world = World::default();
+    let supervisor = Supervisor::start(config(&world)).await.unwrap();
+    let omp = supervisor.operator();
+    let other = start(&world, &omp, [Step::say("Unharmed.").gated("later")]).await.unwrap();
+    for victim in [Victim::Driver, Victim::Invocation] {
+        let work = format!("echo work > WORK.md; setsid /bin/sleep {}", world.nap());
+        // The second round fits only if the first gave its slot back.
+        let id = start(&world, &omp, [Step::bash(&work)]).await.unwrap();
+        until_asleep(&world).await;
+        let (ended, ()) = tokio::join!(wait(&omp, &id), supervisor.inject_panic(victim(id.clone())));
+        assert_eq!((ended.status, ended.exit.as_ref().unwrap().reason), (Status::Failed, ExitReason::Stopped));
+        assert_eq!((world.sleepers(), ended.worktree.as_ref().unwrap().kept), (vec![], Some(true)));
+        assert_paid_for(&ended, 1);
+    }
+    world.model.open("later");
+    assert_eq!(wait(&omp, &other).await.result.as_deref(), Some("Unharmed."));
+    supervisor.shutdown().await.unwrap();
+    assert_eq!(world.json(&["list", "--all"]).json()["sessions"].as_array().unwrap().len(), 3);
+}
+
+#[tokio::test]
+async fn a_panic_in_a_permanent_actor_ends_no_session_and_loses_no_slot() {
+    let world = World::default();
+    let supervisor = Supervisor::start(config(&world)).await.unwrap();
+    let omp = supervisor.operator();
+    let first = start(&world, &omp, [Step::say("Unharmed.").gated("later")]).await.unwrap();
+    let strike_all = async {
+        for victim in [Victim::Admission, Victim::Ledger, Victim::Catalog] {
+            supervisor.inject_panic(victim).await;
+        }
+    };
+    let ((), second, models) =
+        tokio::join!(strike_all, start(&world, &omp, [Step::say("Too.")]), omp.call(Models::default()));
+    assert_eq!(models.unwrap().models.len(), 3);
+    supervisor.inject_panic(Victim::Admission).await;
+    assert_eq!(start(&world, &omp, []).await.unwrap_err().code(), Some(Code::TooManySessions));
+
+    world.model.open("later");
+    assert_eq!(wait(&omp, &first).await.result.as_deref(), Some("Unharmed."));
+    let ((), closed) =
+        tokio::join!(supervisor.inject_panic(Victim::Janitor), omp.call(Close { id: second.unwrap().into() }));
+    assert_eq!(closed.unwrap().session.worktree.as_ref().unwrap().kept, Some(false));
+    start(&world, &omp, []).await.unwrap();
+    assert_eq!(omp.call(List::default()).await.unwrap().sessions.len(), 3);
+    assert_eq!(omp.call(Get { id: first.into() }).await.unwrap().session.status, Status::Idle);
+    supervisor.shutdown().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_sixth_crash_in_a_minute_shuts_the_tree_down_in_order() {
+    let world = World::default();
+    let supervisor = Supervisor::start(config(&world)).await.unwrap();
+    let id = start(&world, &supervisor.operator(), [Step::say("Slow").gated("never")]).await.unwrap();
+    for _ in 0..6 {
+        supervisor.inject_panic(Victim::Ledger).await;
+    }
+    assert!(matches!(supervisor.stopped().await, Err(Failure::GaveUp(_))));
+    assert_eq!(world.show(&id).exit.unwrap().reason, ExitReason::Shutdown);
+}
+
+#[tokio::test]
+async fn a_supervisor_needs_a_keeper_and_a_state_folder_of_its_own() {
+    let world = World::default();
+    assert!(matches!(Supervisor::start(Config::new(&world.state)).await, Err(Failure::NoKeeper)));
+    let first = Supervisor::start(config(&world)).await.unwrap();
+    assert!(matches!(Supervisor::start(config(&world)).await, Err(Failure::InUse(_))));
+    first.shutdown().await.unwrap();
+    Supervisor::start(config(&world)).await.unwrap().shutdown().await.unwrap();
+}

@@ -1,0 +1,56 @@
+//! The real binary, real omp and real git. Each test has a [`World`](lemon_omp_tests::World) of its own.
+
+mod cancelling;
+mod catalog;
+mod command_line;
+mod containment;
+mod control_plane;
+mod crashes;
+mod daemon;
+mod history;
+mod keeping_work;
+mod layout;
+mod merging;
+mod parallel;
+mod settings;
+mod starting;
+mod turns;
+
+mod prelude {
+    pub use lemon_omp_protocol::api::{Dollars, ExitReason, Snapshot, Status, TurnOutcome};
+    pub use lemon_omp_tests::processes::Process;
+    pub use lemon_omp_tests::*;
+    pub use nix::sys::signal::Signal;
+    pub use serde_json::{Value, json};
+
+    #[track_caller]
+    pub fn assert_paid_for(session: &Snapshot, calls: u64) {
+        let expected = (TOKENS_PER_CALL * calls, Dollars::from(DOLLARS_PER_CALL * calls as f64));
+        assert_eq!((session.usage.total_tokens, session.usage.cost), expected);
+    }
+
+    /// The `OMP_*` code of a `--json` command that exits with `status`.
+    #[track_caller]
+    pub fn code(ran: Ran, status: i32) -> String {
+        ran.exits(status).error()["details"]["code"].as_str().unwrap_or_default().to_owned()
+    }
+
+    /// The keeper's outer half, its inner half, and omp, of the world's one open session.
+    pub fn worker(world: &World) -> [Process; 3] {
+        let only_child = |parent: &Process| parent.children().pop().unwrap();
+        let outer = only_child(&world.daemon());
+        let inner = only_child(&outer);
+        let omp = inner.children().into_iter().find(|child| child.command.contains("--mode rpc")).unwrap();
+        [outer, inner, omp]
+    }
+
+    pub fn signal(child: &std::process::Child, signal: Signal) {
+        Process::find(child.id() as i32).unwrap().signal(signal);
+    }
+
+    pub fn kill_daemon(world: &World) {
+        let daemon = world.daemon();
+        daemon.signal(Signal::SIGKILL);
+        eventually("the daemon is gone", || (!daemon.is_alive()).then_some(()));
+    }
+}
