@@ -24,7 +24,7 @@ use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 
 use crate::api::{Code, Error, ExitReason, ModelSelector, Result, Thinking};
-use crate::driver::{Driver, DriverMsg, Wiring};
+use crate::driver::{self, Driver, DriverMsg, Wiring};
 use crate::janitor::Origin;
 use crate::keeper::{self, Lifeline, Program};
 use crate::tasks::Tasks;
@@ -152,12 +152,7 @@ impl State {
             .recorded(folders::keeper_record(&config.state_dir, &session.id));
         let cannot_start =
             |error: std::io::Error| Code::StartupFailed.error(format!("cannot start omp in {}: {error}", session.cwd));
-        // A socket pair costs far less CPU than a pipe, at the rate at which omp writes.
-        let (stdout, far_end) = std::os::unix::net::UnixStream::pair().map_err(cannot_start)?;
-        let stdout = stdout
-            .set_nonblocking(true)
-            .and_then(|()| tokio::net::UnixStream::from_std(stdout))
-            .map_err(cannot_start)?;
+        let (stdout, far_end) = driver::stdout_pair().map_err(cannot_start)?;
         let (mut keeper, lifeline) = program.spawn(OwnedFd::from(far_end).into()).map_err(cannot_start)?;
         self.lifeline = Some(lifeline);
         let stdin = keeper.stdin.take().ok_or_else(|| cannot_start(std::io::ErrorKind::BrokenPipe.into()))?;

@@ -131,8 +131,8 @@ fn configure_sets_the_model_then_the_level_and_reports_what_omp_chose() {
 #[test]
 fn configure_says_how_far_it_got() {
     use Step::*;
-    let cases: [(usize, bool, Code, &[Step], Option<Step>); 5] = [
-        (0, true, Code::Rejected, &[], None),
+    let cases = [
+        (0, true, Code::Rejected, &[][..], None),
         (0, false, Code::OutcomeUnknown, &[], None),
         (1, true, Code::PartiallyApplied, &[Model], Some(Thinking)),
         (1, false, Code::PartiallyApplied, &[Model], Some(Thinking)),

@@ -2,17 +2,20 @@
 //!
 //! It stops itself when stdout ends. Its crash closes both streams, and its invocation then ends the session.
 
+mod reader;
+
 use std::collections::HashMap;
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Instant;
 
-use lemon_omp_protocol::omp::{Decoder, Frame};
+use lemon_omp_protocol::omp::Frame;
 use lemon_omp_protocol::session::{Command, Effect, Ending, Input, Opening, Reply, Session, Ticket};
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::UnixStream;
+pub use reader::stdout_pair;
+use tokio::io::AsyncWriteExt;
 use tokio::process::ChildStdin;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio::task::AbortHandle;
 
 use crate::api::{ExitReason, Result, Snapshot};
@@ -20,7 +23,6 @@ use crate::clock;
 use crate::invocation::{InvocationMsg, Live};
 use crate::tasks::Tasks;
 
-const READ_BYTES: usize = 128 << 10;
 const MAX_UNWRITTEN_LINES: usize = 1024;
 
 pub enum DriverMsg {
@@ -69,7 +71,7 @@ impl Actor for Driver {
         let mut tasks = Tasks::new(myself.get_cell());
         let (lines, unwritten) = mpsc::channel(MAX_UNWRITTEN_LINES);
         let writer = tasks.spawn(write(stdin, unwritten));
-        tasks.spawn(read(stdout, myself.clone()));
+        tasks.spawn(reader::read(stdout, myself.clone()));
         let session = Session::new(Snapshot::clone(&live.snapshot()), opening, clock::now());
         let mut state = State {
             myself,
@@ -169,20 +171,4 @@ async fn write(mut stdin: ChildStdin, mut lines: mpsc::Receiver<Vec<u8>>) {
             break;
         }
     }
-}
-
-async fn read(mut stdout: UnixStream, driver: ActorRef<DriverMsg>) {
-    let (mut decoder, mut buffer) = (Decoder::default(), Vec::with_capacity(READ_BYTES));
-    let one_batch = Arc::new(Semaphore::new(1));
-    while let Ok(1..) = stdout.read_buf(&mut buffer).await {
-        let mut frames = Vec::new();
-        decoder.feed(&buffer, &mut frames);
-        buffer.clear();
-        if !frames.is_empty()
-            && let Ok(permit) = one_batch.clone().acquire_owned().await
-        {
-            let _ = driver.cast(DriverMsg::Frames(frames, permit));
-        }
-    }
-    let _ = driver.cast(DriverMsg::OutputEnded);
 }
