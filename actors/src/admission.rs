@@ -105,6 +105,9 @@ impl State {
                 Some(Lease::Worktree(path)) => format!("the worktree {path}"),
                 None => continue,
             };
+            if applicant.snapshot().owner.key().is_some_and(|key| holder.snapshot().owner.key() != Some(key)) {
+                return Err(Code::SessionInUse.error(format!("{what} is already open")));
+            }
             let id = &holder.id;
             let refusal = Code::SessionInUse.error(format!("{what} is already open in {id}")).session(id);
             return Err(refusal.hint(format!("talk to it with `lemon-omp send {id}`, or close it first")));

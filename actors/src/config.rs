@@ -5,6 +5,8 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::api::{ApprovalMode, OwnerKey};
+
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Config {
@@ -15,6 +17,12 @@ pub struct Config {
     pub session_dir: SessionDir,
     pub max_sessions: usize,
     pub idle_timeout: Option<Duration>,
+    /// How long an approval waits for a person. With none, each is declined at once.
+    pub approval_timeout: Option<Duration>,
+    /// No session gets a looser mode.
+    pub min_approval_mode: Option<ApprovalMode>,
+    /// The same for an owner, and for every `OWNER/…`.
+    pub owner_min_approval_modes: BTreeMap<OwnerKey, ApprovalMode>,
     /// Whether omp loads the extensions of the user and of the workspace, which run as code.
     pub extensions: bool,
     /// For each git command, and for a worktree's set-up command.
@@ -47,6 +55,9 @@ impl Config {
             omp: "omp".into(),
             max_sessions: 4,
             idle_timeout: Some(Duration::from_secs(30 * 60)),
+            approval_timeout: Some(Duration::from_secs(10 * 60)),
+            min_approval_mode: None,
+            owner_min_approval_modes: BTreeMap::new(),
             extensions: true,
             git_timeout: Duration::from_secs(10 * 60),
             worktree_setup: None,

@@ -6,6 +6,7 @@ use crate::Supervisor;
 use crate::address::Address;
 use crate::admission::AdmissionMsg;
 use crate::api::SessionId;
+use crate::approvals::ApprovalsMsg;
 use crate::catalog::CatalogMsg;
 use crate::driver::DriverMsg;
 use crate::invocation::InvocationMsg;
@@ -16,6 +17,7 @@ use crate::ledger::LedgerMsg;
 pub enum Victim {
     Ledger,
     Admission,
+    Approvals,
     Janitor,
     Catalog,
     Invocation(SessionId),
@@ -30,6 +32,7 @@ impl Supervisor {
         match victim {
             Victim::Ledger => strike(&tree.ledger, || LedgerMsg::Panic).await,
             Victim::Admission => strike(&tree.admission, || AdmissionMsg::Panic).await,
+            Victim::Approvals => strike(&tree.approvals, || ApprovalsMsg::Panic).await,
             Victim::Janitor => strike(&tree.janitor, || JanitorMsg::Panic).await,
             Victim::Catalog => strike(&tree.catalog, || CatalogMsg::Panic).await,
             Victim::Invocation(id) => strike(&live(id).invocation, || InvocationMsg::Panic).await,

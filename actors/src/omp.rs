@@ -34,16 +34,35 @@ pub fn arguments(config: &Config, plan: &Plan, session: &Snapshot) -> Result<Vec
             Some(folder.as_path())
         }
     };
-    let options: [(&str, Option<OsString>); 7] = [
+    let options: [(&str, Option<OsString>); 9] = [
         ("--mode", Some("rpc".into())),
         // Without it, omp leaves a home folder for a temporary one.
         ("--cwd", Some((&session.cwd).into())),
         ("--session-dir", session_dir.map(Into::into)),
         (if is_resume { "--resume" } else { "--fork" }, plan.stored.as_ref().map(Into::into)),
+        ("--extension", Some(install_bridge(config)?.into())),
+        ("--lemon-bridge", Some(if plan.is_mode_chosen { "chosen" } else { "default" }.into())),
         ("--model", plan.model.as_deref().map(Into::into)),
         ("--thinking", plan.thinking.map(|level| level.as_str().into())),
         ("--approval-mode", session.approval_mode.map(|mode| mode.as_str().into())),
     ];
     let options = options.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten();
     Ok(options.chain((!config.extensions).then(|| "--no-extensions".into())).collect())
+}
+
+/// Checked at each start, because a worker could have changed or removed the file.
+fn install_bridge(config: &Config) -> Result<PathBuf> {
+    const BRIDGE: &str = include_str!("bridge.ts");
+    let folder = folders::run_dir(&config.state_dir);
+    let path = folder.join("bridge.ts");
+    if std::fs::read_to_string(&path).is_ok_and(|installed| installed == BRIDGE) {
+        return Ok(path);
+    }
+    let written = tempfile::NamedTempFile::new_in(folder).and_then(|file| {
+        std::fs::write(&file, BRIDGE)?;
+        Ok(file.persist(&path)?)
+    });
+    written
+        .map(|_| path.clone())
+        .map_err(|error| Code::StartupFailed.error(format!("cannot write {}: {error}", path.display())))
 }

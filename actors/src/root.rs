@@ -15,6 +15,7 @@ use crate::Failure;
 use crate::address::Address;
 use crate::admission::{Admission, AdmissionMsg};
 use crate::api::{Error, ExitReason, Reason, Result, Snapshot};
+use crate::approvals::Approvals;
 use crate::catalog::Catalog;
 use crate::invocation::{Invocation, InvocationMsg, Live, Plan};
 use crate::janitor::{Janitor, JanitorMsg};
@@ -41,6 +42,7 @@ pub enum RootMsg {
 enum Part {
     Ledger,
     Admission,
+    Approvals,
     Janitor,
     Catalog,
 }
@@ -87,7 +89,7 @@ impl Actor for Root {
         let (parts, invocations, restarts) = Default::default();
         let mut state =
             State { tree, myself, parts, invocations, restarts, stage: Stage::Running, outcome: Ok(()), verdict };
-        for part in [Part::Ledger, Part::Admission, Part::Janitor, Part::Catalog] {
+        for part in [Part::Ledger, Part::Admission, Part::Approvals, Part::Janitor, Part::Catalog] {
             state.start(part).await?;
         }
         for (snapshot, last_seq) in ledger::run(&state.tree, |store| store.unfinished_sessions()).await? {
@@ -157,6 +159,7 @@ impl State {
         let started = match part {
             Part::Ledger => self.link(Ledger, &tree.ledger).await,
             Part::Admission => self.link(Admission, &tree.admission).await,
+            Part::Approvals => self.link(Approvals, &tree.approvals).await,
             Part::Janitor => self.link(Janitor, &tree.janitor).await,
             Part::Catalog => self.link(Catalog, &tree.catalog).await,
         };

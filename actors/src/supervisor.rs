@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use crate::root::{Root, RootMsg};
 use crate::tree::Tree;
-use crate::{Config, Handle, folders, keeper};
+use crate::{Config, Handle, folders, ids, keeper};
 
 /// Long enough for a dead supervisor's keepers to finish. A slow worktree check goes on after it.
 const RECOVERY_WAIT: Duration = Duration::from_secs(5);
@@ -43,7 +43,8 @@ impl Supervisor {
             return Err(Failure::NoKeeper);
         }
         let lock = lock(&config)?;
-        let tree = Arc::new(Tree::new(config));
+        let tree =
+            Arc::new(Tree::new(config, ids::named("life", 8).map_err(|error| Failure::Start(error.to_string()))?));
         let verdict = watch::Sender::new(Err(Failure::GaveUp("its root crashed".to_owned())));
         let last_word = verdict.subscribe();
         let (_, root) = Actor::spawn(None, Root, (tree.clone(), verdict)).await.map_err(|error| match error {

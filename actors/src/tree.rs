@@ -9,7 +9,8 @@ use tokio::time::Instant;
 use crate::Config;
 use crate::address::Address;
 use crate::admission::AdmissionMsg;
-use crate::api::{SessionEvent, SessionId, Snapshot};
+use crate::api::{Event, Name, SessionId, Snapshot};
+use crate::approvals::ApprovalsMsg;
 use crate::catalog::CatalogMsg;
 use crate::invocation::Live;
 use crate::janitor::JanitorMsg;
@@ -21,23 +22,31 @@ const EVENT_BACKLOG: usize = 256;
 pub struct Tree {
     pub config: Config,
     pub born: Instant,
+    /// Tells this supervisor from earlier ones in the same state folder.
+    pub life: Name,
     pub root: Address<RootMsg>,
     pub ledger: Address<LedgerMsg>,
     pub admission: Address<AdmissionMsg>,
+    pub approvals: Address<ApprovalsMsg>,
     pub janitor: Address<JanitorMsg>,
     pub catalog: Address<CatalogMsg>,
     /// The sessions whose last state the ledger does not have yet. Only the root writes it.
     pub board: watch::Sender<BTreeMap<SessionId, Arc<Live>>>,
-    pub events: broadcast::Sender<SessionEvent>,
+    pub events: broadcast::Sender<Event>,
+    /// Changes whenever a token is revoked.
+    pub revocations: watch::Sender<()>,
     /// Set once a shutdown is to skip every grace.
     pub hurried: watch::Sender<bool>,
 }
 
 impl Tree {
-    pub fn new(config: Config) -> Self {
+    pub fn new(config: Config, life: Name) -> Self {
         Self {
             config,
             born: Instant::now(),
+            life,
+            approvals: Address::default(),
+            revocations: watch::Sender::new(()),
             root: Address::default(),
             ledger: Address::default(),
             admission: Address::default(),
@@ -49,8 +58,12 @@ impl Tree {
         }
     }
 
+    pub fn lives(&self) -> impl Iterator<Item = Arc<Live>> + use<> {
+        self.board.borrow().values().cloned().collect::<Vec<_>>().into_iter()
+    }
+
     pub fn on_board(&self) -> impl Iterator<Item = Arc<Snapshot>> + use<> {
-        self.board.borrow().values().map(|live| live.snapshot()).collect::<Vec<_>>().into_iter()
+        self.lives().map(|live| live.snapshot()).collect::<Vec<_>>().into_iter()
     }
 
     /// The sessions that hold a slot.

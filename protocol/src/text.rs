@@ -69,11 +69,15 @@ impl fmt::Display for Untrusted {
     }
 }
 
-/// Writes what [`Untrusted`] would drop as `\u{…}`, for text that a person must see whole.
+/// Spells out as `\u{…}` each character that a screen would hide, for text that a person must see whole.
 pub fn reveal(raw: &str) -> String {
+    /// Letters and symbols that are drawn as blanks.
+    const BLANKS: [char; 5] = ['\u{115f}', '\u{1160}', '\u{2800}', '\u{3164}', '\u{ffa0}'];
     let mut shown = String::with_capacity(raw.len());
     for character in raw.chars() {
-        if is_harmless(character) {
+        // The standard library knows which characters are format, space, unassigned or combining.
+        let is_visible = || character.escape_debug().len() == 1 || character.is_alphabetic();
+        if is_harmless(character) && (character.is_ascii() || (is_visible() && !BLANKS.contains(&character))) {
             shown.push(character);
         } else {
             shown.extend(character.escape_default());

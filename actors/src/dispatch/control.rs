@@ -1,38 +1,28 @@
 //! Operations on one open session.
 
 use lemon_omp_protocol::session::{Command, Reply};
-use ractor::rpc::CallResult;
 
 use super::Caller;
+use super::once::once;
 use crate::api::params::{Cancel, Close, Configure, ReadSubagent, SendMessage};
 use crate::api::results::{Cancelled, OneSession, Receipt, SubagentTranscript};
 use crate::api::{Code, Error, ExitReason, Result, SendMode};
-use crate::driver::DriverMsg;
 use crate::history;
-use crate::invocation::{InvocationMsg, Live};
+use crate::invocation::InvocationMsg;
 use crate::tasks::blocking;
-
-/// Never asks twice: a repeated prompt is repeated work on someone's code.
-async fn command(live: &Live, command: Command) -> Result<Reply> {
-    let driver = match live.driver.current() {
-        _ if live.is_ending() => return Err(Error::not_running(&live.id)),
-        Some(driver) => driver,
-        None => return Err(Error::not_ready(&live.id, "is still starting")),
-    };
-    match driver.call(|reply| DriverMsg::Command(command, reply), None).await {
-        Ok(CallResult::Success(answer)) => answer,
-        Ok(_) => Err(Error::outcome_unknown(&live.id, "the request")),
-        Err(_) => Err(Error::not_running(&live.id)),
-    }
-}
 
 fn unexpected(reply: Reply) -> Error {
     Code::RequestFailed.error(format!("the session gave an unexpected answer: {reply:?}"))
 }
 
 pub async fn send(caller: &Caller, params: SendMessage) -> Result<Receipt> {
+    caller.check_prompt(&params.message, "message")?;
+    once(caller, params.idempotency_key.clone(), params, deliver).await
+}
+
+async fn deliver(caller: Caller, params: SendMessage) -> Result<Receipt> {
     let live = caller.find_open(&params.id).await?;
-    match command(&live, Command::Send(params.message, params.mode.unwrap_or(SendMode::Steer))).await? {
+    match live.command(Command::Send(params.message, params.mode.unwrap_or(SendMode::Steer))).await? {
         Reply::Delivered(delivery) => Ok(Receipt { accepted: true, delivery }),
         other => Err(unexpected(other)),
     }
@@ -40,12 +30,12 @@ pub async fn send(caller: &Caller, params: SendMessage) -> Result<Receipt> {
 
 pub async fn configure(caller: &Caller, params: Configure) -> Result<OneSession> {
     let live = caller.find_open(&params.id).await?;
-    command(&live, Command::Configure(params.model, params.thinking)).await?;
+    live.command(Command::Configure(params.model, params.thinking)).await?;
     Ok(OneSession { session: live.snapshot() })
 }
 
 pub async fn cancel(caller: &Caller, params: Cancel) -> Result<Cancelled> {
-    command(&*caller.find_open(&params.id).await?, Command::Cancel).await?;
+    caller.find_open(&params.id).await?.command(Command::Cancel).await?;
     Ok(Cancelled { cancelled: true })
 }
 
@@ -57,7 +47,7 @@ pub async fn close(caller: &Caller, params: Close) -> Result<OneSession> {
 
 pub async fn subagent(caller: &Caller, params: ReadSubagent) -> Result<SubagentTranscript> {
     let live = caller.find_open(&params.id).await?;
-    let path = match command(&live, Command::LocateSubagent(params.subagent_id.clone())).await? {
+    let path = match live.command(Command::LocateSubagent(params.subagent_id.clone())).await? {
         Reply::Located(path) => path,
         other => return Err(unexpected(other)),
     };

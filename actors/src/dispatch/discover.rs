@@ -2,12 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
+use lemon_omp_protocol::omp::history::Header;
+
 use super::Caller;
 use super::start::real_folder;
 use crate::api::params::Discover;
 use crate::api::results::Discovered;
-use crate::api::{LastStatus, Result, Snapshot, StoredSession, WorktreeName};
-use crate::history::{self, SessionFile};
+use crate::api::{LastStatus, Result, Snapshot, StoredSession, View, WorktreeName};
+use crate::history::{self, Scan, SessionFile};
 use crate::janitor::Repository;
 use crate::tasks::blocking;
 use crate::{Config, clock};
@@ -62,6 +64,31 @@ impl Workspace {
 }
 
 impl Caller {
+    /// The stored sessions that are `wanted` and this caller's. One belongs to whoever ran it last, and one that we
+    /// never ran to the operator.
+    pub(super) async fn scan(&self, wanted: impl Fn(&Header, &Path) -> bool + Send + 'static) -> Result<Scan> {
+        let (tree, view, is_operator) = (self.tree.clone(), self.view.clone(), self.view == View::Everything);
+        let seen = if is_operator {
+            Default::default()
+        } else {
+            crate::ledger::run(&tree, move |store| store.history_seen_by(&view)).await?
+        };
+        // A session that has only just started may not be in the ledger with omp's id yet.
+        let foreign: Vec<_> = tree
+            .on_board()
+            .filter(|run| !self.view.sees(&run.owner))
+            .filter_map(|run| run.omp_session_id.clone())
+            .collect();
+        let sees_unowned = is_operator || self.shares_history;
+        let is_own =
+            move |header: &Header| !foreign.contains(&header.id) && *seen.get(&*header.id).unwrap_or(&sees_unowned);
+        let mut scan =
+            blocking(move || history::scan(&tree.config, |header, folder| wanted(header, folder) && is_own(header)))
+                .await;
+        scan.damaged.retain(|_| is_operator);
+        Ok(scan)
+    }
+
     /// For each of these stored sessions, our latest session that had it open.
     pub(super) async fn last_runs(&self, files: &[SessionFile]) -> Result<Vec<Option<Snapshot>>> {
         let open: Vec<_> = self.tree.open_sessions().collect();
@@ -78,11 +105,10 @@ impl Caller {
 }
 
 pub async fn discover(caller: &Caller, params: Discover) -> Result<Discovered> {
-    let tree = caller.tree.clone();
-    let workspace = Workspace::at(&tree.config, &real_folder(&params.cwd)?).await;
+    let workspace = Workspace::at(&caller.tree.config, &real_folder(&params.cwd)?).await;
     let (offset, limit) = (params.offset.unwrap_or(0), params.limit.map_or(20, usize::from));
     let wanted = workspace.clone();
-    let scan = blocking(move || history::scan(&tree.config, |_, folder| wanted.includes(folder))).await;
+    let scan = caller.scan(move |_, folder| wanted.includes(folder)).await?;
     let next = offset.checked_add(limit).filter(|next| *next < scan.files.len());
     let page: Vec<_> = scan.files.into_iter().skip(offset).take(limit).collect();
     let runs = caller.last_runs(&page).await?;

@@ -27,14 +27,27 @@ impl Found {
 }
 
 impl Caller {
+    fn on_board(&self) -> impl Iterator<Item = Arc<Snapshot>> {
+        self.tree.on_board().filter(|session| self.view.sees(&session.owner))
+    }
+
     pub(super) async fn find(&self, reference: &SessionRef) -> Result<Found> {
         let prefix = reference.prefix();
-        let on_board = |id: &SessionId| self.tree.board.borrow().get(id).cloned().map(Found::Live);
+        let on_board = |id: &SessionId| {
+            self.tree
+                .board
+                .borrow()
+                .get(id)
+                .filter(|live| self.view.sees(&live.snapshot().owner))
+                .cloned()
+                .map(Found::Live)
+        };
         if let Some(found) = prefix.parse().ok().and_then(|id| on_board(&id)) {
             return Ok(found);
         }
-        let mut matches: Vec<_> = self.tree.on_board().filter(|session| session.id.starts_with(&prefix)).collect();
-        matches.extend(ledger::run(&self.tree, move |store| store.sessions_with_prefix(&prefix)).await?);
+        let mut matches: Vec<_> = self.on_board().filter(|session| session.id.starts_with(&prefix)).collect();
+        let view = self.view.clone();
+        matches.extend(ledger::run(&self.tree, move |store| store.sessions_with_prefix(&view, &prefix)).await?);
         matches.sort_by(|one, other| (&one.id, other.ended_at).cmp(&(&other.id, one.ended_at)));
         matches.dedup_by(|one, other| one.id == other.id);
         match &matches[..] {
@@ -72,9 +85,10 @@ pub async fn list(caller: &Caller, params: List) -> Result<SessionList> {
     };
     let is_listed =
         |session: &Arc<Snapshot>| position(session) < before && (include_ended || !session.status.has_ended());
-    let mut sessions: Vec<_> = caller.tree.on_board().filter(is_listed).collect();
+    let mut sessions: Vec<_> = caller.on_board().filter(is_listed).collect();
     if include_ended {
-        sessions.extend(ledger::run(&caller.tree, move |store| store.ended_sessions(&before, limit + 1)).await?);
+        let view = caller.view.clone();
+        sessions.extend(ledger::run(&caller.tree, move |store| store.ended_sessions(&view, &before, limit + 1)).await?);
     }
     sessions.sort_by_cached_key(|session| Reverse(position(session)));
     sessions.dedup_by(|one, other| one.id == other.id);

@@ -2,66 +2,27 @@
 //!
 //! Operations run in their caller's task, so a slow one holds up nobody else.
 
+mod approvals;
 mod control;
 mod discover;
 mod events;
 mod follow;
+mod handle;
 mod lookup;
+mod once;
 mod resume;
 mod start;
 mod status;
+mod tokens;
 mod worktrees;
 
-use std::sync::Arc;
-
 pub use events::Events;
-use serde_json::value::RawValue;
+use handle::Caller;
+pub use handle::Handle;
 
 use crate::api::params::*;
 use crate::api::results::*;
-use crate::api::{self, Handler, Operation, Result, Scope};
-use crate::tree::Tree;
-
-/// One caller's way into a supervisor. Cheap to clone.
-#[derive(Clone)]
-pub struct Handle(Caller);
-
-#[derive(Clone)]
-struct Caller {
-    tree: Arc<Tree>,
-    scopes: Arc<[Scope]>,
-}
-
-impl Handle {
-    pub(crate) fn operator(tree: Arc<Tree>) -> Self {
-        Self(Caller { tree, scopes: Scope::ALL.into() })
-    }
-
-    /// A handle with those of `scopes` that this one has.
-    pub fn with_scopes(&self, scopes: &[Scope]) -> Self {
-        let scopes = self.0.scopes.iter().copied().filter(|scope| scopes.contains(scope)).collect();
-        Self(Caller { scopes, ..self.0.clone() })
-    }
-
-    pub fn scopes(&self) -> &[Scope] {
-        &self.0.scopes
-    }
-
-    /// Runs the operation that these are the parameters of. Dropping the future stops waiting, and undoes nothing.
-    pub async fn call<O: Operation>(&self, params: O) -> Result<O::Output> {
-        params.run(&self.0).await
-    }
-
-    /// The same, by the method's name and in JSON.
-    pub async fn call_json(&self, method: &str, params: &RawValue) -> Result<Box<RawValue>> {
-        api::run_by_name(&self.0, method, params).await
-    }
-
-    /// Every change of a session from now on. Without the read scope, there are none.
-    pub fn events(&self) -> Events {
-        Events::new(self.0.clone())
-    }
-}
+use crate::api::{Handler, Result, Scope};
 
 macro_rules! handlers {
     ($($module:ident::$name:ident($params:ty) -> $output:ty;)*) => {
@@ -95,6 +56,13 @@ handlers! {
     follow::wait(Wait) -> Waited;
     follow::log(Log) -> LogPage;
     discover::discover(Discover) -> Discovered;
+    approvals::resolve(Resolve) -> Resolved;
+    approvals::approvals(GetApprovals) -> Approvals;
+    approvals::approval_history(ApprovalHistory) -> ApprovalRecords;
+    approvals::revoke_grant(RevokeGrant) -> Revoked;
+    tokens::create_token(CreateToken) -> NewToken;
+    tokens::tokens(ListTokens) -> TokenList;
+    tokens::revoke_token(RevokeToken) -> Revoked;
     worktrees::diff(Diff) -> Changes;
     worktrees::merge(Merge) -> Merged;
     worktrees::worktrees(ListWorktrees) -> WorktreeList;

@@ -9,16 +9,21 @@ use lemon_omp_protocol::session::History;
 
 use super::Caller;
 use super::discover::Workspace;
+use super::once::once;
 use super::start::Draft;
 use crate::api::params::Resume;
 use crate::api::results::OneSession;
 use crate::api::{Class, Code, Error, OmpSessionRef, Prompt, Result};
-use crate::history::{self, Scan, SessionFile};
+use crate::history::{Scan, SessionFile};
 use crate::janitor;
-use crate::tasks::blocking;
 use crate::text::Untrusted;
 
 pub async fn resume(caller: &Caller, params: Resume) -> Result<OneSession> {
+    params.prompt.iter().try_for_each(|prompt| caller.check_prompt(prompt, "prompt"))?;
+    once(caller, params.idempotency_key.clone(), params, async |caller, params| reopen(&caller, params).await).await
+}
+
+async fn reopen(caller: &Caller, params: Resume) -> Result<OneSession> {
     let prompt = match (params.prompt, params.r#continue.unwrap_or(false)) {
         (Some(_), true) => {
             return Err(Class::InvalidParams.error("continue cannot go with a prompt").field("continue"));
@@ -32,9 +37,9 @@ pub async fn resume(caller: &Caller, params: Resume) -> Result<OneSession> {
     let last_run = caller.last_runs(std::slice::from_ref(&file)).await?.pop().flatten();
     let stored = workspace.describe(&file, last_run.as_ref()).map_err(|_| damaged(&file.path))?;
 
+    draft.set_mode(caller, params.approval_mode.or(last_run.and_then(|run| run.approval_mode)));
     let session = &mut draft.session;
     session.title = stored.title;
-    session.approval_mode = params.approval_mode.or(last_run.and_then(|run| run.approval_mode));
     if stored.active_elsewhere {
         session
             .add_notice(&Untrusted::new("Its file was written in the last two minutes: another omp may have it open"));
@@ -67,10 +72,9 @@ pub async fn resume(caller: &Caller, params: Resume) -> Result<OneSession> {
 /// Given an ambiguous prefix, omp would pick one match without a word.
 async fn locate(caller: &Caller, workspace: &Workspace, reference: &OmpSessionRef) -> Result<SessionFile> {
     let prefix = reference.to_ascii_lowercase();
-    let (tree, wanted) = (caller.tree.clone(), prefix.clone());
+    let wanted = prefix.clone();
     let Scan { mut files, damaged: unreadable } =
-        blocking(move || history::scan(&tree.config, |header, _| header.id.to_ascii_lowercase().starts_with(&wanted)))
-            .await;
+        caller.scan(move |header, _| header.id.to_ascii_lowercase().starts_with(&wanted)).await?;
     let is_exact = |file: &SessionFile| file.header.id.eq_ignore_ascii_case(reference);
     let is_here = |file: &SessionFile| workspace.includes(&file.cwd);
     for is_better in [&is_exact as &dyn Fn(&SessionFile) -> bool, &is_here] {

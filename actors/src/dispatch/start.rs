@@ -6,14 +6,15 @@ use futures_util::future::join_all;
 use lemon_omp_protocol::session::Opening;
 
 use super::Caller;
+use super::once::once;
 use crate::admission::AdmissionMsg;
 use crate::api::params::{Start, StartMany};
 use crate::api::results::{OneSession, TaskError, TaskResult, TaskResults};
-use crate::api::{Class, Code, Folder, Result, SessionId, Snapshot, limits};
+use crate::api::{ApprovalMode, Class, Code, Folder, Result, SessionId, Snapshot, limits};
 use crate::invocation::{Live, Plan};
 use crate::janitor::Origin;
 use crate::text::Untrusted;
-use crate::{clock, omp};
+use crate::{clock, ids, omp};
 
 const MAX_TASKS: usize = 8;
 
@@ -28,11 +29,36 @@ pub struct Draft {
 impl Draft {
     pub fn new(caller: &Caller, cwd: &Folder) -> Result<Self> {
         let config = &caller.tree.config;
-        let bits = getrandom::u64().map_err(|error| Code::RequestFailed.error(error))?;
-        let session = Snapshot::starting(SessionId::from_random(bits), real_folder(cwd)?, clock::unix_ms());
-        let opening = Opening { idle_timeout: config.idle_timeout, ..Opening::default() };
-        let plan = Plan { omp: omp::locate(config)?, opening, stored: None, model: None, thinking: None, origin: None };
+        let id = SessionId::from_random(u64::from_le_bytes(ids::random()?));
+        let session =
+            Snapshot { owner: caller.view.owner(), ..Snapshot::starting(id, real_folder(cwd)?, clock::unix_ms()) };
+        let opening = Opening {
+            idle_timeout: config.idle_timeout,
+            approval_timeout: config.approval_timeout,
+            has_floor: caller.floor() > Some(ApprovalMode::Yolo),
+            seed: u128::from_le_bytes(ids::random()?),
+            ..Opening::default()
+        };
+        let plan = Plan {
+            omp: omp::locate(config)?,
+            opening,
+            stored: None,
+            model: None,
+            thinking: None,
+            is_mode_chosen: false,
+            origin: None,
+        };
         Ok(Self { session, plan, source: None })
+    }
+
+    pub fn set_mode(&mut self, caller: &Caller, chosen: Option<ApprovalMode>) {
+        let floor = caller.floor().filter(|floor| *floor > ApprovalMode::Yolo);
+        (self.session.approval_mode, self.plan.is_mode_chosen) = (chosen.max(floor), chosen.is_some());
+        if let Some((chosen, floor)) = chosen.zip(floor).filter(|(chosen, floor)| chosen < floor) {
+            self.session.add_notice(
+                &format!("The approval mode is {floor}, not {chosen}: that is the least allowed here").into(),
+            );
+        }
     }
 
     pub async fn isolate(&mut self, caller: &Caller) -> Result<()> {
@@ -68,9 +94,10 @@ pub fn real_folder(folder: &Folder) -> Result<String> {
 }
 
 async fn draft(caller: &Caller, task: Start, isolate_by_default: bool) -> Result<Draft> {
+    caller.check_prompt(&task.prompt, "prompt")?;
     let mut draft = Draft::new(caller, &task.cwd)?;
     draft.session.title = Untrusted::new(&task.prompt).line(limits::TITLE).unless_blank();
-    draft.session.approval_mode = task.approval_mode;
+    draft.set_mode(caller, task.approval_mode);
     (draft.plan.model, draft.plan.thinking, draft.plan.opening.prompt) = (task.model, task.thinking, Some(task.prompt));
     if task.isolate.unwrap_or(isolate_by_default) {
         draft.isolate(caller).await?;
@@ -79,7 +106,9 @@ async fn draft(caller: &Caller, task: Start, isolate_by_default: bool) -> Result
 }
 
 pub async fn start(caller: &Caller, params: Start) -> Result<OneSession> {
-    Ok(OneSession { session: draft(caller, params, false).await?.launch(caller).await? })
+    let work =
+        async |caller, params| Ok(OneSession { session: draft(&caller, params, false).await?.launch(&caller).await? });
+    once(caller, params.idempotency_key.clone(), params, work).await
 }
 
 pub async fn start_many(caller: &Caller, params: StartMany) -> Result<TaskResults> {
@@ -88,6 +117,9 @@ pub async fn start_many(caller: &Caller, params: StartMany) -> Result<TaskResult
         return Err(Class::InvalidParams
             .error(format!("a batch has 1 to {MAX_TASKS} tasks, and this one has {count}"))
             .field("tasks"));
+    }
+    if let Some(index) = params.tasks.iter().position(|task| task.idempotency_key.is_some()) {
+        return Err(Class::InvalidParams.error("a task of a batch cannot have an idempotency key").in_task(index));
     }
     omp::locate(&caller.tree.config)?;
     let drafts =

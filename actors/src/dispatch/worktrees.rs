@@ -20,19 +20,24 @@ impl Caller {
             return Err(Code::NoWorktree.error(message).hint("start with --isolate to give a worker a worktree"));
         };
         let name = worktree.name().to_owned();
-        ledger::run(&self.tree, move |store| store.worktree(&name)).await?.ok_or_else(|| match worktree.base {
-            Some(_) => {
-                Code::NoWorktree.error(format!("the worktree of session {id} has been removed, or is not made yet"))
-            }
-            None => {
-                Code::NoWorktree.error(format!("the base of {} is not on record", worktree.path)).hint("use git there")
-            }
-        })
+        ledger::run(&self.tree, move |store| store.worktree(&name))
+            .await?
+            .filter(|record| self.view.sees(&record.owner))
+            .ok_or_else(|| match worktree.base {
+                Some(_) => {
+                    Code::NoWorktree.error(format!("the worktree of session {id} has been removed, or is not made yet"))
+                }
+                None => Code::NoWorktree
+                    .error(format!("the base of {} is not on record", worktree.path))
+                    .hint("use git there"),
+            })
     }
 
     async fn kept_worktrees(&self) -> Result<Vec<(WorktreeRecord, KeptWorktree)>> {
         let mut records = ledger::run(&self.tree, |store| store.worktrees()).await?;
-        records.retain(|record| janitor::users(&self.tree, &record.path()).next().is_none());
+        records.retain(|record| {
+            self.view.sees(&record.owner) && janitor::users(&self.tree, &record.path()).next().is_none()
+        });
         let inspect = |record| async move { janitor::inspect(&self.tree, &record).await.map(|kept| (record, kept)) };
         let inspected: Vec<_> = stream::iter(records).map(inspect).buffered(INSPECTED_AT_ONCE).collect().await;
         Ok(inspected.into_iter().flatten().collect())

@@ -19,9 +19,11 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio::task::AbortHandle;
 
 use crate::api::{ExitReason, Result, Snapshot};
+use crate::approvals::ApprovalsMsg;
 use crate::clock;
 use crate::invocation::{InvocationMsg, Live};
 use crate::tasks::Tasks;
+use crate::tree::Tree;
 
 const MAX_UNWRITTEN_LINES: usize = 1024;
 
@@ -43,6 +45,7 @@ pub enum DriverMsg {
 pub struct Driver;
 
 pub struct Wiring {
+    pub tree: Arc<Tree>,
     pub live: Arc<Live>,
     pub opening: Opening,
     pub stdin: ChildStdin,
@@ -51,6 +54,7 @@ pub struct Wiring {
 
 pub struct State {
     myself: ActorRef<DriverMsg>,
+    tree: Arc<Tree>,
     live: Arc<Live>,
     session: Session,
     tasks: Tasks,
@@ -67,7 +71,7 @@ impl Actor for Driver {
     type Arguments = Wiring;
 
     async fn pre_start(&self, myself: ActorRef<DriverMsg>, wiring: Wiring) -> Result<State, ActorProcessingErr> {
-        let Wiring { live, opening, stdin, stdout } = wiring;
+        let Wiring { tree, live, opening, stdin, stdout } = wiring;
         let mut tasks = Tasks::new(myself.get_cell());
         let (lines, unwritten) = mpsc::channel(MAX_UNWRITTEN_LINES);
         let writer = tasks.spawn(write(stdin, unwritten));
@@ -75,6 +79,7 @@ impl Actor for Driver {
         let session = Session::new(Snapshot::clone(&live.snapshot()), opening, clock::now());
         let mut state = State {
             myself,
+            tree,
             live,
             session,
             tasks,
@@ -141,6 +146,10 @@ impl State {
             }
             Effect::Log(entry) => self.live.log(entry, now),
             Effect::Publish(event) => self.live.publish(event.reason, event.session),
+            Effect::Approval(approval) => {
+                self.live.publish_approval(approval);
+                self.tree.approvals.tell(ApprovalsMsg::Changed(self.live.clone(), None));
+            }
             Effect::Answer(Ticket::START, result) => self.live.report_start(result.map(drop)),
             Effect::Answer(ticket, result) => _ = self.callers.remove(&ticket).map(|reply| reply.send(result)),
             Effect::RemoveSpareFile(path) => _ = std::fs::remove_file(path),

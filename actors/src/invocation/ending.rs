@@ -14,6 +14,7 @@ use tokio::time::timeout;
 
 use super::{Live, recorder};
 use crate::api::{Error, ExitReason};
+use crate::approvals::ApprovalsMsg;
 use crate::root::RootMsg;
 use crate::text::Untrusted;
 use crate::tree::Tree;
@@ -36,6 +37,11 @@ impl Steps {
         let proof = folders::keeper_record(&tree.config.state_dir, &live.id);
         let report = keeper::await_report(&proof).await;
         self.read_to_the_end(&live, &report).await;
+
+        live.expire_approvals();
+        if !live.approvals().is_empty() {
+            let _ = tree.approvals.ask(|reply| ApprovalsMsg::Changed(live.clone(), Some(reply))).await;
+        }
 
         let session = live.snapshot();
         let last = match &session.worktree {

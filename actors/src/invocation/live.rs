@@ -3,14 +3,18 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use lemon_omp_protocol::session::{self, Ending};
+use lemon_omp_protocol::session::{self, Approval, Command, Ending, Reply};
+use ractor::rpc::CallResult;
 use tokio::sync::{broadcast, watch};
 
 use super::InvocationMsg;
 use super::ring::Ring;
 use crate::address::Address;
 use crate::admission::Lease;
-use crate::api::{Code, Entry, Error, Millis, Reason, Result, SessionEvent, SessionId, Snapshot, Worktree};
+use crate::api::{
+    ApprovalId, Code, Decision, Entry, Error, Event, Millis, Reason, Result, Ruling, SessionEvent, SessionId, Snapshot,
+    Worktree,
+};
 use crate::clock;
 use crate::driver::DriverMsg;
 use crate::text::Untrusted;
@@ -28,7 +32,9 @@ pub struct Live {
     is_ending: AtomicBool,
     /// omp's id of the stored session that this one came from.
     source: Option<Untrusted>,
-    events: broadcast::Sender<SessionEvent>,
+    events: broadcast::Sender<Event>,
+    /// Those that are open, and those whose ruling the ledger does not have yet.
+    approvals: watch::Sender<Vec<Approval>>,
 }
 
 impl Live {
@@ -45,6 +51,7 @@ impl Live {
             is_ending: AtomicBool::new(false),
             source,
             events: tree.events.clone(),
+            approvals: watch::Sender::default(),
         })
     }
 
@@ -62,8 +69,53 @@ impl Live {
         histories.chain(session.worktree.iter().map(|worktree| Lease::Worktree(worktree.path.clone()))).collect()
     }
 
-    pub fn is_ending(&self) -> bool {
-        self.is_ending.load(Ordering::Relaxed)
+    /// Never asks twice: a repeated prompt is repeated work on someone's code.
+    pub async fn command(&self, command: Command) -> Result<Reply> {
+        let driver = match self.driver.current() {
+            _ if self.is_ending.load(Ordering::Relaxed) => return Err(Error::not_running(&self.id)),
+            Some(driver) => driver,
+            None => return Err(Error::not_ready(&self.id, "is still starting")),
+        };
+        match driver.call(|reply| DriverMsg::Command(command, reply), None).await {
+            Ok(CallResult::Success(answer)) => answer,
+            Ok(_) => Err(Error::outcome_unknown(&self.id, "the request")),
+            Err(_) => Err(Error::not_running(&self.id)),
+        }
+    }
+
+    pub fn approvals(&self) -> Vec<Approval> {
+        self.approvals.borrow().clone()
+    }
+
+    pub fn publish_approval(&self, approval: Approval) {
+        let event = match &approval.ruling {
+            None => Event::ApprovalRequested(approval.request.clone()),
+            Some(ruling) => {
+                Event::ApprovalResolved(Arc::new(approval.request.resolved(ruling.decision, ruling.by.clone())))
+            }
+        };
+        let is_shown = approval.is_shown;
+        self.approvals.send_modify(|all| {
+            match all.iter_mut().find(|known| known.request.approval_id == approval.request.approval_id) {
+                Some(known) => *known = approval,
+                None => all.push(approval),
+            }
+        });
+        if is_shown {
+            let _ = self.events.send(event);
+        }
+    }
+
+    pub fn forget_approval(&self, id: &ApprovalId) {
+        self.approvals.send_modify(|all| all.retain(|approval| approval.request.approval_id != *id));
+    }
+
+    /// For those that a crashed driver left open.
+    pub(super) fn expire_approvals(&self) {
+        for approval in self.approvals().into_iter().filter(|approval| approval.ruling.is_none()) {
+            let ruling = Ruling { decision: Decision::Expired, by: None, at_ms: clock::unix_ms() };
+            self.publish_approval(Approval { ruling: Some(ruling), ..approval });
+        }
     }
 
     /// Completes once omp has accepted the first prompt, or the session has ended without.
@@ -102,7 +154,7 @@ impl Live {
         if reason == Reason::Settled {
             self.settled.send_replace(session.clone());
         }
-        let _ = self.events.send(SessionEvent { reason, session });
+        let _ = self.events.send(Event::Session(SessionEvent { reason, session }));
     }
 
     /// Only while no driver runs: it has its own copy.

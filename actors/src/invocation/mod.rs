@@ -39,6 +39,8 @@ pub struct Plan {
     pub stored: Option<PathBuf>,
     pub model: Option<ModelSelector>,
     pub thinking: Option<Thinking>,
+    /// The caller or the record chose the approval mode; it is not merely the floor.
+    pub is_mode_chosen: bool,
     /// Set where a worktree is to be made.
     pub origin: Option<Origin>,
 }
@@ -167,7 +169,8 @@ impl State {
         let recorder = self.tasks.spawn(recorder::follow(self.tree.clone(), self.live.clone()));
         self.stage = Stage::Running { recorder, stderr };
 
-        let wiring = Wiring { live: self.live.clone(), opening: plan.opening.clone(), stdin, stdout };
+        let wiring =
+            Wiring { tree: self.tree.clone(), live: self.live.clone(), opening: plan.opening.clone(), stdin, stdout };
         let spawned = Actor::spawn_linked(None, Driver, wiring, self.myself.get_cell()).await;
         self.live.driver.set(spawned.map_err(|error| Code::StartupFailed.error(error))?.0);
         tracing::info!(session = %session.id, "started");

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::{Live, Plan, recorder};
 use crate::api::{Code, Result};
+use crate::folders;
 use crate::janitor::{self, WorktreeRecord};
 use crate::keeper::{self, Program};
 use crate::text::Untrusted;
 use crate::tree::Tree;
-use crate::{clock, folders};
 
 pub async fn run(tree: &Arc<Tree>, live: &Live, plan: &Plan) -> Result<()> {
     let session = live.snapshot();
@@ -20,7 +20,7 @@ pub async fn run(tree: &Arc<Tree>, live: &Live, plan: &Plan) -> Result<()> {
             None => Ok(()),
         };
     };
-    let record = WorktreeRecord::new(session.id.clone(), session.title.clone(), origin.clone(), clock::unix_ms());
+    let record = WorktreeRecord::new(&session, origin.clone());
     let checked_out = janitor::create(tree, record.clone()).await?;
     if let Some(command) = &tree.config.worktree_setup {
         live.update(|session| session.activity = Some(Untrusted::new("Setting up the worktree")));

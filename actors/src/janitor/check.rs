@@ -75,7 +75,7 @@ async fn settle(tree: &Tree, session: &SessionId, mut worktree: Worktree, swept:
     let other_user = || {
         users(tree, &worktree.path)
             .find(|user| user.id != *session)
-            .map(|user| format!("session {} works in it", user.id))
+            .map(|user| format!("{} works in it", record.name_user(&user)))
     };
     let reason = match swept {
         false => Ok(Some("some of the worker's processes may still run".to_owned())),

@@ -13,6 +13,7 @@ use sha2::{Digest, Sha256};
 
 use super::git::{self, io_failure};
 use crate::api::Result;
+use crate::ids::hex;
 use crate::tasks::blocking;
 
 const MAX_THREADS: usize = 4;
@@ -128,10 +129,6 @@ pub async fn measure(root: String) -> (u64, Hash) {
         (bytes, stamp.finalize().into())
     })
     .await
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Each hash, its path, and a NUL.

@@ -24,10 +24,9 @@ pub async fn merge(tree: &Arc<Tree>, record: WorktreeRecord, message: Option<Com
 
 async fn run(tree: &Tree, record: &WorktreeRecord, message: Option<CommitMessage>) -> Result<Merged> {
     if let Some(busy) = users(tree, &record.path()).find(|user| user.status.is_busy()) {
-        let id = &busy.id;
         return Err(refusal(
-            format!("session {id} is still working"),
-            format!("`lemon-omp wait {id}` or `lemon-omp cancel {id}` first"),
+            format!("{} is still working", record.name_user(&busy)),
+            "wait for its turn, or cancel it",
         ));
     }
     let (origin, branch) = (&record.origin, record.branch());

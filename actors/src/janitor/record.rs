@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Origin;
 use super::fingerprint::{Fingerprint, SetupFiles};
 use super::git::Git;
-use crate::api::{Millis, Result, SessionId};
+use crate::api::{Millis, Owner, Result, SessionId, Snapshot};
 use crate::text::Untrusted;
 use crate::tree::Tree;
 use crate::{Config, ledger};
@@ -15,6 +15,7 @@ use crate::{Config, ledger};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WorktreeRecord {
     pub id: SessionId,
+    pub owner: Owner,
     pub title: Option<Untrusted>,
     pub origin: Origin,
     pub created_at: Millis,
@@ -27,8 +28,19 @@ pub struct WorktreeRecord {
 }
 
 impl WorktreeRecord {
-    pub fn new(id: SessionId, title: Option<Untrusted>, origin: Origin, created_at: Millis) -> Self {
-        Self { id, title, origin, created_at, fingerprint: None, was_set_up: false, reason: None }
+    pub fn new(session: &Snapshot, origin: Origin) -> Self {
+        let (id, owner, title, created_at) =
+            (session.id.clone(), session.owner.clone(), session.title.clone(), session.started_at);
+        Self { id, owner, title, origin, created_at, fingerprint: None, was_set_up: false, reason: None }
+    }
+
+    /// A session that works in it, in words that tell its owner nothing of another's.
+    pub(super) fn name_user(&self, user: &Snapshot) -> String {
+        if self.owner == user.owner || self.owner == Owner::Operator {
+            format!("session {}", user.id)
+        } else {
+            "another session".to_owned()
+        }
     }
 
     pub fn path(&self) -> String {

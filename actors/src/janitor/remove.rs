@@ -9,10 +9,11 @@ use sha2::{Digest, Sha256};
 
 use super::capture::{Objects, Unmasked};
 use super::check::unusual_admin_files;
-use super::fingerprint::{hex, measure};
+use super::fingerprint::measure;
 use super::{WorktreeRecord, job, users};
 use crate::api::results::Removal;
 use crate::api::{Code, Loss, Name, Result};
+use crate::ids::hex;
 use crate::text::{Untrusted, reveal};
 use crate::tree::Tree;
 
@@ -55,10 +56,9 @@ async fn run(tree: &Tree, records: &[WorktreeRecord], confirm: Option<Name>) -> 
 
 fn check_unused(tree: &Tree, record: &WorktreeRecord) -> Result<()> {
     users(tree, &record.path()).next().map_or(Ok(()), |user| {
-        let id = &user.id;
         Err(Code::SessionInUse
-            .error(format!("session {id} still works in {}", record.path()))
-            .hint(format!("`lemon-omp close {id}` first")))
+            .error(format!("{} still works in {}", record.name_user(&user), record.path()))
+            .hint("close it first"))
     })
 }
 

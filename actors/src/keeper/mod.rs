@@ -3,6 +3,8 @@
 //! The keeper is this same executable, started under another name. It holds one end of a pipe, the *lifeline*; when
 //! the other end closes, for any reason, it escalates from waiting to SIGTERM to SIGKILL until it has no descendant.
 
+mod peers;
+mod proc;
 mod process;
 mod program;
 mod record;
@@ -12,6 +14,7 @@ use std::ffi::OsString;
 use std::os::fd::RawFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+pub use peers::{is_worker, is_worker_on_port};
 pub(crate) use program::{Lifeline, Output, Program, read_tail};
 pub(crate) use record::{Report, await_report};
 use serde::{Deserialize, Serialize};

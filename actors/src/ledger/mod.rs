@@ -1,14 +1,17 @@
-//! The ledger owns the database: sessions, their transcripts, and worktrees.
+//! The ledger owns the database: sessions and their transcripts, worktrees, approvals and tokens.
 //!
 //! Queries run one at a time, in order, on a blocking thread. Its crash costs nothing: SQLite rolls back what was
 //! half done, and whoever had no answer asks again.
 
+mod approvals;
+mod callers;
 mod sessions;
 mod worktrees;
 
 use std::path::Path;
 use std::sync::Arc;
 
+pub use callers::Claim;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
 use rusqlite::{Connection, Params, ToSql};
@@ -16,7 +19,7 @@ use rusqlite_migration::{M, MigrationDefinitionError, Migrations};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::api::{Code, Result};
+use crate::api::{Code, Result, View};
 use crate::folders;
 use crate::tasks::blocking;
 use crate::tree::Tree;
@@ -136,5 +139,23 @@ impl<T: Serialize> ToSql for Json<T> {
 impl<T: DeserializeOwned> FromSql for Json<T> {
     fn column_result(value: ValueRef) -> FromSqlResult<Self> {
         serde_json::from_str(value.as_str()?).map(Json).map_err(FromSqlError::other)
+    }
+}
+
+/// [`View::sees`] as a condition on the column `owner`, for the parameters of a [`Seen`].
+const VISIBLE: &str = "(:key IS NULL OR owner = :key OR instr(owner, :below) = 1)";
+
+struct Seen<'a> {
+    key: Option<&'a str>,
+    below: Option<String>,
+}
+
+impl<'a> From<&'a View> for Seen<'a> {
+    fn from(view: &'a View) -> Self {
+        match view {
+            View::Everything => Self { key: None, below: None },
+            View::Namespace(key) => Self { key: Some(key), below: Some(format!("{key}/")) },
+            View::Only(key) => Self { key: Some(key), below: None },
+        }
     }
 }

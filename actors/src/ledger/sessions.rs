@@ -1,11 +1,12 @@
 //! Sessions and their transcripts.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use rusqlite::{Result, params};
+use rusqlite::{Result, named_params, params};
 
-use super::{Json, Store};
-use crate::api::{LogEntry, Millis, SessionId, Snapshot, Worktree};
+use super::{Json, Seen, Store, VISIBLE};
+use crate::api::{LogEntry, Millis, SessionId, Snapshot, View, Worktree};
 
 const PAGE_BYTES: usize = 1 << 20;
 
@@ -15,8 +16,8 @@ impl Store {
         let transaction = self.0.transaction()?;
         transaction
             .prepare_cached(
-                "INSERT INTO sessions (id, started_at, ended_at, omp_session_id, worktree, snapshot)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+                "INSERT INTO sessions (id, started_at, ended_at, omp_session_id, worktree, snapshot, owner)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
                  ON CONFLICT DO UPDATE SET ended_at = ?3, omp_session_id = ?4, snapshot = ?6 WHERE ended_at IS NULL",
             )?
             .execute(params![
@@ -26,11 +27,15 @@ impl Store {
                 session.omp_session_id.as_deref(),
                 session.worktree.as_ref().map(Worktree::name),
                 Json(session),
+                session.owner.key().map(|key| &**key),
             ])?;
         for logged in entries {
             transaction
                 .prepare_cached("INSERT OR IGNORE INTO log (session, seq, at, entry) VALUES (?, ?, ?, ?)")?
                 .execute(params![&*session.id, logged.seq, logged.at, Json(&logged.entry)])?;
+        }
+        if session.status.has_ended() {
+            transaction.execute("DELETE FROM grants WHERE reach = 'session' AND holder = ?", [&*session.id])?;
         }
         transaction.commit()
     }
@@ -44,17 +49,39 @@ impl Store {
     }
 
     /// Two are enough to know that a prefix is ambiguous.
-    pub fn sessions_with_prefix(&self, prefix: &str) -> Result<Vec<Arc<Snapshot>>> {
-        self.documents("SELECT snapshot FROM sessions WHERE id >= ?1 AND id < ?1 || '~' LIMIT 2", [prefix])
+    pub fn sessions_with_prefix(&self, view: &View, prefix: &str) -> Result<Vec<Arc<Snapshot>>> {
+        let sql =
+            format!("SELECT snapshot FROM sessions WHERE id >= :prefix AND id < :prefix || '~' AND {VISIBLE} LIMIT 2");
+        let Seen { key, below } = view.into();
+        self.documents(&sql, named_params! {":key": key, ":below": below, ":prefix": prefix})
     }
 
     /// Newest first.
-    pub fn ended_sessions(&self, before: &(Millis, Option<SessionId>), limit: usize) -> Result<Vec<Arc<Snapshot>>> {
-        self.documents(
-            "SELECT snapshot FROM sessions INDEXED BY sessions_by_start WHERE ended_at IS NOT NULL AND (started_at, id) < (?, ?)
-             ORDER BY started_at DESC, id DESC LIMIT ?",
-            params![before.0, before.1.as_deref().unwrap_or_default(), limit],
-        )
+    pub fn ended_sessions(
+        &self,
+        view: &View,
+        (at, id): &(Millis, Option<SessionId>),
+        limit: usize,
+    ) -> Result<Vec<Arc<Snapshot>>> {
+        let sql = format!(
+            "SELECT snapshot FROM sessions INDEXED BY sessions_by_start
+             WHERE ended_at IS NOT NULL AND (started_at, id) < (:at, :id) AND {VISIBLE}
+             ORDER BY started_at DESC, id DESC LIMIT :limit"
+        );
+        let (Seen { key, below }, id) = (view.into(), id.as_deref().unwrap_or_default());
+        self.documents(&sql, named_params! {":key": key, ":below": below, ":at": at, ":id": id, ":limit": limit})
+    }
+
+    /// For each stored session that we have run, whether `view` sees its latest run.
+    pub fn history_seen_by(&self, view: &View) -> Result<HashMap<String, bool>> {
+        let sql = format!(
+            "SELECT omp_session_id, {VISIBLE} IS TRUE FROM sessions WHERE omp_session_id IS NOT NULL ORDER BY rowid"
+        );
+        let Seen { key, below } = view.into();
+        self.0
+            .prepare(&sql)?
+            .query_map(named_params! {":key": key, ":below": below}, |row| Ok((row.get(0)?, row.get(1)?)))?
+            .collect()
     }
 
     pub fn sessions_ended_since(&self, since: Millis) -> Result<Vec<Arc<Snapshot>>> {

@@ -4,8 +4,8 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
-use super::SessionId;
 use super::values::words;
+use super::{ApprovalId, Lateness, SessionId};
 use crate::text::Untrusted;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -42,6 +42,10 @@ words! {
         Rejected = "OMP_REJECTED",
         TooManySessions = "OMP_TOO_MANY_SESSIONS",
         PartiallyApplied = "OMP_PARTIALLY_APPLIED",
+        ApprovalNotFound = "OMP_APPROVAL_NOT_FOUND",
+        ApprovalConflict = "OMP_APPROVAL_CONFLICT",
+        NotFound = "OMP_NOT_FOUND",
+        NameTaken = "OMP_NAME_TAKEN",
         NoWorktree = "OMP_NO_WORKTREE",
         MergeRefused = "OMP_MERGE_REFUSED",
         MergeConflict = "OMP_MERGE_CONFLICT",
@@ -67,7 +71,7 @@ impl Code {
     pub fn class(self) -> Class {
         match self {
             Self::InvalidParams | Self::NotAGitRepo | Self::InvalidTask => Class::InvalidParams,
-            Self::SessionNotFound => Class::NotFound,
+            Self::SessionNotFound | Self::ApprovalNotFound | Self::NotFound => Class::NotFound,
             Self::SessionNotRunning
             | Self::SessionNotReady
             | Self::SessionInUse
@@ -75,6 +79,8 @@ impl Code {
             | Self::Rejected
             | Self::TooManySessions
             | Self::PartiallyApplied
+            | Self::ApprovalConflict
+            | Self::NameTaken
             | Self::NoWorktree
             | Self::MergeRefused
             | Self::MergeConflict
@@ -135,6 +141,10 @@ pub struct Details {
     pub applied: Vec<Step>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed_step: Option<Step>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval_id: Option<ApprovalId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Lateness>,
     /// The files that stopped a merge.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<Untrusted>,

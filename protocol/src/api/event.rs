@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::values::words;
-use super::{Delivery, Millis, Snapshot, TurnOutcome};
+use super::{ApprovalRequest, ApprovalResolved, Delivery, Millis, Owner, Snapshot, TurnOutcome};
 use crate::text::Untrusted;
 
 /// The payload of the `omp.session` event.
@@ -16,8 +16,42 @@ pub struct SessionEvent {
     pub session: Arc<Snapshot>,
 }
 
-impl SessionEvent {
-    pub const NAME: &str = "omp.session";
+/// All that a subscriber can hear.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Event {
+    Session(SessionEvent),
+    ApprovalRequested(Arc<ApprovalRequest>),
+    ApprovalResolved(Arc<ApprovalResolved>),
+}
+
+impl Event {
+    pub const NAMES: [&str; 3] = ["omp.session", "exec.approval.requested", "exec.approval.resolved"];
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Session(_) => Self::NAMES[0],
+            Self::ApprovalRequested(_) => Self::NAMES[1],
+            Self::ApprovalResolved(_) => Self::NAMES[2],
+        }
+    }
+
+    pub fn parse(name: &str, payload: &str) -> Option<Self> {
+        match Self::NAMES.iter().position(|known| *known == name)? {
+            0 => serde_json::from_str(payload).map(Self::Session),
+            1 => serde_json::from_str(payload).map(Self::ApprovalRequested),
+            _ => serde_json::from_str(payload).map(Self::ApprovalResolved),
+        }
+        .ok()
+    }
+
+    pub fn owner(&self) -> &Owner {
+        match self {
+            Self::Session(event) => &event.session.owner,
+            Self::ApprovalRequested(request) => &request.owner,
+            Self::ApprovalResolved(resolved) => &resolved.owner,
+        }
+    }
 }
 
 words! {
@@ -26,6 +60,8 @@ words! {
         Updated = "updated",
         Settled = "settled",
         Exited = "exited",
+        ApprovalRequested = "approval_requested",
+        ApprovalResolved = "approval_resolved",
     }
 }
 

@@ -10,6 +10,7 @@ pub const TOOL_NAME: usize = 64;
 /// Ids and model selectors.
 pub const NAME: usize = 128;
 pub const ERROR: usize = 1000;
+pub const APPROVAL_DETAILS: usize = 2000;
 pub const CHILD_TEXT: usize = 500;
 pub const TRANSCRIPT_MESSAGE: usize = 2000;
 pub const LAST_TEXT: usize = 2000;
@@ -21,3 +22,4 @@ pub const RECENT_TOOLS: usize = 8;
 pub const TODOS: usize = 50;
 pub const SUBAGENTS: usize = 20;
 pub const NOTICES: usize = 8;
+pub const PENDING_APPROVALS: usize = 32;

@@ -1,10 +1,12 @@
 //! Our operations, their data and their errors. These types are the wire format.
 
+mod approval;
 mod discovery;
 mod error;
 mod event;
 pub mod limits;
 mod operations;
+mod owner;
 pub mod params;
 mod reference;
 pub mod results;
@@ -14,10 +16,12 @@ mod values;
 pub mod wire;
 mod worktree;
 
+pub use approval::*;
 pub use discovery::*;
 pub use error::*;
 pub use event::*;
 pub use operations::*;
+pub use owner::*;
 pub use reference::reference_page;
 pub use results::{Model, TranscriptMessage};
 pub use snapshot::*;

@@ -38,6 +38,11 @@ pub trait Operation: Serialize + DeserializeOwned + Send {
     fn run(self, handler: &impl Handler) -> impl Future<Output = Result<Self::Output>> + Send;
 }
 
+/// A way to call operations: a handle in the same process, or a connection to a daemon.
+pub trait Call: Sync {
+    fn call<O: Operation>(&self, params: O) -> impl Future<Output = Result<O::Output>> + Send;
+}
+
 macro_rules! operations {
     ($($(#[doc = $doc:literal])* $method:literal $($scope:ident)?: $name:ident($params:ident) -> $output:ident, [$($error:ident),*];)*) => {
         pub const OPERATIONS: &[Spec] = &[$($params::SPEC),*];
@@ -124,6 +129,20 @@ operations! {
     /// Commits what is left in the worktree, and merges its branch into the checkout that it came from.
     "omp.sessions.merge" Write: merge(Merge) -> Merged,
         [SessionNotFound, NoWorktree, MergeRefused, MergeConflict, WorktreeFailed, OutcomeUnknown];
+    /// Answers a pending approval. A late or repeated answer runs nothing.
+    "exec.approval.resolve" Approvals: resolve(Resolve) -> Resolved, [ApprovalNotFound, ApprovalConflict, OutcomeUnknown];
+    /// The pending approvals with all their arguments, and the grants.
+    "exec.approvals.get" Approvals: approvals(GetApprovals) -> Approvals, [];
+    /// Past requests, newest first, with who decided each.
+    "exec.approvals.history" Approvals: approval_history(ApprovalHistory) -> ApprovalRecords, [];
+    /// Takes a grant back.
+    "exec.approvals.revoke" Approvals: revoke_grant(RevokeGrant) -> Revoked, [NotFound];
+    /// Makes a token for the network, with no scope that the caller lacks.
+    "omp.tokens.create" Admin: create_token(CreateToken) -> NewToken, [NameTaken];
+    /// The tokens, without their secrets.
+    "omp.tokens.list" Admin: tokens(ListTokens) -> TokenList, [];
+    /// Ends a token, and the connections that use it.
+    "omp.tokens.revoke" Admin: revoke_token(RevokeToken) -> Revoked, [NotFound];
     /// The kept worktrees, oldest first.
     "omp.worktrees.list" Read: worktrees(ListWorktrees) -> WorktreeList, [];
     /// Lists what removing a kept worktree and its branch would destroy. With `confirm` it removes them.
@@ -142,7 +161,8 @@ fn authorize(spec: &Spec, granted: &[Scope]) -> Result<()> {
     }
 }
 
-/// A missing key or a wrong type is a bad request; a bad value is a bad parameter.
+/// A missing key or a wrong type is a bad request; a bad value is a bad parameter, except that Lemon counts an
+/// unknown `decision` as a bad request.
 pub fn parse_params<T: DeserializeOwned>(json: &RawValue) -> Result<T> {
     // By way of a tree, so that messages hold no line and column of text that the caller never saw.
     let tree: serde_json::Map<_, _> = serde_json::from_str(json.get())
@@ -153,7 +173,8 @@ pub fn parse_params<T: DeserializeOwned>(json: &RawValue) -> Result<T> {
             Segment::Map { key } => Some(key.as_str()),
             _ => None,
         });
-        let is_malformed = cause.starts_with("missing field") || cause.starts_with("invalid type");
+        let is_malformed =
+            cause.starts_with("missing field") || cause.starts_with("invalid type") || field == Some("decision");
         let class = if is_malformed { Class::InvalidRequest } else { Class::InvalidParams };
         let error: Error = match field {
             Some(field) if !cause.starts_with("missing field") => class.error(format!("{field}: {cause}")).field(field),

@@ -4,6 +4,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Choice;
 use super::values::*;
 
 macro_rules! params {
@@ -56,6 +57,8 @@ params! {
         pub approval_mode: Option<ApprovalMode>,
         /// Work in a new Git worktree, on a new branch from the checkout's HEAD.
         pub isolate: Option<bool>,
+        /// A request that repeats this key gets the first one's answer, and does no work. Not for a task of a batch.
+        pub idempotency_key: Option<Name>,
     }
 
     #[serde(deny_unknown_fields)]
@@ -80,6 +83,8 @@ params! {
         pub approval_mode: Option<ApprovalMode>,
         /// Work in a new worktree, on a copy of the conversation.
         pub isolate: Option<bool>,
+        /// As for a start.
+        pub idempotency_key: Option<Name>,
     }
 
     pub struct SendMessage {
@@ -87,6 +92,8 @@ params! {
         pub message: Prompt,
         /// `steer` unless given.
         pub mode: Option<SendMode>,
+        /// As for a start.
+        pub idempotency_key: Option<Name>,
     }
 
     pub struct Configure {
@@ -150,6 +157,46 @@ params! {
         pub message: Option<CommitMessage>,
     }
 
+    pub struct Resolve {
+        pub approval_id: ApprovalId,
+        pub decision: Choice,
+        /// With both of these, the same answer given again succeeds as a replay.
+        pub expected_session_key: Option<String>,
+        pub expected_run_id: Option<String>,
+        /// The person behind the caller, for the record.
+        pub by: Option<Name>,
+    }
+
+    pub struct GetApprovals {}
+
+    pub struct ApprovalHistory {
+        /// 20 unless given.
+        pub limit: Option<Limit<100>>,
+        /// Lists those that were asked before this one.
+        pub before: Option<ApprovalId>,
+    }
+
+    pub struct RevokeGrant {
+        pub grant_id: Name,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct CreateToken {
+        pub name: Name,
+        /// `read`, `write` and `approvals` unless given.
+        pub scopes: Option<Vec<Scope>>,
+        /// Confines it to this owner and to those named `OWNER/…`.
+        pub owner: Option<OwnerKey>,
+        /// No session that it starts has a looser mode.
+        pub min_approval_mode: Option<ApprovalMode>,
+    }
+
+    pub struct ListTokens {}
+
+    pub struct RevokeToken {
+        pub name: Name,
+    }
+
     pub struct ListWorktrees {}
 
     pub struct Discard {
@@ -166,6 +213,12 @@ params! {
 
 impl Start {
     pub fn new(cwd: Folder, prompt: Prompt) -> Self {
-        Self { cwd, prompt, model: None, thinking: None, approval_mode: None, isolate: None }
+        Self { cwd, prompt, model: None, thinking: None, approval_mode: None, isolate: None, idempotency_key: None }
+    }
+}
+
+impl Resolve {
+    pub fn new(approval_id: ApprovalId, decision: Choice) -> Self {
+        Self { approval_id, decision, expected_session_key: None, expected_run_id: None, by: None }
     }
 }

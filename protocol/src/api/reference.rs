@@ -3,7 +3,7 @@
 use schemars::SchemaGenerator;
 use serde_json::Value;
 
-use super::{Code, Details, OPERATIONS, SessionEvent};
+use super::{ApprovalResolved, Code, Details, OPERATIONS, SessionEvent};
 
 pub fn reference_page() -> String {
     let mut generator = SchemaGenerator::default();
@@ -28,6 +28,7 @@ pub fn reference_page() -> String {
         page += &format!("| `{code}` | `{}` |\n", code.class());
     }
     generator.subschema_for::<SessionEvent>();
+    generator.subschema_for::<ApprovalResolved>();
     generator.subschema_for::<Details>();
     page += "\n## Types\n\n";
     let mut types: Vec<_> = generator.definitions().iter().collect();

@@ -23,6 +23,11 @@ words! {
         NotRunnable = "not_runnable",
     }
 
+    Verdict {
+        Approved = "approved",
+        Denied = "denied",
+    }
+
     WaitEnd {
         Settled = "settled",
         Timeout = "timeout",
@@ -181,6 +186,69 @@ results! {
         pub commit: Option<String>,
         pub files: Vec<ChangedFile>,
         pub left_out: Vec<String>,
+    }
+
+    pub struct Resolved {
+        pub resolved: bool,
+        pub approval_id: ApprovalId,
+        pub session_key: String,
+        pub run_id: SessionId,
+        pub decision: Decision,
+        pub outcome: Verdict,
+        pub approved: bool,
+        /// It had this answer already, and nothing was run now.
+        pub replayed: bool,
+        pub resolved_at_ms: Millis,
+        pub summary: String,
+    }
+
+    pub struct Approvals {
+        pub policy: Policy,
+        /// The grants in force.
+        pub approvals: Vec<Grant>,
+        /// Oldest first.
+        pub pending: Vec<PendingRow>,
+        pub summary: String,
+    }
+
+    pub struct Policy {
+        /// Null where every approval is declined at once.
+        pub timeout_ms: Option<u64>,
+        /// The floor for the sessions that this caller starts.
+        pub min_approval_mode: Option<ApprovalMode>,
+    }
+
+    pub struct PendingRow {
+        pub id: ApprovalId,
+        #[serde(flatten)]
+        pub request: Arc<ApprovalRequest>,
+    }
+
+    pub struct ApprovalRecords {
+        pub records: Vec<ApprovalRecord>,
+    }
+
+    pub struct Revoked {
+        pub revoked: Name,
+    }
+
+    pub struct Token {
+        pub name: Name,
+        pub scopes: Vec<Scope>,
+        pub owner: Option<OwnerKey>,
+        pub min_approval_mode: Option<ApprovalMode>,
+        pub created_at: Millis,
+    }
+
+    pub struct NewToken {
+        /// The secret. Only its hash is stored, so it cannot be shown again.
+        pub token: String,
+        #[serde(flatten)]
+        pub about: Token,
+    }
+
+    pub struct TokenList {
+        pub tokens: Vec<Token>,
     }
 
     pub struct WorktreeList {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::values::words;
-use super::{ApprovalMode, Dollars, Millis, SessionId, Usage, Worktree, limits};
+use super::{ApprovalId, ApprovalMode, Dollars, Millis, Owner, SessionId, Usage, Worktree, limits};
 use crate::text::Untrusted;
 
 /// One session. Every key is always present, and what is unknown is null. Times are Unix milliseconds.
@@ -21,7 +21,7 @@ pub struct Snapshot {
     /// `provider/id`, as omp reports it.
     pub model: Option<Untrusted>,
     pub thinking: Option<Untrusted>,
-    /// Null where omp's own setting applies.
+    /// The mode in effect. Null where omp's own setting applies and omp does not tell it.
     pub approval_mode: Option<ApprovalMode>,
     pub owner: Owner,
     pub status: Status,
@@ -94,12 +94,6 @@ impl Status {
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Closed | Self::Failed)
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(tag = "kind", rename_all = "camelCase")]
-pub enum Owner {
-    Operator,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -180,8 +174,9 @@ pub struct SubagentUsage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PendingApproval {
-    pub id: String,
+    pub id: ApprovalId,
     pub tool: Untrusted,
+    /// A cut ends in `…`; `exec.approvals.get` has all of it.
     pub details: Untrusted,
     pub requested_at: Millis,
 }
@@ -259,7 +254,8 @@ impl Snapshot {
             (todos(&["pending", "in_progress"]), "todo", "open"),
             (todos(&["blocked"]), "todo", "blocked"),
             (self.approvals.denied, "tool call", "denied"),
-            (self.declined_prompts.saturating_sub(self.approvals.denied), "dialog", "declined"),
+            (self.approvals.expired, "approval", "timed out"),
+            (self.declined_prompts, "dialog", "declined"),
         ];
         let phrase = |(count, noun, state)| format!("{} {state}", counted(count, noun));
         counts.into_iter().filter(|(count, ..)| *count > 0).map(phrase).collect()

@@ -64,12 +64,9 @@ macro_rules! checked_strings {
 }
 
 checked_strings! {
-    /// Text for the model: not blank, at most 16,384 bytes.
+    /// Text for the model: not blank, at most 16,384 bytes, or 65,536 from Rust and from the chat tool.
     Prompt(text) {
-        sized(text, Prompt::MAX_BYTES).map_err(|rule| match text.len() > Prompt::MAX_BYTES {
-            true => BadValue(format!("{rule}; put the text in a file and name it as @path")),
-            false => rule,
-        })
+        sized(text, usize::MAX).and(Prompt::fits(text, Prompt::MAX_BYTES))
     }
 
     /// A model, best as `provider/id`: at most 128 bytes.
@@ -104,6 +101,12 @@ checked_strings! {
         )
     }
 
+    /// Names a conversation, or a bot: at most 256 bytes, on one line.
+    OwnerKey(text) { sized(text, 256).and(require(crate::text::reveal(text) == text && !text.contains(['\n', '\t']), "must hold no hidden characters")) }
+
+    /// `appr_` and a UUID.
+    ApprovalId(text) { sized(text, 128) }
+
     /// At most 128 bytes.
     Name(text) { sized(text, 128) }
 
@@ -112,7 +115,14 @@ checked_strings! {
 }
 
 impl Prompt {
-    pub const MAX_BYTES: usize = 16 << 10;
+    pub const MAX_BYTES: usize = 64 << 10;
+    /// The control plane's limit, unless a client asks for the larger.
+    pub const USUAL_MAX_BYTES: usize = 16 << 10;
+
+    pub fn fits(text: &str, max_bytes: usize) -> Result<(), BadValue> {
+        let cure = "put the text in a file and name it as @path";
+        require(text.len() <= max_bytes, &format!("is {} bytes long, and the limit is {max_bytes}; {cure}", text.len()))
+    }
 
     /// What `continue` tells the model.
     pub fn continuation() -> Self {
@@ -127,6 +137,14 @@ impl Prompt {
 impl SessionId {
     pub fn from_random(bits: u64) -> Self {
         Self(format!("omp_{:012x}", bits >> 16))
+    }
+}
+
+impl ApprovalId {
+    /// From a session's random seed, so that ids do not repeat and do not look alike.
+    pub fn nth(seed: u128, number: u128) -> Self {
+        let hex = format!("{:032x}", seed.wrapping_add(number.wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835)));
+        Self(format!("appr_{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..]))
     }
 }
 
@@ -247,10 +265,12 @@ words! {
         Auto = "auto",
     }
 
+    /// From the loosest to the strictest: ask for nothing, for commands, or for commands and writes.
+    #[derive(PartialOrd, Ord)]
     ApprovalMode {
-        AlwaysAsk = "always-ask",
-        Write = "write",
         Yolo = "yolo",
+        Write = "write",
+        AlwaysAsk = "always-ask",
     }
 
     SendMode {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Class, Error, OPERATIONS, Result, Scope, SessionEvent};
+use super::{ApprovalMode, Class, Error, Event, OPERATIONS, OwnerKey, Result, Scope};
 
 pub const MAX_REQUEST_BYTES: usize = 1 << 20;
 pub const MAX_BUFFERED_BYTES: usize = 8 << 20;
@@ -16,6 +16,9 @@ pub struct Request {
     pub method: String,
     #[serde(default)]
     params: Option<Box<RawValue>>,
+    /// Acts for this conversation, in this request only.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<OwnerKey>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -26,7 +29,7 @@ enum RequestTag {
 
 impl Request {
     pub fn new(id: String, method: &str, params: Box<RawValue>) -> Self {
-        Self { r#type: RequestTag::Request, id, method: method.to_owned(), params: Some(params) }
+        Self { r#type: RequestTag::Request, id, method: method.to_owned(), params: Some(params), owner: None }
     }
 
     pub fn parse(frame: &[u8]) -> Result<Self> {
@@ -82,8 +85,8 @@ impl ServerFrame {
         Self::reply("unknown".to_owned(), Err(error))
     }
 
-    pub fn event(seq: u64, event: &SessionEvent) -> serde_json::Result<Self> {
-        let (name, payload) = (SessionEvent::NAME.to_owned(), serde_json::value::to_raw_value(event)?);
+    pub fn event(seq: u64, event: &Event) -> serde_json::Result<Self> {
+        let (name, payload) = (event.name().to_owned(), serde_json::value::to_raw_value(event)?);
         Ok(Self {
             r#type: ServerTag::Event,
             id: None,
@@ -97,18 +100,31 @@ impl ServerFrame {
 }
 
 /// The parameters of `connect`, a connection's first request.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Connect {
+    pub auth: Option<Auth>,
+    /// Acts for this conversation all along.
+    pub owner: Option<OwnerKey>,
+    /// Lets that owner find and resume the history that has no owner. Only the operator may ask for it.
+    pub share_history: bool,
+    pub min_approval_mode: Option<ApprovalMode>,
+    /// Raises the limit on a prompt from 16 to 64 KiB.
+    pub long_prompts: bool,
     pub role: Option<String>,
     /// With or without `operator.` in front. All of them unless given.
     pub scopes: Option<Vec<String>>,
     pub client: Option<ClientName>,
-    /// False spares a client that only calls from the `omp.session` events.
+    /// False spares a client that only calls from the events.
     pub events: Option<bool>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Auth {
+    pub token: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ClientName {
     pub id: Option<String>,
@@ -132,7 +148,7 @@ impl Connect {
             "type": ServerTag::Hello,
             "protocol": 1,
             "server": {"version": env!("CARGO_PKG_VERSION"), "commit": null, "host": host, "connId": connection.to_string()},
-            "features": {"methods": methods, "events": [SessionEvent::NAME]},
+            "features": {"methods": methods, "events": Event::NAMES},
             "snapshot": {"presence": {}, "health": {"ok": true}},
             "policy": {"maxPayload": MAX_REQUEST_BYTES, "maxBufferedBytes": MAX_BUFFERED_BYTES, "tickIntervalMs": 1000},
             "auth": {"role": "operator", "scopes": scopes, "clientId": client},

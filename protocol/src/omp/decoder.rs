@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::bridge::Envelope;
 use super::frame::{Frame, Stream};
 use super::json::repair_surrogates;
 use super::message::Message;
@@ -142,7 +143,9 @@ impl Decoder {
             "auto_retry_end" => Frame::RetryEnd,
             "auto_compaction_start" => Frame::Compacting(true),
             "auto_compaction_end" => Frame::Compacting(false),
-            "extension_ui_request" => Frame::Dialog(read(json)?),
+            "extension_ui_request" => {
+                return read(json).and_then(Envelope::open).or_else(|| read(json).map(Frame::Dialog));
+            }
             "model_changed" | "retry_fallback_applied" => Frame::ModelChanged,
             "thinking_level_changed" => Frame::ThinkingChanged(read(json)?),
             "command_output" => Frame::CommandOutput(read(json)?),

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::bridge::{Announcement, News};
 use super::json::lenient;
 use super::message::{Job, Message, text_blocks};
 use crate::api::{Dollars, TurnOutcome};
@@ -26,6 +27,9 @@ pub enum Frame {
     RetryEnd,
     Compacting(bool),
     Dialog(Dialog),
+    Bridge(News),
+    /// With the id of the dialog that carries it.
+    Announcement(String, Box<Announcement>),
     ModelChanged,
     ThinkingChanged(ThinkingChanged),
     CommandOutput(CommandOutput),
@@ -176,16 +180,23 @@ pub struct Retry {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Dialog {
     pub id: String,
     pub method: String,
-    pub title: Untrusted,
+    /// Raw, because an approver may have to see it.
+    pub title: String,
+    pub target_id: Option<String>,
     #[serde(deserialize_with = "lenient")]
     pub options: Vec<String>,
 }
 
 impl Dialog {
+    /// The id of the dialog that omp takes back with this one.
+    pub fn withdraws(&self) -> Option<&String> {
+        self.target_id.as_ref().filter(|_| self.method == "cancel")
+    }
+
     pub fn blocks(&self) -> bool {
         matches!(&*self.method, "select" | "confirm" | "input" | "editor")
     }

@@ -1,5 +1,6 @@
 //! omp's side of the conversation: its RPC frames, its model catalog and its session files.
 
+pub mod bridge;
 pub mod catalog;
 mod decoder;
 pub mod frame;

@@ -9,19 +9,43 @@ use crate::api::Thinking;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum Request {
-    NegotiateProtocol { protocol_version: u32 },
-    SetSubagentSubscription { level: &'static str },
-    SetEventFilter { events: (), message_updates: &'static str },
-    SetSessionName { name: String },
+    NegotiateProtocol {
+        protocol_version: u32,
+    },
+    SetSubagentSubscription {
+        level: &'static str,
+    },
+    SetEventFilter {
+        events: (),
+        message_updates: &'static str,
+    },
+    SetSessionName {
+        name: String,
+    },
     GetState,
-    Prompt { message: String, streaming_behavior: Queueing },
+    Prompt {
+        message: String,
+        streaming_behavior: Queueing,
+    },
     Abort,
     AbortAndRestoreQueue,
     NewSession,
-    SwitchSession { session_path: PathBuf },
-    SetModel { provider: String, model_id: String },
-    SetThinkingLevel { level: Thinking },
-    ExtensionUiResponse { cancelled: bool },
+    SwitchSession {
+        session_path: PathBuf,
+    },
+    SetModel {
+        provider: String,
+        model_id: String,
+    },
+    SetThinkingLevel {
+        level: Thinking,
+    },
+    ExtensionUiResponse {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        value: Option<&'static str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cancelled: Option<bool>,
+    },
 }
 
 /// Where omp puts a prompt that finds it busy.

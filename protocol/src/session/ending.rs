@@ -35,6 +35,7 @@ pub fn conclude(snapshot: &mut Snapshot, ending: &Ending, now: Millis) -> Option
     (snapshot.updated_at, snapshot.ended_at) = (now, Some(now));
     (snapshot.activity, snapshot.queued_follow_ups) = (None, 0);
     snapshot.active_tools.clear();
+    snapshot.pending_approvals.clear();
     super::subagents::abort_running(snapshot, now);
     snapshot.interrupted = was == Status::Running;
     let outcome = if snapshot.status == Status::Failed { TurnOutcome::Error } else { TurnOutcome::Aborted };

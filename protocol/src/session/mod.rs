@@ -8,8 +8,10 @@
 //!     └─────────────────────────────┴──────────┴──▶ closing ──▶ `conclude`: closed or failed
 //! ```
 
+mod approvals;
 mod callers;
 mod configure;
+mod describe;
 mod ending;
 mod messages;
 mod publish;
@@ -26,12 +28,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use approvals::Approval;
 pub use ending::{Ending, conclude};
 
 use crate::api::{
-    Delivery, Entry, Error, ExitReason, Millis, ModelSelector, Name, Prompt, Reason, Result, SendMode, SessionEvent,
-    Snapshot, Status, Thinking,
+    ApprovalId, Decision, Delivery, Entry, Error, ExitReason, Millis, ModelSelector, Name, Prompt, Reason, Result,
+    SendMode, SessionEvent, Snapshot, Status, Thinking,
 };
+use crate::omp::bridge::News;
 use crate::omp::{Frame, Request};
 use crate::text::Untrusted;
 
@@ -48,6 +52,12 @@ pub struct Opening {
     pub prompt: Option<Prompt>,
     pub history: History,
     pub idle_timeout: Option<Duration>,
+    /// With none, every approval is declined at once.
+    pub approval_timeout: Option<Duration>,
+    /// The operator has set a floor on the approval mode, so the session must not run where it cannot hold.
+    pub has_floor: bool,
+    /// Random, for the ids of approvals.
+    pub seed: u128,
 }
 
 /// What omp should find in the session that it opens.
@@ -76,6 +86,10 @@ pub enum Command {
     Cancel,
     Configure(Option<ModelSelector>, Option<Thinking>),
     LocateSubagent(Name),
+    /// No grant covers this approval, so it is for people to see.
+    ShowApproval(ApprovalId),
+    /// With who decided. It is refused unless the approval is still open.
+    Decide(ApprovalId, Decision, Untrusted),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -103,6 +117,8 @@ pub enum Effect {
     Write(String, Request),
     Log(Entry),
     Publish(SessionEvent),
+    /// An approval has been asked for, shown or ruled on.
+    Approval(Approval),
     /// Comes after the state that it speaks of is published.
     Answer(Ticket, Result<Reply>),
     /// Deletes the empty session file that a cancel made omp create.
@@ -119,6 +135,10 @@ enum Deadline {
     Settle,
     /// omp has had the time to kill the background jobs that ignore SIGTERM.
     JobsDead,
+    /// The first pending approval expires.
+    Approval,
+    /// The dialog that the bridge announced has not come.
+    Dialog,
     /// A minor change has waited long enough.
     Publish,
     /// Nothing has happened for the idle timeout.
@@ -143,6 +163,7 @@ pub struct Session {
     /// Messages that wait for a stop to finish.
     deferred: VecDeque<(Ticket, Prompt, SendMode)>,
     children: subagents::Children,
+    approvals: approvals::Approvals,
     closing: bool,
 }
 
@@ -164,6 +185,7 @@ impl Session {
             stop: None,
             deferred: VecDeque::new(),
             children: Default::default(),
+            approvals: Default::default(),
             closing: false,
         }
     }
@@ -209,7 +231,9 @@ impl Session {
             Frame::RetryEnd => self.on_detour_end(),
             Frame::Compacting(true) => self.on_compaction(),
             Frame::Compacting(false) => self.on_detour_end(),
-            Frame::Dialog(dialog) => self.on_dialog(&dialog),
+            Frame::Dialog(dialog) => self.on_dialog(dialog),
+            Frame::Bridge(News::Hello(hello)) => self.omp.bridge = hello,
+            Frame::Announcement(dialog, call) => self.on_announcement(dialog, *call),
             Frame::ModelChanged => self.refresh(),
             Frame::ThinkingChanged(change) => self.on_thinking_changed(change),
             Frame::CommandOutput(output) => self.record_answer(output.text),
@@ -224,6 +248,7 @@ impl Session {
         let id = &self.snapshot.id;
         self.callers.admit(ticket, self.now.instant, Error::not_ready(id, "did not get to the request in time"));
         let refusal = match &command {
+            Command::ShowApproval(_) | Command::Decide(..) => None,
             _ if self.closing => Some(Error::not_running(id)),
             _ if self.snapshot.status == Status::Starting => Some(Error::not_ready(id, "is still starting")),
             Command::Send(..) | Command::Configure(..) if self.requests.is_full() => {
@@ -237,6 +262,8 @@ impl Session {
             (None, Command::Cancel) => self.cancel(ticket),
             (None, Command::Configure(model, thinking)) => self.configure(ticket, model, thinking),
             (None, Command::LocateSubagent(child)) => self.locate_subagent(ticket, &child),
+            (None, Command::ShowApproval(id)) => self.show_approval(ticket, &id),
+            (None, Command::Decide(id, decision, by)) => self.decide(ticket, &id, decision, by),
         }
     }
 
@@ -249,6 +276,8 @@ impl Session {
                 Deadline::Startup => self.end(ExitReason::StartupTimeout, None),
                 Deadline::Settle => self.ask_whether_settled(),
                 Deadline::JobsDead => self.finish_stop(),
+                Deadline::Approval => self.expire_approvals(),
+                Deadline::Dialog => self.lose_step(),
                 Deadline::Publish => self.changed(),
                 Deadline::Idle => self.end(ExitReason::IdleTimeout, None),
             }
@@ -257,7 +286,10 @@ impl Session {
 
     /// The clock runs only while there is no turn and no caller, and starts again after each.
     fn keep_idle_clock(&mut self) {
-        let is_idle = self.snapshot.status == Status::Idle && self.callers.next_deadline().is_none() && !self.closing;
+        let is_idle = self.snapshot.status == Status::Idle
+            && self.callers.next_deadline().is_none()
+            && !self.has_open_approvals()
+            && !self.closing;
         match self.opening.idle_timeout.filter(|_| is_idle).and_then(|timeout| self.now.instant.checked_add(timeout)) {
             Some(at) => _ = self.deadlines.entry(Deadline::Idle).or_insert(at),
             None => self.clear(Deadline::Idle),
@@ -283,6 +315,7 @@ impl Session {
 
     fn begin_closing(&mut self) {
         self.closing = true;
+        self.withdraw_approvals(Decision::Expired);
         self.deadlines.clear();
         self.drop_follow_ups("the session ended");
         self.refuse_deferred(&Error::not_running(&self.snapshot.id));

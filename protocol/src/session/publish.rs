@@ -53,6 +53,9 @@ impl Session {
             _ if self.closing => "Closing",
             _ if self.snapshot.status == Status::Starting => "Starting",
             _ if self.stop.is_some() => "Stopping the turn",
+            _ if let Some(pending) = self.snapshot.pending_approvals.first() => {
+                return Some(format!("Waiting for approval: {}", pending.tool));
+            }
             (None, _) => return None,
             (Some(turn), _) if turn.awaits_background_work() => super::turn::AWAITING_BACKGROUND,
             (_, Some(tool)) => return Some(format!("{}: {}", tool.name, tool.intent.as_deref().unwrap_or("running"))),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::requests::{Purpose, Verdict};
 use super::{Deadline, History, Reply, Session, Ticket};
-use crate::api::{Delivery, Error, ExitReason, Status};
+use crate::api::{ApprovalMode, Delivery, Error, ExitReason, Status};
 use crate::omp::Request;
 use crate::omp::frame::{Ready, ResponseData};
 
@@ -29,6 +29,7 @@ impl Session {
         let state = match verdict
             .map_err(|reason| format!("omp did not report its state: {reason}"))
             .and_then(|state| self.check_history(state))
+            .and_then(|state| self.check_mode().map(|()| state))
         {
             _ if self.closing => return,
             Ok(state) => state,
@@ -59,6 +60,20 @@ impl Session {
             }
             _ => Ok(state),
         }
+    }
+
+    /// An approval mode is never weakened without a word.
+    fn check_mode(&mut self) -> Result<(), String> {
+        self.snapshot.approval_mode = self.omp.bridge.mode.max(self.snapshot.approval_mode);
+        if self.omp.bridge.filters_rules || self.snapshot.approval_mode.is_none_or(|mode| mode == ApprovalMode::Yolo) {
+            return Ok(());
+        }
+        let gap = "this omp does not let the bridge take out a workspace's own allow rules";
+        if self.opening.has_floor {
+            return Err(format!("{gap}, so the minimum approval mode cannot be held; use omp 18.2"));
+        }
+        self.notice(&format!("The approval mode is not binding: {gap}"));
+        Ok(())
     }
 
     /// Over RPC, omp leaves a session without a title.

@@ -6,12 +6,15 @@ use super::Session;
 use super::requests::Purpose;
 use crate::api::limits;
 use crate::omp::Request;
+use crate::omp::bridge::Hello;
 use crate::omp::frame::{ResponseData, ThinkingChanged};
 use crate::text::Untrusted;
 
 #[derive(Debug, Default)]
 pub(super) struct Omp {
     pub is_ready: bool,
+    /// All false until the bridge says hello.
+    pub bridge: Hello,
     pub session_file: Option<PathBuf>,
     /// This omp says when it has settled, and can take queued messages back (18.11).
     pub reports_settling: bool,

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::requests::{Purpose, Verdict};
 use super::{Deadline, Effect, Reply, Session, Ticket};
-use crate::api::{Code, Delivery, Error, ExitReason, SendMode, TurnOutcome};
+use crate::api::{Code, Decision, Delivery, Error, ExitReason, SendMode, TurnOutcome};
 use crate::omp::Request;
 use crate::text::Untrusted;
 
@@ -63,6 +63,8 @@ impl Session {
         }
         // Right behind the abort, before a queued message can start a model call.
         self.purge_if_needed();
+        // After the abort, or the model would carry on past the refusal.
+        self.withdraw_approvals(Decision::Cancelled);
     }
 
     /// Returns whether a purge is under way.

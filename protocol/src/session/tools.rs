@@ -1,9 +1,8 @@
-//! Tool calls, the todo list that one of them keeps, and the dialogs that they open.
+//! Tool calls, and the todo list that one of them keeps.
 
 use super::{Effect, Session};
 use crate::api::{ActiveTool, Entry, RecentTool, Todo, limits};
-use crate::omp::Request;
-use crate::omp::frame::{Dialog, TodoPhase, ToolArguments, ToolEnd, ToolStart};
+use crate::omp::frame::{TodoPhase, ToolArguments, ToolEnd, ToolStart};
 use crate::text::Untrusted;
 
 impl Session {
@@ -72,18 +71,5 @@ impl Session {
             })
         });
         self.snapshot.todos = todos.take(limits::TODOS).collect();
-    }
-
-    /// Nobody is there to ask, and an open dialog would hold omp for ever.
-    pub(super) fn on_dialog(&mut self, dialog: &Dialog) {
-        if !dialog.blocks() || self.closing {
-            return;
-        }
-        self.effects.push(Effect::Write(dialog.id.clone(), Request::ExtensionUiResponse { cancelled: true }));
-        self.snapshot.declined_prompts += 1;
-        self.snapshot.approvals.denied += u64::from(dialog.tool_to_approve().is_some());
-        let text = format!("Declined: {}", dialog.title.line(limits::ACTIVITY)).into();
-        self.effects.push(Effect::Log(Entry::Notice { text }));
-        self.changed();
     }
 }

@@ -293,6 +293,7 @@ impl Session {
         self.drop_follow_ups(if outcome == TurnOutcome::Aborted { "the turn was stopped" } else { "the turn failed" });
         self.clear(Deadline::Settle);
         self.requests.forget_prompts();
+        self.end_turns_approvals();
         let Some(turn) = self.turn.take() else { return };
         let snapshot = &mut self.snapshot;
         snapshot.last_turn = Some(outcome);

@@ -51,7 +51,7 @@ fn open_todos_and_denials_show_beside_completed() {
     let todos = play("todos");
     assert_eq!((todos.todos.len(), &*todos.todos[0].phase), (3, "Build"));
     assert_eq!(todos.loose_ends(), ["1 todo blocked"]);
-    assert_eq!(play("approval-denied").loose_ends(), ["1 tool call denied"]);
+    assert_eq!(play("approval-denied").loose_ends(), ["1 dialog declined"]);
 }
 
 #[test]

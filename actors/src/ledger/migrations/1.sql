@@ -1,5 +1,7 @@
 CREATE TABLE sessions (
     id             TEXT PRIMARY KEY,
+    -- Null for the operator, here and below.
+    owner          TEXT,
     started_at     INTEGER NOT NULL,
     ended_at       INTEGER,
     omp_session_id TEXT,
@@ -25,3 +27,39 @@ CREATE TABLE worktrees (
     -- What the set-up command made.
     setup  BLOB
 ) STRICT;
+
+CREATE TABLE approvals (
+    id     TEXT PRIMARY KEY,
+    owner  TEXT,
+    record TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE grants (
+    id     TEXT PRIMARY KEY,
+    -- The digest of the tool, its folder and its arguments.
+    action TEXT NOT NULL,
+    reach  TEXT NOT NULL,
+    -- The session's id or the owner's key; empty for the operator and for everyone.
+    holder TEXT NOT NULL,
+    record TEXT NOT NULL,
+    UNIQUE (action, reach, holder)
+) STRICT;
+
+CREATE TABLE tokens (
+    name   TEXT PRIMARY KEY,
+    digest TEXT NOT NULL UNIQUE,
+    record TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE idempotency (
+    owner   TEXT NOT NULL,
+    key     TEXT NOT NULL,
+    -- The digest of the method and its parameters.
+    request TEXT NOT NULL,
+    -- Names the supervisor and the call that took the key.
+    claim   TEXT NOT NULL,
+    at      INTEGER NOT NULL,
+    answer  TEXT,
+    PRIMARY KEY (owner, key)
+) STRICT;
+CREATE INDEX idempotency_by_age ON idempotency (at);

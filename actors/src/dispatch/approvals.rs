@@ -1,0 +1,156 @@
+//! Operations on approvals and grants.
+
+use std::sync::Arc;
+
+use super::Caller;
+use crate::api::params::{ApprovalHistory, GetApprovals, Resolve, RevokeGrant};
+use crate::api::results::{ApprovalRecords, Approvals, PendingRow, Policy, Resolved, Revoked, Verdict};
+use crate::api::{
+    ApprovalId, ApprovalRecord, ApprovalRequest, Class, Code, Decision, Error, Grant, Lateness, Reach, Result, Ruling,
+    View, counted,
+};
+use crate::approvals::ApprovalsMsg;
+use crate::invocation::Live;
+use crate::ledger;
+
+fn not_taken(id: &ApprovalId, reason: Lateness, why: impl std::fmt::Display) -> Error {
+    let code = if reason == Lateness::NotFound { Code::ApprovalNotFound } else { Code::ApprovalConflict };
+    let mut error = code
+        .error(format!("approval {id} {why}; this answer ran nothing"))
+        .hint("`lemon-omp approvals` lists what is pending");
+    (error.details.approval_id, error.details.reason) = (Some(id.clone()), Some(reason));
+    error
+}
+
+impl Caller {
+    /// Oldest first.
+    pub(super) fn pending_approvals(&self) -> Vec<Arc<ApprovalRequest>> {
+        let all = self.tree.lives().flat_map(|live| live.approvals());
+        let shown = all.filter(|approval| {
+            approval.is_shown && approval.ruling.is_none() && self.view.sees(&approval.request.owner)
+        });
+        let mut pending: Vec<_> = shown.map(|approval| approval.request).collect();
+        pending.sort_by_key(|request| request.requested_at_ms);
+        pending
+    }
+
+    /// With its session, while that still has it.
+    pub(super) async fn find_approval(&self, id: &ApprovalId) -> Result<(ApprovalRecord, Option<Arc<Live>>)> {
+        let held = self.tree.lives().find_map(|live| {
+            let approval = live.approvals().into_iter().find(|approval| approval.request.approval_id == *id)?;
+            Some((ApprovalRecord { request: approval.request, ruling: approval.ruling }, Some(live)))
+        });
+        let wanted = id.clone();
+        let found = match held {
+            Some(held) => Some(held),
+            None => ledger::run(&self.tree, move |store| store.approval(&wanted)).await?.map(|record| (record, None)),
+        };
+        found
+            .filter(|(record, _)| self.view.sees(&record.request.owner))
+            .ok_or_else(|| not_taken(id, Lateness::NotFound, "does not exist"))
+    }
+
+    /// A grant for everyone is the operator's, whoever's call it was made of.
+    async fn grants(&self) -> Result<Vec<Grant>> {
+        let mut grants = ledger::run(&self.tree, |store| store.grants()).await?;
+        grants.retain(|grant| {
+            self.view == View::Everything || (grant.reach != Reach::Everyone && self.view.sees(&grant.request.owner))
+        });
+        Ok(grants)
+    }
+}
+
+pub async fn resolve(caller: &Caller, params: Resolve) -> Result<Resolved> {
+    let (id, decision) = (&params.approval_id, Decision::from(params.decision));
+    let (ApprovalRecord { request, ruling }, live) = caller.find_approval(id).await?;
+    let expectations =
+        [(&params.expected_session_key, &*request.session_key), (&params.expected_run_id, &*request.run_id)];
+    if expectations.iter().any(|(expected, actual)| expected.as_ref().is_some_and(|expected| expected != actual)) {
+        return Err(not_taken(id, Lateness::Mismatch, "belongs to another session than the one expected"));
+    }
+    if decision.reach() == Some(Reach::Everyone) && caller.view != View::Everything {
+        return Err(Class::Forbidden.error("only the operator can approve for everyone"));
+    }
+    if let (None, Some(live)) = (ruling, live) {
+        let by = params.by.as_ref().map_or(caller.name.clone(), |person| format!("{person} through {}", caller.name));
+        // This one can be repeated, and so waits out a restart.
+        caller.tree.approvals.ask(|reply| ApprovalsMsg::Changed(live.clone(), Some(reply))).await?;
+        match caller
+            .tree
+            .approvals
+            .ask_once(|reply| ApprovalsMsg::Resolve(live, id.clone(), decision, by.into(), reply))
+            .await
+        {
+            Some(Ok(())) => {
+                return Ok(resolved(&request, &Ruling { decision, by: None, at_ms: crate::clock::unix_ms() }, false));
+            }
+            Some(Err(error)) if matches!(error.code(), Some(Code::ApprovalConflict | Code::SessionNotRunning)) => {}
+            Some(Err(error)) => return Err(error),
+            None => return Err(Error::outcome_unknown(&request.run_id, "the answer")),
+        }
+    }
+    let Some(ruling) = caller.find_approval(id).await?.0.ruling else {
+        return Err(not_taken(id, Lateness::Expired, "ended with its session"));
+    };
+    let reason = match ruling.decision {
+        Decision::Timeout | Decision::Expired => Lateness::Expired,
+        Decision::Cancelled => Lateness::Cancelled,
+        other if other != decision => Lateness::Conflict,
+        _ if expectations.iter().all(|(expected, _)| expected.is_some()) => {
+            return Ok(resolved(&request, &ruling, true));
+        }
+        _ => Lateness::AlreadyResolved,
+    };
+    Err(not_taken(id, reason, format!("is over: {ruling}")))
+}
+
+fn resolved(request: &ApprovalRequest, ruling: &Ruling, replayed: bool) -> Resolved {
+    let approved = ruling.decision.approves();
+    Resolved {
+        resolved: true,
+        approval_id: request.approval_id.clone(),
+        session_key: request.session_key.clone(),
+        run_id: request.run_id.clone(),
+        decision: ruling.decision,
+        outcome: if approved { Verdict::Approved } else { Verdict::Denied },
+        approved,
+        replayed,
+        resolved_at_ms: ruling.at_ms,
+        summary: format!("{} in {}: {}", request.action.tool, request.run_id, ruling.decision.in_words()),
+    }
+}
+
+pub async fn approvals(caller: &Caller, _: GetApprovals) -> Result<Approvals> {
+    let (grants, pending) = (caller.grants().await?, caller.pending_approvals());
+    let timeout_ms = caller.tree.config.approval_timeout.map(|timeout| timeout.as_millis() as u64);
+    Ok(Approvals {
+        policy: Policy { timeout_ms, min_approval_mode: caller.floor() },
+        summary: format!("{} pending, {}", pending.len(), counted(grants.len() as u64, "grant")),
+        approvals: grants,
+        pending: pending.into_iter().map(|request| PendingRow { id: request.approval_id.clone(), request }).collect(),
+    })
+}
+
+pub async fn approval_history(caller: &Caller, params: ApprovalHistory) -> Result<ApprovalRecords> {
+    if let Some(before) = &params.before {
+        caller.find_approval(before).await?;
+    }
+    // Behind the decisions that the approvals actor has yet to write down.
+    for live in caller.tree.lives().filter(|live| !live.approvals().is_empty()) {
+        caller.tree.approvals.ask(|reply| ApprovalsMsg::Changed(live.clone(), Some(reply))).await?;
+    }
+    let (view, limit) = (caller.view.clone(), params.limit.map_or(20, usize::from));
+    Ok(ApprovalRecords {
+        records: ledger::run(&caller.tree, move |store| store.approvals(&view, params.before.as_deref(), limit))
+            .await?,
+    })
+}
+
+pub async fn revoke_grant(caller: &Caller, params: RevokeGrant) -> Result<Revoked> {
+    let id = params.grant_id.clone();
+    if !caller.grants().await?.iter().any(|grant| grant.id == id) {
+        return Err(Code::NotFound.error(format!("there is no grant {id}")).hint("`lemon-omp grant list` lists them"));
+    }
+    ledger::run(&caller.tree, move |store| store.delete_grant(&id)).await?;
+    Ok(Revoked { revoked: params.grant_id })
+}

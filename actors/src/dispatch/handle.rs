@@ -1,0 +1,169 @@
+//! A caller: whose sessions it sees, what it may do, and what its sessions must be held to.
+//!
+//! Every method that makes one handle of another can only narrow it.
+
+use std::sync::Arc;
+
+use serde_json::value::RawValue;
+
+use super::Events;
+use crate::api::results::Token;
+use crate::api::{self, ApprovalMode, Call, Class, Operation, OwnerKey, Prompt, Result, Scope, View};
+use crate::tree::Tree;
+use crate::{ids, ledger};
+
+/// One caller's way into a supervisor. Cheap to clone.
+#[derive(Clone)]
+pub struct Handle(Arc<Caller>);
+
+#[derive(Clone)]
+pub(super) struct Caller {
+    pub tree: Arc<Tree>,
+    pub view: View,
+    pub scopes: Vec<Scope>,
+    /// For the record of decisions.
+    pub name: String,
+    pub shares_history: bool,
+    pub max_prompt_bytes: usize,
+    floor: Option<ApprovalMode>,
+    /// The digest of the token that it came in with.
+    token: Option<String>,
+}
+
+impl Caller {
+    /// The loosest approval mode that this caller's sessions may have.
+    pub fn floor(&self) -> Option<ApprovalMode> {
+        let (config, owner) = (&self.tree.config, self.view.owner());
+        let owners =
+            config.owner_min_approval_modes.iter().filter(|(key, _)| View::Namespace((*key).clone()).sees(&owner));
+        owners.map(|(_, mode)| *mode).chain(config.min_approval_mode).chain(self.floor).max()
+    }
+
+    pub fn check_prompt(&self, prompt: &Prompt, field: &str) -> Result<()> {
+        Prompt::fits(prompt, self.max_prompt_bytes)
+            .map_err(|rule| Class::InvalidParams.error(format!("{field}: {rule}")).field(field))
+    }
+
+    fn confine(&mut self, view: View) {
+        self.view = view;
+        self.scopes.retain(|scope| [Scope::Read, Scope::Write, Scope::Approvals].contains(scope));
+    }
+}
+
+impl Handle {
+    pub(crate) fn operator(tree: Arc<Tree>) -> Self {
+        Self(Arc::new(Caller {
+            tree,
+            view: View::Everything,
+            scopes: Scope::ALL.into(),
+            name: "the operator".to_owned(),
+            shares_history: false,
+            max_prompt_bytes: Prompt::MAX_BYTES,
+            floor: None,
+            token: None,
+        }))
+    }
+
+    fn narrowed(&self, change: impl FnOnce(&mut Caller)) -> Self {
+        let mut caller = Caller::clone(&self.0);
+        change(&mut caller);
+        Self(Arc::new(caller))
+    }
+
+    /// A handle for one conversation. It sees only what it started; all else is "not found".
+    ///
+    /// # Errors
+    /// If this handle is itself a conversation's.
+    pub fn for_owner(&self, key: &OwnerKey) -> Result<Self> {
+        let key = self.0.view.key_of(key)?;
+        Ok(self.narrowed(|caller| {
+            caller.name = if caller.token.is_some() { format!("{} as {key}", caller.name) } else { key.to_string() };
+            caller.confine(View::Only(key));
+        }))
+    }
+
+    /// Lets the owners made from this handle find and resume history that has no owner. It changes nothing unless
+    /// this handle is the operator's.
+    pub fn sharing_history(&self) -> Self {
+        self.narrowed(|caller| caller.shares_history |= caller.view == View::Everything)
+    }
+
+    /// A handle with those of `scopes` that this one has.
+    pub fn with_scopes(&self, scopes: &[Scope]) -> Self {
+        self.narrowed(|caller| caller.scopes.retain(|scope| scopes.contains(scope)))
+    }
+
+    /// Its sessions get at least this mode, whatever a caller or a model asks for.
+    pub fn with_min_approval_mode(&self, mode: ApprovalMode) -> Self {
+        self.narrowed(|caller| caller.floor = caller.floor.max(Some(mode)))
+    }
+
+    pub fn with_max_prompt_bytes(&self, bytes: usize) -> Self {
+        self.narrowed(|caller| caller.max_prompt_bytes = bytes.min(caller.max_prompt_bytes))
+    }
+
+    /// Who its decisions are recorded as.
+    pub fn named(&self, name: &str) -> Self {
+        self.narrowed(|caller| name.clone_into(&mut caller.name))
+    }
+
+    /// The handle of whoever holds this secret of `omp.tokens.create`.
+    ///
+    /// # Errors
+    /// `UNAUTHORIZED` for a secret that is unknown or revoked.
+    pub async fn with_token(&self, secret: &str) -> Result<Self> {
+        let digest = ids::digest(secret);
+        let unknown = || {
+            Class::Unauthorized.error("the token is unknown or revoked").hint("`lemon-omp token create NAME` makes one")
+        };
+        let Token { name, scopes, owner, min_approval_mode, .. } =
+            self.find_token(digest.clone()).await?.ok_or_else(unknown)?;
+        let namespace = owner.map(|key| self.0.view.key_of(&key)).transpose()?;
+        Ok(self.with_scopes(&scopes).narrowed(|caller| {
+            (caller.name, caller.token, caller.floor) =
+                (format!("token {name}"), Some(digest), caller.floor.max(min_approval_mode));
+            if let Some(key) = namespace {
+                caller.confine(View::Namespace(key));
+            }
+        }))
+    }
+
+    async fn find_token(&self, digest: String) -> Result<Option<Token>> {
+        ledger::run(&self.0.tree, move |store| store.token(&digest)).await
+    }
+
+    /// Completes when its token is revoked, or can no longer be checked. For a handle with none it never does.
+    pub async fn revoked(&self) {
+        let Some(digest) = &self.0.token else { return std::future::pending().await };
+        let mut revocations = self.0.tree.revocations.subscribe();
+        while let Ok(Some(_)) = self.find_token(digest.clone()).await {
+            let _ = revocations.changed().await;
+        }
+    }
+
+    pub fn scopes(&self) -> &[Scope] {
+        &self.0.scopes
+    }
+
+    /// Runs the operation that these are the parameters of. Dropping the future stops waiting, and undoes nothing.
+    pub async fn call<O: Operation>(&self, params: O) -> Result<O::Output> {
+        params.run(&*self.0).await
+    }
+
+    /// The same, by the method's name and in JSON.
+    pub async fn call_json(&self, method: &str, params: &RawValue) -> Result<Box<RawValue>> {
+        api::run_by_name(&*self.0, method, params).await
+    }
+
+    /// What happens from now on to the sessions that it sees. With no read scope there are only approvals, and with
+    /// no approvals scope either there is nothing.
+    pub fn events(&self) -> Events {
+        Events::new(self.0.clone())
+    }
+}
+
+impl Call for Handle {
+    fn call<O: Operation>(&self, params: O) -> impl Future<Output = Result<O::Output>> + Send {
+        Self::call(self, params)
+    }
+}

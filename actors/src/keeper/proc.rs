@@ -1,0 +1,55 @@
+//! Processes, as /proc shows them.
+
+use std::collections::HashMap;
+
+use rustix::process::Pid;
+
+#[derive(Clone, Copy)]
+pub struct Process {
+    pub pid: Pid,
+    pub parent: Option<Pid>,
+    pub group: Option<Pid>,
+    /// With the id, this names one process for good.
+    pub start_time: u64,
+    pub is_keeper: bool,
+}
+
+impl Process {
+    pub fn read(pid: Pid) -> Option<Self> {
+        let stat = std::fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?;
+        // The name before the fields may hold anything, parentheses too.
+        let (name, fields) = stat.split_at(memchr::memrchr(b')', &stat)?);
+        let fields: Vec<_> = str::from_utf8(&fields[1..]).ok()?.split_whitespace().collect();
+        let id = |field: usize| Pid::from_raw(fields.get(field)?.parse::<i32>().ok()?.max(0));
+        let is_keeper = name.strip_suffix(super::NAME.as_bytes()).is_some_and(|rest| rest.ends_with(b" ("));
+        Some(Self { pid, parent: id(1), group: id(2), start_time: fields.get(19)?.parse().ok()?, is_keeper })
+    }
+}
+
+/// Highest id first, and read as late as possible: that is where a process that keeps forking is.
+pub fn processes() -> impl Iterator<Item = Process> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let ids: Vec<_> = entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)).collect();
+    ids.into_iter().rev().filter_map(Process::read)
+}
+
+/// Parents before their children.
+pub fn descendants(all: &[Process], root: Pid) -> Vec<Process> {
+    let mut children = HashMap::<_, Vec<_>>::new();
+    for process in all {
+        children.entry(process.parent).or_default().push(*process);
+    }
+    let (mut found, mut next) = (children.remove(&Some(root)).unwrap_or_default(), 0);
+    while let Some(parent) = found.get(next).copied() {
+        // An older child belongs to an earlier process with the same id.
+        found.extend(
+            children
+                .remove(&Some(parent.pid))
+                .into_iter()
+                .flatten()
+                .filter(|child| child.start_time >= parent.start_time),
+        );
+        next += 1;
+    }
+    found
+}

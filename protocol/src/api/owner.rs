@@ -1,0 +1,78 @@
+//! Whose a session is, and whose sessions a caller sees.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Class, OwnerKey, Result, SessionId};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Owner {
+    #[default]
+    Operator,
+    Agent {
+        session_key: OwnerKey,
+    },
+}
+
+impl Owner {
+    pub fn key(&self) -> Option<&OwnerKey> {
+        match self {
+            Self::Operator => None,
+            Self::Agent { session_key } => Some(session_key),
+        }
+    }
+
+    /// What approvals of this owner's session are addressed to.
+    pub fn session_key(&self, id: &SessionId) -> String {
+        self.key().map_or_else(|| format!("omp:operator:{id}"), OwnerKey::to_string)
+    }
+}
+
+impl std::fmt::Display for Owner {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.pad(self.key().map_or("operator", |key| key))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum View {
+    /// The operator's.
+    Everything,
+    /// A bot's: the owner `KEY`, and every `KEY/…`.
+    Namespace(OwnerKey),
+    /// A conversation's.
+    Only(OwnerKey),
+}
+
+impl View {
+    /// Who owns what this caller starts.
+    pub fn owner(&self) -> Owner {
+        match self {
+            Self::Everything => Owner::Operator,
+            Self::Namespace(key) | Self::Only(key) => Owner::Agent { session_key: key.clone() },
+        }
+    }
+
+    pub fn sees(&self, owner: &Owner) -> bool {
+        match (self, owner.key()) {
+            (Self::Everything, _) => true,
+            (_, None) => false,
+            (Self::Namespace(key), Some(other)) => {
+                other.strip_prefix(&**key).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            }
+            (Self::Only(key), Some(other)) => key == other,
+        }
+    }
+
+    /// The full key of the owner that this caller calls `key`.
+    pub fn key_of(&self, key: &OwnerKey) -> Result<OwnerKey> {
+        match self {
+            Self::Everything => Ok(key.clone()),
+            Self::Namespace(namespace) => format!("{namespace}/{key}").parse().map_err(|rule| {
+                Class::InvalidParams.error(format!("with its namespace, the owner {rule}")).field("owner")
+            }),
+            Self::Only(_) => Err(Class::Forbidden.error("an owner cannot act for another")),
+        }
+    }
+}
