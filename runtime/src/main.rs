@@ -3,6 +3,7 @@
 mod cli;
 mod client;
 mod endpoint;
+mod mcp;
 mod server;
 mod settings;
 mod transport;
@@ -33,6 +34,8 @@ enum Command {
     Client(cli::Command),
     /// Run the daemon in the foreground
     Serve(server::Serve),
+    /// Offer the omp tool to an MCP client on stdio
+    Mcp(mcp::Mcp),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -54,6 +57,7 @@ fn run(arguments: Arguments, screen: cli::Screen) -> cli::Outcome {
     let outcome = match arguments.command.unwrap_or(Command::Client(cli::Command::default())) {
         Command::Client(command) => runtime.block_on(command.run(&cli::Context { screen, state_dir })),
         Command::Serve(serve) => runtime.block_on(serve.run(state_dir)).map(|()| cli::Exit::Done).map_err(Into::into),
+        Command::Mcp(mcp) => runtime.block_on(mcp.run(&state_dir)).map(|()| cli::Exit::Done).map_err(Into::into),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "lemon-omp", &mut script);

@@ -2,16 +2,18 @@
 //! environment, and the environment beats the file.
 
 use std::collections::BTreeMap;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 use std::time::Duration;
 
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 use lemon_omp_actors::{Config, SessionDir};
-use lemon_omp_protocol::api::{Class, Error, Result};
+use lemon_omp_protocol::api::{BadValue, Class, Error, OwnerKey, Result};
 
 const PREFIX: &str = "LEMON_OMP_";
 /// Read by clients, or before there is a file to read.
-const NOT_SETTINGS: [&str; 2] = ["LEMON_OMP_STATE_DIR", "LEMON_OMP_URL"];
+const NOT_SETTINGS: [&str; 4] = ["LEMON_OMP_STATE_DIR", "LEMON_OMP_URL", "LEMON_OMP_TOKEN", "LEMON_OMP_OWNER"];
 
 pub struct Settings {
     pub config: Config,
@@ -19,6 +21,17 @@ pub struct Settings {
     pub daemon_idle_timeout: Option<Duration>,
     /// Values that were passed over, and why.
     pub warnings: Vec<String>,
+    pub network: Network,
+    /// Kept apart from the timeout, so that the two may come in any order.
+    asks_for_approval: bool,
+}
+
+#[derive(Default)]
+pub struct Network {
+    pub listen: Option<SocketAddr>,
+    pub tls_cert: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
+    pub behind_tls_proxy: bool,
 }
 
 struct Setting {
@@ -34,6 +47,8 @@ struct Value<'a> {
 }
 
 const SESSION_DIR: &str = "LEMON_OMP_SESSION_DIR";
+/// The one flag that needs no value.
+const BEHIND_PROXY: &str = "LEMON_OMP_BEHIND_TLS_PROXY";
 
 const TABLE: &[Setting] = &[
     Setting {
@@ -70,13 +85,45 @@ const TABLE: &[Setting] = &[
     },
     Setting {
         variable: "LEMON_OMP_APPROVALS",
-        help: "`bridge` or `decline`; with no approver, both decline [default: bridge]",
-        apply: |_, value| value.either("bridge", "decline").map(drop),
+        help: "`bridge` asks a person, and `decline` refuses every approval [default: bridge]",
+        apply: |settings, value| value.either("bridge", "decline").map(|asks| settings.asks_for_approval = asks),
     },
     Setting {
         variable: "LEMON_OMP_APPROVAL_TIMEOUT_MS",
         help: "The longest wait for an approval [default: 600000]",
-        apply: |_, value| value.number(1).map(drop),
+        apply: |settings, value| {
+            value.number(1).map(|limit| settings.config.approval_timeout = Some(Duration::from_millis(limit)))
+        },
+    },
+    Setting {
+        variable: "LEMON_OMP_MIN_APPROVAL_MODE",
+        help: "The loosest approval mode that any session may have",
+        apply: |settings, value| checked(value.text).map(|mode| settings.config.min_approval_mode = Some(mode)),
+    },
+    Setting {
+        variable: "LEMON_OMP_OWNER_MIN_APPROVAL_MODES",
+        help: "The same for some owners, as KEY=MODE,KEY=MODE",
+        apply: |settings, value| value.pairs().map(|modes| settings.config.owner_min_approval_modes = modes),
+    },
+    Setting {
+        variable: "LEMON_OMP_LISTEN",
+        help: "Also serve WebSocket and HTTP at this HOST:PORT, or at this port of 127.0.0.1",
+        apply: |settings, value| value.address().map(|address| settings.network.listen = Some(address)),
+    },
+    Setting {
+        variable: "LEMON_OMP_TLS_CERT",
+        help: "A PEM file with the certificate chain for that address",
+        apply: |settings, value| value.path().map(|path| settings.network.tls_cert = Some(path)),
+    },
+    Setting {
+        variable: "LEMON_OMP_TLS_KEY",
+        help: "A PEM file with its private key",
+        apply: |settings, value| value.path().map(|path| settings.network.tls_key = Some(path)),
+    },
+    Setting {
+        variable: BEHIND_PROXY,
+        help: "Allow an address other than loopback without TLS, because a proxy provides it",
+        apply: |settings, value| value.either("true", "false").map(|is_so| settings.network.behind_tls_proxy = is_so),
     },
     Setting {
         variable: "LEMON_OMP_EXTENSIONS",
@@ -149,9 +196,32 @@ impl Value<'_> {
             .ok_or(format!("it must be {first} or {second}"))
     }
 
+    fn address(&self) -> Result<SocketAddr, String> {
+        let resolved = self
+            .text
+            .parse()
+            .map_or_else(|_| self.text.to_socket_addrs(), |port: u16| ("127.0.0.1", port).to_socket_addrs());
+        resolved
+            .ok()
+            .and_then(|mut addresses| addresses.next())
+            .ok_or("it must be HOST:PORT, such as 127.0.0.1:4040".to_owned())
+    }
+
+    fn pairs<V: FromStr<Err = BadValue>>(&self) -> Result<BTreeMap<OwnerKey, V>, String> {
+        let pair = |text: &str| {
+            let (key, value) = text.rsplit_once('=').ok_or("it must be KEY=VALUE,KEY=VALUE")?;
+            Ok((checked(key.trim())?, checked(value.trim())?))
+        };
+        self.text.split(',').map(pair).collect()
+    }
+
     fn path(&self) -> Result<PathBuf, String> {
         absolute(self.text.as_ref(), self.base)
     }
+}
+
+fn checked<T: FromStr<Err = BadValue>>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|rule| format!("{text:?} {rule}"))
 }
 
 /// Expands `~`, and starts a relative path at `base`.
@@ -196,7 +266,8 @@ impl Args for Flags {
     fn augment_args(command: Command) -> Command {
         let flag =
             |setting: &Setting| Arg::new(setting.variable).long(setting.flag()).value_name("VALUE").help(setting.help);
-        command.args(TABLE.iter().map(|setting| flag(setting).help_heading("Settings")))
+        let command = command.args(TABLE.iter().map(|setting| flag(setting).help_heading("Settings")));
+        command.mut_arg(BEHIND_PROXY, |flag| flag.num_args(0..=1).require_equals(true).default_missing_value("true"))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -209,7 +280,13 @@ impl Settings {
     pub fn load(state_dir: &Path, flags: &Flags) -> Result<Self> {
         let mut config = Config::new(state_dir);
         config.environment = std::env::vars_os().collect();
-        let mut settings = Self { config, daemon_idle_timeout: Some(Duration::from_secs(600)), warnings: Vec::new() };
+        let mut settings = Self {
+            config,
+            daemon_idle_timeout: Some(Duration::from_secs(600)),
+            warnings: Vec::new(),
+            network: Network::default(),
+            asks_for_approval: true,
+        };
         settings.read_file(&state_dir.join("config.toml"), state_dir)?;
         for (name, text) in std::env::vars_os() {
             let name = name.to_string_lossy();
@@ -228,6 +305,7 @@ impl Settings {
                 settings.set(setting, &format!("--{}", setting.flag()), Ok(text), Path::new("."))?;
             }
         }
+        settings.config.approval_timeout.take_if(|_| !settings.asks_for_approval);
         Ok(settings)
     }
 
@@ -252,9 +330,15 @@ impl Settings {
             if let Some(other) = seen.insert(setting.variable, key) {
                 return Err(refusal(format!("{file}: {other} and {key} are the same setting")).hint("keep one"));
             }
-            let number =
-                value.as_integer().filter(|_| setting.variable != SESSION_DIR).map(|number| number.to_string());
-            let text = value.as_str().or(number.as_deref()).ok_or("it must be a string or a whole number");
+            let plain = match value {
+                toml::Value::Integer(number) => Some(number.to_string()),
+                toml::Value::Boolean(truth) if setting.variable == BEHIND_PROXY => Some(truth.to_string()),
+                _ => None,
+            };
+            let text = value
+                .as_str()
+                .or(plain.as_deref().filter(|_| setting.variable != SESSION_DIR))
+                .ok_or("it must be a string or a whole number");
             self.set(setting, &format!("{key} in {file}"), text, base)?;
         }
         Ok(())

@@ -1,11 +1,13 @@
 //! What carries the control plane's frames.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
-use lemon_omp_protocol::api::{Class, Result};
+use lemon_omp_protocol::api::{Class, Error, Result};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Interest};
 use tokio::net::UnixStream;
+use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 
 pub trait Transport: Send {
     /// The next frame; an error for one that is refused, and `None` at the end. Safe to use in `select!`.
@@ -15,6 +17,15 @@ pub trait Transport: Send {
 
     /// After the last frame: completes once the peer has stopped listening too.
     fn abandoned(&mut self) -> impl Future<Output = ()> + Send;
+}
+
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but it builds in seconds with only a C compiler")]
+pub fn cryptography() -> Arc<CryptoProvider> {
+    Arc::new(ring::default_provider())
+}
+
+pub fn too_large(limit: usize) -> Error {
+    Class::InvalidRequest.error(format!("a frame is limited to {limit} bytes"))
 }
 
 /// One frame to a line, on a Unix socket.
@@ -42,9 +53,7 @@ impl Transport for Lines {
             match std::mem::replace(&mut self.skipping, is_cut) {
                 _ if line.is_empty() => return None,
                 false if is_cut => {
-                    return Some(Err(
-                        Class::InvalidRequest.error(format!("a frame is limited to {} bytes", self.limit))
-                    ));
+                    return Some(Err(too_large(self.limit)));
                 }
                 false if !line.trim_ascii().is_empty() => return Some(Ok(line)),
                 _ => {}

@@ -1,14 +1,16 @@
 //! What the end-to-end tests and the benchmarks share.
 
+mod http;
 pub mod processes;
 mod wire;
 mod world;
 
 use std::time::{Duration, Instant};
 
+pub use http::{Answer, http};
 pub use lemon_omp_scripted_model::*;
-pub use wire::Wire;
-pub use world::{Ran, World, built, omp_folder, project};
+pub use wire::{Stream, Wire};
+pub use world::{Ran, World, built, installed, omp_folder, project};
 
 /// How long a test waits for something that must happen, on however busy a machine.
 pub const PATIENCE: Duration = Duration::from_secs(90);

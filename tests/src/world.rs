@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::{LazyLock, Mutex};
 
+use lemon_omp_actors::Config;
 use lemon_omp_protocol::api::Snapshot;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -31,12 +32,17 @@ pub fn built(name: &str) -> PathBuf {
 
 /// Installs that version the first time.
 pub fn omp_folder(version: &str) -> PathBuf {
+    installed("deploy/install-omp", version)
+}
+
+/// The folder that an installer of this project prints.
+pub fn installed(installer: &str, what: &str) -> PathBuf {
     static INSTALLED: LazyLock<Mutex<HashMap<String, PathBuf>>> = LazyLock::new(Mutex::default);
     let install = || {
-        let ran = Ran::from(Command::new(project().join("deploy/install-omp")).arg(version).output().unwrap());
+        let ran = Ran::from(Command::new(project().join(installer)).arg(what).output().unwrap());
         PathBuf::from(ran.ok().stdout.trim())
     };
-    INSTALLED.lock().unwrap().entry(version.to_owned()).or_insert_with(install).clone()
+    INSTALLED.lock().unwrap().entry(what.to_owned()).or_insert_with(install).clone()
 }
 
 #[derive(Debug)]
@@ -255,6 +261,41 @@ impl World {
         self.json(&["show", id]).ok().session()
     }
 
+    /// For a supervisor in the test's own process, with two slots.
+    pub fn config(&self) -> Config {
+        let mut config = Config::new(&self.state);
+        config.environment = self.environment.iter().map(|(name, value)| (name.into(), value.into())).collect();
+        (config.keeper, config.max_sessions) = (Some(built("lemon-omp")), 2);
+        config
+    }
+
+    /// Starts the daemon on a free port, and returns `127.0.0.1:PORT`.
+    pub fn listen(&mut self) -> String {
+        self.environment.insert("LEMON_OMP_LISTEN".to_owned(), "127.0.0.1:0".to_owned());
+        self.cli(&["list"]).ok();
+        self.read(self.state.join("daemon.log"))
+            .rsplit("://")
+            .next()
+            .unwrap()
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .to_owned()
+    }
+
+    #[track_caller]
+    pub fn token(&self, name: &str, options: &[&str]) -> String {
+        self.cli(&[&["token", "create", name], options].concat()).ok().stdout.trim().to_owned()
+    }
+
+    /// The ids of the session's approvals, once this many are pending.
+    #[track_caller]
+    pub fn approvals(&self, id: &str, count: usize) -> Vec<String> {
+        let waiting = self.until(id, |session| session.pending_approvals.len() == count || !session.status.is_busy());
+        assert_eq!(waiting.pending_approvals.len(), count, "{}", self.cli(&["log", id]).stdout);
+        waiting.pending_approvals.iter().map(|pending| pending.id.to_string()).collect()
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.state.join("run/daemon.sock")
     }
@@ -310,7 +351,7 @@ impl World {
 /// Every test also checks the first promise.
 impl Drop for World {
     fn drop(&mut self) {
-        self.environment.remove("LEMON_OMP_URL");
+        self.environment.retain(|name, _| !["LEMON_OMP_URL", "LEMON_OMP_TOKEN", "LEMON_OMP_OWNER"].contains(&&**name));
         let stopped = self.cli(&["stop"]);
         if std::thread::panicking() {
             eprintln!("daemon.log:\n{}", fs::read_to_string(self.state.join("daemon.log")).unwrap_or_default());

@@ -103,9 +103,16 @@ pub fn duration(milliseconds: Millis) -> String {
     }
 }
 
+fn now() -> Millis {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as Millis
+}
+
 pub fn age(since: Millis) -> String {
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    duration((now.as_millis() as Millis).saturating_sub(since))
+    duration(now().saturating_sub(since))
+}
+
+pub fn time_until(then: Millis) -> String {
+    duration(then.saturating_sub(now()))
 }
 
 /// On one line, with hidden characters shown and the home folder as `~`.

@@ -1,5 +1,6 @@
 //! The command line. Each command turns arguments into operations, and results into text.
 
+mod approver;
 mod commands;
 mod format;
 mod progress;
@@ -59,6 +60,14 @@ commands! {
     Close(control::Close),
     /// Change a session's model or thinking level
     Configure(control::Configure),
+    /// Show the tool calls that wait for approval, with all their arguments
+    Approvals(approvals::Approvals),
+    /// Let a tool call run
+    Approve(approvals::Approve),
+    /// Refuse a tool call
+    Deny(approvals::Deny),
+    /// List or revoke lasting approvals
+    Grant(approvals::Grant),
     /// Print the last messages of a subagent
     Subagent(subagent::Subagent),
     /// List the stored sessions of a workspace
@@ -81,6 +90,8 @@ commands! {
     Status(status::Status),
     /// Check omp, its models, git and the folders
     Doctor(doctor::Doctor),
+    /// Create, list or revoke tokens for the network
+    Token(token::Token),
     /// Call any operation, with JSON in and out
     Call(call::Call),
     /// End the daemon and its sessions

@@ -8,10 +8,11 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use lemon_omp_actors::folders;
-use lemon_omp_protocol::api::{Error, Result};
+use lemon_omp_protocol::api::{Error, Event, Result};
 use nix::libc;
+use tokio::sync::mpsc::UnboundedSender;
 
-use super::{Client, unavailable};
+use super::{Client, Target, unavailable};
 use crate::endpoint;
 
 /// It may first have to wait for another daemon to stop, and to clean up after one that was killed.
@@ -19,8 +20,9 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const MAX_LOG_BYTES: u64 = 1 << 20;
 
 pub async fn start(
+    target: &Target,
     state_dir: &Path,
-    connect: impl AsyncFn() -> Result<Option<Client>>,
+    events: Option<&UnboundedSender<Event>>,
     on_start: impl FnOnce(u32),
 ) -> Result<Client> {
     let unusable = |error: io::Error| {
@@ -42,7 +44,7 @@ pub async fn start(
             }
         }
         tokio::time::sleep(Duration::from_millis(2) + began.elapsed() / 20).await;
-        if let Some(client) = connect().await? {
+        if let Some(client) = target.connect(events).await? {
             ours.inspect(|(daemon, _)| on_start(daemon.id()));
             return Ok(client);
         }

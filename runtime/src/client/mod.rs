@@ -2,77 +2,37 @@
 
 mod daemon;
 mod link;
-
-use std::path::{Path, PathBuf};
+mod remote;
+mod target;
 
 pub use daemon::wait_for_exit;
-use lemon_omp_protocol::api::{Class, Code, Error, OPERATIONS, Operation, Result, SessionEvent};
-use link::{Call, Link};
+use lemon_omp_protocol::api::{self, Class, Code, Error, Event, OPERATIONS, Operation, Result};
+use link::Call;
 use serde_json::value::{RawValue, to_raw_value};
+pub use target::Target;
 use tokio::sync::{mpsc, oneshot};
-
-use crate::endpoint;
 
 #[derive(Clone)]
 pub struct Client(mpsc::UnboundedSender<Call>);
 
 /// Ends with the connection.
-pub type Events = mpsc::UnboundedReceiver<SessionEvent>;
-
-/// Which daemon to talk to.
-pub enum Target {
-    /// Started on demand.
-    Local { state_dir: PathBuf },
-    /// From `LEMON_OMP_URL`; never started.
-    Named { socket: PathBuf },
-}
-
-impl Target {
-    pub fn find(state_dir: &Path) -> Result<Self> {
-        let Some(url) = std::env::var_os("LEMON_OMP_URL").filter(|url| !url.is_empty()) else {
-            return Ok(Self::Local { state_dir: state_dir.to_owned() });
-        };
-        let url = url.to_string_lossy();
-        match url.strip_prefix("unix:") {
-            Some(path) => Ok(Self::Named { socket: path.strip_prefix("//").unwrap_or(path).into() }),
-            None => Err(unavailable(format!("cannot reach {url}")).hint("LEMON_OMP_URL must be unix:PATH")),
-        }
-    }
-
-    /// `None` if no daemon is there. With `events`, every change of a session from now on goes to it.
-    pub async fn connect(&self, events: Option<&mpsc::UnboundedSender<SessionEvent>>) -> Result<Option<Client>> {
-        let socket = match self {
-            Self::Local { state_dir } => &endpoint::socket(state_dir),
-            Self::Named { socket } => socket,
-        };
-        let Some(link) = Link::open(socket, events.cloned()).await? else { return Ok(None) };
-        let (calls, queue) = mpsc::unbounded_channel();
-        tokio::spawn(link.carry(queue));
-        Ok(Some(Client(calls)))
-    }
-
-    /// Starts a local daemon if there is none, and then tells `on_start` its process id.
-    pub async fn reach(
-        &self,
-        events: Option<&mpsc::UnboundedSender<SessionEvent>>,
-        on_start: impl FnOnce(u32),
-    ) -> Result<Client> {
-        match (self.connect(events).await?, self) {
-            (Some(client), _) => Ok(client),
-            (None, Self::Local { state_dir }) => {
-                daemon::start(state_dir, async || self.connect(events).await, on_start).await
-            }
-            (None, Self::Named { socket }) => Err(unavailable(format!("no daemon answers at {}", socket.display()))
-                .hint("start `lemon-omp serve`, or unset LEMON_OMP_URL")),
-        }
-    }
-}
+pub type Events = mpsc::UnboundedReceiver<Event>;
 
 fn unavailable(message: impl std::fmt::Display) -> Error {
     Class::ControlPlaneUnavailable.error(message)
 }
 
+impl api::Call for Client {
+    fn call<O: Operation>(&self, params: O) -> impl Future<Output = Result<O::Output>> + Send {
+        Self::call(self, params)
+    }
+}
+
 impl Client {
+    pub fn is_closed(&self) -> bool {
+        self.0.is_closed()
+    }
+
     /// Completes when the connection ends.
     pub async fn closed(&self) {
         self.0.closed().await;

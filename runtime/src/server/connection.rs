@@ -2,113 +2,153 @@
 //!
 //! Nothing is queued for a client that does not read. Its requests stop being taken, and its events skip ahead.
 
+use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use lemon_omp_actors::{Events, Handle};
 use lemon_omp_protocol::api::wire::{CONNECT, Connect, Request, ServerFrame};
-use lemon_omp_protocol::api::{Class, Code, Result, SessionEvent, parse_params};
+use lemon_omp_protocol::api::{Class, Code, Event, Result, parse_params};
 use serde::Serialize;
+use serde_json::value::RawValue;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use super::gate::Gate;
 use crate::transport::Transport;
 
 const MAX_IN_FLIGHT: usize = 256;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
 
-struct Connection {
-    /// Has every scope until the handshake narrows it.
-    handle: Handle,
-    is_connected: bool,
-    events: Option<Events>,
-    events_sent: u64,
-    requests: JoinSet<ServerFrame>,
+pub async fn serve(mut transport: impl Transport, gate: Gate, mut closing: watch::Receiver<bool>) {
+    let Ok(Ok((handle, events))) = tokio::time::timeout(HANDSHAKE_TIMEOUT, greet(&mut transport, &gate)).await else {
+        return;
+    };
+    tokio::select! {
+        biased;
+        () = handle.revoked() => {}
+        _ = converse(&mut transport, &handle, events, &mut closing) => {}
+    }
 }
 
-pub async fn serve(mut transport: impl Transport, handle: Handle, mut closing: watch::Receiver<bool>) {
-    let mut connection =
-        Connection { handle, is_connected: false, events: None, events_sent: 0, requests: JoinSet::new() };
+/// Answers a client's first frame with an error, and takes no more.
+pub async fn refuse(mut transport: impl Transport, error: lemon_omp_protocol::api::Error) {
+    if let Ok(Some(frame)) = tokio::time::timeout(Duration::from_secs(1), transport.receive()).await {
+        let reply = match frame.and_then(|frame| Request::parse(&frame)) {
+            Ok(request) => ServerFrame::reply(request.id, Err(error)),
+            Err(_) => ServerFrame::refusal(error),
+        };
+        let _ = send(&mut transport, &reply).await;
+    }
+}
+
+async fn send(transport: &mut impl Transport, frame: &impl Serialize) -> io::Result<()> {
+    transport.send(serde_json::to_string(frame)?).await
+}
+
+async fn greet(transport: &mut impl Transport, gate: &Gate) -> io::Result<(Handle, Option<Events>)> {
     loop {
+        let frame = transport.receive().await.ok_or(io::ErrorKind::UnexpectedEof)?;
+        let refusal = match frame.and_then(|frame| Request::parse(&frame)) {
+            Err(error) => ServerFrame::refusal(error),
+            Ok(request) if request.method != CONNECT => ServerFrame::reply(
+                request.id,
+                Err(Class::HandshakeRequired.error("the first request must be `connect`")),
+            ),
+            Ok(request) => match admit(gate, &request).await {
+                Err(error) => ServerFrame::reply(request.id, Err(error)),
+                Ok((connect, handle)) => {
+                    let events = connect.events.unwrap_or(true).then(|| handle.events());
+                    let (host, number) = (
+                        nix::unistd::gethostname().unwrap_or_default(),
+                        CONNECTIONS.fetch_add(1, Ordering::Relaxed) + 1,
+                    );
+                    let hello =
+                        serde_json::to_string(&connect.hello(handle.scopes(), &host.to_string_lossy(), number))?;
+                    return transport.send(hello).await.map(|()| (handle, events));
+                }
+            },
+        };
+        send(transport, &refusal).await?;
+    }
+}
+
+async fn admit(gate: &Gate, request: &Request) -> Result<(Connect, Handle)> {
+    let mut connect: Connect = parse_params(request.params())?;
+    connect.owner = connect.owner.or(request.owner.clone());
+    gate.admit(&connect).await.map(|handle| (connect, handle))
+}
+
+async fn converse(
+    transport: &mut impl Transport,
+    handle: &Handle,
+    mut events: Option<Events>,
+    closing: &mut watch::Receiver<bool>,
+) -> io::Result<()> {
+    let (mut requests, mut events_sent) = (JoinSet::new(), 0);
+    loop {
+        // Events first: a client that is busy with requests must still hear of an approval.
         let frame = tokio::select! {
             biased;
-            Some(Ok(reply)) = connection.requests.join_next() => encode(&reply),
-            received = transport.receive() => match received {
-                Some(frame) => connection.take(frame),
-                None => break,
-            },
-            event = next_event(&mut connection.events) => {
-                connection.events_sent += 1;
-                ServerFrame::event(connection.events_sent, &event).ok().as_ref().and_then(encode)
+            event = next_event(&mut events) => {
+                events_sent += 1;
+                ServerFrame::event(events_sent, &event)?
             }
+            Some(Ok(reply)) = requests.join_next() => reply,
+            received = transport.receive() => match received.map(|frame| Request::parse(&frame?)) {
+                None => break,
+                Some(Err(error)) => ServerFrame::refusal(error),
+                Some(Ok(request)) if request.method == CONNECT => {
+                    ServerFrame::reply(request.id, Err(Class::AlreadyConnected.error("this connection has had its handshake")))
+                }
+                Some(Ok(request)) if requests.len() >= MAX_IN_FLIGHT => {
+                    let busy = format!("{MAX_IN_FLIGHT} requests are in flight on this connection; this one was not run");
+                    ServerFrame::reply(request.id, Err(Code::Unavailable.error(busy)))
+                }
+                Some(Ok(request)) => {
+                    // Most are done at once, and need no task.
+                    let mut answering = Box::pin(answer(handle.clone(), request));
+                    let Some(reply) = (&mut answering).now_or_never() else {
+                        requests.spawn(answering);
+                        continue;
+                    };
+                    reply
+                }
+            },
             _ = closing.changed() => break,
         };
-        if let Some(frame) = frame
-            && transport.send(frame).await.is_err()
-        {
-            return;
-        }
+        send(transport, &frame).await?;
     }
     // A client that has only finished writing, like `nc`, still gets its answers.
     while let Some(Ok(reply)) =
-        tokio::select! { reply = connection.requests.join_next() => reply, () = transport.abandoned() => None }
+        tokio::select! { biased; reply = requests.join_next() => reply, () = transport.abandoned() => None }
     {
-        let _ = transport.send(encode(&reply).unwrap_or_default()).await;
+        send(transport, &reply).await?;
     }
+    Ok(())
 }
 
-async fn next_event(events: &mut Option<Events>) -> SessionEvent {
+async fn next_event(events: &mut Option<Events>) -> Event {
     match events {
         Some(events) => events.next().await,
         None => std::future::pending().await,
     }
 }
 
-fn encode(frame: &impl Serialize) -> Option<String> {
-    serde_json::to_string(frame).inspect_err(|error| tracing::error!(%error, "cannot encode a frame")).ok()
-}
-
-impl Connection {
-    /// Returns the answer, if there is one at once.
-    fn take(&mut self, frame: Result<Vec<u8>>) -> Option<String> {
-        let request = match frame.and_then(|frame| Request::parse(&frame)) {
-            Ok(request) => request,
-            Err(error) => return encode(&ServerFrame::refusal(error)),
-        };
-        let refusal = match (request.method == CONNECT, self.is_connected) {
-            (true, false) => match self.greet(&request) {
-                Ok(hello) => return encode(&hello),
-                Err(error) => error,
-            },
-            (true, true) => Class::AlreadyConnected.error("this connection has had its handshake"),
-            (false, false) => Class::HandshakeRequired.error("the first request must be `connect`"),
-            (false, true) if self.requests.len() >= MAX_IN_FLIGHT => Code::Unavailable
-                .error(format!("{MAX_IN_FLIGHT} requests are in flight on this connection; this one was not run")),
-            (false, true) => {
-                self.requests.spawn(answer(self.handle.clone(), request));
-                return None;
-            }
-        };
-        encode(&ServerFrame::reply(request.id, Err(refusal)))
-    }
-
-    fn greet(&mut self, request: &Request) -> Result<impl Serialize + use<>> {
-        let connect: Connect = parse_params(request.params())?;
-        self.handle = self.handle.with_scopes(&connect.granted_scopes()?);
-        self.events = connect.events.unwrap_or(true).then(|| self.handle.events());
-        self.is_connected = true;
-        let host = nix::unistd::gethostname().unwrap_or_default();
-        Ok(connect.hello(
-            self.handle.scopes(),
-            &host.to_string_lossy(),
-            CONNECTIONS.fetch_add(1, Ordering::Relaxed) + 1,
-        ))
-    }
-}
-
 async fn answer(handle: Handle, request: Request) -> ServerFrame {
-    let call = std::panic::AssertUnwindSafe(handle.call_json(&request.method, request.params())).catch_unwind().await;
-    let result = call.unwrap_or_else(|_| Err(Code::OutcomeUnknown.error("the request crashed (outcome unknown)")));
+    let result = async {
+        let handle = request.owner.as_ref().map_or(Ok(handle.clone()), |owner| handle.for_owner(owner))?;
+        call(&handle, &request.method, request.params()).await
+    };
+    let result = result.await;
     ServerFrame::reply(request.id, result)
+}
+
+/// A panic costs only this request.
+pub async fn call(handle: &Handle, method: &str, params: &RawValue) -> Result<Box<RawValue>> {
+    let called = std::panic::AssertUnwindSafe(handle.call_json(method, params)).catch_unwind().await;
+    called.unwrap_or_else(|_| Err(Code::OutcomeUnknown.error("the request crashed (outcome unknown)")))
 }

@@ -1,16 +1,19 @@
-//! The daemon: one supervisor, and the socket in front of it.
+//! The daemon: one supervisor, and the listeners in front of it.
 
 mod connection;
+mod gate;
+mod http;
+mod network;
+mod socket;
+mod websocket;
 
-use std::fs::Permissions;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use gate::Gate;
 use lemon_omp_actors::Supervisor;
-use lemon_omp_protocol::api::wire::MAX_REQUEST_BYTES;
 use lemon_omp_protocol::api::{Class, Error, Result};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook_tokio::Signals;
@@ -20,7 +23,6 @@ use tokio::task::JoinSet;
 
 use crate::endpoint;
 use crate::settings::{Flags, Settings};
-use crate::transport::Lines;
 
 /// For the last answers to reach their clients.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -61,69 +63,78 @@ impl Serve {
         std::env::set_current_dir("/").map_err(failure)?;
 
         let signals = Signals::new([SIGTERM, SIGINT]).map_err(failure)?;
+        let network = match settings.network.listen {
+            Some(address) => Some(network::Listener::bind(address, &settings.network).await?),
+            None => None,
+        };
         let supervisor = Supervisor::start(settings.config).await.map_err(failure)?;
+        let operator_token = std::env::var(gate::OPERATOR_TOKEN).ok();
+        let (gate, closing) =
+            (Gate::new(supervisor.operator(), operator_token.as_deref().map(str::trim)), watch::Sender::new(false));
+        let is_public = network.is_some();
+        if let Some(network) = network {
+            tracing::info!(url = %network.url(), "listening");
+            tokio::spawn(network.serve(http::routes(gate.clone(), closing.clone())));
+        }
         let socket = endpoint::socket(&state_dir);
-        let listener = listen(&socket).map_err(unusable)?;
+        let listener = socket::listen(&socket).map_err(unusable)?;
         tracing::info!(pid = std::process::id(), socket = %socket.display(), "listening");
-        let idle_timeout = settings.daemon_idle_timeout.filter(|_| self.on_demand);
-        let served = serve(&supervisor, listener, &socket, signals, idle_timeout).await;
+        // Nothing would start it again for a client on the network.
+        let idle_timeout = settings.daemon_idle_timeout.filter(|_| self.on_demand && !is_public);
+        let served = Daemon { supervisor, gate, closing, idle_timeout }.serve(listener, &socket, signals).await;
         tracing::info!("stopped");
         served
     }
 }
 
-/// With the daemon's lock held, a socket that is already there is a dead daemon's.
-fn listen(socket: &Path) -> io::Result<UnixListener> {
-    let _ = std::fs::remove_file(socket);
-    let listener = endpoint::by_short_name(socket, |name| UnixListener::bind(name))?;
-    std::fs::set_permissions(socket, Permissions::from_mode(0o600))?;
-    Ok(listener)
+struct Daemon {
+    supervisor: Supervisor,
+    gate: Gate,
+    /// Tells the connections to give their last answers.
+    closing: watch::Sender<bool>,
+    idle_timeout: Option<Duration>,
 }
 
-/// Clients are served all through a shutdown, so that their waits get the last state.
-async fn serve(
-    supervisor: &Supervisor,
-    listener: UnixListener,
-    socket: &Path,
-    mut signals: Signals,
-    idle_timeout: Option<Duration>,
-) -> Result<()> {
-    let (mut clients, closing) = (JoinSet::new(), watch::Sender::new(false));
-    let (mut was_signalled, mut is_accepting) = (false, true);
-    let stopped = loop {
-        tokio::select! {
-            biased;
-            stopped = supervisor.stopped() => break stopped,
-            Some(_) = signals.next() => match std::mem::replace(&mut was_signalled, true) {
-                false => {
-                    tracing::info!("shutting down; a second signal skips the grace");
+impl Daemon {
+    /// Clients are served all through a shutdown, so that their waits get the last state.
+    async fn serve(self, listener: UnixListener, socket: &Path, mut signals: Signals) -> Result<()> {
+        let (Self { supervisor, gate, closing, idle_timeout }, mut clients) = (self, JoinSet::new());
+        let (mut was_signalled, mut is_accepting) = (false, true);
+        let stopped = loop {
+            tokio::select! {
+                biased;
+                stopped = supervisor.stopped() => break stopped,
+                Some(_) = signals.next() => match std::mem::replace(&mut was_signalled, true) {
+                    false => {
+                        tracing::info!("shutting down; a second signal skips the grace");
+                        supervisor.begin_shutdown();
+                    }
+                    true => supervisor.hurry(),
+                },
+                Some(_) = clients.join_next() => {}
+                accepted = listener.accept(), if is_accepting => match accepted {
+                    Ok((stream, _)) => {
+                        clients.spawn(socket::serve(stream, gate.clone(), clients.len() < socket::MAX_CONNECTIONS, closing.subscribe()));
+                    }
+                    Err(error) => {
+                        tracing::warn!(%error, "cannot accept a client");
+                        tokio::time::sleep(ACCEPT_PAUSE).await;
+                    }
+                },
+                () = unused_for(&supervisor, idle_timeout), if clients.is_empty() && is_accepting => {
+                    tracing::info!("no worker and no client; exiting");
+                    // A client that comes now is never greeted, and starts a new daemon.
+                    is_accepting = false;
                     supervisor.begin_shutdown();
                 }
-                true => supervisor.hurry(),
-            },
-            Some(_) = clients.join_next() => {}
-            accepted = listener.accept(), if is_accepting => match accepted {
-                Ok((stream, _)) => {
-                    clients.spawn(connection::serve(Lines::new(stream, MAX_REQUEST_BYTES), supervisor.operator(), closing.subscribe()));
-                }
-                Err(error) => {
-                    tracing::warn!(%error, "cannot accept a client");
-                    tokio::time::sleep(ACCEPT_PAUSE).await;
-                }
-            },
-            () = unused_for(supervisor, idle_timeout), if clients.is_empty() && is_accepting => {
-                tracing::info!("no worker and no client; exiting");
-                // A client that comes now is never greeted, and starts a new daemon.
-                is_accepting = false;
-                supervisor.begin_shutdown();
             }
-        }
-    };
-    let _ = std::fs::remove_file(socket);
-    drop(listener);
-    closing.send_replace(true);
-    let _ = tokio::time::timeout(FAREWELL, async { while clients.join_next().await.is_some() {} }).await;
-    stopped.map_err(failure)
+        };
+        let _ = std::fs::remove_file(socket);
+        drop(listener);
+        closing.send_replace(true);
+        let _ = tokio::time::timeout(FAREWELL, closing.closed()).await;
+        stopped.map_err(failure)
+    }
 }
 
 /// With no client, no session can start, so the time need not be watched for one.

@@ -1,6 +1,7 @@
 //! Measures the speed goals, with each peer in the same run. Names on the command line choose among them.
 
 mod commands;
+mod network;
 mod streaming;
 mod worktrees;
 
@@ -14,12 +15,19 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("list", commands::list),
     ("discover", commands::discover),
     ("isolate", worktrees::run),
+    ("latency", network::latency),
+    ("get", network::throughput),
 ];
 
 fn main() {
     // As users build it: without the features that this package turns on.
     let build =
         Command::new(env!("CARGO")).args(["build", "--release", "-p", "lemon-omp"]).current_dir(project()).status();
+    assert!(build.unwrap().success());
+    let build = Command::new(env!("CARGO"))
+        .args(["build", "--release", "-p", "lemon-omp-tests", "--example", "stand-in"])
+        .current_dir(project())
+        .status();
     assert!(build.unwrap().success());
     let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     println!("| measure | result | beside it | goal | met |\n|---|---|---|---|---|");

@@ -43,7 +43,8 @@ fn the_handshake_comes_first_and_once_and_bad_frames_leave_the_socket_open() {
         assert_eq!(outer_code(wire.ask(method, params)).1, expected, "{method}");
     }
     wire.write_line(r#"{"type":"req","id":"last","method":"health"}"#);
-    wire.stream.get_ref().shutdown(std::net::Shutdown::Write).unwrap();
+    let Stream::Socket(stream) = &wire.stream else { panic!() };
+    stream.get_ref().shutdown(std::net::Shutdown::Write).unwrap();
     assert!(wire.reply("last")["payload"]["uptime_ms"].is_u64());
 }
 

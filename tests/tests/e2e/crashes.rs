@@ -6,13 +6,6 @@ use lemon_omp_actors::{Config, Failure, Handle, Supervisor, Victim};
 
 use crate::prelude::*;
 
-pub fn config(world: &World) -> Config {
-    let mut config = Config::new(&world.state);
-    config.environment = world.environment.iter().map(|(name, value)| (name.into(), value.into())).collect();
-    (config.keeper, config.max_sessions) = (Some(built("lemon-omp")), 2);
-    config
-}
-
 async fn start(world: &World, omp: &Handle, steps: impl IntoIterator<Item = Step>) -> Result<SessionId> {
     let params = Start::new(world.repo.to_str().unwrap().parse().unwrap(), script(steps).parse().unwrap());
     Ok(omp.call(Start { isolate: Some(true), ..params }).await?.session.id.clone())
@@ -35,7 +28,7 @@ async fn until_asleep(world: &World) {
 #[tokio::test]
 async fn a_panic_in_a_driver_or_an_invocation_ends_that_session_alone() {
     let world = World::default();
-    let supervisor = Supervisor::start(config(&world)).await.unwrap();
+    let supervisor = Supervisor::start(world.config()).await.unwrap();
     let omp = supervisor.operator();
     let other = start(&world, &omp, [Step::say("Unharmed.").gated("later")]).await.unwrap();
     for victim in [Victim::Driver, Victim::Invocation] {
@@ -57,7 +50,7 @@ async fn a_panic_in_a_driver_or_an_invocation_ends_that_session_alone() {
 #[tokio::test]
 async fn a_panic_in_a_permanent_actor_ends_no_session_and_loses_no_slot() {
     let world = World::default();
-    let supervisor = Supervisor::start(config(&world)).await.unwrap();
+    let supervisor = Supervisor::start(world.config()).await.unwrap();
     let omp = supervisor.operator();
     let first = start(&world, &omp, [Step::say("Unharmed.").gated("later")]).await.unwrap();
     let strike_all = async {
@@ -85,7 +78,7 @@ async fn a_panic_in_a_permanent_actor_ends_no_session_and_loses_no_slot() {
 #[tokio::test]
 async fn a_sixth_crash_in_a_minute_shuts_the_tree_down_in_order() {
     let world = World::default();
-    let supervisor = Supervisor::start(config(&world)).await.unwrap();
+    let supervisor = Supervisor::start(world.config()).await.unwrap();
     let id = start(&world, &supervisor.operator(), [Step::say("Slow").gated("never")]).await.unwrap();
     for _ in 0..6 {
         supervisor.inject_panic(Victim::Ledger).await;
@@ -98,8 +91,8 @@ async fn a_sixth_crash_in_a_minute_shuts_the_tree_down_in_order() {
 async fn a_supervisor_needs_a_keeper_and_a_state_folder_of_its_own() {
     let world = World::default();
     assert!(matches!(Supervisor::start(Config::new(&world.state)).await, Err(Failure::NoKeeper)));
-    let first = Supervisor::start(config(&world)).await.unwrap();
-    assert!(matches!(Supervisor::start(config(&world)).await, Err(Failure::InUse(_))));
+    let first = Supervisor::start(world.config()).await.unwrap();
+    assert!(matches!(Supervisor::start(world.config()).await, Err(Failure::InUse(_))));
     first.shutdown().await.unwrap();
-    Supervisor::start(config(&world)).await.unwrap().shutdown().await.unwrap();
+    Supervisor::start(world.config()).await.unwrap().shutdown().await.unwrap();
 }

@@ -1,19 +1,26 @@
 //! The real binary, real omp and real git. Each test has a [`World`](lemon_omp_tests::World) of its own.
 
+mod approvals;
 mod cancelling;
 mod catalog;
+mod chat_tool;
 mod command_line;
 mod containment;
 mod control_plane;
 mod crashes;
 mod daemon;
+mod embedding;
 mod history;
 mod keeping_work;
 mod layout;
 mod merging;
+mod network;
+mod outside_clients;
+mod owners;
 mod parallel;
 mod settings;
 mod starting;
+mod telegram;
 mod turns;
 
 mod prelude {

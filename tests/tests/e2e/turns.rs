@@ -193,8 +193,8 @@ fn a_failed_subagents_transcript_has_its_error() {
 }
 
 #[test]
-fn a_tool_call_that_needs_approval_is_declined_and_counted() {
+fn in_decline_mode_a_call_that_needs_approval_is_declined_and_counted() {
     let world = World::default().with("LEMON_OMP_APPROVALS", "decline");
     let session = world.run(&["--approval-mode", "always-ask"], [Step::bash("touch ran"), Step::say("Refused.")]);
-    assert_eq!((session.declined_prompts, session.approvals.denied, world.repo.join("ran").exists()), (1, 1, false));
+    assert_eq!((session.declined_prompts, world.repo.join("ran").exists()), (1, false));
 }

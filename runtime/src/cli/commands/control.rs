@@ -1,6 +1,6 @@
 //! The commands that make one change to one open session.
 
-use lemon_omp_protocol::api::{Delivery, ModelSelector, SendMode, SessionRef, Thinking, params};
+use lemon_omp_protocol::api::{Delivery, ModelSelector, Name, SendMode, SessionRef, Thinking, params};
 
 use crate::cli::prompt::{one_of, prompt};
 use crate::cli::{Context, Outcome, format};
@@ -13,6 +13,9 @@ pub struct Send {
     /// Stop the current turn, and start a new one with it
     #[arg(long)]
     redirect: bool,
+    /// Asking again with the same key sends nothing new
+    #[arg(long, value_name = "KEY")]
+    idempotency_key: Option<Name>,
     /// A session id, or a unique prefix
     id: SessionRef,
     /// What to say; `-` reads it from stdin
@@ -23,7 +26,12 @@ pub struct Send {
 impl Send {
     pub async fn run(self, context: &Context) -> Outcome {
         let mode = self.follow_up.then_some(SendMode::FollowUp).or(self.redirect.then_some(SendMode::Redirect));
-        let params = params::SendMessage { id: self.id, message: prompt(&self.message)?, mode };
+        let params = params::SendMessage {
+            id: self.id,
+            message: prompt(&self.message)?,
+            mode,
+            idempotency_key: self.idempotency_key,
+        };
         context.screen.result(&context.connect().await?.call(params).await?, |receipt| {
             match receipt.delivery {
                 Delivery::Prompt => "sent as a prompt: the session was idle, so a new turn has begun",

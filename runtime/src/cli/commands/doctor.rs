@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::cli::format::{self, BAD, GOOD, paint};
 use crate::cli::{Context, Exit, Outcome};
-use crate::client::{Client, Target};
+use crate::client::Client;
 use crate::settings::{Flags, Settings};
 
 /// For `merge-tree --write-tree`.
@@ -49,7 +49,7 @@ fn problem(what: impl std::fmt::Display, cure: &str) -> Error {
 impl Doctor {
     pub async fn run(self, context: &Context) -> Outcome {
         let mut report = Report::default();
-        if matches!(context.target(), Ok(Target::Local { .. })) {
+        if context.target().is_ok_and(|target| target.state_dir().is_some()) {
             check_host(&mut report, &context.state_dir);
         }
         match context.connect().await {

@@ -1,3 +1,4 @@
+pub mod approvals;
 pub mod call;
 pub mod control;
 pub mod diff;
@@ -16,6 +17,7 @@ pub mod start_many;
 pub mod status;
 pub mod stop;
 pub mod subagent;
+pub mod token;
 pub mod wait;
 pub mod watch;
 pub mod worktrees;

@@ -29,6 +29,7 @@ impl Resume {
             thinking,
             approval_mode,
             isolate: Some(isolate),
+            idempotency_key: None,
         };
         announce(context, &context.connect().await?.call(params).await?)
     }

@@ -9,6 +9,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook_tokio::Signals;
 
 use super::start::Start;
+use crate::cli::approver::Terminal;
 use crate::cli::progress::Progress;
 use crate::cli::{Context, Exit, Outcome, Screen, format, transcript};
 use crate::client::{Client, Events};
@@ -85,7 +86,7 @@ impl<'a> Turn<'a> {
             screen,
             client,
             id,
-            progress: Progress::new(screen, vec![session]),
+            progress: Progress::new(screen, client.clone(), vec![session], Terminal::open()),
             cursor: 0,
             answer: None,
             answer_is_shown: false,

@@ -38,7 +38,18 @@ fn describe(session: &Snapshot) -> String {
     add("worktree", session.worktree.iter().flat_map(worktree).collect());
     add("omp session", some(&session.omp_session_id));
     add("model", vec![format::model(session)]);
-    add("approvals", vec![session.approval_mode.map_or("omp's own mode".to_owned(), |mode| mode.to_string())]);
+    add("owner", session.owner.key().iter().map(ToString::to_string).collect());
+    let (mode, counts) = (session.approval_mode.map_or("omp's own mode", |mode| mode.as_str()), &session.approvals);
+    add(
+        "approvals",
+        vec![format!("{mode}: {} approved, {} denied, {} timed out", counts.approved, counts.denied, counts.expired)],
+    );
+    let pending = session
+        .pending_approvals
+        .iter()
+        .map(|pending| format!("{} {}: {}", pending.id, pending.tool, pending.details.line(60)));
+    let whole = (!session.pending_approvals.is_empty()).then(|| "`lemon-omp approvals` shows each whole".to_owned());
+    add("pending", pending.chain(whole).collect());
     add("time", vec![time(session)]);
     add(
         "usage",

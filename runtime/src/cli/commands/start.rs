@@ -1,5 +1,5 @@
-use lemon_omp_protocol::api::params;
 use lemon_omp_protocol::api::results::OneSession;
+use lemon_omp_protocol::api::{Name, params};
 
 use crate::cli::prompt::{SessionOptions, folder, prompt};
 use crate::cli::{Context, Outcome, format};
@@ -8,6 +8,9 @@ use crate::cli::{Context, Outcome, format};
 pub struct Start {
     #[command(flatten)]
     options: SessionOptions,
+    /// Asking again with the same key starts nothing new
+    #[arg(long, value_name = "KEY")]
+    idempotency_key: Option<Name>,
     /// What to do; `-` reads it from stdin
     #[arg(required = true)]
     prompt: Vec<String>,
@@ -22,7 +25,15 @@ impl Start {
     pub fn params(self) -> Outcome<params::Start> {
         let SessionOptions { cwd, model, thinking, approval_mode, isolate } = self.options;
         let (cwd, prompt) = (folder(&cwd, ".".as_ref())?, prompt(&self.prompt)?);
-        Ok(params::Start { cwd, prompt, model, thinking, approval_mode, isolate: Some(isolate) })
+        Ok(params::Start {
+            cwd,
+            prompt,
+            model,
+            thinking,
+            approval_mode,
+            isolate: Some(isolate),
+            idempotency_key: self.idempotency_key,
+        })
     }
 }
 

@@ -2,7 +2,7 @@ use lemon_omp_protocol::api::counted;
 use lemon_omp_protocol::api::params::Shutdown;
 
 use crate::cli::{Context, Outcome};
-use crate::client::{Target, wait_for_exit};
+use crate::client::wait_for_exit;
 
 #[derive(clap::Args)]
 pub struct Stop {}
@@ -17,7 +17,7 @@ impl Stop {
         };
         let stopping = client.call(Shutdown {}).await?;
         client.closed().await;
-        if let Target::Local { state_dir } = &target {
+        if let Some(state_dir) = target.state_dir() {
             wait_for_exit(state_dir).await;
         }
         context.screen.result(&stopping, |stopping| match stopping.live {

@@ -48,7 +48,9 @@ pub async fn gather(
 ) -> Result<Waited> {
     let ids = sessions.iter().map(|session| session.id.clone().into()).collect();
     let timeout_ms = timeout.map(|timeout| u64::try_from(timeout.as_millis()).unwrap_or(u64::MAX));
-    Progress::new(context.screen, sessions).during(events, client.call(params::Wait { ids, mode, timeout_ms })).await
+    Progress::new(context.screen, client.clone(), sessions, None)
+        .during(events, client.call(params::Wait { ids, mode, timeout_ms }))
+        .await
 }
 
 pub fn exit(waited: &Waited) -> Exit {

@@ -1,5 +1,5 @@
 use lemon_omp_protocol::api::params::Get;
-use lemon_omp_protocol::api::{Class, SessionRef, Snapshot};
+use lemon_omp_protocol::api::{Class, Event, SessionEvent, SessionRef, Snapshot};
 
 use crate::cli::{Context, Exit, Outcome, format};
 
@@ -15,11 +15,10 @@ impl Watch {
         let mut shown = client.call(Get { id: self.id }).await?.session;
         context.screen.result(&*shown, line)?;
         while shown.status.is_busy() {
-            let next = events
-                .recv()
-                .await
-                .ok_or_else(|| Class::ControlPlaneUnavailable.error("the daemon closed the connection"))?
-                .session;
+            let closed = || Class::ControlPlaneUnavailable.error("the daemon closed the connection");
+            let Event::Session(SessionEvent { session: next, .. }) = events.recv().await.ok_or_else(closed)? else {
+                continue;
+            };
             let is_news =
                 (next.status, &next.activity, next.last_turn) != (shown.status, &shown.activity, shown.last_turn);
             if next.id == shown.id && next.updated_at >= shown.updated_at && is_news {

@@ -1,0 +1,64 @@
+//! Asking about an approval on the terminal.
+
+use std::fs::File;
+use std::io::{IsTerminal, Read, Write, stderr, stdin};
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use lemon_omp_protocol::api::{ApprovalRequest, Choice};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::termios::{FlushArg, tcflush};
+
+use super::format::{self, BOLD, paint};
+
+/// Keys that were meant for the last question may still be on their way.
+const SETTLING: Duration = Duration::from_millis(300);
+const POLL: Duration = Duration::from_millis(30);
+
+pub fn describe(request: &ApprovalRequest) -> String {
+    let whole = request.describe();
+    let (question, details) = whole.split_once('\n').unwrap_or_default();
+    details.lines().fold(paint(BOLD, question), |text, line| format!("{text}\n  {line}"))
+}
+
+pub fn commands(request: &ApprovalRequest) -> String {
+    let id = &request.approval_id;
+    format!("`lemon-omp approve {id}` or `lemon-omp deny {id}`, within {}", format::time_until(request.expires_at_ms))
+}
+
+pub struct Terminal(File);
+
+impl Terminal {
+    /// `None` where nobody would see the question, or the command runs in the background.
+    pub fn open() -> Option<Self> {
+        let input = if stdin().is_terminal() {
+            stdin().as_fd().try_clone_to_owned().ok()?.into()
+        } else {
+            File::open("/dev/tty").ok()?
+        };
+        let is_background = nix::unistd::tcgetpgrp(&input).is_ok_and(|group| group != nix::unistd::getpgrp());
+        (stderr().is_terminal() && !is_background).then_some(Self(input))
+    }
+
+    /// Nothing that was typed before the question answers it.
+    pub async fn ask(&self, request: &ApprovalRequest) {
+        tokio::time::sleep(SETTLING).await;
+        let _ = tcflush(&self.0, FlushArg::TCIFLUSH);
+        let lasting = if request.action.complete { "  [s] yes, and again in this session" } else { "" };
+        let _ = write!(stderr(), "Run it?  [y] yes{lasting}  [N] no: ");
+    }
+
+    /// Safe to use in `select!`. Anything but a yes is a no.
+    pub async fn answer(&self) -> Choice {
+        while poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(0) {
+            tokio::time::sleep(POLL).await;
+        }
+        let mut line = [0; 4096];
+        let count = (&self.0).read(&mut line).unwrap_or(0);
+        match &line[..count].trim_ascii().to_ascii_lowercase()[..] {
+            b"y" | b"yes" => Choice::ApproveOnce,
+            b"s" => Choice::ApproveSession,
+            _ => Choice::Deny,
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Who a client is, and what it may do.
+
+use lemon_omp_actors::Handle;
+use lemon_omp_protocol::api::wire::Connect;
+use lemon_omp_protocol::api::{Class, Error, Prompt, Result};
+use sha2::{Digest, Sha256};
+
+pub const OPERATOR_TOKEN: &str = "LEMON_CONTROL_PLANE_OPERATOR_TOKEN";
+
+#[derive(Clone)]
+pub struct Gate {
+    operator: Handle,
+    /// As a digest, so that the time of a comparison tells nothing of the token.
+    operator_token: Option<[u8; 32]>,
+    /// Whom the socket's own permissions vouch for. On the network there is nobody.
+    peer: Option<String>,
+}
+
+pub fn worker_refusal() -> Error {
+    Class::Unauthorized.error("a worker cannot use the daemon that supervises it")
+}
+
+impl Gate {
+    pub fn new(operator: Handle, operator_token: Option<&str>) -> Self {
+        Self { operator, operator_token: operator_token.map(|token| Sha256::digest(token).into()), peer: None }
+    }
+
+    pub fn for_local_user(&self, uid: u32) -> Self {
+        Self { peer: Some(format!("uid {uid}")), ..self.clone() }
+    }
+
+    pub async fn admit(&self, connect: &Connect) -> Result<Handle> {
+        let token = connect.auth.as_ref().and_then(|auth| auth.token.as_deref()).filter(|token| !token.is_empty());
+        let mut handle = match (token, &self.peer) {
+            (Some(token), _) if self.operator_token == Some(Sha256::digest(token).into()) => {
+                self.operator.named("the operator's token")
+            }
+            (Some(token), _) => self.operator.with_token(token).await?,
+            (None, Some(user)) => self.operator.named(user),
+            (None, None) => {
+                return Err(Class::Unauthorized
+                    .error("a token is needed")
+                    .hint("`lemon-omp token create NAME` makes one"));
+            }
+        };
+        handle = handle.with_scopes(&connect.granted_scopes()?);
+        if !connect.long_prompts {
+            handle = handle.with_max_prompt_bytes(Prompt::USUAL_MAX_BYTES);
+        }
+        if let Some(mode) = connect.min_approval_mode {
+            handle = handle.with_min_approval_mode(mode);
+        }
+        if connect.share_history {
+            handle = handle.sharing_history();
+        }
+        connect.owner.as_ref().map_or(Ok(handle.clone()), |owner| handle.for_owner(owner))
+    }
+}
