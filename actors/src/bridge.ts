@@ -6,6 +6,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
+import * as ai from "@oh-my-pi/pi-ai";
 
 const CHANNEL = "lemon-omp";
 const MODES = ["yolo", "write", "always-ask"];
@@ -26,6 +27,7 @@ interface Context {
   cwd: string;
   hasUI: boolean;
   sessionManager: unknown;
+  modelRegistry: { find(provider: string, id: string): unknown };
 }
 
 interface Api {
@@ -42,11 +44,39 @@ interface Agent {
   session: {
     sessionManager: unknown;
     settings: Settings;
+    agent: {
+      telemetry?: object;
+      setTelemetry(config: object): void;
+      subscribe(listener: (event: { type: string; message?: { usage?: Usage } }) => void): void;
+      addBeforeModelCall(gate: () => Promise<{ stop: true } | undefined>): void;
+    };
     extensionRunner: {
       hasUI(): boolean;
       getUIContext(): Ui;
       emitToolCall(call: Call, ...rest: unknown[]): Promise<{ input?: Fields } | undefined>;
     };
+  };
+}
+
+interface Usage {
+  input: number;
+  output: number;
+  cacheRead: number;
+  cacheWrite: number;
+  totalTokens: number;
+  cost: { total: number };
+}
+
+interface Report {
+  agent?: { id?: string };
+  provider: string;
+  model: string;
+  usage: {
+    inputTokens: number;
+    outputTokens: number;
+    totalTokens: number;
+    cachedInputTokens?: number;
+    cacheWriteTokens?: number;
   };
 }
 
@@ -66,10 +96,12 @@ interface Layer {
 interface Shared {
   ui?: Ui;
   mode?: string;
+  /** Each agent's last answer, which has omp's own price on it. The main agent's is under no id. */
+  answers: Map<string | undefined, Usage>;
 }
 
 const everywhere = globalThis as Record<symbol, Shared | undefined>;
-const shared: Shared = everywhere[Symbol.for(CHANNEL)] ?? {};
+const shared: Shared = everywhere[Symbol.for(CHANNEL)] ?? { answers: new Map() };
 everywhere[Symbol.for(CHANNEL)] = shared;
 
 function probe<T>(use: () => T): T | undefined {
@@ -126,6 +158,46 @@ function gate({ session: { extensionRunner, settings } }: Agent, ui: Ui, mode: s
   return true;
 }
 
+function tell(news: object): void {
+  shared.ui?.setStatus(CHANNEL, JSON.stringify(news));
+}
+
+function ask(news: object): Promise<string | undefined> | undefined {
+  return shared.ui?.input(CHANNEL, JSON.stringify(news));
+}
+
+/** Subagents inherit this hook, and it also sees compaction. omp waits for it, so a report precedes the next call. */
+function countCalls({ id: main, session: { agent } }: Agent, context: Context): true {
+  const price = ai.calculateCost.bind(ai);
+  async function onChatUsage({ agent, provider, model, usage: counted }: Report): Promise<void> {
+    const subagent = agent?.id === main ? undefined : agent?.id;
+    const [cacheRead, cacheWrite] = [counted.cachedInputTokens ?? 0, counted.cacheWriteTokens ?? 0];
+    const [input, output] = [counted.inputTokens - cacheRead - cacheWrite, counted.outputTokens];
+    const usage = { input, output, cacheRead, cacheWrite, totalTokens: counted.totalTokens, cost: { total: 0 } };
+    // The answer's own price knows what the list does not, such as a provider's own figure. It comes a moment later.
+    await new Promise(setImmediate);
+    const answer = shared.answers.get(subagent);
+    shared.answers.delete(subagent);
+    if (answer?.totalTokens === usage.totalTokens && answer.output === output) usage.cost = answer.cost;
+    else probe(() => price(context.modelRegistry.find(provider, model), usage));
+    tell({ call: { subagent, provider, model, usage } });
+  }
+  agent.setTelemetry({ ...agent.telemetry, normalizeProvider: (provider: string) => provider, onChatUsage });
+  return true;
+}
+
+async function mayCall(subagent: string | undefined): Promise<boolean> {
+  return (await ask({ gate: { subagent } })) === "go";
+}
+
+function gateCalls({ session: { agent } }: Agent, subagent: string | undefined): true {
+  agent.addBeforeModelCall(async () => ((await mayCall(subagent)) ? undefined : { stop: true }));
+  agent.subscribe(({ type, message }) => {
+    if (type === "message_end" && message?.usage) shared.answers.set(subagent, message.usage);
+  });
+  return true;
+}
+
 /** The file that a write would replace: empty if there is none, and undefined if it cannot be compared. */
 function replacedText(path: unknown, cwd: string): string | undefined {
   if (typeof path !== "string" || path.includes(":")) return undefined;
@@ -144,14 +216,20 @@ export default function bridge(pi: Api): void {
   let agent: Agent | undefined;
   let isMain = false;
   let isGated = false;
+  let gatesCalls = false;
+  let countsCalls = false;
 
   function start(context: Context): void {
     const agents = probe(() => pi.pi.AgentRegistry.global().list());
     const self = agents?.find((it) => it.session?.sessionManager === context.sessionManager);
-    if (self && !agent) probe(() => watchRewrites(self));
-    agent = self;
     isMain ||= !shared.ui;
     shared.ui ??= context.ui;
+    if (self && !agent) {
+      probe(() => watchRewrites(self));
+      gatesCalls = !!probe(() => gateCalls(self, isMain ? undefined : self.id));
+      countsCalls = isMain && !!probe(() => countCalls(self, context));
+    }
+    agent = self;
     const { ui, mode } = shared;
     if (!isMain) isGated = !!(self && mode && probe(() => gate(self, ui, mode)));
   }
@@ -173,9 +251,12 @@ export default function bridge(pi: Api): void {
     if (!isMain) return;
     shared.mode = probe(() => agent && settleMode(agent.session.settings, pi.getFlag("lemon-bridge") === "chosen"));
     const gatesSubagents = !!probe(() => agent && shared.mode && canGate(agent));
-    const hello = { type: "hello", mode: shared.mode, filtersRules: filterRules(), gatesSubagents };
-    context.ui.setStatus(CHANNEL, JSON.stringify(hello));
+    tell({ hello: { mode: shared.mode, filtersRules: filterRules(), gatesSubagents, countsCalls, gatesCalls } });
   });
+
+  pi.on("session_before_compact", async () =>
+    (await mayCall(isMain ? undefined : agent?.id)) ? {} : { cancel: true },
+  );
 
   pi.on<Call>("tool_call", (call, context) => {
     calls.set(keyOf(call), calls.has(keyOf(call)) ? "ambiguous" : (call.input ?? {}));
@@ -201,6 +282,6 @@ export default function bridge(pi: Api): void {
       arguments: named?.map(([name, value]) => ({ name, json: JSON.stringify(value ?? null) })),
       replaces: isWrite ? probe(() => replacedText(input.path, context.cwd)) : undefined,
     };
-    await shared.ui?.input(CHANNEL, JSON.stringify(announcement));
+    await ask({ announcement });
   });
 }

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::api::{ApprovalMode, OwnerKey};
+use crate::api::{ApprovalMode, Budget, Dollars, Owner, OwnerKey, View};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -15,7 +15,16 @@ pub struct Config {
     /// A path, or a name to find on the workers' `PATH`.
     pub omp: PathBuf,
     pub session_dir: SessionDir,
-    pub max_sessions: usize,
+    /// They can be changed later, with [`Supervisor::set_limits`](crate::Supervisor::set_limits).
+    pub limits: Limits,
+    /// How long a model may be silent before its session says that it is stalled.
+    pub stall_timeout: Option<Duration>,
+    /// How long the transcripts, approvals and single calls of an ended session are kept.
+    pub retention: Option<Duration>,
+    /// A shell command that gets a JSON line when a turn ends, an approval waits or a limit is hit.
+    pub notify: Option<String>,
+    /// A cgroup v2 that holds no process and has the memory controller on for its children.
+    pub cgroup: Option<PathBuf>,
     pub idle_timeout: Option<Duration>,
     /// How long an approval waits for a person. With none, each is declined at once.
     pub approval_timeout: Option<Duration>,
@@ -33,6 +42,39 @@ pub struct Config {
     pub environment: BTreeMap<OsString, OsString>,
     /// An installed `lemon-omp`, for a host that does not call [`keeper::enter`](crate::keeper::enter).
     pub keeper: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    pub max_sessions: usize,
+    pub max_queued: usize,
+    /// For a session that does not bring its own.
+    pub budget: Budget,
+    /// For the whole host. A day begins at midnight UTC.
+    pub daily_cost: Option<Dollars>,
+    /// For each owner but the operator.
+    pub owner_daily_cost: Option<Dollars>,
+    /// For an owner and every `OWNER/…` together.
+    pub owner_daily_costs: BTreeMap<OwnerKey, Dollars>,
+    /// Below these, nothing starts.
+    pub min_free_memory_bytes: u64,
+    pub min_free_disk_bytes: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            max_sessions: 4,
+            max_queued: 1000,
+            budget: Budget::default(),
+            daily_cost: None,
+            owner_daily_cost: None,
+            owner_daily_costs: BTreeMap::new(),
+            min_free_memory_bytes: 256 << 20,
+            min_free_disk_bytes: 128 << 20,
+        }
+    }
 }
 
 /// Where omp stores new sessions.
@@ -53,7 +95,11 @@ impl Config {
             session_dir: SessionDir::Private(state_dir.join("sessions")),
             state_dir,
             omp: "omp".into(),
-            max_sessions: 4,
+            limits: Limits::default(),
+            stall_timeout: Some(Duration::from_secs(5 * 60)),
+            retention: Some(Duration::from_secs(90 * 24 * 3600)),
+            notify: None,
+            cgroup: None,
             idle_timeout: Some(Duration::from_secs(30 * 60)),
             approval_timeout: Some(Duration::from_secs(10 * 60)),
             min_approval_mode: None,
@@ -66,14 +112,31 @@ impl Config {
         }
     }
 
+    pub(crate) fn floor(&self, owner: &Owner) -> Option<ApprovalMode> {
+        let owners =
+            self.owner_min_approval_modes.iter().filter(|(key, _)| View::Namespace((*key).clone()).sees(owner));
+        owners.map(|(_, mode)| *mode).chain(self.min_approval_mode).max()
+    }
+
     /// An empty variable counts as unset.
     pub(crate) fn variable(&self, name: &str) -> Option<&OsStr> {
         self.environment.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
     }
 
     pub(crate) fn worker_environment(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
-        const OURS: &[&str] =
-            &["LEMON_*", "NOTIFY_SOCKET", "WATCHDOG_*", "LISTEN_*", "INVOCATION_ID", "JOURNAL_STREAM"];
+        const OURS: &[&str] = &[
+            "LEMON_*",
+            "NOTIFY_SOCKET",
+            "WATCHDOG_*",
+            "LISTEN_*",
+            "INVOCATION_ID",
+            "JOURNAL_STREAM",
+            "SYSTEMD_EXEC_PID",
+            "MEMORY_PRESSURE_*",
+            "CREDENTIALS_DIRECTORY",
+            "RUNTIME_DIRECTORY",
+            "STATE_DIRECTORY",
+        ];
         // A supervisor started from a git hook has these, and they would aim every worker at that repository.
         const REPOSITORY: &[&str] = &[
             "GIT_DIR",

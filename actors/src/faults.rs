@@ -12,6 +12,8 @@ use crate::driver::DriverMsg;
 use crate::invocation::InvocationMsg;
 use crate::janitor::JanitorMsg;
 use crate::ledger::LedgerMsg;
+use crate::monitor::MonitorMsg;
+use crate::notifier::NotifierMsg;
 
 #[derive(Clone, Debug)]
 pub enum Victim {
@@ -20,6 +22,8 @@ pub enum Victim {
     Approvals,
     Janitor,
     Catalog,
+    Monitor,
+    Notifier,
     Invocation(SessionId),
     Driver(SessionId),
 }
@@ -33,6 +37,8 @@ impl Supervisor {
             Victim::Ledger => strike(&tree.ledger, || LedgerMsg::Panic).await,
             Victim::Admission => strike(&tree.admission, || AdmissionMsg::Panic).await,
             Victim::Approvals => strike(&tree.approvals, || ApprovalsMsg::Panic).await,
+            Victim::Monitor => strike(&tree.monitor, || MonitorMsg::Panic).await,
+            Victim::Notifier => strike(&tree.notifier, || NotifierMsg::Panic).await,
             Victim::Janitor => strike(&tree.janitor, || JanitorMsg::Panic).await,
             Victim::Catalog => strike(&tree.catalog, || CatalogMsg::Panic).await,
             Victim::Invocation(id) => strike(&live(id).invocation, || InvocationMsg::Panic).await,

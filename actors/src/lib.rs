@@ -51,13 +51,16 @@ mod invocation;
 mod janitor;
 pub mod keeper;
 mod ledger;
+mod monitor;
+mod notifier;
+mod observe;
 mod omp;
 mod root;
 mod supervisor;
 mod tasks;
 mod tree;
 
-pub use config::{Config, SessionDir};
+pub use config::{Config, Limits, SessionDir};
 pub use dispatch::{Events, Handle};
 #[cfg(feature = "faults")]
 pub use faults::Victim;

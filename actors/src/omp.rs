@@ -21,7 +21,7 @@ pub fn locate(config: &Config) -> Result<PathBuf> {
 
 /// Also makes the folder that the session will be stored in.
 pub fn arguments(config: &Config, plan: &Plan, session: &Snapshot) -> Result<Vec<OsString>> {
-    let is_resume = matches!(plan.opening.history, History::Resumed(_));
+    let is_resume = matches!(plan.history, History::Resumed(_));
     let session_dir = match &config.session_dir {
         // The original file goes on where it is.
         _ if is_resume => plan.stored.as_deref().and_then(Path::parent),

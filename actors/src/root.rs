@@ -11,16 +11,19 @@ use ractor::{Actor, ActorCell, ActorId, ActorProcessingErr, ActorRef, RpcReplyPo
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::Failure;
 use crate::address::Address;
+use crate::admission::spend::DAY_MS;
 use crate::admission::{Admission, AdmissionMsg};
-use crate::api::{Error, ExitReason, Reason, Result, Snapshot};
+use crate::api::{Error, ExitReason, Grouping, Reason, Result, Snapshot, Status, View};
 use crate::approvals::Approvals;
 use crate::catalog::Catalog;
 use crate::invocation::{Invocation, InvocationMsg, Live, Plan};
 use crate::janitor::{Janitor, JanitorMsg};
-use crate::ledger::{self, Ledger};
+use crate::ledger::{self, Ledger, Unfinished};
+use crate::monitor::Monitor;
+use crate::notifier::{self, Notifier, NotifierMsg};
 use crate::tree::Tree;
+use crate::{Failure, clock, observe};
 
 const MAX_RESTARTS: usize = 5;
 const RESTART_WINDOW: Duration = Duration::from_secs(60);
@@ -31,11 +34,15 @@ pub enum RootMsg {
     Spawn(Arc<Live>, Arc<Plan>, RpcReplyPort<Result<()>>),
     /// From an invocation whose ending is done: its last state, and why it never started, if it did not.
     Ended(Arc<Live>, Arc<Snapshot>, Option<Error>),
-    /// From an invocation whose last state the ledger has.
+    /// From an invocation whose last state the ledger has, or whose task stays in the ledger's queue.
     Recorded(ActorId),
     /// From the root itself, so that it comes after every `Spawn` of the admission that died.
     Announce,
+    /// Like a shutdown, but each session ends only when its turn has.
+    Drain,
     Shutdown,
+    /// From the watchdog.
+    Ping(RpcReplyPort<Result<()>>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,7 +52,13 @@ enum Part {
     Approvals,
     Janitor,
     Catalog,
+    Monitor,
+    Notifier,
 }
+
+/// As the metrics name them: the parts in their order, and then the two that are not restarted.
+pub const ACTORS: &[&str] =
+    &["ledger", "admission", "approvals", "janitor", "catalog", "monitor", "notifier", "invocation", "driver"];
 
 pub struct Root;
 
@@ -89,12 +102,29 @@ impl Actor for Root {
         let (parts, invocations, restarts) = Default::default();
         let mut state =
             State { tree, myself, parts, invocations, restarts, stage: Stage::Running, outcome: Ok(()), verdict };
-        for part in [Part::Ledger, Part::Admission, Part::Approvals, Part::Janitor, Part::Catalog] {
+        for part in [
+            Part::Ledger,
+            Part::Admission,
+            Part::Approvals,
+            Part::Janitor,
+            Part::Catalog,
+            Part::Monitor,
+            Part::Notifier,
+        ] {
             state.start(part).await?;
         }
-        for (snapshot, last_seq) in ledger::run(&state.tree, |store| store.unfinished_sessions()).await? {
-            let live = Live::new(&state.tree, snapshot, last_seq, None);
-            state.spawn(live, None, 0).await?;
+        let now = clock::unix_ms();
+        for row in
+            ledger::run(&state.tree, move |store| store.cost(&View::Everything, now - now % DAY_MS, Grouping::Owner))
+                .await?
+        {
+            state.tree.spend.send_modify(|spend| spend.add(&row.key.parse().ok().into(), row.usage, now));
+        }
+        for Unfinished { session, last_seq, plan } in
+            ledger::run(&state.tree, |store| store.unfinished_sessions()).await?
+        {
+            let live = Live::restored(&state.tree, session, last_seq);
+            state.spawn(live, plan.map(Arc::new), 0).await?;
         }
         Ok(state)
     }
@@ -120,10 +150,16 @@ impl Actor for Root {
                 }
             }
             RootMsg::Announce => {
-                let all = state.invocations.values().map(|child| child.live.clone());
-                let holders = all.filter(|live| !live.snapshot().status.has_ended()).collect();
-                state.tree.admission.tell(AdmissionMsg::Holders(holders));
+                let mut children: Vec<_> =
+                    state.invocations.iter().filter(|(_, child)| !child.live.snapshot().status.has_ended()).collect();
+                children.sort_by_key(|(actor, _)| actor.pid());
+                state
+                    .tree
+                    .admission
+                    .tell(AdmissionMsg::Sessions(children.into_iter().map(|(_, child)| child.live.clone()).collect()));
             }
+            RootMsg::Ping(reply) => _ = reply.send(Ok(())),
+            RootMsg::Drain => state.begin_drain(),
             RootMsg::Shutdown => state.begin_shutdown(),
         }
         state.go_on_stopping().await;
@@ -143,9 +179,11 @@ impl Actor for Root {
         };
         if let Some(child) = state.invocations.remove(&actor) {
             tracing::error!(session = %child.live.id, cause, "an invocation crashed; running its ending");
+            metrics::counter!(observe::RESTARTS, "actor" => "invocation").increment(1);
             state.recover(child).await?;
         } else if let Some(part) = state.parts.remove(&actor).filter(|_| state.stage != Stage::DrainingJanitor) {
             tracing::error!(?part, cause, "an actor crashed; restarting it");
+            metrics::counter!(observe::RESTARTS, "actor" => ACTORS[part as usize]).increment(1);
             state.restart(part).await;
         }
         state.go_on_stopping().await;
@@ -161,6 +199,8 @@ impl State {
             Part::Admission => self.link(Admission, &tree.admission).await,
             Part::Approvals => self.link(Approvals, &tree.approvals).await,
             Part::Janitor => self.link(Janitor, &tree.janitor).await,
+            Part::Monitor => self.link(Monitor, &tree.monitor).await,
+            Part::Notifier => self.link(Notifier, &tree.notifier).await,
             Part::Catalog => self.link(Catalog, &tree.catalog).await,
         };
         let actor = started.map_err(|error| match error {
@@ -225,24 +265,45 @@ impl State {
     /// The slot is free before anyone can hear of the end.
     fn retire(&self, live: &Live, last: Arc<Snapshot>, failure: Option<Error>) {
         self.tree.admission.tell(AdmissionMsg::Release(live.id.clone()));
+        let before = live.snapshot();
+        if let Some(limit) = last.limit.filter(|_| before.limit != last.limit) {
+            observe::limit_hit(&self.tree, last.clone(), limit);
+        }
+        if matches!(before.status, Status::Starting | Status::Running) {
+            observe::turn_ended(&self.tree, last.clone());
+        }
         live.publish_end(last, failure);
     }
 
-    fn begin_shutdown(&mut self) {
+    fn begin_drain(&mut self) {
+        self.tree.draining.send_replace(true);
         if self.stage == Stage::Running {
             self.stage = Stage::EndingSessions;
-            for child in self.invocations.values() {
-                child.live.invocation.tell(InvocationMsg::End(ExitReason::Shutdown.into()));
-            }
         }
     }
 
+    fn begin_shutdown(&mut self) {
+        for child in self.invocations.values() {
+            child.live.invocation.tell(InvocationMsg::End(ExitReason::Shutdown.into()));
+        }
+        self.begin_drain();
+    }
+
     async fn go_on_stopping(&mut self) {
-        if self.stage == Stage::EndingSessions && self.tree.open_sessions().next().is_none() {
+        if self.stage == Stage::EndingSessions
+            && self.invocations.values().all(|child| child.live.snapshot().status.has_ended())
+        {
             self.stage = Stage::DrainingJanitor;
             self.tree.janitor.tell(JanitorMsg::Drain);
         }
         if self.stage == Stage::DrainingJanitor && !self.parts.values().any(|part| *part == Part::Janitor) {
+            self.tree.notifier.tell(NotifierMsg::Drain);
+            if let Some(notifier) = self.tree.notifier.current() {
+                tokio::select! {
+                    _ = notifier.wait(Some(notifier::FAREWELL)) => {}
+                    () = self.tree.until_hurried() => {}
+                }
+            }
             // `stop` would drop the writes in its mailbox. The other parts hold nothing, and end with the root.
             if let Some(ledger) = self.tree.ledger.current() {
                 let _ = ledger.drain_and_wait(None).await;

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use ractor::Actor;
 use tokio::sync::watch;
 
+use crate::admission::AdmissionMsg;
 use crate::root::{Root, RootMsg};
 use crate::tree::Tree;
-use crate::{Config, Handle, folders, ids, keeper};
+use crate::{Config, Handle, Limits, folders, ids, keeper, ledger, observe};
 
 /// Long enough for a dead supervisor's keepers to finish. A slow worktree check goes on after it.
 const RECOVERY_WAIT: Duration = Duration::from_secs(5);
@@ -59,7 +61,9 @@ impl Supervisor {
             report.send_replace(Some(last_word.borrow().clone()));
         });
         let supervisor = Self { tree, stopped };
-        let _ = tokio::time::timeout(RECOVERY_WAIT, supervisor.until_empty()).await;
+        let recovering = supervisor.tree.lives().filter(|live| live.is_left_over);
+        let _ =
+            tokio::time::timeout(RECOVERY_WAIT, join_all(recovering.map(async |live| live.until_ended().await))).await;
         Ok(supervisor)
     }
 
@@ -78,6 +82,29 @@ impl Supervisor {
         self.tree.root.tell(RootMsg::Shutdown);
     }
 
+    /// They hold for what is admitted, and for the daily limits, from now on. Open sessions keep their own budgets.
+    pub fn set_limits(&self, limits: Limits) {
+        self.tree.limits.send_replace(Arc::new(limits));
+        self.tree.admission.tell(AdmissionMsg::Recheck);
+    }
+
+    /// Whether the root, admission and the ledger all take a message. It does not return while one is stuck.
+    pub async fn answers(&self) -> bool {
+        let tree = &self.tree;
+        tokio::try_join!(
+            tree.root.ask(RootMsg::Ping),
+            tree.admission.ask(AdmissionMsg::Ping),
+            ledger::run(tree, |_| Ok(()))
+        )
+        .is_ok()
+    }
+
+    /// Brings the gauges and the counters of cost up to date in the process's `metrics` recorder, for a scrape.
+    pub async fn refresh_metrics(&self) {
+        observe::register();
+        let _ = observe::refresh(&self.tree).await;
+    }
+
     /// A shutdown with no grace: processes are killed at once, and worktrees are kept unchecked.
     pub fn hurry(&self) {
         self.begin_shutdown();
@@ -90,7 +117,7 @@ impl Supervisor {
         verdict.unwrap_or(Ok(()))
     }
 
-    /// Completes once no session is open.
+    /// Completes once no session is open or queued.
     pub async fn until_empty(&self) {
         let _ = self.tree.board.subscribe().wait_for(|board| board.is_empty()).await;
     }

@@ -1,21 +1,24 @@
 //! What every part of one supervisor can reach: the configuration, the addresses and the published state.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tokio::sync::{broadcast, watch};
 use tokio::time::Instant;
 
-use crate::Config;
 use crate::address::Address;
 use crate::admission::AdmissionMsg;
-use crate::api::{Event, Name, SessionId, Snapshot};
+use crate::admission::spend::Spend;
+use crate::api::{Event, LimitKind, Name, Owner, SessionId, Snapshot, Status};
 use crate::approvals::ApprovalsMsg;
 use crate::catalog::CatalogMsg;
 use crate::invocation::Live;
 use crate::janitor::JanitorMsg;
 use crate::ledger::LedgerMsg;
+use crate::monitor::MonitorMsg;
+use crate::notifier::NotifierMsg;
 use crate::root::RootMsg;
+use crate::{Config, Limits, clock};
 
 const EVENT_BACKLOG: usize = 256;
 
@@ -30,6 +33,15 @@ pub struct Tree {
     pub approvals: Address<ApprovalsMsg>,
     pub janitor: Address<JanitorMsg>,
     pub catalog: Address<CatalogMsg>,
+    pub monitor: Address<MonitorMsg>,
+    pub notifier: Address<NotifierMsg>,
+    /// The ones in force; those in `config` are only the first.
+    pub limits: watch::Sender<Arc<Limits>>,
+    pub spend: watch::Sender<Spend>,
+    /// The models that have metrics of their own.
+    pub labelled_models: watch::Sender<BTreeSet<String>>,
+    /// Set once nothing more is to be admitted.
+    pub draining: watch::Sender<bool>,
     /// The sessions whose last state the ledger does not have yet. Only the root writes it.
     pub board: watch::Sender<BTreeMap<SessionId, Arc<Live>>>,
     pub events: broadcast::Sender<Event>,
@@ -42,7 +54,13 @@ pub struct Tree {
 impl Tree {
     pub fn new(config: Config, life: Name) -> Self {
         Self {
+            limits: watch::Sender::new(Arc::new(config.limits.clone())),
             config,
+            monitor: Address::default(),
+            notifier: Address::default(),
+            spend: watch::Sender::default(),
+            labelled_models: watch::Sender::default(),
+            draining: watch::Sender::new(false),
             born: Instant::now(),
             life,
             approvals: Address::default(),
@@ -68,7 +86,17 @@ impl Tree {
 
     /// The sessions that hold a slot.
     pub fn open_sessions(&self) -> impl Iterator<Item = Arc<Snapshot>> + use<> {
-        self.on_board().filter(|session| !session.status.has_ended())
+        self.on_board().filter(|session| !session.status.has_ended() && session.status != Status::Queued)
+    }
+
+    pub fn limits(&self) -> Arc<Limits> {
+        self.limits.borrow().clone()
+    }
+
+    /// A daily limit that this owner has reached.
+    pub fn daily_limit(&self, owner: &Owner) -> Option<LimitKind> {
+        let shares = self.spend.borrow().shares(&self.limits(), Some(owner), clock::unix_ms());
+        shares.into_iter().find_map(|(limit, used)| (used >= 1.0).then_some(limit))
     }
 
     pub async fn until_hurried(&self) {

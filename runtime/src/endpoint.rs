@@ -10,6 +10,13 @@ use lemon_omp_actors::folders;
 /// `sun_path`, less its NUL.
 const MAX_SOCKET_PATH: usize = 107;
 
+/// The system service's socket, if that service is running or enabled.
+pub fn system_socket() -> Option<PathBuf> {
+    const SOCKET: &str = "/run/lemon-omp/daemon.sock";
+    const SIGNS: [&str; 2] = ["/run/lemon-omp", "/etc/systemd/system/multi-user.target.wants/lemon-omp.service"];
+    SIGNS.iter().any(|sign| Path::new(sign).exists()).then(|| SOCKET.into())
+}
+
 pub fn socket(state_dir: &Path) -> PathBuf {
     folders::run_dir(state_dir).join("daemon.sock")
 }

@@ -38,6 +38,9 @@ enum Command {
     Mcp(mcp::Mcp),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder
+    #[command(hide = true)]
+    Man { folder: PathBuf },
 }
 
 fn main() -> ExitCode {
@@ -56,8 +59,13 @@ fn run(arguments: Arguments, screen: cli::Screen) -> cli::Outcome {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = match arguments.command.unwrap_or(Command::Client(cli::Command::default())) {
         Command::Client(command) => runtime.block_on(command.run(&cli::Context { screen, state_dir })),
-        Command::Serve(serve) => runtime.block_on(serve.run(state_dir)).map(|()| cli::Exit::Done).map_err(Into::into),
+        Command::Serve(serve) => {
+            runtime.block_on(serve.run(state_dir.path)).map(|()| cli::Exit::Done).map_err(Into::into)
+        }
         Command::Mcp(mcp) => runtime.block_on(mcp.run(&state_dir)).map(|()| cli::Exit::Done).map_err(Into::into),
+        Command::Man { folder } => {
+            clap_mangen::generate_to(Arguments::command(), folder).map(|()| cli::Exit::Done).map_err(Into::into)
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "lemon-omp", &mut script);

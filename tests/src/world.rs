@@ -265,7 +265,7 @@ impl World {
     pub fn config(&self) -> Config {
         let mut config = Config::new(&self.state);
         config.environment = self.environment.iter().map(|(name, value)| (name.into(), value.into())).collect();
-        (config.keeper, config.max_sessions) = (Some(built("lemon-omp")), 2);
+        (config.keeper, config.limits.max_sessions) = (Some(built("lemon-omp")), 2);
         config
     }
 

@@ -92,6 +92,8 @@ impl<C: Call> Tool<C> {
                     thinking,
                     approval_mode,
                     isolate,
+                    budget: None,
+                    fallback_model: None,
                     idempotency_key: None,
                 };
                 details.session = Some(omp.call(resume).await?.session);
@@ -104,7 +106,7 @@ impl<C: Call> Tool<C> {
                 };
                 let tasks =
                     required(arguments.tasks.clone(), "tasks")?.into_iter().map(complete).collect::<Result<_>>()?;
-                let results = omp.call(params::StartMany { tasks, isolate }).await?.results;
+                let results = omp.call(params::StartMany { tasks, isolate, queue: None }).await?.results;
                 details.sessions = Some(results.iter().filter_map(|result| result.session.clone()).collect());
                 details.errors = results
                     .into_iter()

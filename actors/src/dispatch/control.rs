@@ -6,7 +6,7 @@ use super::Caller;
 use super::once::once;
 use crate::api::params::{Cancel, Close, Configure, ReadSubagent, SendMessage};
 use crate::api::results::{Cancelled, OneSession, Receipt, SubagentTranscript};
-use crate::api::{Code, Error, ExitReason, Result, SendMode};
+use crate::api::{Code, Error, ExitReason, Result, SendMode, Status};
 use crate::history;
 use crate::invocation::InvocationMsg;
 use crate::tasks::blocking;
@@ -22,6 +22,9 @@ pub async fn send(caller: &Caller, params: SendMessage) -> Result<Receipt> {
 
 async fn deliver(caller: Caller, params: SendMessage) -> Result<Receipt> {
     let live = caller.find_open(&params.id).await?;
+    if *caller.tree.draining.borrow() {
+        return Err(Error::shutting_down());
+    }
     match live.command(Command::Send(params.message, params.mode.unwrap_or(SendMode::Steer))).await? {
         Reply::Delivered(delivery) => Ok(Receipt { accepted: true, delivery }),
         other => Err(unexpected(other)),
@@ -35,7 +38,12 @@ pub async fn configure(caller: &Caller, params: Configure) -> Result<OneSession>
 }
 
 pub async fn cancel(caller: &Caller, params: Cancel) -> Result<Cancelled> {
-    caller.find_open(&params.id).await?.command(Command::Cancel).await?;
+    let live = caller.find_open(&params.id).await?;
+    if live.snapshot().status == Status::Queued {
+        close(caller, Close { id: params.id }).await?;
+    } else {
+        live.command(Command::Cancel).await?;
+    }
     Ok(Cancelled { cancelled: true })
 }
 

@@ -1,5 +1,6 @@
 //! Operations that wait for a session. They only read what it publishes, so giving up on one touches nothing.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -12,17 +13,18 @@ use crate::api::results::{LogPage, WaitEnd, Waited};
 use crate::api::{Class, Result, SessionId, WaitMode};
 use crate::ledger;
 
-const MAX_WAITED: usize = 100;
+const MAX_WAITED: usize = 10_000;
 
 pub async fn wait(caller: &Caller, params: Wait) -> Result<Waited> {
     if !(1..=MAX_WAITED).contains(&params.ids.len()) {
         return Err(Class::InvalidParams.error(format!("a wait takes 1 to {MAX_WAITED} sessions")).field("ids"));
     }
     let (mut targets, mut pending) = (Vec::<(Found, _)>::new(), FuturesUnordered::new());
+    let mut named = BTreeSet::new();
     for reference in &params.ids {
         let found = caller.find(reference).await?;
         // One that is named twice would be paid for twice in the total.
-        if targets.iter().any(|(known, _)| known.snapshot().id == found.snapshot().id) {
+        if !named.insert(found.snapshot().id.clone()) {
             continue;
         }
         let (index, now) = (targets.len(), found.snapshot());

@@ -33,10 +33,7 @@ pub(super) struct Caller {
 impl Caller {
     /// The loosest approval mode that this caller's sessions may have.
     pub fn floor(&self) -> Option<ApprovalMode> {
-        let (config, owner) = (&self.tree.config, self.view.owner());
-        let owners =
-            config.owner_min_approval_modes.iter().filter(|(key, _)| View::Namespace((*key).clone()).sees(&owner));
-        owners.map(|(_, mode)| *mode).chain(config.min_approval_mode).chain(self.floor).max()
+        self.tree.config.floor(&self.view.owner()).max(self.floor)
     }
 
     pub fn check_prompt(&self, prompt: &Prompt, field: &str) -> Result<()> {

@@ -20,7 +20,7 @@ pub enum Found {
 impl Found {
     pub fn snapshot(&self) -> Arc<Snapshot> {
         match self {
-            Self::Live(live) => live.snapshot(),
+            Self::Live(live) => live.observe(),
             Self::Stored(session) => session.clone(),
         }
     }
@@ -28,7 +28,7 @@ impl Found {
 
 impl Caller {
     fn on_board(&self) -> impl Iterator<Item = Arc<Snapshot>> {
-        self.tree.on_board().filter(|session| self.view.sees(&session.owner))
+        self.tree.lives().map(|live| live.observe()).filter(|session| self.view.sees(&session.owner))
     }
 
     pub(super) async fn find(&self, reference: &SessionRef) -> Result<Found> {

@@ -4,6 +4,7 @@
 
 mod approvals;
 mod control;
+mod cost;
 mod discover;
 mod events;
 mod follow;
@@ -43,6 +44,7 @@ handlers! {
     status::status(GetStatus) -> HostStatus;
     status::shutdown(Shutdown) -> Stopping;
     status::models(Models) -> ModelList;
+    cost::cost(Cost) -> CostReport;
     lookup::list(List) -> SessionList;
     lookup::get(Get) -> SessionReport;
     start::start(Start) -> OneSession;

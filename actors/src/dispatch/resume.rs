@@ -38,6 +38,7 @@ async fn reopen(caller: &Caller, params: Resume) -> Result<OneSession> {
     let stored = workspace.describe(&file, last_run.as_ref()).map_err(|_| damaged(&file.path))?;
 
     draft.set_mode(caller, params.approval_mode.or(last_run.and_then(|run| run.approval_mode)));
+    draft.set_budget(caller, params.budget, params.fallback_model)?;
     let session = &mut draft.session;
     session.title = stored.title;
     if stored.active_elsewhere {
@@ -45,10 +46,12 @@ async fn reopen(caller: &Caller, params: Resume) -> Result<OneSession> {
             .add_notice(&Untrusted::new("Its file was written in the last two minutes: another omp may have it open"));
     }
     let in_place = if params.isolate.unwrap_or(false) {
-        draft.isolate(caller).await?;
+        let origin = janitor::Origin::of(&caller.tree.config, &session.cwd).await?;
+        draft.isolate(origin);
         false
     } else if let Some(worktree) = janitor::reusable(&caller.tree, workspace.repository.as_ref(), &file.cwd).await {
         session.cwd.clone_from(&worktree.path);
+        session.repo.clone_from(&worktree.repo);
         session.worktree = Some(worktree);
         true
     } else if file.cwd == workspace.cwd {
@@ -63,8 +66,8 @@ async fn reopen(caller: &Caller, params: Resume) -> Result<OneSession> {
     };
     let id = file.header.id;
     draft.session.omp_session_id = in_place.then(|| id.clone());
-    draft.plan.opening.history = if in_place { History::Resumed(id.clone()) } else { History::Forked };
-    (draft.plan.opening.prompt, draft.plan.stored, draft.source) = (prompt, Some(file.path), Some(id));
+    draft.plan.history = if in_place { History::Resumed(id.clone()) } else { History::Forked };
+    (draft.plan.prompt, draft.plan.stored, draft.source) = (prompt, Some(file.path), Some(id));
     (draft.plan.model, draft.plan.thinking) = (params.model, params.thinking);
     Ok(OneSession { session: draft.launch(caller).await? })
 }

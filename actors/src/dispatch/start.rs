@@ -1,16 +1,19 @@
 //! New sessions. All that can be checked is checked before a slot is taken.
 
+use std::collections::hash_map::{Entry, HashMap};
+use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use lemon_omp_protocol::session::Opening;
 
 use super::Caller;
 use super::once::once;
 use crate::admission::AdmissionMsg;
 use crate::api::params::{Start, StartMany};
-use crate::api::results::{OneSession, TaskError, TaskResult, TaskResults};
-use crate::api::{ApprovalMode, Class, Code, Folder, Result, SessionId, Snapshot, limits};
+use crate::api::results::{OneSession, TaskResult, TaskResults};
+use crate::api::{
+    ApprovalMode, Budget, Class, Code, Folder, ModelSelector, Result, SessionId, Snapshot, Status, limits,
+};
 use crate::invocation::{Live, Plan};
 use crate::janitor::Origin;
 use crate::text::Untrusted;
@@ -30,25 +33,32 @@ impl Draft {
     pub fn new(caller: &Caller, cwd: &Folder) -> Result<Self> {
         let config = &caller.tree.config;
         let id = SessionId::from_random(u64::from_le_bytes(ids::random()?));
-        let session =
+        let mut session =
             Snapshot { owner: caller.view.owner(), ..Snapshot::starting(id, real_folder(cwd)?, clock::unix_ms()) };
-        let opening = Opening {
-            idle_timeout: config.idle_timeout,
-            approval_timeout: config.approval_timeout,
-            has_floor: caller.floor() > Some(ApprovalMode::Yolo),
-            seed: u128::from_le_bytes(ids::random()?),
-            ..Opening::default()
-        };
-        let plan = Plan {
-            omp: omp::locate(config)?,
-            opening,
-            stored: None,
-            model: None,
-            thinking: None,
-            is_mode_chosen: false,
-            origin: None,
-        };
-        Ok(Self { session, plan, source: None })
+        let checkout = Path::new(&session.cwd).ancestors().find(|folder| folder.join(".git").exists());
+        session.repo = checkout.map_or(session.repo, |folder| folder.display().to_string());
+        omp::locate(config)?;
+        Ok(Self {
+            session,
+            plan: Plan { has_floor: caller.floor() > Some(ApprovalMode::Yolo), ..Plan::default() },
+            source: None,
+        })
+    }
+
+    pub fn set_budget(
+        &mut self,
+        caller: &Caller,
+        budget: Option<Budget>,
+        fallback_model: Option<ModelSelector>,
+    ) -> Result<()> {
+        if fallback_model.as_ref().is_some_and(|model| !model.contains('/')) {
+            return Err(Code::InvalidParams
+                .error("the fallback model must be a full provider/id")
+                .field("fallbackModel"));
+        }
+        (self.session.budget, self.plan.fallback_model) =
+            (budget.unwrap_or_default().or(caller.tree.limits().budget), fallback_model);
+        Ok(())
     }
 
     pub fn set_mode(&mut self, caller: &Caller, chosen: Option<ApprovalMode>) {
@@ -61,16 +71,14 @@ impl Draft {
         }
     }
 
-    pub async fn isolate(&mut self, caller: &Caller) -> Result<()> {
-        let origin = Origin::of(&caller.tree.config, &self.session.cwd).await?;
+    pub fn isolate(&mut self, origin: Origin) {
         let worktree = origin.worktree(&self.session.id);
         self.session.cwd.clone_from(&worktree.path);
         (self.session.worktree, self.plan.origin) = (Some(worktree), Some(origin));
-        Ok(())
     }
 
     pub async fn launch(self, caller: &Caller) -> Result<Arc<Snapshot>> {
-        let (live, plan) = (Live::new(&caller.tree, self.session, 0, self.source), Arc::new(self.plan));
+        let (live, plan) = (Arc::new(Live::new(&caller.tree, self.session, self.source)), Arc::new(self.plan));
         caller.tree.admission.ask(|reply| AdmissionMsg::Admit(live.clone(), plan.clone(), reply)).await?;
         live.until_started().await?;
         Ok(live.snapshot())
@@ -93,48 +101,59 @@ pub fn real_folder(folder: &Folder) -> Result<String> {
         .hint("name a folder that exists"))
 }
 
-async fn draft(caller: &Caller, task: Start, isolate_by_default: bool) -> Result<Draft> {
+/// `origins` spares a batch from asking git about the same folder for each task.
+async fn draft(caller: &Caller, task: Start, origins: &mut HashMap<String, Origin>) -> Result<Draft> {
     caller.check_prompt(&task.prompt, "prompt")?;
     let mut draft = Draft::new(caller, &task.cwd)?;
-    draft.session.title = Untrusted::new(&task.prompt).line(limits::TITLE).unless_blank();
     draft.set_mode(caller, task.approval_mode);
-    (draft.plan.model, draft.plan.thinking, draft.plan.opening.prompt) = (task.model, task.thinking, Some(task.prompt));
-    if task.isolate.unwrap_or(isolate_by_default) {
-        draft.isolate(caller).await?;
+    draft.set_budget(caller, task.budget, task.fallback_model)?;
+    let (session, plan) = (&mut draft.session, &mut draft.plan);
+    session.title = Untrusted::new(&task.prompt).line(limits::TITLE).unless_blank();
+    (plan.model, plan.thinking, plan.prompt, plan.is_queued) =
+        (task.model, task.thinking, Some(task.prompt), task.queue == Some(true));
+    if plan.is_queued {
+        (session.status, session.activity, session.launched_at) =
+            (Status::Queued, Some(Untrusted::new("Waiting for a slot")), None);
+    }
+    if task.isolate == Some(true) {
+        let origin = match origins.entry(session.cwd.clone()) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(place) => place.insert(Origin::of(&caller.tree.config, &session.cwd).await?).clone(),
+        };
+        draft.isolate(origin);
     }
     Ok(draft)
 }
 
 pub async fn start(caller: &Caller, params: Start) -> Result<OneSession> {
-    let work =
-        async |caller, params| Ok(OneSession { session: draft(&caller, params, false).await?.launch(&caller).await? });
+    let work = async |caller, params| {
+        Ok(OneSession { session: draft(&caller, params, &mut HashMap::new()).await?.launch(&caller).await? })
+    };
     once(caller, params.idempotency_key.clone(), params, work).await
 }
 
-pub async fn start_many(caller: &Caller, params: StartMany) -> Result<TaskResults> {
-    let count = params.tasks.len();
-    if !(1..=MAX_TASKS).contains(&count) {
-        return Err(Class::InvalidParams
-            .error(format!("a batch has 1 to {MAX_TASKS} tasks, and this one has {count}"))
-            .field("tasks"));
-    }
-    if let Some(index) = params.tasks.iter().position(|task| task.idempotency_key.is_some()) {
-        return Err(Class::InvalidParams.error("a task of a batch cannot have an idempotency key").in_task(index));
+pub async fn start_many(caller: &Caller, StartMany { tasks, queue, isolate }: StartMany) -> Result<TaskResults> {
+    let count = tasks.len();
+    if count == 0 || (count > MAX_TASKS && queue != Some(true)) {
+        let refusal =
+            Class::InvalidParams.error(format!("a batch has 1 to {MAX_TASKS} tasks, and this one has {count}"));
+        return Err(refusal.field("tasks").hint("with --queue it may have more"));
     }
     omp::locate(&caller.tree.config)?;
-    let drafts =
-        join_all(params.tasks.into_iter().map(|task| draft(caller, task, params.isolate.unwrap_or(false)))).await;
-    let drafts = drafts.into_iter().enumerate().map(|(index, draft)| draft.map_err(|error| error.in_task(index)));
-    let drafts = drafts.collect::<Result<Vec<_>>>()?;
-    caller.tree.admission.ask(|reply| AdmissionMsg::HasRoom(count, reply)).await?;
-    let result = |(index, started): (usize, Result<_>)| match started {
-        Ok(session) => TaskResult { index, session: Some(session), error: None },
-        Err(error) => TaskResult {
-            index,
-            session: None,
-            error: Some(TaskError { message: error.message, details: *error.details }),
-        },
-    };
+    let (mut drafts, mut origins) = (Vec::new(), HashMap::new());
+    for (index, task) in tasks.into_iter().enumerate() {
+        if task.idempotency_key.is_some() || task.queue.is_some_and(|own| own != (queue == Some(true))) {
+            return Err(Class::InvalidParams
+                .error("idempotencyKey and queue are not for one task of a batch")
+                .in_task(index));
+        }
+        let task = Start { isolate: task.isolate.or(isolate), queue, ..task };
+        drafts.push(draft(caller, task, &mut origins).await.map_err(|error| error.in_task(index))?);
+    }
+    let like = Arc::new(drafts[0].session.clone());
+    caller.tree.admission.ask(|reply| AdmissionMsg::HasRoom(count, like.clone(), reply)).await?;
     let started = join_all(drafts.into_iter().map(|draft| draft.launch(caller))).await;
-    Ok(TaskResults { results: started.into_iter().enumerate().map(result).collect() })
+    Ok(TaskResults {
+        results: started.into_iter().enumerate().map(|(index, started)| TaskResult::new(index, started)).collect(),
+    })
 }

@@ -3,7 +3,7 @@
 use super::Caller;
 use crate::api::params::{GetStatus, Health, Models, Shutdown};
 use crate::api::results::{Healthy, HostStatus, ModelList, Stopping, Unusable};
-use crate::api::{Code, Error, Result};
+use crate::api::{Code, Error, Result, Status};
 use crate::catalog::CatalogMsg;
 use crate::omp;
 use crate::root::RootMsg;
@@ -30,14 +30,16 @@ pub async fn status(caller: &Caller, _: GetStatus) -> Result<HostStatus> {
         version: version.ok(),
         bin: bin.ok().map(|path| path.display().to_string()),
         live: tree.open_sessions().count(),
-        max_sessions: tree.config.max_sessions,
+        max_sessions: tree.limits().max_sessions,
+        queued: tree.on_board().filter(|session| session.status == Status::Queued).count(),
+        draining: *tree.draining.borrow(),
         pid: std::process::id(),
     })
 }
 
-pub async fn shutdown(caller: &Caller, _: Shutdown) -> Result<Stopping> {
+pub async fn shutdown(caller: &Caller, params: Shutdown) -> Result<Stopping> {
     let live = caller.tree.open_sessions().count();
-    caller.tree.root.tell(RootMsg::Shutdown);
+    caller.tree.root.tell(if params.drain == Some(true) { RootMsg::Drain } else { RootMsg::Shutdown });
     Ok(Stopping { pid: std::process::id(), live })
 }
 

@@ -7,10 +7,10 @@ mod reader;
 use std::collections::HashMap;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use lemon_omp_protocol::omp::Frame;
-use lemon_omp_protocol::session::{Command, Effect, Ending, Input, Opening, Reply, Session, Ticket};
+use lemon_omp_protocol::session::{Command, Effect, Ending, Input, Now, Opening, Reply, Session, Ticket};
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 pub use reader::stdout_pair;
 use tokio::io::AsyncWriteExt;
@@ -18,14 +18,15 @@ use tokio::process::ChildStdin;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio::task::AbortHandle;
 
-use crate::api::{ExitReason, Result, Snapshot};
+use crate::api::{ExitReason, Reason, Result, Snapshot};
 use crate::approvals::ApprovalsMsg;
-use crate::clock;
-use crate::invocation::{InvocationMsg, Live};
+use crate::invocation::{InvocationMsg, Live, recorder};
 use crate::tasks::Tasks;
 use crate::tree::Tree;
+use crate::{clock, observe};
 
 const MAX_UNWRITTEN_LINES: usize = 1024;
+const LEDGER_PATIENCE: Duration = Duration::from_millis(500);
 
 pub enum DriverMsg {
     /// From a caller. Answered when omp has, or when the session gives up; never sent twice.
@@ -104,10 +105,16 @@ impl Actor for Driver {
             DriverMsg::Command(command, reply) => {
                 state.last_ticket.0 += 1;
                 state.callers.insert(state.last_ticket, reply);
+                state.check_daily_limit(now).await;
                 state.session.handle(Input::Command(state.last_ticket, command), now);
             }
             DriverMsg::Frames(frames, _permit) => {
-                frames.into_iter().for_each(|frame| state.session.handle(Input::Frame(frame), now))
+                for frame in frames {
+                    if frame.precedes_call() {
+                        state.check_daily_limit(now).await;
+                    }
+                    state.session.handle(Input::Frame(frame), now);
+                }
             }
             DriverMsg::OutputEnded => {
                 state.session.handle(Input::OutputEnded, now);
@@ -125,15 +132,30 @@ impl Actor for Driver {
             #[cfg(feature = "faults")]
             DriverMsg::Panic => panic!("injected fault"),
         }
-        for effect in state.session.take_effects() {
-            state.carry_out(effect, now.unix_ms);
-        }
+        state.take_effects(now).await;
         state.set_timer();
         Ok(())
     }
 }
 
 impl State {
+    async fn check_daily_limit(&mut self, now: Now) {
+        // The session's own latest calls count too.
+        self.take_effects(now).await;
+        self.session.handle(Input::DailyLimit(self.tree.daily_limit(&self.live.snapshot().owner)), now);
+    }
+
+    /// Model calls reach the ledger before anyone hears of them, unless it is failing or far behind.
+    async fn take_effects(&mut self, now: Now) {
+        let (calls, effects): (Vec<_>, _) =
+            self.session.take_effects().into_iter().partition(|effect| matches!(effect, Effect::Call(_)));
+        if !calls.is_empty() {
+            calls.into_iter().for_each(|call| self.carry_out(call, now.unix_ms));
+            let _ = tokio::time::timeout(LEDGER_PATIENCE, recorder::save_calls(&self.tree, &self.live)).await;
+        }
+        effects.into_iter().for_each(|effect| self.carry_out(effect, now.unix_ms));
+    }
+
     fn carry_out(&mut self, effect: Effect, now: u64) {
         match effect {
             Effect::Write(id, request) => {
@@ -145,12 +167,26 @@ impl State {
                 }
             }
             Effect::Log(entry) => self.live.log(entry, now),
-            Effect::Publish(event) => self.live.publish(event.reason, event.session),
+            Effect::Call(call) => {
+                self.tree.spend.send_modify(|spend| spend.add(&self.live.snapshot().owner, call.usage, call.at));
+                self.live.unrecorded_calls.send_modify(|calls| calls.push(call));
+            }
+            Effect::LimitHit(limit) => observe::limit_hit(&self.tree, self.live.snapshot(), limit),
+            Effect::Publish(event) => {
+                self.live.publish(event.reason, event.session.clone());
+                if event.reason == Reason::Settled {
+                    observe::turn_ended(&self.tree, event.session);
+                }
+            }
             Effect::Approval(approval) => {
+                observe::approval(&self.tree, self.live.snapshot(), &approval);
                 self.live.publish_approval(approval);
                 self.tree.approvals.tell(ApprovalsMsg::Changed(self.live.clone(), None));
             }
-            Effect::Answer(Ticket::START, result) => self.live.report_start(result.map(drop)),
+            Effect::Answer(Ticket::START, result) => {
+                observe::started(&self.live.snapshot());
+                self.live.report_start(result.map(drop));
+            }
             Effect::Answer(ticket, result) => _ = self.callers.remove(&ticket).map(|reply| reply.send(result)),
             Effect::RemoveSpareFile(path) => _ = std::fs::remove_file(path),
             Effect::End(reason, error) => {

@@ -12,13 +12,13 @@ use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 use tokio::time::timeout;
 
-use super::{Live, recorder};
+use super::{Live, cgroup, recorder};
 use crate::api::{Error, ExitReason};
 use crate::approvals::ApprovalsMsg;
 use crate::root::RootMsg;
 use crate::text::Untrusted;
 use crate::tree::Tree;
-use crate::{folders, janitor, keeper};
+use crate::{folders, janitor, keeper, observe};
 
 /// The streams end with the last descendant, unless one could not be killed.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
@@ -36,6 +36,14 @@ impl Steps {
     pub async fn run(mut self, tree: Arc<Tree>, live: Arc<Live>) {
         let proof = folders::keeper_record(&tree.config.state_dir, &live.id);
         let report = keeper::await_report(&proof).await;
+        live.set_keeper_pid(None);
+        report
+            .signals
+            .iter()
+            .for_each(|signal| metrics::counter!(observe::ESCALATIONS, "signal" => *signal).increment(1));
+        if cgroup::remove(&tree.config, &live.id) {
+            self.ending = ExitReason::OutOfMemory.into();
+        }
         self.read_to_the_end(&live, &report).await;
 
         live.expire_approvals();

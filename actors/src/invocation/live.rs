@@ -12,8 +12,8 @@ use super::ring::Ring;
 use crate::address::Address;
 use crate::admission::Lease;
 use crate::api::{
-    ApprovalId, Code, Decision, Entry, Error, Event, Millis, Reason, Result, Ruling, SessionEvent, SessionId, Snapshot,
-    Worktree,
+    ApprovalId, Code, Decision, Entry, Error, Event, Millis, ModelCall, Reason, Resources, Result, Ruling,
+    SessionEvent, SessionId, Snapshot, Status, Worktree,
 };
 use crate::clock;
 use crate::driver::DriverMsg;
@@ -25,6 +25,15 @@ pub struct Live {
     pub invocation: Address<InvocationMsg>,
     pub driver: Address<DriverMsg>,
     pub ring: watch::Sender<Ring>,
+    pub unrecorded_calls: watch::Sender<Vec<ModelCall>>,
+    /// It comes from the ledger, and so from an earlier supervisor.
+    pub is_stored: bool,
+    /// That supervisor had begun it, so only its ending is left.
+    pub is_left_over: bool,
+    /// For a queued task.
+    slot: watch::Sender<bool>,
+    keeper_pid: watch::Sender<Option<u32>>,
+    resources: watch::Sender<Option<Resources>>,
     state: watch::Sender<Arc<Snapshot>>,
     /// The state at the end of the last turn, so that a wait cannot miss a turn that another follows at once.
     settled: watch::Sender<Arc<Snapshot>>,
@@ -38,13 +47,25 @@ pub struct Live {
 }
 
 impl Live {
-    pub fn new(tree: &Tree, snapshot: Snapshot, last_seq: u64, source: Option<Untrusted>) -> Arc<Self> {
+    pub fn restored(tree: &Tree, snapshot: Snapshot, last_seq: u64) -> Arc<Self> {
+        let (ring, is_left_over) =
+            (watch::Sender::new(Ring::starting_after(last_seq)), snapshot.status != Status::Queued);
+        Arc::new(Self { ring, is_stored: true, is_left_over, ..Self::new(tree, snapshot, None) })
+    }
+
+    pub fn new(tree: &Tree, snapshot: Snapshot, source: Option<Untrusted>) -> Self {
         let snapshot = Arc::new(snapshot);
-        Arc::new(Self {
+        Self {
+            unrecorded_calls: watch::Sender::default(),
+            is_stored: false,
+            is_left_over: false,
+            slot: watch::Sender::new(false),
+            keeper_pid: watch::Sender::new(None),
+            resources: watch::Sender::new(None),
             id: snapshot.id.clone(),
             invocation: Address::default(),
             driver: Address::default(),
-            ring: watch::Sender::new(Ring::starting_after(last_seq)),
+            ring: watch::Sender::new(Ring::starting_after(0)),
             state: watch::Sender::new(snapshot.clone()),
             settled: watch::Sender::new(snapshot),
             started: watch::Sender::new(None),
@@ -52,11 +73,66 @@ impl Live {
             source,
             events: tree.events.clone(),
             approvals: watch::Sender::default(),
-        })
+        }
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
         self.state.borrow().clone()
+    }
+
+    /// The snapshot with the figures that change without an event: the silence and the resources.
+    pub fn observe(&self) -> Arc<Snapshot> {
+        let mut session = self.snapshot();
+        if let Some(resources) = self.resources().filter(|_| !session.status.has_ended()) {
+            Arc::make_mut(&mut session).resources = Some(resources);
+        }
+        if let Some(since) = session.last_output_at.filter(|_| session.silent_ms.is_some()) {
+            Arc::make_mut(&mut session).silent_ms = Some(clock::unix_ms().saturating_sub(since));
+        }
+        session
+    }
+
+    pub fn resources(&self) -> Option<Resources> {
+        *self.resources.borrow()
+    }
+
+    pub fn set_resources(&self, resources: Resources) {
+        self.resources.send_replace(Some(resources));
+    }
+
+    pub fn keeper_pid(&self) -> Option<u32> {
+        *self.keeper_pid.borrow()
+    }
+
+    pub(super) fn set_keeper_pid(&self, pid: Option<u32>) {
+        self.keeper_pid.send_replace(pid);
+    }
+
+    pub fn has_slot(&self) -> bool {
+        *self.slot.borrow()
+    }
+
+    pub fn grant_slot(&self) {
+        self.slot.send_replace(true);
+    }
+
+    pub(super) async fn until_slot(&self) {
+        let _ = self.slot.subscribe().wait_for(|has_slot| *has_slot).await;
+    }
+
+    /// Says why a queued task is passed over, though a slot is free.
+    pub fn hold(&self, reason: Option<Untrusted>) {
+        let differs =
+            |session: &Snapshot| session.status == Status::Queued && reason.is_some() && session.activity != reason;
+        if self.state.send_if_modified(|session| {
+            differs(session) && {
+                Arc::make_mut(session).activity.clone_from(&reason);
+                true
+            }
+        }) {
+            let _ =
+                self.events.send(Event::Session(SessionEvent { reason: Reason::Updated, session: self.snapshot() }));
+        }
     }
 
     pub fn watch_state(&self) -> watch::Receiver<Arc<Snapshot>> {
@@ -74,7 +150,16 @@ impl Live {
         let driver = match self.driver.current() {
             _ if self.is_ending.load(Ordering::Relaxed) => return Err(Error::not_running(&self.id)),
             Some(driver) => driver,
-            None => return Err(Error::not_ready(&self.id, "is still starting")),
+            None => {
+                return Err(Error::not_ready(
+                    &self.id,
+                    if self.snapshot().status == Status::Queued {
+                        "is still in the queue"
+                    } else {
+                        "is still starting"
+                    },
+                ));
+            }
         };
         match driver.call(|reply| DriverMsg::Command(command, reply), None).await {
             Ok(CallResult::Success(answer)) => answer,
@@ -176,6 +261,7 @@ impl Live {
     /// The last state, not yet published.
     pub fn conclude(&self, ending: &Ending, worktree: Option<Worktree>) -> Arc<Snapshot> {
         let (mut session, now) = (Snapshot::clone(&self.snapshot()), clock::unix_ms());
+        session.resources = self.resources().map(|last| Resources { memory_bytes: 0, processes: 0, ..last });
         session.worktree = worktree.or(session.worktree);
         if let Some(entry) = session::conclude(&mut session, ending, now) {
             self.log(entry, now);

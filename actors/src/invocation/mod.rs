@@ -4,12 +4,13 @@
 //! Preparing ──▶ Running ──▶ Ending
 //!     └───────────────────────▲
 //! ```
-//! Its crash drops the lifeline, so the keeper sweeps; the root then starts one that only runs the ending.
+//! A queued task waits for its slot while Preparing. Its crash drops the lifeline, so the keeper sweeps; the root then starts one that only runs the ending.
 
+mod cgroup;
 mod ending;
 mod live;
 mod prepare;
-mod recorder;
+pub mod recorder;
 mod ring;
 
 use std::os::fd::OwnedFd;
@@ -17,30 +18,35 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lemon_omp_protocol::omp::StderrTail;
-use lemon_omp_protocol::session::{Ending, Opening};
+use lemon_omp_protocol::session::{Ending, History, Opening};
 pub use live::Live;
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 
-use crate::api::{Code, Error, ExitReason, ModelSelector, Result, Thinking};
+use crate::api::{ApprovalMode, Code, Error, ExitReason, ModelSelector, Prompt, Result, Status, Thinking};
 use crate::driver::{self, Driver, DriverMsg, Wiring};
 use crate::janitor::Origin;
 use crate::keeper::{self, Lifeline, Program};
+use crate::root::RootMsg;
 use crate::tasks::Tasks;
 use crate::tree::Tree;
-use crate::{folders, omp};
+use crate::{folders, ids, observe, omp};
 
-/// How to start a session, beyond what its first snapshot says.
+/// How to start a session, beyond what its first snapshot says. A queued task's is stored.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Plan {
-    pub omp: PathBuf,
-    pub opening: Opening,
+    pub prompt: Option<Prompt>,
+    pub history: History,
     /// The session file to resume or to fork.
     pub stored: Option<PathBuf>,
     pub model: Option<ModelSelector>,
+    pub fallback_model: Option<ModelSelector>,
     pub thinking: Option<Thinking>,
     /// The caller or the record chose the approval mode; it is not merely the floor.
     pub is_mode_chosen: bool,
+    pub has_floor: bool,
+    pub is_queued: bool,
     /// Set where a worktree is to be made.
     pub origin: Option<Origin>,
 }
@@ -91,6 +97,16 @@ impl Actor for Invocation {
             let _ = actor.cast(InvocationMsg::Hurry);
         });
         let (shared, session, actor) = (tree.clone(), live.clone(), myself.clone());
+        tasks.spawn(async move {
+            let _ = shared.draining.subscribe().wait_for(|draining| *draining).await;
+            let is_waiting = session.snapshot().status == Status::Queued && !session.has_slot();
+            if !is_waiting {
+                session.until_settled().await;
+            }
+            let _ = actor
+                .cast(InvocationMsg::End(if is_waiting { ExitReason::Shutdown } else { ExitReason::Closed }.into()));
+        });
+        let (shared, session, actor) = (tree.clone(), live.clone(), myself.clone());
         let preparing = tasks.spawn(async move {
             let _ = actor.cast(match plan {
                 Some(plan) => InvocationMsg::Prepared(plan.clone(), prepare::run(&shared, &session, &plan).await),
@@ -138,6 +154,9 @@ impl Actor for Invocation {
         event: SupervisionEvent,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
+        if let SupervisionEvent::ActorFailed(..) = event {
+            metrics::counter!(observe::RESTARTS, "actor" => "driver").increment(1);
+        }
         if let SupervisionEvent::ActorTerminated(..) | SupervisionEvent::ActorFailed(..) = event {
             // Through the mailbox: this event overtakes an `End` in which the driver gave a better reason.
             let _ = state.myself.cast(InvocationMsg::End(ExitReason::Stopped.into()));
@@ -149,14 +168,27 @@ impl Actor for Invocation {
 impl State {
     async fn launch(&mut self, plan: &Plan) -> Result<()> {
         let (config, session) = (&self.tree.config, self.live.snapshot());
-        let program = Program::new(config, &plan.omp, Path::new(&session.cwd))
+        let opening = Opening {
+            prompt: plan.prompt.clone(),
+            history: plan.history.clone(),
+            idle_timeout: config.idle_timeout,
+            approval_timeout: config.approval_timeout,
+            has_floor: plan.has_floor || config.floor(&session.owner) > Some(ApprovalMode::Yolo),
+            fallback_model: plan.fallback_model.clone(),
+            closes_after_turn: plan.is_queued,
+            stall_timeout: config.stall_timeout,
+            seed: u128::from_le_bytes(ids::random()?),
+        };
+        let program = Program::new(config, omp::locate(config)?, Path::new(&session.cwd))
             .arguments(omp::arguments(config, plan, &session)?)
+            .in_cgroup(cgroup::create(config, &session))
             .recorded(folders::keeper_record(&config.state_dir, &session.id));
         let cannot_start =
             |error: std::io::Error| Code::StartupFailed.error(format!("cannot start omp in {}: {error}", session.cwd));
         let (stdout, far_end) = driver::stdout_pair().map_err(cannot_start)?;
         let (mut keeper, lifeline) = program.spawn(OwnedFd::from(far_end).into()).map_err(cannot_start)?;
         self.lifeline = Some(lifeline);
+        self.live.set_keeper_pid(keeper.id());
         let stdin = keeper.stdin.take().ok_or_else(|| cannot_start(std::io::ErrorKind::BrokenPipe.into()))?;
 
         let (tail, stderr) = oneshot::channel();
@@ -169,8 +201,7 @@ impl State {
         let recorder = self.tasks.spawn(recorder::follow(self.tree.clone(), self.live.clone()));
         self.stage = Stage::Running { recorder, stderr };
 
-        let wiring =
-            Wiring { tree: self.tree.clone(), live: self.live.clone(), opening: plan.opening.clone(), stdin, stdout };
+        let wiring = Wiring { tree: self.tree.clone(), live: self.live.clone(), opening, stdin, stdout };
         let spawned = Actor::spawn_linked(None, Driver, wiring, self.myself.get_cell()).await;
         self.live.driver.set(spawned.map_err(|error| Code::StartupFailed.error(error))?.0);
         tracing::info!(session = %session.id, "started");
@@ -182,6 +213,11 @@ impl State {
             Stage::Ending => return,
             Stage::Preparing(task) => {
                 task.abort();
+                // A task that has not begun stays in the ledger's queue, for the next supervisor.
+                if ending.reason == ExitReason::Shutdown && self.live.snapshot().status == Status::Queued {
+                    self.live.report_start(Err(Error::outcome_unknown(&self.live.id, "the task")));
+                    return self.tree.root.tell(RootMsg::Recorded(self.myself.get_id()));
+                }
                 (None, None)
             }
             Stage::Running { recorder, stderr } => (Some(recorder), Some(stderr)),

@@ -1,19 +1,23 @@
-//! All that comes before omp: the recorded intent, and for an isolated worker its worktree.
+//! All that comes before omp: the recorded intent, the wait in the queue, and for an isolated worker its worktree.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use super::{Live, Plan, recorder};
-use crate::api::{Code, Result};
-use crate::folders;
+use crate::api::{ApprovalMode, Code, Result, Status};
 use crate::janitor::{self, WorktreeRecord};
 use crate::keeper::{self, Program};
 use crate::text::Untrusted;
 use crate::tree::Tree;
+use crate::{clock, folders, ledger};
 
-pub async fn run(tree: &Arc<Tree>, live: &Live, plan: &Plan) -> Result<()> {
+pub async fn run(tree: &Arc<Tree>, live: &Live, plan: &Arc<Plan>) -> Result<()> {
+    if live.snapshot().status == Status::Queued {
+        wait_in_queue(tree, live, plan).await?;
+    } else {
+        recorder::save(tree, live, live.snapshot()).await?;
+    }
     let session = live.snapshot();
-    recorder::save(tree, live, session.clone()).await?;
     let Some(origin) = &plan.origin else {
         return match &session.worktree {
             Some(worktree) => janitor::await_turn(tree, &worktree.path).await,
@@ -26,6 +30,27 @@ pub async fn run(tree: &Arc<Tree>, live: &Live, plan: &Plan) -> Result<()> {
         live.update(|session| session.activity = Some(Untrusted::new("Setting up the worktree")));
         set_up(tree, command, &record).await?;
         janitor::adopt_setup(tree, record, checked_out).await?;
+    }
+    Ok(())
+}
+
+/// The task leaves the stored queue before anything of it runs, so it never starts twice.
+async fn wait_in_queue(tree: &Tree, live: &Live, plan: &Arc<Plan>) -> Result<()> {
+    if !live.is_stored {
+        let (session, plan) = (live.snapshot(), plan.clone());
+        ledger::run(tree, move |store| store.save_session(&session, &[], Some(&plan))).await?;
+    }
+    live.report_start(Ok(()));
+    live.until_slot().await;
+    live.update(|session| {
+        (session.status, session.activity, session.launched_at) =
+            (Status::Starting, Some(Untrusted::new("Starting")), Some(clock::unix_ms()));
+        // The floor may have been raised while it waited.
+        session.approval_mode =
+            session.approval_mode.max(tree.config.floor(&session.owner).filter(|floor| *floor > ApprovalMode::Yolo));
+    });
+    while recorder::save(tree, live, live.snapshot()).await.is_err() {
+        tokio::time::sleep(recorder::RETRY_PAUSE).await;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Carries a session's state and transcript to the ledger. Writes are keyed, so one that is repeated is harmless.
+//! Carries a session's model calls, state and transcript to the ledger. Writes are keyed, so one that is repeated is harmless.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,11 +22,20 @@ pub async fn follow(tree: Arc<Tree>, live: Arc<Live>) {
 }
 
 pub async fn save(tree: &Tree, live: &Live, snapshot: Arc<Snapshot>) -> Result<()> {
+    save_calls(tree, live).await?;
     let (entries, through) = live.ring.borrow().unrecorded();
-    ledger::run(tree, move |store| store.save_session(&snapshot, &entries)).await?;
+    ledger::run(tree, move |store| store.save_session(&snapshot, &entries, None)).await?;
     live.ring.send_if_modified(|ring| {
         ring.mark_recorded(through);
         false
     });
+    Ok(())
+}
+
+pub async fn save_calls(tree: &Tree, live: &Live) -> Result<()> {
+    let (session, calls) = (live.snapshot(), live.unrecorded_calls.borrow().clone());
+    let Some(last) = calls.last().map(|call| call.number) else { return Ok(()) };
+    ledger::run(tree, move |store| store.save_calls(&session, &calls)).await?;
+    live.unrecorded_calls.send_modify(|calls| calls.retain(|call| call.number > last));
     Ok(())
 }

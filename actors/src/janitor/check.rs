@@ -94,6 +94,7 @@ async fn settle(tree: &Tree, session: &SessionId, mut worktree: Worktree, swept:
     };
     let worktree = kept(worktree, reason);
     record.reason.clone_from(&worktree.reason);
+    record.kept_bytes = Some(super::fingerprint::measure(record.path()).await.0);
     let _ = record.save(tree, None).await;
     Ok(worktree)
 }

@@ -25,13 +25,25 @@ pub struct WorktreeRecord {
     pub was_set_up: bool,
     /// Why the last check kept it.
     pub reason: Option<Untrusted>,
+    /// Its size then.
+    pub kept_bytes: Option<u64>,
 }
 
 impl WorktreeRecord {
     pub fn new(session: &Snapshot, origin: Origin) -> Self {
         let (id, owner, title, created_at) =
             (session.id.clone(), session.owner.clone(), session.title.clone(), session.started_at);
-        Self { id, owner, title, origin, created_at, fingerprint: None, was_set_up: false, reason: None }
+        Self {
+            id,
+            owner,
+            title,
+            origin,
+            created_at,
+            fingerprint: None,
+            was_set_up: false,
+            reason: None,
+            kept_bytes: None,
+        }
     }
 
     /// A session that works in it, in words that tell its owner nothing of another's.

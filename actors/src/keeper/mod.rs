@@ -3,6 +3,7 @@
 //! The keeper is this same executable, started under another name. It holds one end of a pipe, the *lifeline*; when
 //! the other end closes, for any reason, it escalates from waiting to SIGTERM to SIGKILL until it has no descendant.
 
+mod census;
 mod peers;
 mod proc;
 mod process;
@@ -12,8 +13,10 @@ mod signals;
 
 use std::ffi::OsString;
 use std::os::fd::RawFd;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+pub(crate) use census::{Census, kibibytes};
 pub use peers::{is_worker, is_worker_on_port};
 pub(crate) use program::{Lifeline, Output, Program, read_tail};
 pub(crate) use record::{Report, await_report};
@@ -38,6 +41,8 @@ struct Orders {
     arguments: Vec<OsString>,
     lifeline: RawFd,
     record: Option<RawFd>,
+    /// A `cgroup.procs` for the program to join.
+    cgroup: Option<PathBuf>,
 }
 
 /// Call this first in `main`, before any thread starts. In a process that was started as a keeper it never returns.

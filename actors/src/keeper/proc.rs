@@ -12,6 +12,9 @@ pub struct Process {
     /// With the id, this names one process for good.
     pub start_time: u64,
     pub is_keeper: bool,
+    /// Its own, and that of the children that it has reaped.
+    pub cpu_ticks: u64,
+    pub resident_pages: u64,
 }
 
 impl Process {
@@ -21,8 +24,17 @@ impl Process {
         let (name, fields) = stat.split_at(memchr::memrchr(b')', &stat)?);
         let fields: Vec<_> = str::from_utf8(&fields[1..]).ok()?.split_whitespace().collect();
         let id = |field: usize| Pid::from_raw(fields.get(field)?.parse::<i32>().ok()?.max(0));
+        let number = |field: usize| fields.get(field)?.parse::<u64>().ok();
         let is_keeper = name.strip_suffix(super::NAME.as_bytes()).is_some_and(|rest| rest.ends_with(b" ("));
-        Some(Self { pid, parent: id(1), group: id(2), start_time: fields.get(19)?.parse().ok()?, is_keeper })
+        Some(Self {
+            pid,
+            parent: id(1),
+            group: id(2),
+            start_time: number(19)?,
+            is_keeper,
+            cpu_ticks: (11..15).filter_map(number).sum(),
+            resident_pages: number(21)?,
+        })
     }
 }
 

@@ -81,9 +81,9 @@ fn start() -> io::Result<i32> {
     };
     // Copies of the program's pipes would keep their readers from ever seeing an end.
     let _ = (unistd::dup2_stdin(&null), unistd::dup2_stdout(&null), unistd::dup2_stderr(&null), unistd::chdir("/"));
-    let code = Keeper { child, code: None, stage: Stage::Running, signals, lifeline }.keep();
+    let (code, signal) = Keeper { child, code: None, stage: Stage::Running, signals, lifeline }.keep();
     if let Some(mut record) = record {
-        let _ = record.write_all(format!("{code}\n").as_bytes());
+        let _ = record.write_all(format!("{code} {signal}\n").as_bytes());
     }
     if Pid::parent() == outer {
         // A stopped outer half would hold the record's lock for ever.
@@ -108,8 +108,15 @@ fn spawn(orders: &Orders, outer: Pid) -> io::Result<Pid> {
     let mut command = Command::new(&orders.program);
     // A group of its own, so that a `kill 0` in there misses the keeper.
     command.args(&orders.arguments).env_remove(ORDERS_VARIABLE).process_group(0);
-    // SAFETY: setting the signal mask is async-signal-safe.
-    unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
+    let cgroup = orders.cgroup.as_ref().and_then(|procs| File::create(procs).ok());
+    // SAFETY: a write and setting the signal mask are both async-signal-safe.
+    unsafe {
+        command.pre_exec(move || {
+            // Zero names the writer. If that fails, the sampled figure holds the limit.
+            let _ = cgroup.as_ref().map(|mut procs| procs.write(b"0"));
+            Ok(SigSet::empty().thread_set_mask()?)
+        })
+    };
     let child = command
         .spawn()
         .map_err(|error| io::Error::other(format!("cannot run {}: {error}", orders.program.display())))?;
@@ -125,12 +132,18 @@ struct Keeper {
 }
 
 impl Keeper {
-    fn keep(mut self) -> i32 {
+    /// Returns the child's exit status, and the strongest signal that was sent.
+    fn keep(mut self) -> (i32, &'static str) {
         while self.reap() {
             let event = self.next_event();
             self.stage = event.map_or(self.stage, |event| step(self.stage, event));
         }
-        self.code.unwrap_or(CANNOT_RUN)
+        let signal = match self.stage {
+            Stage::Running | Stage::Closing(_) => "",
+            Stage::Terminating(_) => "SIGTERM",
+            Stage::Killing(_) => "SIGKILL",
+        };
+        (self.code.unwrap_or(CANNOT_RUN), signal)
     }
 
     /// Returns whether any child is left. It takes only so many at once, or a fast forker would never let it return.

@@ -63,7 +63,13 @@ impl Program {
         // Through /proc, the keeper is this very build even after an upgrade has replaced the file.
         let mut keeper = Command::new(config.keeper.as_deref().unwrap_or(Path::new("/proc/self/exe")));
         keeper.arg0(NAME).current_dir(folder).env_clear().envs(config.worker_environment()).env("PWD", folder);
-        let orders = Orders { program: program.as_ref().to_owned(), arguments: Vec::new(), lifeline: -1, record: None };
+        let orders = Orders {
+            program: program.as_ref().to_owned(),
+            arguments: Vec::new(),
+            lifeline: -1,
+            record: None,
+            cgroup: None,
+        };
         Self { keeper, orders, record: None }
     }
 
@@ -74,6 +80,11 @@ impl Program {
 
     pub fn variable(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.keeper.env(name, value);
+        self
+    }
+
+    pub fn in_cgroup(mut self, procs: Option<PathBuf>) -> Self {
+        self.orders.cgroup = procs;
         self
     }
 

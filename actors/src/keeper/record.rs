@@ -1,8 +1,8 @@
 //! The keeper's record: a file that is locked while either half lives. Each half that finds itself without
-//! descendants appends its child's exit status, so the proof outlives a supervisor that was killed.
+//! descendants appends its child's exit status and its last signal, so the proof outlives a supervisor that was killed.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -20,12 +20,16 @@ pub struct Report {
     pub code: Option<i32>,
     /// A half of the keeper did not finish.
     pub broken: bool,
+    /// The signals that it had to send.
+    pub signals: &'static [&'static str],
 }
 
 /// The lock is taken here and inherited, so there is no moment at which a keeper runs without it.
 pub fn create(path: &Path) -> io::Result<File> {
     let file = folders::open_private(path)?;
     file.set_len(0)?;
+    // Takes its block now, so that the proof can be written on a full disk.
+    (&file).write_all(b"\n")?;
     file.try_lock()?;
     Ok(file)
 }
@@ -43,6 +47,16 @@ pub async fn await_report(path: &Path) -> Report {
     }
     let mut text = String::new();
     let _ = (file.read_to_string(&mut text), file.unlock());
-    let codes: Vec<i32> = text.lines().filter_map(|line| line.parse().ok()).collect();
-    Report { swept: !codes.is_empty(), code: codes.first().copied(), broken: codes.len() < 2 }
+    let lines: Vec<_> = text.lines().filter_map(|line| line.split_once(' ')).collect();
+    let signals = match lines.first() {
+        Some((_, "SIGKILL")) => &["SIGTERM", "SIGKILL"][..],
+        Some((_, "SIGTERM")) => &["SIGTERM"],
+        _ => &[],
+    };
+    Report {
+        swept: !lines.is_empty(),
+        code: lines.first().and_then(|(code, _)| code.parse().ok()),
+        broken: lines.len() < 2,
+        signals,
+    }
 }

@@ -7,10 +7,13 @@ use crate::api::{ApprovalRecord, ApprovalRequest, Grant, Reach, View};
 
 impl Store {
     pub fn save_approval(&self, record: &ApprovalRecord) -> Result<()> {
-        let sql = "INSERT INTO approvals (id, owner, record) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET record = ?3";
+        let sql = "INSERT INTO approvals (id, owner, record, session) VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET record = ?3";
         let request = &record.request;
         self.0
-            .execute(sql, params![&*request.approval_id, request.owner.key().map(|key| &**key), Json(record)])
+            .execute(
+                sql,
+                params![&*request.approval_id, request.owner.key().map(|key| &**key), Json(record), &*request.run_id],
+            )
             .map(drop)
     }
 

@@ -1,10 +1,11 @@
-//! The ledger owns the database: sessions and their transcripts, worktrees, approvals and tokens.
+//! The ledger owns the database: sessions and their transcripts, model calls, the queue, worktrees, approvals and tokens.
 //!
 //! Queries run one at a time, in order, on a blocking thread. Its crash costs nothing: SQLite rolls back what was
 //! half done, and whoever had no answer asks again.
 
 mod approvals;
 mod callers;
+mod cost;
 mod sessions;
 mod worktrees;
 
@@ -18,6 +19,7 @@ use rusqlite::{Connection, Params, ToSql};
 use rusqlite_migration::{M, MigrationDefinitionError, Migrations};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub use sessions::Unfinished;
 
 use crate::api::{Code, Result, View};
 use crate::folders;
@@ -41,6 +43,7 @@ pub async fn run<T: Send + 'static>(
 ) -> Result<T> {
     let query = Arc::new(query);
     let failed = |error| {
+        metrics::counter!(crate::observe::LEDGER_FAILURES).increment(1);
         tracing::warn!(%error, "a query of the ledger failed");
         Code::Unavailable
             .error(format!("the ledger failed: {error}"))

@@ -3,16 +3,26 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use rusqlite::{Result, named_params, params};
+use rusqlite::{Result, Row, named_params, params};
 
 use super::{Json, Seen, Store, VISIBLE};
-use crate::api::{LogEntry, Millis, SessionId, Snapshot, View, Worktree};
+use crate::api::{LogEntry, Millis, SessionId, Snapshot, Status, View, Worktree};
+use crate::invocation::Plan;
 
 const PAGE_BYTES: usize = 1 << 20;
 
+pub struct Unfinished {
+    pub session: Snapshot,
+    /// The number of its last log entry.
+    pub last_seq: u64,
+    /// Set if it is still in the queue.
+    pub plan: Option<Plan>,
+}
+
 impl Store {
-    /// An ended session is final: a late write of an earlier state changes nothing.
-    pub fn save_session(&mut self, session: &Snapshot, entries: &[LogEntry]) -> Result<()> {
+    /// An ended session is final: a late write of an earlier state changes nothing. A queued one brings its plan, and
+    /// any other state takes it out of the queue.
+    pub fn save_session(&mut self, session: &Snapshot, entries: &[LogEntry], plan: Option<&Plan>) -> Result<()> {
         let transaction = self.0.transaction()?;
         transaction
             .prepare_cached(
@@ -34,18 +44,31 @@ impl Store {
                 .prepare_cached("INSERT OR IGNORE INTO log (session, seq, at, entry) VALUES (?, ?, ?, ?)")?
                 .execute(params![&*session.id, logged.seq, logged.at, Json(&logged.entry)])?;
         }
+        if session.status != Status::Queued {
+            transaction.prepare_cached("DELETE FROM queue WHERE session = ?")?.execute([&*session.id])?;
+        } else if let Some(plan) = plan {
+            transaction.execute(
+                "INSERT OR IGNORE INTO queue (session, plan) VALUES (?, ?)",
+                params![&*session.id, Json(plan)],
+            )?;
+        }
         if session.status.has_ended() {
             transaction.execute("DELETE FROM grants WHERE reach = 'session' AND holder = ?", [&*session.id])?;
         }
         transaction.commit()
     }
 
-    /// Each with the number of its last log entry.
-    pub fn unfinished_sessions(&self) -> Result<Vec<(Snapshot, u64)>> {
-        self.0
-            .prepare("SELECT snapshot, (SELECT ifnull(max(seq), 0) FROM log WHERE session = id) FROM sessions WHERE ended_at IS NULL")?
-            .query_map([], |row| Ok((row.get::<_, Json<_>>(0)?.0, row.get(1)?)))?
-            .collect()
+    /// Oldest first.
+    pub fn unfinished_sessions(&self) -> Result<Vec<Unfinished>> {
+        let sql = "SELECT snapshot, (SELECT ifnull(max(seq), 0) FROM log WHERE session = id), (SELECT plan FROM queue WHERE session = id)
+                   FROM sessions WHERE ended_at IS NULL ORDER BY rowid";
+        let read = |row: &Row| {
+            let Json::<Snapshot>(session) = row.get(0)?;
+            // Calls are written before the state that shows them.
+            let session = Snapshot { usage: self.usage_of(&session.id)?, ..session };
+            Ok(Unfinished { session, last_seq: row.get(1)?, plan: row.get::<_, Option<_>>(2)?.map(|Json(plan)| plan) })
+        };
+        self.0.prepare(sql)?.query_map([], read)?.collect()
     }
 
     /// Two are enough to know that a prefix is ambiguous.

@@ -41,6 +41,9 @@ words! {
         NoActiveTurn = "OMP_NO_ACTIVE_TURN",
         Rejected = "OMP_REJECTED",
         TooManySessions = "OMP_TOO_MANY_SESSIONS",
+        QueueFull = "OMP_QUEUE_FULL",
+        BudgetExceeded = "OMP_BUDGET_EXCEEDED",
+        HostLow = "OMP_HOST_LOW",
         PartiallyApplied = "OMP_PARTIALLY_APPLIED",
         ApprovalNotFound = "OMP_APPROVAL_NOT_FOUND",
         ApprovalConflict = "OMP_APPROVAL_CONFLICT",
@@ -79,6 +82,8 @@ impl Code {
             | Self::Rejected
             | Self::TooManySessions
             | Self::PartiallyApplied
+            | Self::QueueFull
+            | Self::BudgetExceeded
             | Self::ApprovalConflict
             | Self::NameTaken
             | Self::NoWorktree
@@ -87,6 +92,7 @@ impl Code {
             | Self::WorktreeChanged => Class::Conflict,
             Self::NotInstalled
             | Self::Unavailable
+            | Self::HostLow
             | Self::StartupFailed
             | Self::WorktreeFailed
             | Self::CatalogFailed

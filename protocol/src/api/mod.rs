@@ -1,6 +1,7 @@
 //! Our operations, their data and their errors. These types are the wire format.
 
 mod approval;
+mod budget;
 mod discovery;
 mod error;
 mod event;
@@ -17,6 +18,7 @@ pub mod wire;
 mod worktree;
 
 pub use approval::*;
+pub use budget::*;
 pub use discovery::*;
 pub use error::*;
 pub use event::*;

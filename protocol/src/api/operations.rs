@@ -88,29 +88,32 @@ operations! {
     "health": health(Health) -> Healthy, [];
     /// Whether omp can run, and how many sessions are live.
     "omp.status" Read: status(GetStatus) -> HostStatus, [];
-    /// Begins an orderly shutdown, which ends every session.
+    /// Begins an orderly shutdown, which ends every open session. Queued tasks wait for the next start.
     "omp.shutdown" Admin: shutdown(Shutdown) -> Stopping, [];
     /// The models that omp can use, cheapest first. It makes no model call.
     "omp.models" Read: models(Models) -> ModelList, [NotInstalled, CatalogFailed];
+    /// What the model calls cost, from the ledger.
+    "omp.cost" Read: cost(Cost) -> CostReport, [];
     /// Sessions, newest first.
     "omp.sessions.list" Read: list(List) -> SessionList, [];
     /// One session, live or ended.
     "omp.sessions.get" Read: get(Get) -> SessionReport, [SessionNotFound];
     /// Starts omp, and answers once it has accepted the prompt.
     "omp.sessions.start" Write: start(Start) -> OneSession,
-        [NotInstalled, TooManySessions, NotAGitRepo, WorktreeFailed, StartupFailed, OutcomeUnknown];
+        [NotInstalled, QueueFull, TooManySessions, BudgetExceeded, HostLow, NotAGitRepo, WorktreeFailed, StartupFailed, OutcomeUnknown];
     /// Checks every task, then starts them all at once. Results come in task order, each with its own error.
-    "omp.sessions.startMany" Write: start_many(StartMany) -> TaskResults, [NotInstalled, InvalidTask, TooManySessions];
+    "omp.sessions.startMany" Write: start_many(StartMany) -> TaskResults, [NotInstalled, InvalidTask, TooManySessions, QueueFull, BudgetExceeded, HostLow];
     /// Reopens a stored session under a new id, in its own worktree if that is still there.
     "omp.sessions.resume" Write: resume(Resume) -> OneSession,
-        [SessionNotFound, SessionInUse, NotInstalled, TooManySessions, NotAGitRepo, WorktreeFailed, StartupFailed, OutcomeUnknown];
+        [SessionNotFound, SessionInUse, NotInstalled, TooManySessions, BudgetExceeded, HostLow, NotAGitRepo, WorktreeFailed, StartupFailed, OutcomeUnknown];
     /// Steers the running turn, queues a follow-up, or stops the turn and starts another. An idle session starts a turn.
     "omp.sessions.send" Write: send(SendMessage) -> Receipt,
-        [SessionNotFound, SessionNotRunning, SessionNotReady, Rejected, OutcomeUnknown];
+        [SessionNotFound, SessionNotRunning, SessionNotReady, Rejected, BudgetExceeded, OutcomeUnknown];
     /// Sets the model and then the thinking level, from the next model call on. Nothing is rolled back.
     "omp.sessions.configure" Write: configure(Configure) -> OneSession,
         [SessionNotFound, SessionNotRunning, SessionNotReady, Rejected, PartiallyApplied, OutcomeUnknown];
-    /// Stops the turn with its background jobs, subagents and queued messages. The session stays open.
+    /// Stops the turn with its background jobs, subagents and queued messages. The session stays open; a task that
+    /// is still in the queue is closed.
     "omp.sessions.cancel" Write: cancel(Cancel) -> Cancelled,
         [SessionNotFound, SessionNotRunning, SessionNotReady, NoActiveTurn, Rejected, OutcomeUnknown];
     /// Ends omp and all that it started, and answers once the slot is free.

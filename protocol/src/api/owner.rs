@@ -29,6 +29,12 @@ impl Owner {
     }
 }
 
+impl From<Option<OwnerKey>> for Owner {
+    fn from(key: Option<OwnerKey>) -> Self {
+        key.map_or(Self::Operator, |session_key| Self::Agent { session_key })
+    }
+}
+
 impl std::fmt::Display for Owner {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         formatter.pad(self.key().map_or("operator", |key| key))

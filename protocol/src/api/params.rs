@@ -4,8 +4,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Choice;
 use super::values::*;
+use super::{Budget, Choice, Grouping, Millis};
 
 macro_rules! params {
     ($($item:item)*) => {$(
@@ -20,7 +20,17 @@ params! {
 
     pub struct GetStatus {}
 
-    pub struct Shutdown {}
+    pub struct Shutdown {
+        /// Admits nothing more, and closes each session when its turn has ended.
+        pub drain: Option<bool>,
+    }
+
+    pub struct Cost {
+        /// In Unix milliseconds; from the beginning unless given.
+        pub since: Option<Millis>,
+        /// `model` unless given.
+        pub by: Option<Grouping>,
+    }
 
     #[derive(Default)]
     pub struct Models {
@@ -57,14 +67,21 @@ params! {
         pub approval_mode: Option<ApprovalMode>,
         /// Work in a new Git worktree, on a new branch from the checkout's HEAD.
         pub isolate: Option<bool>,
+        /// What is not set here comes from the settings.
+        pub budget: Option<Budget>,
+        /// A full `provider/id` to move to if the model is withdrawn or keeps failing.
+        pub fallback_model: Option<ModelSelector>,
+        /// Wait for a slot, and close after the turn. The answer then comes at once. In a batch, the batch says.
+        pub queue: Option<bool>,
         /// A request that repeats this key gets the first one's answer, and does no work. Not for a task of a batch.
         pub idempotency_key: Option<Name>,
     }
 
     #[serde(deny_unknown_fields)]
     pub struct StartMany {
-        /// 1 to 8.
+        /// 1 to 8, or as many as the queue holds.
         pub tasks: Vec<Start>,
+        pub queue: Option<bool>,
         /// For the tasks that do not say.
         pub isolate: Option<bool>,
     }
@@ -83,6 +100,10 @@ params! {
         pub approval_mode: Option<ApprovalMode>,
         /// Work in a new worktree, on a copy of the conversation.
         pub isolate: Option<bool>,
+        /// What is not set here comes from the settings.
+        pub budget: Option<Budget>,
+        /// A full `provider/id` to move to if the model is withdrawn or keeps failing.
+        pub fallback_model: Option<ModelSelector>,
         /// As for a start.
         pub idempotency_key: Option<Name>,
     }
@@ -112,7 +133,7 @@ params! {
     }
 
     pub struct Wait {
-        /// 1 to 100.
+        /// 1 to 10,000.
         pub ids: Vec<SessionRef>,
         /// `all` unless given.
         pub mode: Option<WaitMode>,
@@ -213,7 +234,18 @@ params! {
 
 impl Start {
     pub fn new(cwd: Folder, prompt: Prompt) -> Self {
-        Self { cwd, prompt, model: None, thinking: None, approval_mode: None, isolate: None, idempotency_key: None }
+        Self {
+            cwd,
+            prompt,
+            model: None,
+            thinking: None,
+            approval_mode: None,
+            isolate: None,
+            budget: None,
+            fallback_model: None,
+            queue: None,
+            idempotency_key: None,
+        }
     }
 }
 

@@ -52,6 +52,9 @@ results! {
         pub bin: Option<String>,
         pub live: usize,
         pub max_sessions: usize,
+        pub queued: usize,
+        /// It admits nothing, and stops when the turns have ended.
+        pub draining: bool,
         /// The supervisor's process.
         pub pid: u32,
     }
@@ -74,6 +77,21 @@ results! {
         pub cost_output: Option<f64>,
         /// The price is zero, and the id says `free` or the provider is local.
         pub free: bool,
+    }
+
+    pub struct CostReport {
+        pub by: Grouping,
+        pub since: Option<Millis>,
+        /// Dearest first; days in order.
+        pub rows: Vec<CostRow>,
+        pub calls: u64,
+        pub usage: Usage,
+    }
+
+    pub struct CostRow {
+        pub key: String,
+        pub calls: u64,
+        pub usage: Usage,
     }
 
     pub struct ModelList {
@@ -260,5 +278,15 @@ results! {
         pub removed: bool,
         /// Pass this back to remove exactly what is listed.
         pub confirm: Name,
+    }
+}
+
+impl TaskResult {
+    pub fn new(index: usize, started: Result<Arc<Snapshot>>) -> Self {
+        let error = started
+            .as_ref()
+            .err()
+            .map(|error| TaskError { message: error.message.clone(), details: *error.details.clone() });
+        Self { index, session: started.ok(), error }
     }
 }

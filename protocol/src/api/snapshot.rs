@@ -4,7 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::values::words;
-use super::{ApprovalId, ApprovalMode, Dollars, Millis, Owner, SessionId, Usage, Worktree, limits};
+use super::{
+    ApprovalId, ApprovalMode, Awaited, Budget, Dollars, LimitKind, Millis, Owner, Resources, SessionId, Usage,
+    Worktree, limits,
+};
 use crate::text::Untrusted;
 
 /// One session. Every key is always present, and what is unknown is null. Times are Unix milliseconds.
@@ -17,6 +20,8 @@ pub struct Snapshot {
     pub title: Option<Untrusted>,
     /// Where omp works, with symlinks resolved.
     pub cwd: String,
+    /// The checkout that its cost is counted under, or `cwd` outside one.
+    pub repo: String,
     pub worktree: Option<Worktree>,
     /// `provider/id`, as omp reports it.
     pub model: Option<Untrusted>,
@@ -29,7 +34,19 @@ pub struct Snapshot {
     /// The session ended in the middle of a turn.
     pub interrupted: bool,
     pub activity: Option<Untrusted>,
+    /// Null unless it is running.
+    pub waiting_for: Option<Awaited>,
+    /// When omp last said something.
+    pub last_output_at: Option<Millis>,
+    /// The time since then, while it is running.
+    pub silent_ms: Option<u64>,
+    /// It waits for the model, and has been silent past the stall timeout.
+    pub stalled: bool,
+    /// When it was asked for.
     pub started_at: Millis,
+    /// When it got its slot.
+    pub launched_at: Option<Millis>,
+    pub turn_started_at: Option<Millis>,
     pub updated_at: Millis,
     pub ended_at: Option<Millis>,
     /// Model calls of the main agent.
@@ -41,6 +58,10 @@ pub struct Snapshot {
     pub todos: Vec<Todo>,
     pub subagents: Vec<Subagent>,
     pub usage: Usage,
+    pub budget: Budget,
+    /// The limit that it has reached.
+    pub limit: Option<LimitKind>,
+    pub resources: Option<Resources>,
     pub context_percent: Option<f64>,
     /// The end of what the model wrote last.
     pub last_text: Option<Untrusted>,
@@ -60,6 +81,7 @@ pub struct Snapshot {
 
 words! {
     Status {
+        Queued = "queued",
         Starting = "starting",
         Running = "running",
         Idle = "idle",
@@ -83,12 +105,13 @@ words! {
         ConnectionClosed = "connection_closed",
         Stopped = "stopped",
         Shutdown = "shutdown",
+        OutOfMemory = "out_of_memory",
     }
 }
 
 impl Status {
     pub fn is_busy(self) -> bool {
-        matches!(self, Self::Starting | Self::Running)
+        matches!(self, Self::Queued | Self::Starting | Self::Running)
     }
 
     pub fn has_ended(self) -> bool {
@@ -194,7 +217,17 @@ impl Snapshot {
             id,
             omp_session_id: None,
             title: None,
+            repo: cwd.clone(),
             cwd,
+            waiting_for: None,
+            last_output_at: None,
+            silent_ms: None,
+            stalled: false,
+            launched_at: Some(now),
+            turn_started_at: None,
+            budget: Budget::default(),
+            limit: None,
+            resources: None,
             worktree: None,
             model: None,
             thinking: None,
@@ -227,6 +260,14 @@ impl Snapshot {
         }
     }
 
+    /// What stays of an old session: its totals, and what a resume needs.
+    pub fn without_details(&self) -> Self {
+        let (active_tools, recent_tools, todos, subagents) = Default::default();
+        let (title, last_text, result, error) = Default::default();
+        let notices = vec![Untrusted::new("The details of this session have expired")];
+        Self { active_tools, recent_tools, todos, subagents, title, last_text, result, error, notices, ..self.clone() }
+    }
+
     pub fn add_notice(&mut self, notice: &Untrusted) {
         self.notices.push(notice.head(limits::ERROR));
         self.notices.drain(..self.notices.len().saturating_sub(limits::NOTICES));
@@ -242,6 +283,7 @@ impl Snapshot {
         match self.last_turn.filter(|_| !self.status.is_busy()) {
             Some(_) if self.interrupted => format!("{} (interrupted)", self.status),
             Some(outcome) => format!("{} ({outcome})", self.status),
+            None if self.stalled => format!("{} (stalled)", self.status),
             None => self.status.to_string(),
         }
     }

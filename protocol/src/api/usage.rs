@@ -15,8 +15,29 @@ const NANOS_PER_DOLLAR: f64 = 1e9;
 pub struct Dollars(u64);
 
 impl Dollars {
+    pub fn from_nanos(nanos: u64) -> Self {
+        Self(nanos)
+    }
+
+    pub fn nanos(self) -> u64 {
+        self.0
+    }
+
     pub fn checked_sub(self, less: Self) -> Option<Self> {
         self.0.checked_sub(less.0).map(Self)
+    }
+}
+
+/// A limit, as a person writes it.
+impl std::str::FromStr for Dollars {
+    type Err = super::BadValue;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let amount =
+            text.trim_start_matches('$').parse().ok().filter(|dollars: &f64| dollars.is_finite()).map(Self::from);
+        amount
+            .filter(|amount| amount.0 > 0)
+            .ok_or_else(|| super::BadValue::new("must be dollars above zero, such as 2.50"))
     }
 }
 
@@ -43,7 +64,7 @@ impl fmt::Display for Dollars {
     }
 }
 
-/// The sum over every model call. Subagents report no split, so they count in `totalTokens` and `cost` only.
+/// The sum over every model call. It never falls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Usage {
@@ -54,6 +75,24 @@ pub struct Usage {
     pub total_tokens: u64,
     /// In US dollars.
     pub cost: Dollars,
+    /// The tokens of calls to models with no listed price, which `cost` leaves out. Absent if there are none.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub unpriced_tokens: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+impl Usage {
+    /// The cost in words, which never pass unpriced calls off as free.
+    pub fn price(&self) -> String {
+        match (self.unpriced_tokens, self.cost.0) {
+            (0, _) => self.cost.to_string(),
+            (_, 0) => "unpriced".to_owned(),
+            _ => format!("{} + unpriced", self.cost),
+        }
+    }
 }
 
 impl AddAssign for Usage {
@@ -63,6 +102,7 @@ impl AddAssign for Usage {
         self.cache_read = self.cache_read.saturating_add(more.cache_read);
         self.cache_write = self.cache_write.saturating_add(more.cache_write);
         self.total_tokens = self.total_tokens.saturating_add(more.total_tokens);
+        self.unpriced_tokens = self.unpriced_tokens.saturating_add(more.unpriced_tokens);
         self.cost.0 = self.cost.0.saturating_add(more.cost.0);
     }
 }
@@ -77,6 +117,6 @@ impl std::iter::Sum for Usage {
 
 impl fmt::Display for Usage {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{} tokens, {}", self.total_tokens, self.cost)
+        write!(formatter, "{} tokens, {}", self.total_tokens, self.price())
     }
 }

@@ -248,6 +248,10 @@ macro_rules! words {
 pub(super) use words;
 
 impl BadValue {
+    pub fn new(rule: &str) -> Self {
+        Self(rule.to_owned())
+    }
+
     pub(super) fn not_one_of(words: &[&str]) -> Self {
         Self(format!("must be one of {}", words.join(", ")))
     }

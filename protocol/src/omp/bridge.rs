@@ -3,15 +3,34 @@
 use serde::Deserialize;
 
 use super::json::parse;
-use crate::api::ApprovalMode;
+use crate::api::{ApprovalMode, Usage};
 use crate::text::Untrusted;
 
 const CHANNEL: &str = "lemon-omp";
 
+/// Each is an object whose one key says which.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase")]
+#[serde(rename_all = "camelCase")]
 pub enum News {
     Hello(Hello),
+    Call(Box<Call>),
+    /// This and the next wait for an answer.
+    Announcement(Box<Announcement>),
+    /// An agent is about to call the model.
+    Gate {
+        subagent: Option<Untrusted>,
+    },
+}
+
+/// A model call that has ended.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Call {
+    pub subagent: Option<Untrusted>,
+    pub provider: Untrusted,
+    pub model: Untrusted,
+    #[serde(deserialize_with = "super::message::usage")]
+    pub usage: Usage,
 }
 
 /// What the bridge can do on this omp.
@@ -23,6 +42,10 @@ pub struct Hello {
     /// A workspace's own allow rules are taken out.
     pub filters_rules: bool,
     pub gates_subagents: bool,
+    /// It reports every model call.
+    pub counts_calls: bool,
+    /// It asks before each.
+    pub gates_calls: bool,
 }
 
 /// The call that omp's next approval dialog is about. Its text is raw.
@@ -69,10 +92,10 @@ pub(super) struct Envelope {
 impl Envelope {
     /// `None` for a dialog that is not the bridge's.
     pub(super) fn open(self) -> Option<super::Frame> {
-        if self.status_key == CHANNEL {
-            return parse(self.status_text.as_bytes()).map(super::Frame::Bridge);
-        }
-        let announcement = (self.title == CHANNEL).then(|| parse(self.placeholder.as_bytes()))??;
-        Some(super::Frame::Announcement(self.id, announcement))
+        let json = [(self.status_key, self.status_text), (self.title, self.placeholder)]
+            .into_iter()
+            .find(|(name, _)| name == CHANNEL)?
+            .1;
+        Some(super::Frame::Bridge(self.id, parse(json.as_bytes())?))
     }
 }

@@ -72,10 +72,15 @@ impl Catalog {
     }
 }
 
-fn model(row: Row) -> Model {
+/// Whether a price of zero is to be believed.
+pub fn is_free(provider: &str, id: &str) -> bool {
     let says_free =
-        row.id.split(|character: char| !character.is_alphanumeric()).any(|word| word.eq_ignore_ascii_case("free"));
-    let zero_is_true = says_free || LOCAL_PROVIDERS.contains(&&*row.provider);
+        id.split(|character: char| !character.is_alphanumeric()).any(|word| word.eq_ignore_ascii_case("free"));
+    says_free || LOCAL_PROVIDERS.contains(&provider)
+}
+
+fn model(row: Row) -> Model {
+    let zero_is_true = is_free(&row.provider, &row.id);
     let price = row
         .cost
         .filter(|price| price.input.min(price.output) >= 0.0 && (price.input + price.output > 0.0 || zero_is_true));

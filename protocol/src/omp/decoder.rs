@@ -97,7 +97,7 @@ impl Decoder {
         Some(match &*update.r#type {
             "text_delta" => Frame::Delta(Stream::Text, self.text.clean(&update.delta)),
             "thinking_delta" => Frame::Delta(Stream::Thought, self.thought.clean(&update.delta)),
-            "toolcall_start" => Frame::Delta(Stream::ToolArguments, Default::default()),
+            "toolcall_start" | "toolcall_delta" => Frame::Delta(Stream::ToolArguments, Default::default()),
             _ => return None,
         })
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::bridge::{Announcement, News};
+use super::bridge::News;
 use super::json::lenient;
 use super::message::{Job, Message, text_blocks};
 use crate::api::{Dollars, TurnOutcome};
@@ -27,9 +27,8 @@ pub enum Frame {
     RetryEnd,
     Compacting(bool),
     Dialog(Dialog),
-    Bridge(News),
     /// With the id of the dialog that carries it.
-    Announcement(String, Box<Announcement>),
+    Bridge(String, News),
     ModelChanged,
     ThinkingChanged(ThinkingChanged),
     CommandOutput(CommandOutput),
@@ -37,6 +36,13 @@ pub enum Frame {
     SubagentProgress(Box<ProgressReport>),
     PromptResult(PromptResult),
     SessionSettled,
+}
+
+impl Frame {
+    /// Whether a model call is about to begin.
+    pub fn precedes_call(&self) -> bool {
+        matches!(self, Self::TurnStart | Self::Bridge(_, News::Gate { .. }))
+    }
 }
 
 /// What the model is writing. The text of tool arguments is not kept.

@@ -15,6 +15,8 @@ pub struct Message {
     #[serde(rename = "content", deserialize_with = "text_blocks")]
     pub text: Untrusted,
     pub stop_reason: Option<StopReason>,
+    #[serde(deserialize_with = "lenient")]
+    pub error_status: Option<u16>,
     pub error_message: Option<Untrusted>,
     #[serde(deserialize_with = "usage")]
     pub usage: Usage,
@@ -77,7 +79,7 @@ pub(super) fn text_blocks<'de, D: Deserializer<'de>>(content: D) -> Result<Untru
     }))
 }
 
-fn usage<'de, D: Deserializer<'de>>(field: D) -> Result<Usage, D::Error> {
+pub(super) fn usage<'de, D: Deserializer<'de>>(field: D) -> Result<Usage, D::Error> {
     #[derive(Default, Deserialize)]
     #[serde(default, rename_all = "camelCase")]
     struct Reported {
@@ -102,5 +104,6 @@ fn usage<'de, D: Deserializer<'de>>(field: D) -> Result<Usage, D::Error> {
         cache_write: count(reported.cache_write),
         total_tokens: count(reported.total_tokens),
         cost: reported.cost.total.unwrap_or_default(),
+        unpriced_tokens: 0,
     })
 }

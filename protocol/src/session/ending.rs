@@ -1,7 +1,7 @@
 //! The last snapshot of a session, however it came to end.
 
 use super::startup::STARTUP_TIMEOUT;
-use crate::api::{Entry, Exit, ExitReason, Millis, Snapshot, Status, TurnOutcome, limits};
+use crate::api::{Entry, Exit, ExitReason, LimitKind, Millis, Snapshot, Status, TurnOutcome, limits};
 use crate::text::Untrusted;
 
 #[derive(Clone, Debug)]
@@ -37,7 +37,10 @@ pub fn conclude(snapshot: &mut Snapshot, ending: &Ending, now: Millis) -> Option
     snapshot.active_tools.clear();
     snapshot.pending_approvals.clear();
     super::subagents::abort_running(snapshot, now);
-    snapshot.interrupted = was == Status::Running;
+    (snapshot.waiting_for, snapshot.silent_ms, snapshot.stalled) = (None, None, false);
+    snapshot.limit = (reason == ExitReason::OutOfMemory).then_some(LimitKind::Memory).or(snapshot.limit);
+    let was_cut_off = matches!(reason, ExitReason::Stopped | ExitReason::Shutdown);
+    snapshot.interrupted = was == Status::Running || (was == Status::Starting && was_cut_off);
     let outcome = if snapshot.status == Status::Failed { TurnOutcome::Error } else { TurnOutcome::Aborted };
     was.is_busy().then(|| {
         snapshot.last_turn = Some(outcome);
@@ -55,6 +58,9 @@ fn failure(reason: ExitReason, was: Status, ending: &Ending) -> Option<String> {
         ExitReason::Closed | ExitReason::IdleTimeout | ExitReason::Exited => return None,
         _ if ending.error.is_some() => return ending.error.as_deref().map(str::to_owned),
         ExitReason::Shutdown => return Some("the supervisor was shut down".to_owned()),
+        ExitReason::OutOfMemory => {
+            return Some(format!("it passed {}; the work is kept", LimitKind::Memory.in_words()));
+        }
         ExitReason::Stopped => return Some("the session's supervisor died".to_owned()),
         ExitReason::StartupTimeout => format!("omp was not ready after {} s", STARTUP_TIMEOUT.as_secs()),
         ExitReason::ConnectionClosed => "omp stopped reading or writing".to_owned(),

@@ -74,6 +74,9 @@ impl Session {
 
     pub(super) fn write_prompt(&mut self, message: &Prompt, delivery: Delivery, sender: Option<Ticket>) {
         self.expect_message();
+        if delivery != Delivery::Steer {
+            self.meter_new_prompt();
+        }
         self.effects.push(Effect::Log(Entry::Message { delivery, text: Untrusted::new(message) }));
         // A leading slash would run one of omp's built-in commands, such as /share.
         let message = if message.starts_with('/') { format!(" {message}") } else { message.to_string() };

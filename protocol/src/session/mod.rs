@@ -9,10 +9,12 @@
 //! ```
 
 mod approvals;
+mod budget;
 mod callers;
 mod configure;
 mod describe;
 mod ending;
+mod fallback;
 mod messages;
 mod publish;
 mod requests;
@@ -32,8 +34,8 @@ pub use approvals::Approval;
 pub use ending::{Ending, conclude};
 
 use crate::api::{
-    ApprovalId, Decision, Delivery, Entry, Error, ExitReason, Millis, ModelSelector, Name, Prompt, Reason, Result,
-    SendMode, SessionEvent, Snapshot, Status, Thinking,
+    ApprovalId, Decision, Delivery, Entry, Error, ExitReason, LimitKind, Millis, ModelCall, ModelSelector, Name,
+    Prompt, Reason, Result, SendMode, SessionEvent, Snapshot, Status, Thinking,
 };
 use crate::omp::bridge::News;
 use crate::omp::{Frame, Request};
@@ -56,12 +58,17 @@ pub struct Opening {
     pub approval_timeout: Option<Duration>,
     /// The operator has set a floor on the approval mode, so the session must not run where it cannot hold.
     pub has_floor: bool,
+    pub fallback_model: Option<ModelSelector>,
+    /// A task from the queue gives its slot back at once.
+    pub closes_after_turn: bool,
+    /// How long the model may be silent before the session says that it is stalled.
+    pub stall_timeout: Option<Duration>,
     /// Random, for the ids of approvals.
     pub seed: u128,
 }
 
 /// What omp should find in the session that it opens.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum History {
     #[default]
     Fresh,
@@ -103,6 +110,8 @@ pub enum Reply {
 pub enum Input {
     Frame(Frame),
     Command(Ticket, Command),
+    /// Which daily limit is reached, if any. It comes before whatever could lead to a model call.
+    DailyLimit(Option<LimitKind>),
     /// A deadline may have passed. An early or repeated one is harmless.
     Wake,
     /// omp's stdin is closed. Frames still count, so that the last usage does.
@@ -116,6 +125,10 @@ pub enum Effect {
     /// To omp, with this id, once.
     Write(String, Request),
     Log(Entry),
+    /// For the ledger.
+    Call(ModelCall),
+    /// Comes after the state that shows it.
+    LimitHit(LimitKind),
     Publish(SessionEvent),
     /// An approval has been asked for, shown or ruled on.
     Approval(Approval),
@@ -139,6 +152,12 @@ enum Deadline {
     Approval,
     /// The dialog that the bridge announced has not come.
     Dialog,
+    /// The session's time limit.
+    TimeUp,
+    /// The calls that were under way at a limit have not ended.
+    WindDown,
+    /// The model has been silent for the stall timeout.
+    Stall,
     /// A minor change has waited long enough.
     Publish,
     /// Nothing has happened for the idle timeout.
@@ -164,17 +183,23 @@ pub struct Session {
     deferred: VecDeque<(Ticket, Prompt, SendMode)>,
     children: subagents::Children,
     approvals: approvals::Approvals,
+    meter: budget::Meter,
     closing: bool,
 }
 
 impl Session {
     /// Call it as omp is spawned.
     pub fn new(snapshot: Snapshot, opening: Opening, now: Now) -> Self {
+        let time_up =
+            snapshot.budget.max_time_ms.and_then(|most| now.instant.checked_add(Duration::from_millis(most.get())));
+        let deadlines = [(Deadline::Startup, now.instant + startup::STARTUP_TIMEOUT)]
+            .into_iter()
+            .chain(time_up.map(|at| (Deadline::TimeUp, at)));
         Self {
             snapshot,
             opening,
             now,
-            deadlines: BTreeMap::from([(Deadline::Startup, now.instant + startup::STARTUP_TIMEOUT)]),
+            deadlines: deadlines.collect(),
             effects: Vec::new(),
             publisher: Default::default(),
             requests: Default::default(),
@@ -186,6 +211,7 @@ impl Session {
             deferred: VecDeque::new(),
             children: Default::default(),
             approvals: Default::default(),
+            meter: Default::default(),
             closing: false,
         }
     }
@@ -193,7 +219,11 @@ impl Session {
     pub fn handle(&mut self, input: Input, now: Now) {
         self.now = now;
         match input {
-            Input::Frame(frame) => self.on_frame(frame),
+            Input::Frame(frame) => {
+                self.note_output();
+                self.on_frame(frame);
+            }
+            Input::DailyLimit(limit) => self.meter.daily_limit = limit,
             Input::Command(ticket, command) => self.on_command(ticket, command),
             Input::Wake => self.on_wake(),
             Input::InputClosed => self.begin_closing(),
@@ -232,8 +262,12 @@ impl Session {
             Frame::Compacting(true) => self.on_compaction(),
             Frame::Compacting(false) => self.on_detour_end(),
             Frame::Dialog(dialog) => self.on_dialog(dialog),
-            Frame::Bridge(News::Hello(hello)) => self.omp.bridge = hello,
-            Frame::Announcement(dialog, call) => self.on_announcement(dialog, *call),
+            Frame::Bridge(_, News::Hello(hello)) => self.omp.bridge = hello,
+            Frame::Bridge(_, News::Call(call)) => {
+                self.count_call(call.subagent, &call.provider, &call.model, call.usage)
+            }
+            Frame::Bridge(dialog, News::Announcement(call)) => self.on_announcement(dialog, *call),
+            Frame::Bridge(dialog, News::Gate { subagent }) => self.on_gate(dialog, subagent),
             Frame::ModelChanged => self.refresh(),
             Frame::ThinkingChanged(change) => self.on_thinking_changed(change),
             Frame::CommandOutput(output) => self.record_answer(output.text),
@@ -251,6 +285,7 @@ impl Session {
             Command::ShowApproval(_) | Command::Decide(..) => None,
             _ if self.closing => Some(Error::not_running(id)),
             _ if self.snapshot.status == Status::Starting => Some(Error::not_ready(id, "is still starting")),
+            Command::Send(..) if let Some(limit) = self.spent_limit() => Some(limit.refusal()),
             Command::Send(..) | Command::Configure(..) if self.requests.is_full() => {
                 Some(Error::not_ready(id, "has too many requests that omp has not answered"))
             }
@@ -278,6 +313,9 @@ impl Session {
                 Deadline::JobsDead => self.finish_stop(),
                 Deadline::Approval => self.expire_approvals(),
                 Deadline::Dialog => self.lose_step(),
+                Deadline::TimeUp => self.on_time_up(),
+                Deadline::WindDown => self.begin_stop(),
+                Deadline::Stall => self.changed(),
                 Deadline::Publish => self.changed(),
                 Deadline::Idle => self.end(ExitReason::IdleTimeout, None),
             }

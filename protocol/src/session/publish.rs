@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{Deadline, Effect, Session};
-use crate::api::{Reason, Status, limits};
+use crate::api::{Awaited, Reason, Status, limits};
 use crate::omp::frame::Stream;
 use crate::text::Untrusted;
 
@@ -13,6 +13,8 @@ const MINOR_INTERVAL: Duration = Duration::from_millis(400);
 pub(super) struct Publisher {
     is_due: bool,
     last: Option<Instant>,
+    last_output: Option<Instant>,
+    waiting_since: Option<Instant>,
 }
 
 impl Session {
@@ -36,7 +38,8 @@ impl Session {
     }
 
     pub(super) fn publish(&mut self, reason: Reason) {
-        self.publisher = Publisher { is_due: false, last: Some(self.now.instant) };
+        (self.publisher.is_due, self.publisher.last) = (false, Some(self.now.instant));
+        self.judge_silence();
         self.clear(Deadline::Publish);
         self.snapshot.updated_at = self.now.unix_ms;
         self.snapshot.activity = self.activity().map(|text| Untrusted::from(text).line(limits::ACTIVITY));
@@ -45,6 +48,40 @@ impl Session {
             self.snapshot.last_text = turn.text.tail(limits::LAST_TEXT).unless_blank();
         }
         self.effects.push(Effect::Publish(self.event(reason)));
+    }
+
+    pub(super) fn note_output(&mut self) {
+        (self.publisher.last_output, self.snapshot.last_output_at) = (Some(self.now.instant), Some(self.now.unix_ms));
+        if self.snapshot.stalled {
+            self.changed();
+        }
+    }
+
+    /// Silence is a stall only where nothing else explains it.
+    fn judge_silence(&mut self) {
+        let waiting_for = self.turn.as_ref().map(|turn| match () {
+            () if self.has_open_approvals() => Awaited::Person,
+            () if turn.is_retrying && turn.detour.is_some() => Awaited::Retry,
+            () if turn.awaits_background_work() => Awaited::Background,
+            () if self.snapshot.active_tools.iter().any(|tool| tool.job_id.is_none()) => Awaited::Tool,
+            () => Awaited::Model,
+        });
+        // The time that it waited for something else is not held against the model.
+        if waiting_for != self.snapshot.waiting_for {
+            self.publisher.waiting_since = Some(self.now.instant);
+        }
+        let silent_since = self.publisher.last_output.filter(|_| waiting_for.is_some());
+        let stalls_at = silent_since
+            .max(self.publisher.waiting_since)
+            .zip(self.opening.stall_timeout)
+            .map(|(since, timeout)| since + timeout)
+            .filter(|_| waiting_for == Some(Awaited::Model));
+        self.snapshot.waiting_for = waiting_for;
+        self.snapshot.silent_ms = silent_since.map(|since| (self.now.instant - since).as_millis() as u64);
+        self.snapshot.stalled = stalls_at.is_some_and(|at| at <= self.now.instant);
+        self.clear(Deadline::Stall);
+        self.deadlines
+            .extend(stalls_at.filter(|_| !self.snapshot.stalled && !self.closing).map(|at| (Deadline::Stall, at)));
     }
 
     fn activity(&self) -> Option<String> {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::configure::Change;
+use super::fallback::Move;
 use super::stop::StopStep;
 use super::{Effect, Session, Ticket};
 use crate::api::Delivery;
@@ -25,6 +26,7 @@ pub(super) enum Purpose {
     Message(Option<(Ticket, Delivery)>),
     Stop(StopStep),
     Configure(Change),
+    Fallback(Move),
 }
 
 /// A reply's data, or omp's reason to refuse.
@@ -104,6 +106,7 @@ impl Session {
                 self.on_message_reply(sender, verdict);
             }
             Purpose::Stop(step) => self.on_stop_reply(step, verdict),
+            Purpose::Fallback(change) => self.on_fallback_reply(change, verdict),
             Purpose::Configure(change) => self.on_configure_reply(change, verdict),
         }
     }

@@ -50,7 +50,7 @@ impl Session {
     }
 
     pub(super) fn begin_stop(&mut self) {
-        if self.stop.is_some() {
+        if self.stop.is_some() || self.turn.is_none() {
             return;
         }
         self.stop = Some(Stop::default());

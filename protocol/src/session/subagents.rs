@@ -1,4 +1,4 @@
-//! The children of omp's `task` tool: their rows in the snapshot, and their share of the cost.
+//! The children of omp's `task` tool: their rows in the snapshot, and their cost where the bridge does not report it.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -28,6 +28,9 @@ impl Session {
         let has_ended = &*event.status != "started";
         let Some(child) = self.child(&id, event.session_file) else { return };
         child.has_ended = has_ended;
+        if has_ended {
+            self.on_agent_gone(Some(id.clone()));
+        }
         let status = event.status.line(limits::TOOL_NAME);
         self.effects.push(Effect::Log(Entry::Notice { text: format!("Subagent {id} {status}").into() }));
         if let Some(row) = row(&mut self.snapshot, &id, now) {
@@ -56,7 +59,11 @@ impl Session {
             ..Usage::default()
         };
         (child.counted_tokens, child.counted_cost) = (tokens, cost);
-        self.snapshot.usage += more;
+        if !self.omp.bridge.counts_calls && more != Usage::default() {
+            let selector = progress.resolved_model_identity.clone().or(self.snapshot.model.clone()).unwrap_or_default();
+            let (provider, model) = selector.split_once('/').unwrap_or_default();
+            self.count_call(Some(id.clone()), &Untrusted::new(provider), &Untrusted::new(model), more);
+        }
         if (!has_ended || self.snapshot.subagents.iter().any(|row| row.id == id))
             && let Some(row) = row(&mut self.snapshot, &id, self.now.unix_ms)
         {

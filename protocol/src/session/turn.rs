@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::requests::{Purpose, Verdict};
 use super::{Deadline, Effect, Session};
-use crate::api::{Entry, Prompt, Reason, Status, TurnOutcome, limits};
+use crate::api::{Entry, ExitReason, Prompt, Reason, Status, TurnOutcome, limits};
 use crate::omp::Request;
 use crate::omp::frame::{PromptResult, Retry, Stream};
 use crate::omp::message::{Message, StopReason};
@@ -27,11 +27,13 @@ pub(super) struct Turn {
     pub streaming: Option<Stream>,
     /// A retry or a compaction, in words.
     pub detour: Option<Untrusted>,
+    pub is_retrying: bool,
     /// omp's loop is running.
     working: bool,
     /// omp's last end said that more will come.
     unfinished: bool,
     text_is_whole: bool,
+    model_is_at_fault: bool,
     answer: Option<Untrusted>,
     outcome: Option<(TurnOutcome, Option<Untrusted>)>,
 }
@@ -53,6 +55,7 @@ impl Session {
         if self.turn.is_none() {
             let snapshot = &mut self.snapshot;
             (snapshot.result, snapshot.error, snapshot.last_text) = (None, None, None);
+            snapshot.turn_started_at = Some(self.now.unix_ms);
             if snapshot.status == Status::Idle {
                 snapshot.status = Status::Running;
             }
@@ -112,6 +115,9 @@ impl Session {
         if self.turn.is_some() {
             self.live_turn().streaming = None;
         }
+        if !self.omp.bridge.gates_calls {
+            self.admit_call();
+        }
         self.changed_slightly();
     }
 
@@ -144,7 +150,9 @@ impl Session {
             return;
         }
         let usage = message.usage;
-        self.snapshot.usage += usage;
+        if !self.omp.bridge.counts_calls {
+            self.count_call(None, &message.provider.unwrap_or_default(), &message.model.unwrap_or_default(), usage);
+        }
         self.note_context(usage.input.saturating_add(usage.cache_read).saturating_add(usage.cache_write));
         self.record_answer(message.text);
         self.changed();
@@ -160,6 +168,8 @@ impl Session {
         };
         if let Some(turn) = self.free_turn() {
             (turn.streaming, turn.detour) = (None, None);
+            turn.model_is_at_fault = message.stop_reason == Some(StopReason::Error)
+                && super::fallback::is_the_models_fault(message.error_status);
             turn.outcome = outcome;
             if turn.outcome.is_some() {
                 self.set(Deadline::Settle, SETTLE_DELAY);
@@ -182,10 +192,13 @@ impl Session {
             "Retrying (attempt {attempt} of {max_attempts}): {}",
             error_message.line(limits::ERROR)
         ));
+        self.turn.iter_mut().for_each(|turn| turn.is_retrying = true);
+        self.fall_back_from_retry(*attempt, error_message);
     }
 
     pub(super) fn on_compaction(&mut self) {
         self.begin_detour("Compacting the conversation".to_owned());
+        self.turn.iter_mut().for_each(|turn| turn.is_retrying = false);
     }
 
     fn begin_detour(&mut self, what: String) {
@@ -209,6 +222,7 @@ impl Session {
 
     pub(super) fn on_agent_end(&mut self, is_terminal: bool) {
         self.omp.may_have_jobs |= !is_terminal;
+        self.on_agent_gone(None);
         let verdict_follows = self.omp.reports_settling && is_terminal;
         let Some(turn) = self.free_turn() else { return };
         (turn.working, turn.unfinished, turn.streaming) = (false, !is_terminal, None);
@@ -271,11 +285,17 @@ impl Session {
 
     /// Once omp has answered all that it was given: the next follow-up, or the end.
     fn go_on_if_quiet(&mut self) {
+        // Each of these ends the turn in its own way.
+        if self.is_winding_down()
+            || self.requests.any(|purpose| matches!(purpose, Purpose::Fallback(change) if change.restarts_turn))
+        {
+            return;
+        }
         let Some(turn) = self.free_turn().filter(|turn| !turn.working && turn.unseen == 0 && turn.detour.is_none())
         else {
             return;
         };
-        let (unfinished, outcome) = (turn.unfinished, turn.outcome.clone());
+        let (unfinished, outcome, model_is_at_fault) = (turn.unfinished, turn.outcome.clone(), turn.model_is_at_fault);
         if !turn.has_failed() && self.release_follow_up() {
             return;
         }
@@ -284,6 +304,9 @@ impl Session {
         }
         let (outcome, error) = outcome
             .unwrap_or_else(|| (TurnOutcome::Error, Some(Untrusted::new("omp ended the turn without an answer"))));
+        if model_is_at_fault && self.fall_back(&error.clone().unwrap_or_default(), true) {
+            return;
+        }
         self.finish_turn(outcome, error);
         self.settle();
         self.refresh();
@@ -294,6 +317,7 @@ impl Session {
         self.clear(Deadline::Settle);
         self.requests.forget_prompts();
         self.end_turns_approvals();
+        self.meter_turn_end();
         let Some(turn) = self.turn.take() else { return };
         let snapshot = &mut self.snapshot;
         snapshot.last_turn = Some(outcome);
@@ -308,6 +332,9 @@ impl Session {
     pub(super) fn settle(&mut self) {
         self.snapshot.status = Status::Idle;
         self.publish(Reason::Settled);
+        if self.opening.closes_after_turn {
+            self.end(ExitReason::Closed, None);
+        }
     }
 
     pub(super) fn notice(&mut self, text: &str) {

@@ -29,7 +29,7 @@ fn announcement(id: &str, arguments: Value) -> Value {
         .map(|(name, value)| json!({"name": name, "json": value.to_string()}))
         .collect();
     let call = json!({"tool": "bash", "cwd": "/work", "arguments": arguments});
-    json!({"type": "extension_ui_request", "id": id, "method": "input", "title": "lemon-omp", "placeholder": call.to_string()})
+    json!({"type": "extension_ui_request", "id": id, "method": "input", "title": "lemon-omp", "placeholder": json!({"announcement": call}).to_string()})
 }
 
 fn dialog(id: &str) -> Value {

@@ -39,6 +39,8 @@ pub fn outcome_style(outcome: TurnOutcome) -> Style {
 
 pub fn state_style(session: &Snapshot) -> Style {
     match session.status {
+        _ if session.stalled || !session.pending_approvals.is_empty() => WARN,
+        Status::Queued => DIM,
         Status::Starting | Status::Running => BUSY,
         Status::Failed => BAD,
         Status::Idle | Status::Closed => session.last_turn.map_or(PLAIN, outcome_style),
@@ -75,7 +77,7 @@ pub fn worktree_fate(session: &Snapshot) -> Option<String> {
 }
 
 pub fn usage(usage: &Usage) -> String {
-    format!("{} tokens, {}", grouped(usage.total_tokens), usage.cost)
+    format!("{} tokens, {}", grouped(usage.total_tokens), usage.price())
 }
 
 /// `1,234,567`
@@ -88,9 +90,9 @@ pub fn grouped(number: u64) -> String {
 
 pub fn size(bytes: u64) -> String {
     match bytes {
-        ..1_000_000 => format!("{} kB", bytes.div_ceil(1000)),
-        1_000_000..1_000_000_000 => format!("{:.1} MB", bytes as f64 / 1e6),
-        _ => format!("{:.1} GB", bytes as f64 / 1e9),
+        ..0x10_0000 => format!("{} KiB", bytes.div_ceil(1 << 10)),
+        0x10_0000..0x4000_0000 => format!("{} MiB", bytes >> 20),
+        _ => format!("{:.1} GiB", bytes as f64 / f64::from(1 << 30)),
     }
 }
 
@@ -141,4 +143,9 @@ pub fn or_dash(text: Option<impl Display>) -> String {
 
 pub fn model(session: &Snapshot) -> String {
     format!("{}, thinking {}", or_dash(session.model.as_ref()), session.thinking.as_deref().unwrap_or("off"))
+}
+
+/// Empty while the session is in the queue.
+pub fn with_model(session: &Snapshot) -> String {
+    session.model.as_ref().map(|model| format!(" with {model}")).unwrap_or_default()
 }

@@ -9,14 +9,13 @@ mod screen;
 mod table;
 mod transcript;
 
-use std::path::PathBuf;
-
 use commands::*;
 use lemon_omp_protocol::api::Result;
 pub use screen::{EXIT_STATUSES, Exit, Outcome, Screen, refuse_usage};
 use tokio::sync::mpsc;
 
 use crate::client::{Client, Events, Target};
+use crate::settings::StateDir;
 
 macro_rules! commands {
     ($($(#[$doc:meta])* $variant:ident($arguments:ty),)*) => {
@@ -40,7 +39,7 @@ commands! {
     Run(run::Run),
     /// Start a session, and leave it running
     Start(start::Start),
-    /// Start up to 8 sessions at once
+    /// Start up to 8 sessions at once, or queue more
     StartMany(start_many::StartMany),
     /// List the open sessions
     List(list::List),
@@ -84,6 +83,8 @@ commands! {
     Discard(remove::Discard),
     /// Remove the kept worktrees that are merged
     Prune(remove::Prune),
+    /// Show what the model calls cost
+    Cost(cost::Cost),
     /// List the models that omp can use, cheapest first
     Models(models::Models),
     /// Show whether omp can run, and how many sessions are open
@@ -106,7 +107,7 @@ impl Default for Command {
 
 pub struct Context {
     pub screen: Screen,
-    pub state_dir: PathBuf,
+    pub state_dir: StateDir,
 }
 
 impl Context {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures_util::future::OptionFuture;
 use lemon_omp_protocol::api::params::{GetApprovals, Resolve};
 use lemon_omp_protocol::api::results::PendingRow;
-use lemon_omp_protocol::api::{ApprovalId, Event, SessionEvent, Snapshot};
+use lemon_omp_protocol::api::{ApprovalId, Event, SessionEvent, Snapshot, Status};
 use lemon_omp_protocol::text::Untrusted;
 
 use super::approver::{self, Terminal};
@@ -121,7 +121,11 @@ impl Progress {
         if !self.is_visible || self.question.is_some() {
             return;
         }
-        let mut rows: Vec<_> = self.sessions.iter().take(MAX_ROWS).map(|session| row(session)).collect();
+        let is_shown = |session: &&Arc<Snapshot>| {
+            self.sessions.len() <= MAX_ROWS || matches!(session.status, Status::Starting | Status::Running)
+        };
+        let mut rows: Vec<_> =
+            self.sessions.iter().filter(is_shown).take(MAX_ROWS).map(|session| row(session)).collect();
         rows.extend(total_row(&self.sessions));
         self.erase();
         for line in lay_out(&rows, width_of(stderr()).or(Some(80)).map(|width| width - 1)) {
@@ -160,7 +164,7 @@ pub fn row(session: &Snapshot) -> Vec<Cell> {
         Cell::new(session.state()).style(format::state_style(session)),
         Cell::number(elapsed),
         Cell::number(format::grouped(session.usage.total_tokens)),
-        Cell::number(session.usage.cost),
+        Cell::number(session.usage.price()),
         Cell::prose(&news),
     ]
 }
@@ -174,7 +178,7 @@ pub fn total_row(sessions: &[Arc<Snapshot>]) -> Option<Vec<Cell>> {
         Cell::new(format!("{done} of {} done", sessions.len())),
         Cell::new(""),
         Cell::number(format::grouped(total.total_tokens)),
-        Cell::number(total.cost),
+        Cell::number(total.price()),
     ];
     (sessions.len() > 1).then(|| cells.into_iter().map(|cell| cell.style(format::BOLD)).collect())
 }

@@ -1,14 +1,15 @@
 //! The arguments that several commands share: a prompt, a folder, and the options of a session.
 
 use std::io::Read;
+use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use lemon_omp_protocol::api::{ApprovalMode, BadValue, Folder, ModelSelector, Prompt, Thinking};
+use lemon_omp_protocol::api::{ApprovalMode, BadValue, Budget, Dollars, Folder, ModelSelector, Prompt, Thinking};
 
 use super::screen::{Fault, Outcome};
-use crate::settings;
+use crate::settings::value;
 
 /// Lets help and completion list the choices.
 pub fn one_of<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
@@ -35,11 +36,41 @@ pub struct SessionOptions {
     /// Work in a new Git worktree, on a branch of its own
     #[arg(long)]
     pub isolate: bool,
+    /// A provider/id to move to if the model is withdrawn or keeps failing
+    #[arg(long, value_name = "MODEL")]
+    pub fallback_model: Option<ModelSelector>,
+    #[command(flatten)]
+    pub budget: BudgetOptions,
+}
+
+#[derive(clap::Args)]
+pub struct BudgetOptions {
+    /// Make no model call once the session has cost this much
+    #[arg(long, value_name = "DOLLARS")]
+    max_cost: Option<Dollars>,
+    /// Make none once it has used this many tokens
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<NonZeroU64>,
+    /// Make at most this many for each prompt
+    #[arg(long, value_name = "N")]
+    max_turns: Option<NonZeroU64>,
+    /// Stop it after this long, such as 30m
+    #[arg(long, value_name = "TIME", value_parser = value::milliseconds)]
+    max_time: Option<NonZeroU64>,
+    /// End it if its processes take more memory, such as 4G
+    #[arg(long, value_name = "SIZE", value_parser = value::memory)]
+    max_memory: Option<NonZeroU64>,
+}
+
+impl From<&BudgetOptions> for Budget {
+    fn from(&BudgetOptions { max_cost, max_tokens, max_turns, max_time, max_memory }: &BudgetOptions) -> Self {
+        Self { max_cost, max_tokens, max_turns, max_time_ms: max_time, max_memory_bytes: max_memory }
+    }
 }
 
 /// `path` as the daemon needs it; a relative one starts at `base`.
 pub fn folder(path: &Path, base: &Path) -> Outcome<Folder> {
-    let absolute = settings::absolute(path, base)
+    let absolute = value::absolute(path, base)
         .and_then(|path| path.into_os_string().into_string().or(Err("it is not UTF-8".to_owned())));
     let folder = absolute.and_then(|path| Folder::try_from(path).map_err(|rule| format!("it {rule}")));
     folder.map_err(|cause| Fault::usage(format!("cannot use the folder {}: {cause}", path.display())))

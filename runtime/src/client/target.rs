@@ -12,6 +12,7 @@ use super::link::{self, SILENCE, silent};
 use super::remote::{self, Remote};
 use super::{Client, daemon, unavailable};
 use crate::endpoint;
+use crate::settings::StateDir;
 use crate::transport::Lines;
 
 const MAX_ANSWER_BYTES: usize = 256 << 20;
@@ -23,7 +24,7 @@ pub struct Target {
 }
 
 enum Place {
-    /// Started on demand. The others come from `LEMON_OMP_URL`, and are never started.
+    /// Started on demand. The others are the system service or come from `LEMON_OMP_URL`, and are never started.
     StateDir(PathBuf),
     Socket(PathBuf),
     Network(Uri),
@@ -34,9 +35,14 @@ fn variable(name: &str) -> Option<String> {
 }
 
 impl Target {
-    pub fn find(state_dir: &Path) -> Result<Self> {
+    pub fn find(state_dir: &StateDir) -> Result<Self> {
         let place = match variable("LEMON_OMP_URL") {
-            None => Place::StateDir(state_dir.to_owned()),
+            None if state_dir.is_default
+                && let Some(socket) = endpoint::system_socket() =>
+            {
+                Place::Socket(socket)
+            }
+            None => Place::StateDir(state_dir.path.clone()),
             Some(ref url) if let Some(path) = url.strip_prefix("unix:") => {
                 Place::Socket(path.strip_prefix("//").unwrap_or(path).into())
             }
@@ -83,7 +89,7 @@ impl Target {
             (None, Place::Network(url)) => url.to_string(),
         };
         Err(unavailable(format!("no daemon answers at {place}"))
-            .hint("start `lemon-omp serve` there, or unset LEMON_OMP_URL"))
+            .hint("start that daemon or service; for one of your own, unset LEMON_OMP_URL and set LEMON_OMP_STATE_DIR"))
     }
 }
 
@@ -100,6 +106,7 @@ fn open_socket(socket: &Path) -> Result<Option<Lines>> {
         {
             Ok(None)
         }
-        Err(error) => Err(unavailable(format!("cannot connect to {}: {error}", socket.display()))),
+        Err(error) => Err(unavailable(format!("cannot connect to {}: {error}", socket.display()))
+            .hint("the system service is for the group lemon-omp: join it, and log in again")),
     }
 }

@@ -3,7 +3,7 @@
 mod approvals;
 
 use std::borrow::Cow;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use lemon_omp_actors::chat::{self, Reply};
@@ -18,6 +18,7 @@ use serde_json::json;
 use tokio::sync::{Mutex, mpsc, watch};
 
 use crate::client::{Client, Target};
+use crate::settings::StateDir;
 
 #[derive(clap::Args)]
 pub struct Mcp {
@@ -37,7 +38,7 @@ fn failure(cause: impl std::fmt::Display) -> lemon_omp_protocol::api::Error {
 }
 
 impl Mcp {
-    pub async fn run(self, state_dir: &Path) -> Result<()> {
+    pub async fn run(self, state_dir: &StateDir) -> Result<()> {
         let cwd: Folder =
             std::path::absolute(&self.cwd).map_err(failure)?.display().to_string().try_into().map_err(failure)?;
         let mut target = Target::find(state_dir)?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::extract::{Path, Request, State, WebSocketUpgrade};
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::middleware::{self, Next};
+use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Router};
@@ -37,7 +37,6 @@ pub fn routes(gate: Gate, closing: watch::Sender<bool>) -> Router {
             refusal(&Class::MethodNotFound.error("nothing is here").hint("use /ws, or POST /rpc/METHOD"))
         })
         .with_state(Shared { gate, closing })
-        .layer(middleware::from_fn(guard))
 }
 
 fn json(status: StatusCode, body: String) -> Response {
@@ -61,7 +60,7 @@ pub fn refusal(error: &Error) -> Response {
 }
 
 /// A browser names the page that a request comes from, and other clients name none or our own address.
-async fn guard(Extension(peer): Extension<Peer>, request: Request, next: Next) -> Response {
+pub async fn guard(Extension(peer): Extension<Peer>, request: Request, next: Next) -> Response {
     let headers = request.headers();
     let origin =
         headers.get(header::ORIGIN).map(|origin| origin.to_str().ok().and_then(|origin| origin.split_once("://")));

@@ -3,21 +3,27 @@
 mod connection;
 mod gate;
 mod http;
+mod log;
+mod metrics;
 mod network;
 mod socket;
+mod systemd;
 mod websocket;
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use gate::Gate;
 use lemon_omp_actors::Supervisor;
 use lemon_omp_protocol::api::{Class, Error, Result};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use network::Listener;
+use sd_notify::NotifyState;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook_tokio::Signals;
-use tokio::net::UnixListener;
+use socket::Socket;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
@@ -34,6 +40,9 @@ pub struct Serve {
     /// Set by a command that found no daemon. That command took the daemon's lock, and passes it as stdin.
     #[arg(long, hide = true)]
     on_demand: bool,
+    /// The settings file [default: config.toml in the state folder]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
     #[command(flatten)]
     flags: Flags,
 }
@@ -43,8 +52,9 @@ fn failure(cause: impl std::fmt::Display) -> Error {
 }
 
 impl Serve {
-    pub async fn run(self, state_dir: PathBuf) -> Result<()> {
-        let settings = Settings::load(&state_dir, &self.flags)?;
+    pub async fn run(mut self, state_dir: PathBuf) -> Result<()> {
+        self.flags.file = self.config.map(std::path::absolute).transpose().map_err(failure)?;
+        let mut settings = Settings::load(&state_dir, &self.flags)?;
         let unusable = |error: io::Error| {
             failure(format!("cannot use {}: {error}", state_dir.display()))
                 .hint("set LEMON_OMP_STATE_DIR to a folder that you can write")
@@ -57,89 +67,114 @@ impl Serve {
             // Never closed, so that whoever waits for the lock knows that the process is gone.
             std::mem::forget(endpoint::try_lock(&state_dir).map_err(unusable)?.ok_or_else(running)?);
         }
-        tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
+        log::install();
         settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        if settings.has_delegated_cgroup {
+            let divided = systemd::divide_cgroup();
+            settings.config.cgroup =
+                divided.inspect_err(|error| tracing::warn!(%error, "memory limits go by samples alone")).ok();
+        }
         // Or the daemon would hold on to whatever folder it was started in.
         std::env::set_current_dir("/").map_err(failure)?;
 
-        let signals = Signals::new([SIGTERM, SIGINT]).map_err(failure)?;
-        let network = match settings.network.listen {
-            Some(address) => Some(network::Listener::bind(address, &settings.network).await?),
-            None => None,
-        };
-        let supervisor = Supervisor::start(settings.config).await.map_err(failure)?;
+        let signals = Signals::new([SIGTERM, SIGINT, SIGHUP]).map_err(failure)?;
+        let api = settings.network.listen.map(|address| Listener::for_api(address, &settings.network)).transpose()?;
+        let scrapes = settings
+            .network
+            .metrics_listen
+            .map(|address| Ok::<_, Error>((Listener::for_metrics(address)?, metrics::install()?)))
+            .transpose()?;
+        // Nothing would start it again for a client on the network.
+        let idle_timeout =
+            settings.daemon_idle_timeout.filter(|_| self.on_demand && api.is_none() && scrapes.is_none());
+        let supervisor = Arc::new(Supervisor::start(settings.config).await.map_err(failure)?);
         let operator_token = std::env::var(gate::OPERATOR_TOKEN).ok();
         let (gate, closing) =
             (Gate::new(supervisor.operator(), operator_token.as_deref().map(str::trim)), watch::Sender::new(false));
-        let is_public = network.is_some();
-        if let Some(network) = network {
-            tracing::info!(url = %network.url(), "listening");
-            tokio::spawn(network.serve(http::routes(gate.clone(), closing.clone())));
+        if let Some((listener, recorder)) = scrapes {
+            tracing::info!(metrics = %listener.url(), "listening");
+            tokio::spawn(listener.serve(metrics::routes(recorder, supervisor.clone())));
         }
-        let socket = endpoint::socket(&state_dir);
-        let listener = socket::listen(&socket).map_err(unusable)?;
-        tracing::info!(pid = std::process::id(), socket = %socket.display(), "listening");
-        // Nothing would start it again for a client on the network.
-        let idle_timeout = settings.daemon_idle_timeout.filter(|_| self.on_demand && !is_public);
-        let served = Daemon { supervisor, gate, closing, idle_timeout }.serve(listener, &socket, signals).await;
-        tracing::info!("stopped");
-        served
+        if let Some(listener) = api {
+            tracing::info!(url = %listener.url(), "listening");
+            tokio::spawn(listener.serve(http::routes(gate.clone(), closing.clone())));
+        }
+        let socket = Socket::listen(&state_dir, settings.group_socket)?;
+        tracing::info!(pid = std::process::id(), socket = %socket.path.display(), "listening");
+        tokio::spawn(systemd::report_life(supervisor.clone()));
+        Daemon { supervisor, gate, closing, idle_timeout, state_dir, flags: self.flags }.serve(socket, signals).await
     }
 }
 
 struct Daemon {
-    supervisor: Supervisor,
+    supervisor: Arc<Supervisor>,
     gate: Gate,
     /// Tells the connections to give their last answers.
     closing: watch::Sender<bool>,
     idle_timeout: Option<Duration>,
+    state_dir: PathBuf,
+    flags: Flags,
 }
 
 impl Daemon {
     /// Clients are served all through a shutdown, so that their waits get the last state.
-    async fn serve(self, listener: UnixListener, socket: &Path, mut signals: Signals) -> Result<()> {
-        let (Self { supervisor, gate, closing, idle_timeout }, mut clients) = (self, JoinSet::new());
-        let (mut was_signalled, mut is_accepting) = (false, true);
+    async fn serve(self, socket: Socket, mut signals: Signals) -> Result<()> {
+        let (mut clients, mut was_signalled, mut is_accepting) = (JoinSet::new(), false, true);
         let stopped = loop {
             tokio::select! {
                 biased;
-                stopped = supervisor.stopped() => break stopped,
-                Some(_) = signals.next() => match std::mem::replace(&mut was_signalled, true) {
-                    false => {
+                stopped = self.supervisor.stopped() => break stopped,
+                Some(signal) = signals.next() => match signal {
+                    SIGHUP => self.reload(),
+                    _ if was_signalled => self.supervisor.hurry(),
+                    _ => {
+                        was_signalled = true;
                         tracing::info!("shutting down; a second signal skips the grace");
-                        supervisor.begin_shutdown();
+                        tokio::spawn(systemd::tell(NotifyState::Stopping));
+                        self.supervisor.begin_shutdown();
                     }
-                    true => supervisor.hurry(),
                 },
                 Some(_) = clients.join_next() => {}
-                accepted = listener.accept(), if is_accepting => match accepted {
+                accepted = socket.listener.accept(), if is_accepting => match accepted {
                     Ok((stream, _)) => {
-                        clients.spawn(socket::serve(stream, gate.clone(), clients.len() < socket::MAX_CONNECTIONS, closing.subscribe()));
+                        let has_room = clients.len() < socket::MAX_CONNECTIONS;
+                        clients.spawn(socket::serve(stream, self.gate.clone(), has_room, self.closing.subscribe()));
                     }
                     Err(error) => {
                         tracing::warn!(%error, "cannot accept a client");
                         tokio::time::sleep(ACCEPT_PAUSE).await;
                     }
                 },
-                () = unused_for(&supervisor, idle_timeout), if clients.is_empty() && is_accepting => {
+                () = self.unused(), if clients.is_empty() && is_accepting => {
                     tracing::info!("no worker and no client; exiting");
                     // A client that comes now is never greeted, and starts a new daemon.
                     is_accepting = false;
-                    supervisor.begin_shutdown();
+                    self.supervisor.begin_shutdown();
                 }
             }
         };
-        let _ = std::fs::remove_file(socket);
-        drop(listener);
-        closing.send_replace(true);
-        let _ = tokio::time::timeout(FAREWELL, closing.closed()).await;
+        drop(socket);
+        self.closing.send_replace(true);
+        let _ = tokio::time::timeout(FAREWELL, self.closing.closed()).await;
+        tracing::info!("stopped");
         stopped.map_err(failure)
     }
-}
 
-/// With no client, no session can start, so the time need not be watched for one.
-async fn unused_for(supervisor: &Supervisor, timeout: Option<Duration>) {
-    let Some(timeout) = timeout else { return std::future::pending().await };
-    supervisor.until_empty().await;
-    tokio::time::sleep(timeout).await;
+    fn reload(&self) {
+        match Settings::load(&self.state_dir, &self.flags) {
+            Ok(settings) => {
+                self.supervisor.set_limits(settings.config.limits);
+                tracing::info!("reloaded the limits");
+            }
+            // Not its text: a parser's message quotes the line, which may hold a secret.
+            Err(error) => tracing::error!(cause = error.message.lines().next(), "kept the old limits"),
+        }
+    }
+
+    /// With no client, no session can start, so the time need not be watched for one.
+    async fn unused(&self) {
+        let Some(timeout) = self.idle_timeout else { return std::future::pending().await };
+        self.supervisor.until_empty().await;
+        tokio::time::sleep(timeout).await;
+    }
 }

@@ -1,10 +1,10 @@
-//! The TCP listener: TLS, the limit on connections, and HTTP on each.
+//! A TCP listener: TLS, the limit on connections, and HTTP on each.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::{Extension, Router};
+use axum::{Extension, Router, middleware};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use lemon_omp_actors::keeper;
@@ -18,6 +18,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use super::gate::worker_refusal;
+use super::http::guard;
 use super::socket::too_many;
 use super::{ACCEPT_PAUSE, failure};
 use crate::settings::Network;
@@ -42,7 +43,7 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub async fn bind(address: SocketAddr, settings: &Network) -> Result<Self> {
+    pub fn for_api(address: SocketAddr, settings: &Network) -> Result<Self> {
         let tls = tls(settings)?;
         if !address.ip().to_canonical().is_loopback() && tls.is_none() && !settings.behind_tls_proxy {
             return Err(failure(format!(
@@ -50,10 +51,13 @@ impl Listener {
             ))
             .hint("give --tls-cert and --tls-key, or --behind-tls-proxy if a proxy provides TLS"));
         }
-        let tcp = TcpListener::bind(address)
-            .await
-            .map_err(|error| failure(format!("cannot listen on {address}: {error}")))?;
-        Ok(Self { tcp, tls })
+        Ok(Self { tls, ..Self::for_metrics(address)? })
+    }
+
+    pub fn for_metrics(address: SocketAddr) -> Result<Self> {
+        let tcp = std::net::TcpListener::bind(address)
+            .and_then(|tcp| tcp.set_nonblocking(true).and_then(|()| TcpListener::from_std(tcp)));
+        Ok(Self { tcp: tcp.map_err(|error| failure(format!("cannot listen on {address}: {error}")))?, tls: None })
     }
 
     pub fn url(&self) -> String {
@@ -110,7 +114,7 @@ async fn connect(stream: TcpStream, tls: Option<TlsAcceptor>, routes: Router, mu
             tokio::task::spawn_blocking(move || keeper::is_worker_on_port(theirs.port(), ours.port())).await;
         peer.refusal = is_worker.unwrap_or(true).then(worker_refusal);
     }
-    let routes = routes.layer(Extension(peer));
+    let routes = routes.layer(middleware::from_fn(guard)).layer(Extension(peer));
     match tls {
         None => speak_http(stream, routes).await,
         Some(tls) => {

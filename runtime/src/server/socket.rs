@@ -1,29 +1,51 @@
 //! The Unix socket, which is the operator's.
 
 use std::fs::Permissions;
-use std::io;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 
 use lemon_omp_actors::keeper;
 use lemon_omp_protocol::api::wire::MAX_REQUEST_BYTES;
-use lemon_omp_protocol::api::{Code, Error};
+use lemon_omp_protocol::api::{Code, Error, Result};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::watch;
 
-use super::connection;
 use super::gate::{Gate, worker_refusal};
+use super::{connection, failure};
 use crate::endpoint;
 use crate::transport::Lines;
 
 pub const MAX_CONNECTIONS: usize = 256;
 
-/// With the daemon's lock held, a socket that is already there is a dead daemon's.
-pub fn listen(socket: &Path) -> io::Result<UnixListener> {
-    let _ = std::fs::remove_file(socket);
-    let listener = endpoint::by_short_name(socket, |name| UnixListener::bind(name))?;
-    std::fs::set_permissions(socket, Permissions::from_mode(0o600))?;
-    Ok(listener)
+/// Its file goes with it.
+pub struct Socket {
+    pub listener: UnixListener,
+    pub path: PathBuf,
+}
+
+impl Socket {
+    pub fn listen(state_dir: &Path, for_group: Option<PathBuf>) -> Result<Self> {
+        let (path, mode) = for_group.map_or((endpoint::socket(state_dir), 0o600), |path| (path, 0o660));
+        let bind = |name: &Path| {
+            // One that nobody answers on is a dead daemon's.
+            if name.metadata().is_ok_and(|file| file.file_type().is_socket())
+                && std::os::unix::net::UnixStream::connect(name).is_err()
+            {
+                std::fs::remove_file(name)?;
+            }
+            let listener = UnixListener::bind(name)?;
+            std::fs::set_permissions(name, Permissions::from_mode(mode)).map(|()| listener)
+        };
+        let listener = endpoint::by_short_name(&path, bind)
+            .map_err(|error| failure(format!("cannot listen on {}: {error}", path.display())))?;
+        Ok(Self { listener, path })
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.path);
+    }
 }
 
 pub fn too_many(limit: usize) -> Error {

@@ -58,3 +58,26 @@ pub fn discover() {
         small.max(large) < 100.0,
     );
 }
+
+/// A million calls: 20,000 sessions of 50, over 80 days, with 10 models, 100 owners and 50 repositories.
+pub fn cost() {
+    let world = World::default();
+    world.cli(&["list"]).ok();
+    world.cli(&["stop"]).ok();
+    let calls = "WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 999999)
+                 INSERT INTO calls SELECT printf('omp_%012x', i / 50), i % 50, unixepoch() * 1000 - i * 7000, 'owner' || (i / 50 % 100),
+                 '/src/repo' || (i / 50 % 50), NULL, 'provider/model' || (i / 25 % 10), 1000, 100, 0, 0, 1100, 0, 4500000 FROM n";
+    rusqlite::Connection::open(world.state.join("ledger.db")).unwrap().execute(calls, []).unwrap();
+    assert_eq!(world.json(&["cost"]).ok().json()["usage"]["cost"], 4500.0);
+    let time = |by: &str| median((0..9).map(|_| milliseconds(&mut world.command(&["cost", "--by", by]))));
+    let (slowest, sessions) =
+        (["model", "owner", "repo", "day"].map(time).into_iter().fold(0.0, f64::max), time("session"));
+    let beside = format!("{sessions:.0} ms by session, for 20,000 rows");
+    report(
+        "`cost` over a million calls",
+        format!("{slowest:.0} ms"),
+        beside,
+        "under 200 ms",
+        slowest.max(sessions) < 200.0,
+    );
+}

@@ -14,6 +14,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("stream", streaming::run),
     ("list", commands::list),
     ("discover", commands::discover),
+    ("cost", commands::cost),
     ("isolate", worktrees::run),
     ("latency", network::latency),
     ("get", network::throughput),

@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use step::{Step, script};
+pub use step::{Fails, Step, script};
 use tokio::sync::{oneshot, watch};
 
 pub const TOKENS_PER_CALL: u64 = 1100;
@@ -24,6 +24,8 @@ pub struct Call {
     pub model: String,
     /// Role and text.
     pub messages: Vec<(String, String)>,
+    /// It got an error, and cost nothing.
+    pub failed: bool,
 }
 
 impl Call {

@@ -11,7 +11,7 @@ use axum::routing::post;
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use crate::{Call, Shared, step};
+use crate::{Call, Fails, Shared, step};
 
 pub async fn serve(listener: std::net::TcpListener, shared: Arc<Shared>) -> std::io::Result<()> {
     let routes = axum::Router::new().route("/v1/chat/completions", post(complete)).layer(DefaultBodyLimit::disable());
@@ -27,17 +27,28 @@ fn read(body: &[u8]) -> Call {
     };
     let messages = request["messages"].as_array().into_iter().flatten();
     Call {
+        failed: false,
         model: string(&request["model"]),
         messages: messages.map(|message| (string(&message["role"]), text(&message["content"]))).collect(),
     }
 }
 
 async fn complete(State(shared): State<Arc<Shared>>, body: Bytes) -> Response {
-    let call = read(&body);
+    let mut call = read(&body);
     let (step, model) = (step::choose(&call.messages, &shared.fallback), call.model.clone());
+    call.failed = match &step.fails {
+        None => step.status.is_some(),
+        Some(Fails::OnModel(failing)) => *failing == model,
+        Some(Fails::Times(most)) => shared.journal.borrow().calls.iter().filter(|call| call.failed).count() < *most,
+    };
+    let fails = call.failed;
     shared.journal.send_modify(|journal| journal.calls.push(call));
     let number = shared.journal.borrow().calls.len();
-    if let Some(status) = step.status.and_then(|status| StatusCode::from_u16(status).ok()) {
+    if fails && step.status.is_none() {
+        let error = json!({"error": {"message": "scripted: the server is overloaded", "code": 503}});
+        return ([("content-type", "text/event-stream")], format!("data: {error}\n\n")).into_response();
+    }
+    if let Some(status) = step.status.filter(|_| fails).and_then(|status| StatusCode::from_u16(status).ok()) {
         let body = json!({"error": {"message": format!("scripted failure {}", status.as_u16())}}).to_string();
         return (status, [("content-type", "application/json"), ("retry-after-ms", "1")], body).into_response();
     }

@@ -23,9 +23,19 @@ pub struct Step {
     /// An HTTP error in place of an answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
+    /// Makes the failure one that passes; then the step is answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fails: Option<Fails>,
     /// OpenAI's `finish_reason`, where it is not the natural one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finish: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Fails {
+    OnModel(String),
+    /// Until so many calls have failed. omp announces a retry only after several tries of its own.
+    Times(usize),
 }
 
 impl Step {

@@ -87,7 +87,9 @@ async fn an_approval_outlives_a_crash_of_the_approvals_actor_and_not_of_its_driv
         .id
         .clone();
     let Event::ApprovalRequested(first) = next_about_approvals(&mut events).await else { panic!() };
-    supervisor.inject_panic(Victim::Approvals).await;
+    for victim in [Victim::Approvals, Victim::Monitor, Victim::Notifier] {
+        supervisor.inject_panic(victim).await;
+    }
     assert_eq!(omp.call(GetApprovals {}).await.unwrap().pending.len(), 1);
     omp.call(Resolve::new(first.approval_id.clone(), Choice::ApproveOnce)).await.unwrap();
     next_about_approvals(&mut events).await;

@@ -1,12 +1,14 @@
 //! The real binary, real omp and real git. Each test has a [`World`](lemon_omp_tests::World) of its own.
 
 mod approvals;
+mod budgets;
 mod cancelling;
 mod catalog;
 mod chat_tool;
 mod command_line;
 mod containment;
 mod control_plane;
+mod cost;
 mod crashes;
 mod daemon;
 mod embedding;
@@ -14,14 +16,18 @@ mod history;
 mod keeping_work;
 mod layout;
 mod merging;
+mod monitoring;
 mod network;
 mod outside_clients;
 mod owners;
 mod parallel;
+mod queue;
+mod service;
 mod settings;
 mod starting;
 mod telegram;
 mod turns;
+mod watching;
 
 mod prelude {
     pub use lemon_omp_protocol::api::{Dollars, ExitReason, Snapshot, Status, TurnOutcome};

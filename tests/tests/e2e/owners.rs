@@ -59,7 +59,7 @@ async fn next_approval(events: &mut Events, heard: &mut BTreeSet<&str>) -> Value
 async fn no_operation_and_no_event_crosses_from_one_owner_to_another_and_each_needs_its_scope() {
     let world = World::default();
     let mut config = world.config();
-    config.max_sessions = 16;
+    config.limits.max_sessions = 16;
     let supervisor = Supervisor::start(config).await.unwrap();
     let operator = supervisor.operator();
     let victim = operator.for_owner(&"chat/1".parse().unwrap()).unwrap();

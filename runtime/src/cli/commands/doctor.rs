@@ -50,7 +50,7 @@ impl Doctor {
     pub async fn run(self, context: &Context) -> Outcome {
         let mut report = Report::default();
         if context.target().is_ok_and(|target| target.state_dir().is_some()) {
-            check_host(&mut report, &context.state_dir);
+            check_host(&mut report, &context.state_dir.path);
         }
         match context.connect().await {
             Ok(client) => check_daemon(&mut report, &client).await?,

@@ -45,7 +45,7 @@ fn row(session: &Arc<Snapshot>) -> Vec<Cell> {
         Cell::new(session.state()).style(format::state_style(session)),
         Cell::number(format::age(session.started_at)),
         Cell::number(format::grouped(session.usage.total_tokens)),
-        Cell::number(session.usage.cost),
+        Cell::number(session.usage.price()),
         Cell::new(format::or_dash(session.model.as_ref())),
         Cell::new(workspace),
         Cell::prose(&session.title.clone().unwrap_or_default()),

@@ -1,6 +1,7 @@
 pub mod approvals;
 pub mod call;
 pub mod control;
+pub mod cost;
 pub mod diff;
 pub mod discover;
 pub mod doctor;

@@ -19,7 +19,7 @@ pub struct Resume {
 
 impl Resume {
     pub async fn run(self, context: &Context) -> Outcome {
-        let SessionOptions { cwd, model, thinking, approval_mode, isolate } = self.options;
+        let SessionOptions { cwd, model, thinking, approval_mode, isolate, fallback_model, budget } = self.options;
         let params = params::Resume {
             cwd: folder(&cwd, ".".as_ref())?,
             omp_session_id: self.omp_id,
@@ -29,6 +29,8 @@ impl Resume {
             thinking,
             approval_mode,
             isolate: Some(isolate),
+            budget: Some((&budget).into()),
+            fallback_model,
             idempotency_key: None,
         };
         announce(context, &context.connect().await?.call(params).await?)

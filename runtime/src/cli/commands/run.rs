@@ -80,7 +80,7 @@ struct Turn<'a> {
 
 impl<'a> Turn<'a> {
     fn new(screen: Screen, client: &'a Client, session: Arc<Snapshot>) -> Self {
-        screen.note(&format::dim(format!("{} with {}", session.id, format::or_dash(session.model.as_ref()))));
+        screen.note(&format::dim(format!("{}{}", session.id, format::with_model(&session))));
         let id = session.id.clone().into();
         Self {
             screen,

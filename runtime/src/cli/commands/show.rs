@@ -1,5 +1,5 @@
 use lemon_omp_protocol::api::params::Get;
-use lemon_omp_protocol::api::{SessionRef, Snapshot, Subagent, Worktree, counted};
+use lemon_omp_protocol::api::{Budget, Resources, SessionRef, Snapshot, Subagent, Worktree, counted};
 use lemon_omp_protocol::text::Untrusted;
 
 use crate::cli::format::{self, BAD, BOLD, grouped, or_dash, paint};
@@ -32,6 +32,11 @@ fn describe(session: &Snapshot) -> String {
     let usage = &session.usage;
     add("title", some(&session.title));
     add("activity", some(&session.activity));
+    let silence = session
+        .waiting_for
+        .zip(session.silent_ms)
+        .map(|(awaited, silent)| format!("{}, waiting for: {awaited}", format::duration(silent)));
+    add("silent", silence.into_iter().collect());
     add("error", session.error.iter().map(|error| paint(BAD, error)).collect());
     add("note", format::caveats(session));
     add("folder", vec![format::path(&session.cwd)]);
@@ -62,6 +67,8 @@ fn describe(session: &Snapshot) -> String {
             grouped(usage.cache_write)
         )],
     );
+    add("budget", vec![budget(&session.budget)]);
+    add("resources", session.resources.iter().map(resources).collect());
     let context = session.context_percent.map(|percent| format!(", {percent}% of the context")).unwrap_or_default();
     add(
         "work",
@@ -125,4 +132,20 @@ fn worktree(worktree: &Worktree) -> Vec<String> {
         format!("from {} in {}", worktree.base.as_deref().unwrap_or("an unknown base"), format::path(&worktree.repo));
     let hint = format!("`lemon-omp diff {0}` shows the work, `lemon-omp merge {0}` merges it", worktree.name());
     [worktree.summary(), origin].into_iter().chain((worktree.kept != Some(false)).then_some(hint)).collect()
+}
+
+fn budget(budget: &Budget) -> String {
+    let limits = [
+        budget.max_cost.map(|most| most.to_string()),
+        budget.max_tokens.map(|most| format!("{} tokens", grouped(most.get()))),
+        budget.max_turns.map(|most| format!("{} a prompt", counted(most.get(), "model call"))),
+        budget.max_time_ms.map(|most| format::duration(most.get())),
+        budget.max_memory_bytes.map(|most| format!("{} of memory", format::size(most.get()))),
+    ];
+    limits.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+fn resources(&Resources { memory_bytes, peak_memory_bytes, cpu_ms, processes }: &Resources) -> String {
+    let (memory, peak) = (format::size(memory_bytes), format::size(peak_memory_bytes));
+    format!("processes {processes}, memory {memory} (at most {peak}), CPU {}", format::duration(cpu_ms))
 }

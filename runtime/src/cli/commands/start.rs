@@ -8,6 +8,9 @@ use crate::cli::{Context, Outcome, format};
 pub struct Start {
     #[command(flatten)]
     options: SessionOptions,
+    /// Wait for a slot if the host is full, and close after the turn
+    #[arg(long)]
+    queue: bool,
     /// Asking again with the same key starts nothing new
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<Name>,
@@ -23,7 +26,7 @@ impl Start {
     }
 
     pub fn params(self) -> Outcome<params::Start> {
-        let SessionOptions { cwd, model, thinking, approval_mode, isolate } = self.options;
+        let SessionOptions { cwd, model, thinking, approval_mode, isolate, fallback_model, budget } = self.options;
         let (cwd, prompt) = (folder(&cwd, ".".as_ref())?, prompt(&self.prompt)?);
         Ok(params::Start {
             cwd,
@@ -32,6 +35,9 @@ impl Start {
             thinking,
             approval_mode,
             isolate: Some(isolate),
+            budget: Some((&budget).into()),
+            fallback_model,
+            queue: Some(self.queue),
             idempotency_key: self.idempotency_key,
         })
     }
@@ -45,11 +51,7 @@ pub fn announce(context: &Context, started: &OneSession) -> Outcome {
         .as_ref()
         .map_or(format!("in {}", format::path(&session.cwd)), |worktree| format!("on {}", worktree.branch));
     let exit = context.screen.result(started, |started| started.session.id.to_string());
-    context.screen.note(&format::dim(format!(
-        "{} {place} with {}",
-        session.status,
-        format::or_dash(session.model.as_ref())
-    )));
+    context.screen.note(&format::dim(format!("{} {place}{}", session.status, format::with_model(session))));
     session.notices.iter().for_each(|notice| context.screen.note(&format::paint(format::WARN, notice)));
     exit
 }

@@ -1,6 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use lemon_omp_protocol::api::results::{TaskResult, TaskResults};
+use lemon_omp_protocol::api::wire::MAX_REQUEST_BYTES;
 use lemon_omp_protocol::api::{Class, Error, Folder, params, parse_params};
 use serde_json::{Map, Value, json};
 
@@ -9,6 +10,7 @@ use crate::cli::prompt::{SessionOptions, folder, read_text};
 use crate::cli::screen::Fault;
 use crate::cli::table::{Cell, table};
 use crate::cli::{Context, Exit, Outcome, format};
+use crate::client::Client;
 
 #[derive(clap::Args)]
 pub struct StartMany {
@@ -20,6 +22,9 @@ pub struct StartMany {
     /// A file of tasks in JSON or JSON Lines; `-` reads stdin
     #[arg(long, value_name = "FILE", conflicts_with = "task")]
     tasks: Option<PathBuf>,
+    /// Let them wait for slots, and close each after its turn
+    #[arg(long)]
+    queue: bool,
     /// Then wait for all that started
     #[arg(long)]
     wait: bool,
@@ -36,7 +41,7 @@ impl StartMany {
         let tasks = written.into_iter().enumerate().map(check).collect::<Outcome<_>>()?;
 
         let (client, mut events) = context.connect_with_events().await?;
-        let mut started = client.call(params::StartMany { tasks, isolate: Some(self.options.isolate) }).await?;
+        let mut started = self.submit(&client, tasks).await?;
         let failures = started.results.iter().filter_map(|result| result.error.as_ref());
         let exit = failures.map(|error| Exit::for_code(error.details.code)).max().unwrap_or(Exit::Done);
         let sessions: Vec<_> = started.results.iter().filter_map(|result| result.session.clone()).collect();
@@ -49,6 +54,34 @@ impl StartMany {
         slots.zip(&waited.sessions).for_each(|(slot, settled)| slot.clone_from(settled));
         let both = json!({"results": started.results, "sessions": waited.sessions, "reason": waited.reason, "usage": waited.usage});
         context.screen.verdict(exit.max(wait::exit(&waited)), &both, |_| wait::describe(&waited))
+    }
+
+    /// A queue's worth of long prompts may not fit one frame. Once some tasks are in, a refusal is only the others'.
+    async fn submit(&self, client: &Client, mut tasks: Vec<params::Start>) -> Result<TaskResults, Error> {
+        let mut results = Vec::new();
+        while !tasks.is_empty() {
+            let mut bytes = 0;
+            let fits = |task: &&params::Start| {
+                bytes += json!(task).to_string().len() + 1;
+                bytes < MAX_REQUEST_BYTES - 1000 || !self.queue
+            };
+            let (first, count) = (results.len(), tasks.iter().take_while(fits).count().max(1));
+            let batch = params::StartMany {
+                tasks: tasks.drain(..count).collect(),
+                isolate: Some(self.options.isolate),
+                queue: Some(self.queue),
+            };
+            match client.call(batch).await {
+                Ok(batch) => results.extend(
+                    batch.results.into_iter().map(|result| TaskResult { index: first + result.index, ..result }),
+                ),
+                Err(error) if first == 0 => return Err(error),
+                Err(error) => {
+                    results.extend((first..first + count).map(|index| TaskResult::new(index, Err(error.clone()))))
+                }
+            }
+        }
+        Ok(TaskResults { results })
     }
 
     /// What a task does not say comes from the command line.
@@ -77,6 +110,8 @@ impl StartMany {
             model: task.model.or(options.model.clone()),
             thinking: task.thinking.or(options.thinking),
             approval_mode: task.approval_mode.or(options.approval_mode),
+            fallback_model: task.fallback_model.or(options.fallback_model.clone()),
+            budget: Some(task.budget.unwrap_or_default().or((&options.budget).into())),
             ..task
         })
     }

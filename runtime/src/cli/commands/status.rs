@@ -10,10 +10,9 @@ impl Status {
     pub async fn run(self, context: &Context) -> Outcome {
         context.screen.result(&context.connect().await?.call(GetStatus {}).await?, |status| {
             let omp = omp(status).unwrap_or_else(|problem| format::paint(format::BAD, problem));
-            format!(
-                "omp       {omp}\nsessions  {} of {} open\ndaemon    pid {}",
-                status.live, status.max_sessions, status.pid
-            )
+            let HostStatus { live, max_sessions, queued, pid, .. } = status;
+            let draining = if status.draining { ", draining" } else { "" };
+            format!("omp       {omp}\nsessions  {live} of {max_sessions} open, {queued} queued\ndaemon    pid {pid}{draining}")
         })
     }
 }

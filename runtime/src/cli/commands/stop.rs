@@ -5,7 +5,11 @@ use crate::cli::{Context, Outcome};
 use crate::client::wait_for_exit;
 
 #[derive(clap::Args)]
-pub struct Stop {}
+pub struct Stop {
+    /// Admit nothing more, and let the running turns finish first
+    #[arg(long)]
+    drain: bool,
+}
 
 impl Stop {
     pub async fn run(self, context: &Context) -> Outcome {
@@ -15,7 +19,10 @@ impl Stop {
                 .screen
                 .result(&serde_json::json!({"pid": null, "live": 0}), |_| "no daemon is running".to_owned());
         };
-        let stopping = client.call(Shutdown {}).await?;
+        let stopping = client.call(Shutdown { drain: Some(self.drain) }).await?;
+        if self.drain && stopping.live > 0 {
+            context.screen.note("waiting for the turns to end; the daemon goes on draining if you leave");
+        }
         client.closed().await;
         if let Some(state_dir) = target.state_dir() {
             wait_for_exit(state_dir).await;

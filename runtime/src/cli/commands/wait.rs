@@ -18,13 +18,8 @@ pub struct Wait {
     #[arg(long)]
     any: bool,
     /// Give up after this long, such as 30s or 5m; the turns go on
-    #[arg(long, value_name = "TIME", value_parser = parse_timeout)]
+    #[arg(long, value_name = "TIME", value_parser = crate::settings::value::duration)]
     timeout: Option<Duration>,
-}
-
-/// A bare number is seconds, as for `timeout(1)`.
-fn parse_timeout(text: &str) -> Result<Duration, humantime::DurationError> {
-    text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
 }
 
 impl Wait {

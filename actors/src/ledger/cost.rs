@@ -1,0 +1,124 @@
+//! Model calls, and their sums.
+
+use std::collections::HashMap;
+
+use rusqlite::{Result, Row, named_params, params};
+
+use super::{Seen, Store, VISIBLE};
+use crate::api::results::CostRow;
+use crate::api::{Dollars, Grouping, Millis, ModelCall, Snapshot, Usage, View};
+
+const HOUR_MS: Millis = 3600 * 1000;
+const FIGURES: &str = "input, output, cache_read, cache_write, tokens, unpriced, cost";
+/// Far above any real call, and low enough that no sum overflows.
+const MAX_FIGURE: u64 = 1 << 44;
+
+/// [`FIGURES`], which are the row's first columns.
+fn usage(row: &Row) -> Result<Usage> {
+    Ok(Usage {
+        input: row.get(0)?,
+        output: row.get(1)?,
+        cache_read: row.get(2)?,
+        cache_write: row.get(3)?,
+        total_tokens: row.get(4)?,
+        unpriced_tokens: row.get(5)?,
+        cost: Dollars::from_nanos(row.get(6)?),
+    })
+}
+
+impl Store {
+    pub fn save_calls(&mut self, session: &Snapshot, calls: &[ModelCall]) -> Result<()> {
+        let sql = format!(
+            "INSERT INTO calls (session, number, at, owner, repo, agent, model, {FIGURES})
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+        );
+        let transaction = self.0.transaction()?;
+        for ModelCall { number, at, agent, provider, model, usage } in calls {
+            let Usage { input, output, cache_read, cache_write, total_tokens, unpriced_tokens, cost } = *usage;
+            let [input, output, cache_read, cache_write, tokens, unpriced, cost] =
+                [input, output, cache_read, cache_write, total_tokens, unpriced_tokens, cost.nanos()]
+                    .map(|figure| figure.min(MAX_FIGURE));
+            let (id, owner, model) =
+                (&*session.id, session.owner.key().map(|key| &**key), format!("{provider}/{model}"));
+            let row = params![
+                id,
+                number,
+                at,
+                owner,
+                session.repo,
+                agent.as_deref(),
+                model,
+                input,
+                output,
+                cache_read,
+                cache_write,
+                tokens,
+                unpriced,
+                cost
+            ];
+            transaction.prepare_cached(&sql)?.execute(row)?;
+        }
+        transaction.commit()
+    }
+
+    pub(super) fn usage_of(&self, session: &str) -> Result<Usage> {
+        self.0
+            .prepare_cached(&format!("SELECT {FIGURES} FROM calls WHERE session = ?"))?
+            .query_map([session], usage)?
+            .sum()
+    }
+
+    /// Whole hours come from the totals, and the first part of one from the calls. The operator's key is empty.
+    pub fn cost(&self, view: &View, since: Millis, by: Grouping) -> Result<Vec<CostRow>> {
+        let key = match by {
+            Grouping::Model => "model",
+            Grouping::Owner => "ifnull(owner, '')",
+            Grouping::Repo => "repo",
+            Grouping::Day => "date(at / 1000, 'unixepoch')",
+            Grouping::Session => "session",
+        };
+        let hour = since - since % HOUR_MS;
+        let has_calls: bool = self.0.query_row(
+            "SELECT EXISTS (SELECT 1 FROM calls WHERE at >= ?1 AND at < ?1 + ?2)",
+            [hour, HOUR_MS],
+            |row| row.get(0),
+        )?;
+        let whole_from = if has_calls { since.next_multiple_of(HOUR_MS) } else { hour };
+        let sql = format!(
+            "SELECT {FIGURES}, calls, {key} FROM totals WHERE at >= :whole_from AND {VISIBLE}
+             UNION ALL SELECT {FIGURES}, 1, {key} FROM calls WHERE at >= :since AND at < :whole_from AND {VISIBLE}"
+        );
+        let (Seen { key, below }, mut query) = (view.into(), self.0.prepare(&sql)?);
+        let mut rows =
+            query.query(named_params! {":key": key, ":below": below, ":since": since, ":whole_from": whole_from})?;
+        // Summed here, because GROUP BY would sort every row first.
+        let mut sums = HashMap::<String, (u64, Usage)>::new();
+        while let Some(row) = rows.next()? {
+            let (calls, total) = sums.entry(row.get(8)?).or_default();
+            *calls += row.get::<_, u64>(7)?;
+            *total += usage(row)?;
+        }
+        Ok(sums.into_iter().map(|(key, (calls, usage))| CostRow { key, calls, usage }).collect())
+    }
+
+    /// Takes the details out of some sessions that ended before `cutoff`, and returns whether there may be more. What a
+    /// resume needs stays, and so do the totals.
+    pub fn expire(&mut self, cutoff: Millis) -> Result<bool> {
+        const BATCH: usize = 100;
+        let old: Vec<Snapshot> = self.documents(
+            "SELECT snapshot FROM sessions WHERE ended_at < ? AND NOT expired LIMIT ?",
+            params![cutoff, BATCH],
+        )?;
+        let transaction = self.0.transaction()?;
+        for session in &old {
+            transaction.execute(
+                "UPDATE sessions SET expired = TRUE, snapshot = ? WHERE id = ?",
+                params![super::Json(session.without_details()), &*session.id],
+            )?;
+            transaction.execute("DELETE FROM log WHERE session = ?", [&*session.id])?;
+            transaction.execute("DELETE FROM approvals WHERE session = ?", [&*session.id])?;
+            transaction.execute("DELETE FROM calls WHERE session = ?", [&*session.id])?;
+        }
+        transaction.commit().map(|()| old.len() == BATCH)
+    }
+}

@@ -1,0 +1,123 @@
+# promtool test rules rules.test.yml: each alert is quiet at first, and fires later.
+rule_files:
+  - rules.yml
+
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'lemon_omp_cost_microdollars_total{instance="a",provider="p",model="m"}', values: 0+100000x120}
+    promql_expr_test:
+      - expr: round(model:lemon_omp_cost_dollars:increase1h, 0.01)
+        eval_time: 90m
+        exp_samples: [{labels: '{instance="a",provider="p",model="m"}', value: 6}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="lemon-omp",instance="a"}', values: 0x60}
+    alert_rule_test:
+      - {alertname: LemonOmpDown, eval_time: 1m, exp_alerts: []}
+      - alertname: LemonOmpDown
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical, job: lemon-omp}
+            exp_annotations: {summary: "The daemon does not answer scrapes."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'lemon_omp_workers_stalled{instance="a"}', values: 1x60}
+    alert_rule_test:
+      - {alertname: LemonOmpWorkerStalled, eval_time: 1m, exp_alerts: []}
+      - alertname: LemonOmpWorkerStalled
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations: {summary: "A worker's model has gone silent; `lemon-omp list` shows which."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'lemon_omp_approvals_pending{instance="a"}', values: 1x60}
+    alert_rule_test:
+      - {alertname: LemonOmpApprovalWaiting, eval_time: 1m, exp_alerts: []}
+      - alertname: LemonOmpApprovalWaiting
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations: {summary: "A tool call waits for a person; see `lemon-omp approvals`."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'lemon_omp_budget_used_ratio{instance="a"}', values: 0.5x5 0.9x55}
+    alert_rule_test:
+      - {alertname: LemonOmpBudgetNearlySpent, eval_time: 1m, exp_alerts: []}
+      - alertname: LemonOmpBudgetNearlySpent
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations: {summary: "Over 80% of a daily cost limit is spent."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'lemon_omp_unpriced_tokens_total{instance="a"}', values: 0x5 100x55}
+    alert_rule_test:
+      - {alertname: LemonOmpUnpricedCalls, eval_time: 1m, exp_alerts: []}
+      - alertname: LemonOmpUnpricedCalls
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations: {summary: "A model with no listed price is in use, so cost and budgets miss its calls."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'lemon_omp_queue_depth{instance="a"}', values: 3x60}
+      - {series: 'lemon_omp_workers{instance="a",status="running"}', values: 0x60}
+    alert_rule_test:
+      - {alertname: LemonOmpQueueStuck, eval_time: 1m, exp_alerts: []}
+      - alertname: LemonOmpQueueStuck
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations: {summary: "Tasks wait while no worker runs; `lemon-omp show` on one says what holds it."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'lemon_omp_turns_total{outcome="error",instance="a"}', values: 0+1x60}
+    alert_rule_test:
+      - {alertname: LemonOmpTurnsFailing, eval_time: 1m, exp_alerts: []}
+      - alertname: LemonOmpTurnsFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations: {summary: "Most turns end in an error."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'lemon_omp_ledger_failures_total{instance="a"}', values: 0x5 0+1x55}
+    alert_rule_test:
+      - {alertname: LemonOmpLedgerFailing, eval_time: 1m, exp_alerts: []}
+      - alertname: LemonOmpLedgerFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations: {summary: "The ledger cannot be written or read; is the disk full?"}
+
+  - interval: 1m
+    input_series:
+      - {series: 'lemon_omp_actor_restarts_total{instance="a"}', values: 0x20 1x40}
+    alert_rule_test:
+      - {alertname: LemonOmpActorRestarted, eval_time: 1m, exp_alerts: []}
+      - alertname: LemonOmpActorRestarted
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations: {summary: "A part of the supervisor crashed; the journal has the cause."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'lemon_omp_kept_worktree_bytes{instance="a"}', values: 30000000000x60}
+    alert_rule_test:
+      - {alertname: LemonOmpKeptWorktreesLarge, eval_time: 1m, exp_alerts: []}
+      - alertname: LemonOmpKeptWorktreesLarge
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: info}
+            exp_annotations: {summary: "Kept worktrees take over 20 GB; see `lemon-omp worktrees`."}

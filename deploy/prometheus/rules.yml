@@ -1,0 +1,58 @@
+groups:
+  - name: lemon-omp-recording
+    rules:
+      - record: model:lemon_omp_cost_dollars:increase1h
+        expr: sum by (instance, provider, model) (increase(lemon_omp_cost_microdollars_total[1h])) / 1e6
+      - record: instance:lemon_omp_failed_turns:ratio30m
+        expr: >
+          sum by (instance) (rate(lemon_omp_turns_total{outcome="error"}[30m]))
+          / sum by (instance) (rate(lemon_omp_turns_total[30m]))
+
+  - name: lemon-omp-alerts
+    rules:
+      - alert: LemonOmpDown
+        expr: up{job="lemon-omp"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "The daemon does not answer scrapes."}
+      - alert: LemonOmpWorkerStalled
+        expr: lemon_omp_workers_stalled > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "A worker's model has gone silent; `lemon-omp list` shows which."}
+      - alert: LemonOmpApprovalWaiting
+        expr: lemon_omp_approvals_pending > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "A tool call waits for a person; see `lemon-omp approvals`."}
+      - alert: LemonOmpBudgetNearlySpent
+        expr: lemon_omp_budget_used_ratio > 0.8
+        labels: {severity: warning}
+        annotations: {summary: "Over 80% of a daily cost limit is spent."}
+      - alert: LemonOmpUnpricedCalls
+        expr: sum by (instance) (increase(lemon_omp_unpriced_tokens_total[1h])) > 0
+        labels: {severity: warning}
+        annotations: {summary: "A model with no listed price is in use, so cost and budgets miss its calls."}
+      - alert: LemonOmpQueueStuck
+        expr: lemon_omp_queue_depth > 0 and on (instance) sum by (instance) (lemon_omp_workers{status!="queued"}) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Tasks wait while no worker runs; `lemon-omp show` on one says what holds it."}
+      - alert: LemonOmpTurnsFailing
+        expr: instance:lemon_omp_failed_turns:ratio30m > 0.5 and sum by (instance) (increase(lemon_omp_turns_total[30m])) >= 5
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Most turns end in an error."}
+      - alert: LemonOmpLedgerFailing
+        expr: increase(lemon_omp_ledger_failures_total[10m]) > 0
+        labels: {severity: critical}
+        annotations: {summary: "The ledger cannot be written or read; is the disk full?"}
+      - alert: LemonOmpActorRestarted
+        expr: sum by (instance) (increase(lemon_omp_actor_restarts_total[30m])) > 0
+        labels: {severity: warning}
+        annotations: {summary: "A part of the supervisor crashed; the journal has the cause."}
+      - alert: LemonOmpKeptWorktreesLarge
+        expr: lemon_omp_kept_worktree_bytes > 20e9
+        for: 15m
+        labels: {severity: info}
+        annotations: {summary: "Kept worktrees take over 20 GB; see `lemon-omp worktrees`."}

@@ -1,0 +1,156 @@
+//! Counting model calls, and stopping them at a limit.
+//!
+//! The bridge reports each call, and asks before the next. Where it cannot, calls are counted from omp's frames, and
+//! a call past the limit is cut off as it begins.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::{Deadline, Effect, Session};
+use crate::api::{Dollars, LimitKind, ModelCall, Usage, limits};
+use crate::omp::Request;
+use crate::omp::catalog::is_free;
+use crate::text::Untrusted;
+
+/// A stream that is aborted reports no usage, so at a limit the calls under way get this long to finish.
+const WIND_DOWN: Duration = Duration::from_secs(120);
+const MAX_IN_FLIGHT: usize = 1024;
+
+#[derive(Debug, Default)]
+pub(super) struct Meter {
+    calls: u64,
+    calls_of_prompt: u64,
+    /// The agents that have been let through, and have not yet reported. `None` is the main one.
+    in_flight: BTreeSet<Option<Untrusted>>,
+    is_winding_down: bool,
+    is_out_of_time: bool,
+    /// A limit that other sessions count towards too.
+    pub daily_limit: Option<LimitKind>,
+}
+
+impl Session {
+    pub(super) fn count_call(
+        &mut self,
+        agent: Option<Untrusted>,
+        provider: &Untrusted,
+        model: &Untrusted,
+        mut usage: Usage,
+    ) {
+        let was_spent = self.spent_limit().is_some();
+        let was_let_through = self.meter.in_flight.remove(&agent);
+        if usage != Usage::default() {
+            if usage.cost == Dollars::default() && !is_free(provider, model) {
+                usage.unpriced_tokens = usage.total_tokens;
+                if self.snapshot.usage.unpriced_tokens == 0 {
+                    self.notice(&format!(
+                        "{provider}/{model} has no listed price, so its calls count towards no cost limit"
+                    ));
+                }
+            }
+            self.meter.calls += 1;
+            self.snapshot.usage += usage;
+            let (provider, model) = (provider.line(limits::NAME), model.line(limits::NAME));
+            self.effects.push(Effect::Call(ModelCall {
+                number: self.meter.calls,
+                at: self.now.unix_ms,
+                agent,
+                provider,
+                model,
+                usage,
+            }));
+            self.changed();
+        }
+        if let Some(limit) = self.spent_limit() {
+            self.mark(limit);
+            // Some of omp's agents load no extension, and so never ask.
+            if was_spent && !was_let_through {
+                self.wind_down(limit);
+            }
+        }
+        self.stop_if_wound_down();
+    }
+
+    /// The limits that a new prompt does not lift.
+    pub(super) fn spent_limit(&self) -> Option<LimitKind> {
+        let (budget, usage) = (&self.snapshot.budget, &self.snapshot.usage);
+        let reached = [
+            (budget.max_cost.is_some_and(|most| usage.cost >= most), LimitKind::Cost),
+            (budget.max_tokens.is_some_and(|most| usage.total_tokens >= most.get()), LimitKind::Tokens),
+            (self.meter.is_out_of_time, LimitKind::Time),
+        ];
+        reached.into_iter().find_map(|(is_reached, limit)| is_reached.then_some(limit)).or(self.meter.daily_limit)
+    }
+
+    pub(super) fn meter_new_prompt(&mut self) {
+        self.meter.calls_of_prompt = 0;
+        self.snapshot.limit = self.spent_limit();
+    }
+
+    /// Returns whether the call may start.
+    pub(super) fn admit_call(&mut self) -> bool {
+        let is_out_of_turns =
+            self.snapshot.budget.max_turns.is_some_and(|most| self.meter.calls_of_prompt >= most.get());
+        let limit = self.spent_limit().or(is_out_of_turns.then_some(LimitKind::Turns));
+        match limit {
+            Some(limit) => self.wind_down(limit),
+            None => self.meter.calls_of_prompt += 1,
+        }
+        limit.is_none() && self.stop.is_none() && !self.meter.is_winding_down
+    }
+
+    pub(super) fn on_gate(&mut self, dialog: String, agent: Option<Untrusted>) {
+        self.meter.in_flight.remove(&agent);
+        let is_admitted = self.admit_call();
+        if is_admitted && self.meter.in_flight.len() < MAX_IN_FLIGHT {
+            self.meter.in_flight.insert(agent);
+        }
+        if !self.closing {
+            let value = Some(if is_admitted { "go" } else { "stop" });
+            self.effects.push(Effect::Write(dialog, Request::ExtensionUiResponse { value, cancelled: None }));
+        }
+    }
+
+    /// An agent that has ended has no call under way, whether or not it reported the last.
+    pub(super) fn on_agent_gone(&mut self, agent: Option<Untrusted>) {
+        self.meter.in_flight.remove(&agent);
+        self.stop_if_wound_down();
+    }
+
+    pub(super) fn on_time_up(&mut self) {
+        self.meter.is_out_of_time = true;
+        self.meter.in_flight.clear();
+        self.wind_down(LimitKind::Time);
+    }
+
+    fn mark(&mut self, limit: LimitKind) {
+        if self.snapshot.limit.replace(limit) != Some(limit) {
+            self.notice(&format!("Reached {}; the work is kept", limit.in_words()));
+            self.publish_if_due();
+            self.effects.push(Effect::LimitHit(limit));
+        }
+    }
+
+    fn wind_down(&mut self, limit: LimitKind) {
+        self.mark(limit);
+        if self.turn.is_some() && !std::mem::replace(&mut self.meter.is_winding_down, true) {
+            self.set(Deadline::WindDown, WIND_DOWN);
+        }
+        self.stop_if_wound_down();
+    }
+
+    fn stop_if_wound_down(&mut self) {
+        if self.meter.is_winding_down && self.meter.in_flight.is_empty() {
+            self.begin_stop();
+        }
+    }
+
+    pub(super) fn is_winding_down(&self) -> bool {
+        self.meter.is_winding_down
+    }
+
+    pub(super) fn meter_turn_end(&mut self) {
+        self.clear(Deadline::WindDown);
+        self.meter.is_winding_down = false;
+        self.meter.in_flight.clear();
+    }
+}

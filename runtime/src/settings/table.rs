@@ -1,0 +1,113 @@
+//! Every setting: its variable, its help, and what it sets.
+
+use std::path::Path;
+use std::time::Duration;
+
+use lemon_omp_actors::SessionDir;
+
+use super::Settings;
+use super::value::{self, Value};
+
+pub const SESSION_DIR: &str = "LEMON_OMP_SESSION_DIR";
+/// The flags that need no value.
+pub const SWITCHES: [&str; 2] = ["LEMON_OMP_BEHIND_TLS_PROXY", "LEMON_OMP_DELEGATED_CGROUP"];
+
+pub struct Setting {
+    pub variable: &'static str,
+    pub help: &'static str,
+    pub apply: fn(&mut Settings, &Value) -> Result<(), String>,
+}
+
+macro_rules! table {
+    (|$settings:ident, $value:ident| $($variable:literal, $help:literal => $apply:expr;)*) => {
+        pub const TABLE: &[Setting] = &[$(Setting {
+            variable: $variable,
+            help: $help,
+            apply: |$settings, $value| {
+                $apply;
+                Ok(())
+            },
+        }),*];
+    };
+}
+
+table! { |set, value|
+    "LEMON_OMP_BIN", "The omp executable [default: the first on the PATH]"
+        => set.config.omp = if value.text.contains('/') { value.path()? } else { value.text.into() };
+    "LEMON_OMP_SESSION_DIR", "Where new sessions are stored, or `omp` for omp's own place [default: sessions in the state folder]"
+        => set.config.session_dir = session_dir(value)?;
+    "LEMON_OMP_MAX_SESSIONS", "How many omp processes may be open at once [default: 4]"
+        => set.config.limits.max_sessions = value.number(1)? as usize;
+    "LEMON_OMP_MAX_QUEUED", "How many tasks may wait in the queue [default: 1000]"
+        => set.config.limits.max_queued = value.number(0)? as usize;
+    "LEMON_OMP_MIN_FREE_MEMORY", "Nothing starts with less memory available [default: 256M]"
+        => set.config.limits.min_free_memory_bytes = value::bytes(value.text)?;
+    "LEMON_OMP_MIN_FREE_DISK", "Nothing starts with less disk free [default: 128M]"
+        => set.config.limits.min_free_disk_bytes = value::bytes(value.text)?;
+    "LEMON_OMP_MAX_COST", "Dollars for each session that brings no limit of its own"
+        => set.config.limits.budget.max_cost = Some(value.checked()?);
+    "LEMON_OMP_MAX_TOKENS", "Likewise, tokens"
+        => set.config.limits.budget.max_tokens = value.count()?;
+    "LEMON_OMP_MAX_TURNS", "Likewise, model calls for each prompt"
+        => set.config.limits.budget.max_turns = value.count()?;
+    "LEMON_OMP_MAX_TIME", "Likewise, time, such as 2h"
+        => set.config.limits.budget.max_time_ms = Some(value::milliseconds(value.text)?);
+    "LEMON_OMP_MAX_MEMORY", "Likewise, memory, such as 4G"
+        => set.config.limits.budget.max_memory_bytes = Some(value::memory(value.text)?);
+    "LEMON_OMP_DAILY_COST", "Dollars for the whole host, each day in UTC"
+        => set.config.limits.daily_cost = Some(value.checked()?);
+    "LEMON_OMP_OWNER_DAILY_COST", "Dollars a day for each owner but the operator"
+        => set.config.limits.owner_daily_cost = Some(value.checked()?);
+    "LEMON_OMP_OWNER_DAILY_COSTS", "Dollars a day for an owner and all below it, as KEY=DOLLARS,KEY=DOLLARS"
+        => set.config.limits.owner_daily_costs = value.pairs()?;
+    "LEMON_OMP_IDLE_TIMEOUT_MS", "When an idle session is closed; 0 is never [default: 1800000]"
+        => set.config.idle_timeout = value.timeout()?;
+    "LEMON_OMP_STALL_TIMEOUT_MS", "When a silent model counts as stalled; 0 is never [default: 300000]"
+        => set.config.stall_timeout = value.timeout()?;
+    "LEMON_OMP_RETENTION", "How long an ended session's details are kept; 0 is for ever [default: 90d]"
+        => set.config.retention = Some(value::duration(value.text)?).filter(|time| !time.is_zero());
+    "LEMON_OMP_NOTIFY", "A shell command that gets an event as JSON on stdin"
+        => set.config.notify = Some(value.text.to_owned());
+    "LEMON_OMP_APPROVALS", "`bridge` asks a person, and `decline` refuses every approval [default: bridge]"
+        => set.asks_for_approval = value.either("bridge", "decline")?;
+    "LEMON_OMP_APPROVAL_TIMEOUT_MS", "The longest wait for an approval [default: 600000]"
+        => set.config.approval_timeout = Some(Duration::from_millis(value.number(1)?));
+    "LEMON_OMP_MIN_APPROVAL_MODE", "The loosest approval mode that any session may have"
+        => set.config.min_approval_mode = Some(value.checked()?);
+    "LEMON_OMP_OWNER_MIN_APPROVAL_MODES", "The same for some owners, as KEY=MODE,KEY=MODE"
+        => set.config.owner_min_approval_modes = value.pairs()?;
+    "LEMON_OMP_LISTEN", "Also serve WebSocket and HTTP at this HOST:PORT, or at this port of 127.0.0.1"
+        => set.network.listen = Some(value.address()?);
+    "LEMON_OMP_TLS_CERT", "A PEM file with the certificate chain for that address"
+        => set.network.tls_cert = Some(value.path()?);
+    "LEMON_OMP_TLS_KEY", "A PEM file with its private key"
+        => set.network.tls_key = Some(value.path()?);
+    "LEMON_OMP_BEHIND_TLS_PROXY", "Allow an address other than loopback without TLS, because a proxy provides it"
+        => set.network.behind_tls_proxy = value.either("true", "false")?;
+    "LEMON_OMP_METRICS_LISTEN", "Serve /metrics and /healthz at this address, with no token"
+        => set.network.metrics_listen = Some(value.address()?);
+    "LEMON_OMP_GROUP_SOCKET", "Put the socket at this path, open to the daemon's group"
+        => set.group_socket = Some(value.path()?);
+    "LEMON_OMP_DELEGATED_CGROUP", "The daemon's cgroup is its own to divide, as under Delegate=yes"
+        => set.has_delegated_cgroup = value.either("true", "false")?;
+    "LEMON_OMP_EXTENSIONS", "`off` keeps omp from loading the user's and the workspace's extensions [default: on]"
+        => set.config.extensions = value.either("on", "off")?;
+    "LEMON_OMP_WORKTREE_SETUP", "A shell command to run in each new worktree"
+        => set.config.worktree_setup = Some(value.text.to_owned());
+    "LEMON_OMP_GIT_TIMEOUT_MS", "The limit for each git command, and for the set-up command [default: 600000]"
+        => set.config.git_timeout = Duration::from_millis(value.number(1)?);
+    "LEMON_OMP_DAEMON_IDLE_TIMEOUT_MS", "When a daemon that was started on demand exits for lack of work; 0 is never [default: 600000]"
+        => set.daemon_idle_timeout = value.timeout()?;
+    "PI_CODING_AGENT_DIR", "Passed to omp: the folder of its settings, credentials and own history"
+        => set.config.environment.insert("PI_CODING_AGENT_DIR".into(), value.path()?.into());
+    "PI_CONFIG_DIR", "Passed to omp: the name of its folder in the home folder [default: .omp]"
+        => set.config.environment.insert("PI_CONFIG_DIR".into(), value.text.into());
+}
+
+fn session_dir(value: &Value) -> Result<SessionDir, String> {
+    match value.path()? {
+        _ if value.text == "omp" => Ok(SessionDir::OmpDefault),
+        path if path.ancestors().any(Path::is_file) => Err("a file stands in the way of that folder".to_owned()),
+        path => Ok(SessionDir::Private(path)),
+    }
+}

@@ -1,0 +1,111 @@
+//! One setting's text, and what it may be read as. Each error is worded to follow "but".
+
+use std::collections::BTreeMap;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use lemon_omp_protocol::api::{BadValue, OwnerKey};
+
+pub struct Value<'a> {
+    pub text: &'a str,
+    /// What a relative path starts from.
+    pub base: &'a Path,
+}
+
+impl Value<'_> {
+    pub fn number(&self, least: u64) -> Result<u64, String> {
+        const MOST: u64 = 1_000_000_000_000;
+        let number = self.text.parse().ok().filter(|number| (least..=MOST).contains(number));
+        number.ok_or(format!("it must be a whole number in plain digits, from {least} to 10^12"))
+    }
+
+    pub fn count(&self) -> Result<Option<NonZeroU64>, String> {
+        self.number(1).map(NonZeroU64::new)
+    }
+
+    /// Zero is never.
+    pub fn timeout(&self) -> Result<Option<Duration>, String> {
+        self.number(0).map(|milliseconds| (milliseconds > 0).then(|| Duration::from_millis(milliseconds)))
+    }
+
+    /// Whether it is the first.
+    pub fn either(&self, first: &str, second: &str) -> Result<bool, String> {
+        [first, second]
+            .contains(&self.text)
+            .then_some(self.text == first)
+            .ok_or(format!("it must be {first} or {second}"))
+    }
+
+    pub fn address(&self) -> Result<SocketAddr, String> {
+        let resolved = self
+            .text
+            .parse()
+            .map_or_else(|_| self.text.to_socket_addrs(), |port: u16| ("127.0.0.1", port).to_socket_addrs());
+        resolved
+            .ok()
+            .and_then(|mut addresses| addresses.next())
+            .ok_or("it must be HOST:PORT, such as 127.0.0.1:4040".to_owned())
+    }
+
+    pub fn checked<T: FromStr<Err = BadValue>>(&self) -> Result<T, String> {
+        checked(self.text)
+    }
+
+    pub fn pairs<V: FromStr<Err = BadValue>>(&self) -> Result<BTreeMap<OwnerKey, V>, String> {
+        let pair = |text: &str| {
+            let (key, value) = text.rsplit_once('=').ok_or("it must be KEY=VALUE,KEY=VALUE")?;
+            Ok((checked(key.trim())?, checked(value.trim())?))
+        };
+        self.text.split(',').map(pair).collect()
+    }
+
+    pub fn path(&self) -> Result<PathBuf, String> {
+        absolute(self.text.as_ref(), self.base)
+    }
+}
+
+fn checked<T: FromStr<Err = BadValue>>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|rule| format!("{text:?} {rule}"))
+}
+
+/// Expands `~`, and starts a relative path at `base`.
+pub fn absolute(path: &Path, base: &Path) -> Result<PathBuf, String> {
+    let path = match path.strip_prefix("~") {
+        Ok(rest) => std::env::home_dir().ok_or("there is no home folder; set HOME")?.join(rest),
+        Err(_) => base.join(path),
+    };
+    match path.as_os_str().as_encoded_bytes().contains(&0) {
+        true => Err("a path cannot hold a NUL".to_owned()),
+        false => std::path::absolute(path).map_err(|error| error.to_string()),
+    }
+}
+
+/// A bare number is seconds, as for `timeout(1)`.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    text.parse()
+        .map(Duration::from_secs)
+        .or_else(|_| humantime::parse_duration(text))
+        .map_err(|_| "it must be a time such as 90s, 30m or 2h".to_owned())
+}
+
+pub fn milliseconds(text: &str) -> Result<NonZeroU64, String> {
+    NonZeroU64::new(duration(text)?.as_millis().min(1 << 48) as u64).ok_or("it must be more than zero".to_owned())
+}
+
+/// As in systemd, K, M and G are powers of 1024.
+pub fn bytes(text: &str) -> Result<u64, String> {
+    parse_size::Config::new()
+        .with_binary()
+        .parse_size(text)
+        .map_err(|_| "it must be a size such as 512M or 2G".to_owned())
+}
+
+/// A bare number that small was surely meant in other units.
+pub fn memory(text: &str) -> Result<NonZeroU64, String> {
+    NonZeroU64::new(bytes(text)?)
+        .filter(|bytes| bytes.get() >= 1 << 20)
+        .ok_or("it must be at least 1M; write a size such as 2G".to_owned())
+}
