@@ -75,7 +75,7 @@ fn the_actors_do_not_print_and_share_no_lock() {
 fn no_front_end_imports_another_or_knows_a_sessions_rules() {
     for front_end in FRONT_ENDS {
         let others: Vec<_> =
-            FRONT_ENDS.iter().filter(|other| **other != front_end).map(|other| format!("crate::{other}")).collect();
+            FRONT_ENDS.iter().filter(|other| **other != front_end).map(|other| format!("crate::{other}::")).collect();
         assert_eq!(
             mentions(&format!("runtime/src/{front_end}"), &others.iter().map(String::as_str).collect::<Vec<_>>()),
             [""; 0]
