@@ -46,7 +46,8 @@ mod driver;
 mod faults;
 pub mod folders;
 mod history;
-mod ids;
+#[doc(hidden)]
+pub mod ids;
 mod invocation;
 mod janitor;
 pub mod keeper;

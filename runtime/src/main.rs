@@ -4,9 +4,11 @@ mod cli;
 mod client;
 mod endpoint;
 mod mcp;
+mod present;
 mod server;
 mod settings;
 mod transport;
+mod tui;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -32,6 +34,8 @@ struct Arguments {
 enum Command {
     #[command(flatten)]
     Client(cli::Command),
+    /// Open the terminal panel
+    Tui(tui::Tui),
     /// Run the daemon in the foreground
     Serve(server::Serve),
     /// Offer the omp tool to an MCP client on stdio
@@ -62,6 +66,7 @@ fn run(arguments: Arguments, screen: cli::Screen) -> cli::Outcome {
         Command::Serve(serve) => {
             runtime.block_on(serve.run(state_dir.path)).map(|()| cli::Exit::Done).map_err(Into::into)
         }
+        Command::Tui(tui) => runtime.block_on(tui.run(&state_dir)).map(|()| cli::Exit::Done).map_err(Into::into),
         Command::Mcp(mcp) => runtime.block_on(mcp.run(&state_dir)).map(|()| cli::Exit::Done).map_err(Into::into),
         Command::Man { folder } => {
             clap_mangen::generate_to(Arguments::command(), folder).map(|()| cli::Exit::Done).map_err(Into::into)

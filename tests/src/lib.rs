@@ -1,14 +1,18 @@
 //! What the end-to-end tests and the benchmarks share.
 
+mod browser;
 mod http;
 pub mod processes;
+mod tmux;
 mod wire;
 mod world;
 
 use std::time::{Duration, Instant};
 
+pub use browser::Browser;
 pub use http::{Answer, http};
 pub use lemon_omp_scripted_model::*;
+pub use tmux::Tmux;
 pub use wire::{Stream, Wire};
 pub use world::{Ran, World, built, installed, omp_folder, project};
 

@@ -84,17 +84,13 @@ impl<C: Call> Tool<C> {
                 let omp_session_id = required(arguments.omp_session_id.clone(), "omp_session_id")?;
                 let (prompt, r#continue) = (arguments.prompt.clone(), arguments.r#continue);
                 let resume = params::Resume {
-                    cwd,
-                    omp_session_id,
                     prompt,
                     r#continue,
                     model,
                     thinking,
                     approval_mode,
                     isolate,
-                    budget: None,
-                    fallback_model: None,
-                    idempotency_key: None,
+                    ..params::Resume::new(cwd, omp_session_id)
                 };
                 details.session = Some(omp.call(resume).await?.session);
                 return self.maybe_wait(details, &arguments, watcher).await;

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::Events;
 use crate::api::results::Token;
-use crate::api::{self, ApprovalMode, Call, Class, Operation, OwnerKey, Prompt, Result, Scope, View};
+use crate::api::{self, ApprovalMode, Call, Class, Name, Operation, OwnerKey, Prompt, Result, Scope, View};
 use crate::tree::Tree;
 use crate::{ids, ledger};
 
@@ -26,8 +26,8 @@ pub(super) struct Caller {
     pub shares_history: bool,
     pub max_prompt_bytes: usize,
     floor: Option<ApprovalMode>,
-    /// The digest of the token that it came in with.
-    token: Option<String>,
+    /// The name and the digest of the token that it came in with.
+    token: Option<(Name, String)>,
 }
 
 impl Caller {
@@ -118,7 +118,7 @@ impl Handle {
         let namespace = owner.map(|key| self.0.view.key_of(&key)).transpose()?;
         Ok(self.with_scopes(&scopes).narrowed(|caller| {
             (caller.name, caller.token, caller.floor) =
-                (format!("token {name}"), Some(digest), caller.floor.max(min_approval_mode));
+                (format!("token {name}"), Some((name, digest)), caller.floor.max(min_approval_mode));
             if let Some(key) = namespace {
                 caller.confine(View::Namespace(key));
             }
@@ -131,11 +131,15 @@ impl Handle {
 
     /// Completes when its token is revoked, or can no longer be checked. For a handle with none it never does.
     pub async fn revoked(&self) {
-        let Some(digest) = &self.0.token else { return std::future::pending().await };
+        let Some((_, digest)) = &self.0.token else { return std::future::pending().await };
         let mut revocations = self.0.tree.revocations.subscribe();
         while let Ok(Some(_)) = self.find_token(digest.clone()).await {
             let _ = revocations.changed().await;
         }
+    }
+
+    pub fn token_name(&self) -> Option<&Name> {
+        self.0.token.as_ref().map(|(name, _)| name)
     }
 
     pub fn scopes(&self) -> &[Scope] {

@@ -75,6 +75,7 @@ impl Store {
             Grouping::Owner => "ifnull(owner, '')",
             Grouping::Repo => "repo",
             Grouping::Day => "date(at / 1000, 'unixepoch')",
+            Grouping::DayAndModel => "date(at / 1000, 'unixepoch') || ' ' || model",
             Grouping::Session => "session",
         };
         let hour = since - since % HOUR_MS;

@@ -179,12 +179,16 @@ impl ApprovalRequest {
 
     /// The question and all of the call, as plain text.
     pub fn describe(&self) -> String {
+        format!("{}\n{}", self.question(), self.action.details)
+    }
+
+    pub fn question(&self) -> String {
         let who = self
             .agent_id
             .as_ref()
             .map_or(self.run_id.to_string(), |child| format!("Subagent {child} of {}", self.run_id));
         let why = self.rationale.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-        format!("{who} asks to run {}{why}:\n{}", self.action.tool, self.action.details)
+        format!("{who} asks to run {}{why}:", self.action.tool)
     }
 }
 

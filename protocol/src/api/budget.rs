@@ -67,12 +67,13 @@ words! {
         Background = "background",
     }
 
-    /// `day` is in UTC.
+    /// `day` is in UTC. A key of `day-model` is the day, a blank and the model.
     Grouping {
         Model = "model",
         Owner = "owner",
         Repo = "repo",
         Day = "day",
+        DayAndModel = "day-model",
         Session = "session",
     }
 }

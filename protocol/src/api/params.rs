@@ -249,6 +249,26 @@ impl Start {
     }
 }
 
+impl Resume {
+    pub fn new(cwd: Folder, omp_session_id: OmpSessionRef) -> Self {
+        let (prompt, r#continue, model, thinking, approval_mode, isolate, budget, fallback_model, idempotency_key) =
+            Default::default();
+        Self {
+            cwd,
+            omp_session_id,
+            prompt,
+            r#continue,
+            model,
+            thinking,
+            approval_mode,
+            isolate,
+            budget,
+            fallback_model,
+            idempotency_key,
+        }
+    }
+}
+
 impl Resolve {
     pub fn new(approval_id: ApprovalId, decision: Choice) -> Self {
         Self { approval_id, decision, expected_session_key: None, expected_run_id: None, by: None }

@@ -84,6 +84,8 @@ results! {
         pub since: Option<Millis>,
         /// Dearest first; days in order.
         pub rows: Vec<CostRow>,
+        /// The host's limit for a day, if it has one and the caller sees all that counts towards it.
+        pub daily_limit: Option<Dollars>,
         pub calls: u64,
         pub usage: Usage,
     }

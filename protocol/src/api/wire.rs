@@ -155,3 +155,11 @@ impl Connect {
         })
     }
 }
+
+/// A method of the daemon's own, like [`CONNECT`]: it answers with a [`WebLink`].
+pub const WEB_LINK: &str = "omp.web.link";
+
+#[derive(Serialize, Deserialize)]
+pub struct WebLink {
+    pub url: String,
+}

@@ -2,12 +2,10 @@
 
 mod approver;
 mod commands;
-mod format;
 mod progress;
 mod prompt;
 mod screen;
 mod table;
-mod transcript;
 
 use commands::*;
 use lemon_omp_protocol::api::Result;
@@ -15,6 +13,7 @@ pub use screen::{EXIT_STATUSES, Exit, Outcome, Screen, refuse_usage};
 use tokio::sync::mpsc;
 
 use crate::client::{Client, Events, Target};
+use crate::present::{format, transcript};
 use crate::settings::StateDir;
 
 macro_rules! commands {
@@ -89,6 +88,8 @@ commands! {
     Models(models::Models),
     /// Show whether omp can run, and how many sessions are open
     Status(status::Status),
+    /// Print a link that logs a browser in to the web page
+    Web(web::Web),
     /// Check omp, its models, git and the folders
     Doctor(doctor::Doctor),
     /// Create, list or revoke tokens for the network

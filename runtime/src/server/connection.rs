@@ -3,19 +3,21 @@
 //! Nothing is queued for a client that does not read. Its requests stop being taken, and its events skip ahead.
 
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use lemon_omp_actors::{Events, Handle};
-use lemon_omp_protocol::api::wire::{CONNECT, Connect, Request, ServerFrame};
+use lemon_omp_protocol::api::wire::{CONNECT, Connect, Request, ServerFrame, WEB_LINK};
 use lemon_omp_protocol::api::{Class, Code, Event, Result, parse_params};
 use serde::Serialize;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::gate::Gate;
+use super::web::Web;
 use crate::transport::Transport;
 
 const MAX_IN_FLIGHT: usize = 256;
@@ -30,7 +32,7 @@ pub async fn serve(mut transport: impl Transport, gate: Gate, mut closing: watch
     tokio::select! {
         biased;
         () = handle.revoked() => {}
-        _ = converse(&mut transport, &handle, events, &mut closing) => {}
+        _ = converse(&mut transport, &gate, &handle, events, &mut closing) => {}
     }
 }
 
@@ -84,6 +86,7 @@ async fn admit(gate: &Gate, request: &Request) -> Result<(Connect, Handle)> {
 
 async fn converse(
     transport: &mut impl Transport,
+    gate: &Gate,
     handle: &Handle,
     mut events: Option<Events>,
     closing: &mut watch::Receiver<bool>,
@@ -110,7 +113,7 @@ async fn converse(
                 }
                 Some(Ok(request)) => {
                     // Most are done at once, and need no task.
-                    let mut answering = Box::pin(answer(handle.clone(), request));
+                    let mut answering = Box::pin(answer(gate.web.clone(), handle.clone(), request));
                     let Some(reply) = (&mut answering).now_or_never() else {
                         requests.spawn(answering);
                         continue;
@@ -138,17 +141,20 @@ async fn next_event(events: &mut Option<Events>) -> Event {
     }
 }
 
-async fn answer(handle: Handle, request: Request) -> ServerFrame {
+async fn answer(web: Arc<Web>, handle: Handle, request: Request) -> ServerFrame {
     let result = async {
         let handle = request.owner.as_ref().map_or(Ok(handle.clone()), |owner| handle.for_owner(owner))?;
-        call(&handle, &request.method, request.params()).await
+        call(&web, &handle, &request.method, request.params()).await
     };
     let result = result.await;
     ServerFrame::reply(request.id, result)
 }
 
 /// A panic costs only this request.
-pub async fn call(handle: &Handle, method: &str, params: &RawValue) -> Result<Box<RawValue>> {
+pub async fn call(web: &Arc<Web>, handle: &Handle, method: &str, params: &RawValue) -> Result<Box<RawValue>> {
+    if method == WEB_LINK {
+        return to_raw_value(&web.link(handle)?).map_err(super::failure);
+    }
     let called = std::panic::AssertUnwindSafe(handle.call_json(method, params)).catch_unwind().await;
     called.unwrap_or_else(|_| Err(Code::OutcomeUnknown.error("the request crashed (outcome unknown)")))
 }

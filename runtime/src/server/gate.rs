@@ -1,9 +1,13 @@
 //! Who a client is, and what it may do.
 
+use std::sync::Arc;
+
 use lemon_omp_actors::Handle;
 use lemon_omp_protocol::api::wire::Connect;
 use lemon_omp_protocol::api::{Class, Error, Prompt, Result};
 use sha2::{Digest, Sha256};
+
+use super::web::Web;
 
 pub const OPERATOR_TOKEN: &str = "LEMON_CONTROL_PLANE_OPERATOR_TOKEN";
 
@@ -14,6 +18,7 @@ pub struct Gate {
     operator_token: Option<[u8; 32]>,
     /// Whom the socket's own permissions vouch for. On the network there is nobody.
     peer: Option<String>,
+    pub web: Arc<Web>,
 }
 
 pub fn worker_refusal() -> Error {
@@ -21,8 +26,8 @@ pub fn worker_refusal() -> Error {
 }
 
 impl Gate {
-    pub fn new(operator: Handle, operator_token: Option<&str>) -> Self {
-        Self { operator, operator_token: operator_token.map(|token| Sha256::digest(token).into()), peer: None }
+    pub fn new(operator: Handle, operator_token: Option<&str>, web: Arc<Web>) -> Self {
+        Self { operator, operator_token: operator_token.map(|token| Sha256::digest(token).into()), peer: None, web }
     }
 
     pub fn for_local_user(&self, uid: u32) -> Self {

@@ -34,7 +34,7 @@ pub fn routes(gate: Gate, closing: watch::Sender<bool>) -> Router {
         .route("/ws", get(upgrade))
         .route("/rpc/{method}", post(rpc))
         .fallback(async || {
-            refusal(&Class::MethodNotFound.error("nothing is here").hint("use /ws, or POST /rpc/METHOD"))
+            refusal(&Class::MethodNotFound.error("nothing is here").hint("use /omp, /ws, or POST /rpc/METHOD"))
         })
         .with_state(Shared { gate, closing })
 }
@@ -44,8 +44,8 @@ fn json(status: StatusCode, body: String) -> Response {
         .into_response()
 }
 
-pub fn refusal(error: &Error) -> Response {
-    let status = match error.class {
+pub fn status(error: &Error) -> StatusCode {
+    match error.class {
         Class::InvalidRequest | Class::InvalidParams => StatusCode::BAD_REQUEST,
         Class::Unauthorized => StatusCode::UNAUTHORIZED,
         Class::Forbidden => StatusCode::FORBIDDEN,
@@ -55,8 +55,11 @@ pub fn refusal(error: &Error) -> Response {
         Class::Conflict => StatusCode::CONFLICT,
         Class::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::INTERNAL_SERVER_ERROR,
-    };
-    json(status, serde_json::json!({"ok": false, "error": error}).to_string())
+    }
+}
+
+pub fn refusal(error: &Error) -> Response {
+    json(status(error), serde_json::json!({"ok": false, "error": error}).to_string())
 }
 
 /// A browser names the page that a request comes from, and other clients name none or our own address.
@@ -121,7 +124,7 @@ async fn call(gate: &Gate, method: &str, headers: &HeaderMap, body: Body) -> Res
         .map_err(|error| Class::InvalidRequest.error(format!("the body is not JSON: {error}")))?;
     tokio::select! {
         biased;
-        result = connection::call(&handle, method, params) => result,
+        result = connection::call(&gate.web, &handle, method, params) => result,
         () = handle.revoked() => Err(Class::Unauthorized.error("the token was revoked; what this request had begun may go on")),
     }
 }

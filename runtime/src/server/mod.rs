@@ -8,6 +8,7 @@ mod metrics;
 mod network;
 mod socket;
 mod systemd;
+mod web;
 mod websocket;
 
 use std::io;
@@ -15,7 +16,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use gate::Gate;
 use lemon_omp_actors::Supervisor;
 use lemon_omp_protocol::api::{Class, Error, Result};
@@ -26,6 +27,7 @@ use signal_hook_tokio::Signals;
 use socket::Socket;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use web::Web;
 
 use crate::endpoint;
 use crate::settings::{Flags, Settings};
@@ -82,22 +84,24 @@ impl Serve {
         let scrapes = settings
             .network
             .metrics_listen
-            .map(|address| Ok::<_, Error>((Listener::for_metrics(address)?, metrics::install()?)))
+            .map(|address| Ok::<_, Error>((Listener::plain(address)?, metrics::install()?)))
             .transpose()?;
         // Nothing would start it again for a client on the network.
         let idle_timeout =
             settings.daemon_idle_timeout.filter(|_| self.on_demand && api.is_none() && scrapes.is_none());
         let supervisor = Arc::new(Supervisor::start(settings.config).await.map_err(failure)?);
         let operator_token = std::env::var(gate::OPERATOR_TOKEN).ok();
-        let (gate, closing) =
-            (Gate::new(supervisor.operator(), operator_token.as_deref().map(str::trim)), watch::Sender::new(false));
+        let closing = watch::Sender::new(false);
+        let web = Web::new(supervisor.operator(), &state_dir, api.as_ref(), settings.network.web_url, closing.clone());
+        web.reopen().await;
+        let gate = Gate::new(supervisor.operator(), operator_token.as_deref().map(str::trim), web.clone());
         if let Some((listener, recorder)) = scrapes {
             tracing::info!(metrics = %listener.url(), "listening");
             tokio::spawn(listener.serve(metrics::routes(recorder, supervisor.clone())));
         }
         if let Some(listener) = api {
             tracing::info!(url = %listener.url(), "listening");
-            tokio::spawn(listener.serve(http::routes(gate.clone(), closing.clone())));
+            tokio::spawn(listener.serve(http::routes(gate.clone(), closing.clone()).merge(web.routes())));
         }
         let socket = Socket::listen(&state_dir, settings.group_socket)?;
         tracing::info!(pid = std::process::id(), socket = %socket.path.display(), "listening");
@@ -171,10 +175,16 @@ impl Daemon {
         }
     }
 
-    /// With no client, no session can start, so the time need not be watched for one.
+    /// An open web page counts as a client: it subscribes to `closing`.
     async fn unused(&self) {
         let Some(timeout) = self.idle_timeout else { return std::future::pending().await };
-        self.supervisor.until_empty().await;
-        tokio::time::sleep(timeout).await;
+        let nobody = || futures_util::future::join(self.supervisor.until_empty(), self.closing.closed());
+        loop {
+            nobody().await;
+            tokio::time::sleep(timeout).await;
+            if nobody().now_or_never().is_some() {
+                return;
+            }
+        }
     }
 }

@@ -51,13 +51,18 @@ impl Listener {
             ))
             .hint("give --tls-cert and --tls-key, or --behind-tls-proxy if a proxy provides TLS"));
         }
-        Ok(Self { tls, ..Self::for_metrics(address)? })
+        Ok(Self { tls, ..Self::plain(address)? })
     }
 
-    pub fn for_metrics(address: SocketAddr) -> Result<Self> {
+    pub fn plain(address: SocketAddr) -> Result<Self> {
         let tcp = std::net::TcpListener::bind(address)
             .and_then(|tcp| tcp.set_nonblocking(true).and_then(|()| TcpListener::from_std(tcp)));
         Ok(Self { tcp: tcp.map_err(|error| failure(format!("cannot listen on {address}: {error}")))?, tls: None })
+    }
+
+    /// Its address, if a browser on this machine can use it with no certificate.
+    pub fn local_address(&self) -> Option<SocketAddr> {
+        self.tcp.local_addr().ok().filter(|address| address.ip().is_loopback() && self.tls.is_none())
     }
 
     pub fn url(&self) -> String {

@@ -39,6 +39,7 @@ pub struct Network {
     pub tls_cert: Option<PathBuf>,
     pub tls_key: Option<PathBuf>,
     pub behind_tls_proxy: bool,
+    pub web_url: Option<axum::http::Uri>,
 }
 
 impl Setting {

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use axum::http::Uri;
 use lemon_omp_actors::SessionDir;
 
 use super::Settings;
@@ -84,6 +85,8 @@ table! { |set, value|
         => set.network.tls_key = Some(value.path()?);
     "LEMON_OMP_BEHIND_TLS_PROXY", "Allow an address other than loopback without TLS, because a proxy provides it"
         => set.network.behind_tls_proxy = value.either("true", "false")?;
+    "LEMON_OMP_WEB_URL", "Where browsers reach that address, such as https://build.example.com"
+        => set.network.web_url = Some(site(value.text)?);
     "LEMON_OMP_METRICS_LISTEN", "Serve /metrics and /healthz at this address, with no token"
         => set.network.metrics_listen = Some(value.address()?);
     "LEMON_OMP_GROUP_SOCKET", "Put the socket at this path, open to the daemon's group"
@@ -110,4 +113,12 @@ fn session_dir(value: &Value) -> Result<SessionDir, String> {
         path if path.ancestors().any(Path::is_file) => Err("a file stands in the way of that folder".to_owned()),
         path => Ok(SessionDir::Private(path)),
     }
+}
+
+fn site(text: &str) -> Result<Uri, &'static str> {
+    let url = text
+        .parse()
+        .ok()
+        .filter(|url: &Uri| url.scheme_str() == Some("https") && url.path_and_query().is_some_and(|rest| rest == "/"));
+    url.ok_or("it must be https://HOST or https://HOST:PORT")
 }

@@ -2,6 +2,7 @@
 
 mod commands;
 mod network;
+mod screens;
 mod streaming;
 mod worktrees;
 
@@ -18,6 +19,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("isolate", worktrees::run),
     ("latency", network::latency),
     ("get", network::throughput),
+    ("screens", screens::run),
 ];
 
 fn main() {

@@ -39,6 +39,8 @@ struct Journal {
     calls: Vec<Call>,
     reached: BTreeSet<String>,
     opened: BTreeSet<String>,
+    /// Prompts in plain words, and the script that each stands for.
+    assigned: Vec<(String, String)>,
 }
 
 struct Shared {
@@ -92,6 +94,12 @@ impl Model {
             agent_dir.join("config.yml"),
             format!("{OFFLINE_SETTINGS}modelRoles:\n  default: mock/big\n{more_settings}"),
         )
+    }
+
+    /// Plays `steps` for a message that holds `prompt`, and returns that prompt.
+    pub fn assign<'a>(&self, prompt: &'a str, steps: impl IntoIterator<Item = Step>) -> &'a str {
+        self.shared.journal.send_modify(|journal| journal.assigned.push((prompt.to_owned(), script(steps))));
+        prompt
     }
 
     pub fn calls(&self) -> Vec<Call> {

@@ -35,6 +35,9 @@ fn read(body: &[u8]) -> Call {
 
 async fn complete(State(shared): State<Arc<Shared>>, body: Bytes) -> Response {
     let mut call = read(&body);
+    for (prompt, script) in &shared.journal.borrow().assigned {
+        call.messages.iter_mut().filter(|(_, text)| text.contains(prompt)).for_each(|(_, text)| text.push_str(script));
+    }
     let (step, model) = (step::choose(&call.messages, &shared.fallback), call.model.clone());
     call.failed = match &step.fails {
         None => step.status.is_some(),

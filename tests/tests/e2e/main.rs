@@ -20,6 +20,7 @@ mod monitoring;
 mod network;
 mod outside_clients;
 mod owners;
+mod panel;
 mod parallel;
 mod queue;
 mod service;
@@ -28,6 +29,7 @@ mod starting;
 mod telegram;
 mod turns;
 mod watching;
+mod web;
 
 mod prelude {
     pub use lemon_omp_protocol::api::{Dollars, ExitReason, Snapshot, Status, TurnOutcome};

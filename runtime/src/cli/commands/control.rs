@@ -1,9 +1,10 @@
 //! The commands that make one change to one open session.
 
-use lemon_omp_protocol::api::{Delivery, ModelSelector, Name, SendMode, SessionRef, Thinking, params};
+use lemon_omp_protocol::api::{ModelSelector, Name, SendMode, SessionRef, Thinking, params};
 
 use crate::cli::prompt::{one_of, prompt};
 use crate::cli::{Context, Outcome, format};
+use crate::present::phrases;
 
 #[derive(clap::Args)]
 pub struct Send {
@@ -32,15 +33,8 @@ impl Send {
             mode,
             idempotency_key: self.idempotency_key,
         };
-        context.screen.result(&context.connect().await?.call(params).await?, |receipt| {
-            match receipt.delivery {
-                Delivery::Prompt => "sent as a prompt: the session was idle, so a new turn has begun",
-                Delivery::Steer => "sent as a steer: the model sees it at its next step",
-                Delivery::FollowUp => "queued as a follow-up: it runs after the current answer",
-                Delivery::Redirect => "sent as a redirect: the turn was stopped, and a new one has begun",
-            }
-            .to_owned()
-        })
+        let receipt = context.connect().await?.call(params).await?;
+        context.screen.result(&receipt, |receipt| phrases::delivery(receipt.delivery).to_owned())
     }
 }
 

@@ -1,11 +1,11 @@
 use std::io::IsTerminal;
 
 use lemon_omp_protocol::api::{ChangedFile, SessionRef, params};
-use lemon_omp_protocol::text::reveal;
 
-use crate::cli::format::{self, BAD, BOLD, BUSY, GOOD, PLAIN, paint};
+use crate::cli::format::{self, BAD, GOOD};
 use crate::cli::table::{Cell, table};
 use crate::cli::{Context, Exit, Outcome};
+use crate::present::patch;
 
 #[derive(clap::Args)]
 pub struct Diff {
@@ -24,26 +24,12 @@ impl Diff {
             _ if changes.files.is_empty() && !screen.json => screen.note("no changes"),
             // For `git apply`, which needs every byte.
             Some(patch) if !screen.json && !std::io::stdout().is_terminal() => screen.write_raw(patch)?,
-            Some(patch) => _ = screen.result(&changes, |_| colour(patch))?,
+            Some(patch) => _ = screen.result(&changes, |_| patch::colour(patch::lines(patch)))?,
             None => _ = screen.result(&changes, |changes| stat(&changes.files))?,
         }
         screen.note(&format::left_out(&changes.left_out));
         Ok(Exit::Done)
     }
-}
-
-fn colour(patch: &str) -> String {
-    let line = |line: &str| {
-        let style = match line.as_bytes() {
-            [b'+', b'+', b'+', b' ', ..] | [b'-', b'-', b'-', b' ', ..] | [b'a'..=b'z', ..] => BOLD,
-            [b'+', ..] => GOOD,
-            [b'-', ..] => BAD,
-            [b'@', ..] => BUSY,
-            _ => PLAIN,
-        };
-        paint(style, reveal(line))
-    };
-    patch.split_terminator('\n').map(line).collect::<Vec<_>>().join("\n")
 }
 
 pub fn stat(files: &[ChangedFile]) -> String {

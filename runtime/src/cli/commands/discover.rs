@@ -6,6 +6,7 @@ use crate::cli::format::{self, PLAIN, WARN};
 use crate::cli::prompt::folder;
 use crate::cli::table::{Cell, table};
 use crate::cli::{Context, Outcome};
+use crate::present::phrases;
 
 /// Ids begin with a time, so sessions that start together differ only this far in.
 const SHOWN_ID: usize = 23;
@@ -47,11 +48,7 @@ impl Discover {
 }
 
 fn row(session: &StoredSession) -> Vec<Cell> {
-    let state = match &session.live_id {
-        Some(id) => format!("open in {id}"),
-        None if session.active_elsewhere => format!("{}, may be open elsewhere", session.last_status),
-        None => session.last_status.to_string(),
-    };
+    let state = phrases::stored_state(session);
     vec![
         Cell::new(session.omp_session_id.line(usize::MAX).chars().take(SHOWN_ID).collect::<String>()),
         Cell::number(format::age(session.updated_at)),

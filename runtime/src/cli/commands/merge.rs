@@ -1,6 +1,7 @@
 use lemon_omp_protocol::api::{CommitMessage, SessionRef, params};
 
 use crate::cli::{Context, Outcome, format};
+use crate::present::phrases;
 
 #[derive(clap::Args)]
 pub struct Merge {
@@ -14,12 +15,9 @@ pub struct Merge {
 impl Merge {
     pub async fn run(self, context: &Context) -> Outcome {
         let merged = context.connect().await?.call(params::Merge { id: self.id, message: self.message }).await?;
-        let (branch, into) = (&merged.branch, format::path(&merged.into));
         let exit = context.screen.result(&merged, |merged| match &merged.commit {
-            Some(commit) => {
-                format!("merged {branch} into {into} as {commit:.12}\n{}", super::diff::stat(&merged.files))
-            }
-            None => format!("nothing to merge: {into} already has all of {branch}"),
+            Some(_) => format!("{}\n{}", phrases::merged(merged), super::diff::stat(&merged.files)),
+            None => phrases::merged(merged),
         });
         context.screen.note(&format::left_out(&merged.left_out));
         exit

@@ -21,4 +21,5 @@ pub mod subagent;
 pub mod token;
 pub mod wait;
 pub mod watch;
+pub mod web;
 pub mod worktrees;

@@ -2,6 +2,7 @@ use lemon_omp_protocol::api::{Limit, Model, Name, params};
 
 use crate::cli::table::{Cell, table};
 use crate::cli::{Context, Outcome, format};
+use crate::present::phrases;
 
 #[derive(clap::Args)]
 pub struct Models {
@@ -34,12 +35,14 @@ impl Models {
 }
 
 fn row(model: &Model) -> Vec<Cell> {
-    let dollars = |price: f64| format!("${}", (price * 1e4).round() / 1e4);
-    let price = match model.cost_input.zip(model.cost_output) {
-        _ if model.free => Cell::new("FREE").style(format::GOOD),
-        Some((input, output)) => Cell::new(format!("{} / {}", dollars(input), dollars(output))),
-        None => Cell::new("no listed price").style(format::WARN),
+    let style = if model.free {
+        format::GOOD
+    } else if model.cost_input.is_none() {
+        format::WARN
+    } else {
+        format::PLAIN
     };
+    let price = Cell::new(phrases::price(model)).style(style);
     let context = Cell::number(format::or_dash(model.context_window.map(format::grouped)));
     vec![Cell::new(model.selector.line(usize::MAX)), context, price, Cell::prose(&model.name)]
 }

@@ -105,7 +105,7 @@ pub fn duration(milliseconds: Millis) -> String {
     }
 }
 
-fn now() -> Millis {
+pub fn now() -> Millis {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as Millis
 }
 

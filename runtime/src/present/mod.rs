@@ -1,0 +1,9 @@
+//! What the command line, the panel and the web page show alike.
+
+pub mod board;
+pub mod details;
+pub mod format;
+pub mod patch;
+pub mod phrases;
+pub mod tail;
+pub mod transcript;

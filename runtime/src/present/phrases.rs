@@ -1,0 +1,72 @@
+//! Results, in plain words.
+
+use lemon_omp_protocol::api::results::{Merged, Model};
+use lemon_omp_protocol::api::{Delivery, Error, SessionId, Snapshot, StoredSession};
+
+use super::{format, patch};
+
+pub fn delivery(delivery: Delivery) -> &'static str {
+    match delivery {
+        Delivery::Prompt => "sent as a prompt: the session was idle, so a new turn has begun",
+        Delivery::Steer => "sent as a steer: the model sees it at its next step",
+        Delivery::FollowUp => "queued as a follow-up: it runs after the current answer",
+        Delivery::Redirect => "sent as a redirect: the turn was stopped, and a new one has begun",
+    }
+}
+
+/// For a million tokens, in and out.
+pub fn price(model: &Model) -> String {
+    let dollars = |price: f64| format!("${}", (price * 1e4).round() / 1e4);
+    match model.cost_input.zip(model.cost_output) {
+        _ if model.free => "FREE".to_owned(),
+        Some((input, output)) => format!("{} / {}", dollars(input), dollars(output)),
+        None => "no listed price".to_owned(),
+    }
+}
+
+pub fn stored_state(session: &StoredSession) -> String {
+    match &session.live_id {
+        Some(id) => format!("open in {id}"),
+        None if session.active_elsewhere => format!("{}, may be open elsewhere", session.last_status),
+        None => session.last_status.to_string(),
+    }
+}
+
+pub fn merged(merged: &Merged) -> String {
+    let (branch, into) = (&merged.branch, format::path(&merged.into));
+    match &merged.commit {
+        Some(commit) => format!("merged {branch} into {into} as {commit:.12}"),
+        None => format!("nothing to merge: {into} already has all of {branch}"),
+    }
+}
+
+/// The message, the steps of a change that was made in part, and the cure.
+pub fn failure(error: &Error) -> Vec<String> {
+    let applied: Vec<_> = error.details.applied.iter().map(|step| step.as_str()).collect();
+    let steps = error.details.failed_step.map(|step| format!("applied: {}; failed: {step}", applied.join(", ")));
+    [error.to_string()].into_iter().chain(steps).chain(error.details.hint.iter().map(ToString::to_string)).collect()
+}
+
+/// The checkout that it works for.
+pub fn workspace(session: &Snapshot) -> String {
+    format::path(session.worktree.as_ref().map_or(&session.cwd, |worktree| &worktree.repo))
+}
+
+/// Its state, as a list shows it.
+pub fn standing(session: &Snapshot) -> String {
+    if session.pending_approvals.is_empty() { session.state() } else { "needs approval".to_owned() }
+}
+
+/// The clock stands still unless it is busy.
+pub fn elapsed(session: &Snapshot) -> String {
+    let until = if session.status.is_busy() { format::now() } else { session.ended_at.unwrap_or(session.updated_at) };
+    format::duration(until.saturating_sub(session.started_at))
+}
+
+/// `None` if a screen shows all of it.
+pub fn cut_patch(text: &str, id: &SessionId) -> Option<String> {
+    let shown = format::grouped(patch::SHOWN_LINES as u64);
+    text.lines()
+        .nth(patch::SHOWN_LINES)
+        .map(|_| format!("Only the first {shown} lines are shown; `lemon-omp diff {id}` has all."))
+}
