@@ -3,6 +3,10 @@
 use crate::prelude::*;
 use crate::web::three_tasks;
 
+fn panel(world: &World) -> Process {
+    world.inhabitants().into_iter().find(|process| process.command.trim_end().ends_with(" tui")).unwrap()
+}
+
 /// Opens the detail view of the session with this title.
 fn open(tmux: &Tmux, title: &str) {
     eventually(title, || {
@@ -94,14 +98,14 @@ fn a_key_approves_only_a_request_that_was_on_the_screen_whole() {
     tmux.see("scroll to its end").press("a").see("there is more of this request");
     assert_eq!(world.sh("ls"), "README.md\nfirst");
 
-    // The key is held down while someone else answers, and the next request takes the place of this one.
+    // The key is on its way while someone else answers, and the next request takes the place of this one.
+    tmux.press("End").see("a approve once");
+    panel(&world).signal(Signal::SIGSTOP);
+    tmux.press("a");
     world.cli(&["deny", &world.approvals(&id, 1)[0]]).ok();
-    let mut presses = 0;
-    eventually("the next one has been pressed at", || {
-        tmux.press("a");
-        presses += usize::from(tmux.screen().contains("command: touch third"));
-        (presses > 60).then_some(())
-    });
+    world.until(&id, |session| session.pending_approvals.iter().any(|pending| pending.details.contains("third")));
+    panel(&world).signal(Signal::SIGCONT);
+    tmux.see("command: touch third").see("a approve once");
     assert_eq!(world.show(&id).approvals.approved, 1);
     tmux.see("a approve once").press("a").see("idle (completed)");
     assert_eq!(world.sh("ls"), "README.md\nfirst\nthird");
@@ -119,12 +123,7 @@ fn the_panel_has_no_colour_if_asked_outlives_its_daemon_and_gives_the_terminal_b
     tmux.see("the daemon is gone");
     world.cli(&["list"]).ok();
     tmux.see("failed");
-    world
-        .inhabitants()
-        .iter()
-        .find(|process| process.command.trim_end().ends_with(" tui"))
-        .unwrap()
-        .signal(Signal::SIGTERM);
+    panel(&world).signal(Signal::SIGTERM);
     tmux.see("ended 0").see(" icanon");
 }
 

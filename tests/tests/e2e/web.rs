@@ -158,3 +158,13 @@ fn a_link_works_once_and_only_our_own_pages_can_send_a_form_which_runs_once() {
     assert_eq!(world.json(&["list"]).json()["sessions"].as_array().unwrap().len(), 1);
     Ran::from(world.command(&["web"]).env("LEMON_OMP_OWNER", "bot").output().unwrap()).exits(1).says("admin");
 }
+
+#[test]
+fn behind_a_proxy_links_and_cookies_are_for_its_address() {
+    let mut world = World::default().with("LEMON_OMP_WEB_URL", "https://build.example.com");
+    let address = world.listen();
+    let link = world.cli(&["web"]).ok().stdout;
+    let log_in = format!("GET {}", link.trim().strip_prefix("https://build.example.com").unwrap());
+    assert_eq!(http(&address, &log_in, &["Host: other.example.com"], "").status, 403);
+    assert!(http(&address, &log_in, &["Host: build.example.com"], "").head.contains("; secure"));
+}
