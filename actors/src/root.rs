@@ -12,8 +12,8 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::address::Address;
-use crate::admission::spend::DAY_MS;
 use crate::admission::{Admission, AdmissionMsg};
+use crate::api::limits::DAY_MS;
 use crate::api::{Error, ExitReason, Grouping, Reason, Result, Snapshot, Status, View};
 use crate::approvals::Approvals;
 use crate::catalog::Catalog;

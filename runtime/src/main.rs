@@ -14,6 +14,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use lemon_omp_protocol::api::{Class, Error};
 
 /// Starts, watches, steers and cleans up after omp coding agents.
 #[derive(Parser)]
@@ -45,6 +46,10 @@ enum Command {
     /// Write the manual pages into a folder
     #[command(hide = true)]
     Man { folder: PathBuf },
+}
+
+fn failure(cause: impl std::fmt::Display) -> Error {
+    Class::OperationFailed.error(cause)
 }
 
 fn main() -> ExitCode {

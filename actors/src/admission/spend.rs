@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::Limits;
+use crate::api::limits::DAY_MS;
 use crate::api::{LimitKind, Millis, Owner, OwnerKey, Usage, View};
-
-pub const DAY_MS: Millis = 24 * 3600 * 1000;
 
 #[derive(Default)]
 pub struct Spend {

@@ -55,10 +55,7 @@ impl Caller {
                 .error(format!("no session {reference}"))
                 .hint("`lemon-omp list --all` lists them")),
             [only] => Ok(on_board(&only.id).unwrap_or_else(|| Found::Stored(only.clone()))),
-            [one, other, ..] => {
-                let message = format!("{reference} is ambiguous: it fits {} and {}", one.id, other.id);
-                Err(Code::InvalidParams.error(message).field("id").hint("give more of the id"))
-            }
+            [one, other, ..] => Err(ambiguous("id", reference, [&one.id, &other.id])),
         }
     }
 
@@ -68,6 +65,11 @@ impl Caller {
             ended => Err(Error::not_running(&ended.snapshot().id)),
         }
     }
+}
+
+pub(super) fn ambiguous(field: &str, reference: &str, [one, other]: [&str; 2]) -> Error {
+    let message = format!("{reference} is ambiguous: it fits {one} and {other}");
+    Code::InvalidParams.error(message).field(field).hint("give more of the id")
 }
 
 pub async fn get(caller: &Caller, params: Get) -> Result<SessionReport> {

@@ -9,6 +9,7 @@ use lemon_omp_protocol::session::History;
 
 use super::Caller;
 use super::discover::Workspace;
+use super::lookup::ambiguous;
 use super::once::once;
 use super::start::Draft;
 use crate::api::params::Resume;
@@ -86,10 +87,7 @@ async fn locate(caller: &Caller, workspace: &Workspace, reference: &OmpSessionRe
         }
     }
     match (files.pop(), files.pop()) {
-        (Some(one), Some(other)) => {
-            let message = format!("{reference} is ambiguous: it fits {} and {}", one.header.id, other.header.id);
-            Err(Code::InvalidParams.error(message).field("ompSessionId").hint("give more of the id"))
-        }
+        (Some(one), Some(other)) => Err(ambiguous("ompSessionId", reference, [&one.header.id, &other.header.id])),
         (Some(file), None) if is_here(&file) || !file.cwd.exists() => Ok(file),
         (Some(file), None) => {
             let message = format!("omp session {} belongs to another folder, {}", file.header.id, file.cwd.display());

@@ -23,3 +23,6 @@ pub const TODOS: usize = 50;
 pub const SUBAGENTS: usize = 20;
 pub const NOTICES: usize = 8;
 pub const PENDING_APPROVALS: usize = 32;
+
+/// What a daily limit covers. Days begin at multiples of it, which is midnight in UTC.
+pub const DAY_MS: super::Millis = 24 * 3600 * 1000;

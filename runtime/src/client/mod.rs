@@ -39,7 +39,7 @@ impl Client {
     }
 
     pub async fn call<O: Operation>(&self, params: O) -> Result<O::Output> {
-        let params = to_raw_value(&params).map_err(|error| Class::OperationFailed.error(error))?;
+        let params = to_raw_value(&params).map_err(crate::failure)?;
         serde_json::from_str(self.call_json(O::SPEC.method, params).await?.get()).map_err(|error| {
             Class::OperationFailed
                 .error(format!("cannot read the daemon's answer: {error}"))

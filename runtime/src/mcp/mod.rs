@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use lemon_omp_actors::chat::{self, Reply};
-use lemon_omp_protocol::api::{ApprovalMode, Class, Folder, OwnerKey, Result, Snapshot};
+use lemon_omp_protocol::api::{ApprovalMode, Folder, OwnerKey, Result, Snapshot};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ProgressNotificationParam, ProtocolVersion, ServerCapabilities, ServerConfig, Tool,
@@ -18,6 +18,7 @@ use serde_json::json;
 use tokio::sync::{Mutex, mpsc, watch};
 
 use crate::client::{Client, Target};
+use crate::failure;
 use crate::settings::StateDir;
 
 #[derive(clap::Args)]
@@ -31,10 +32,6 @@ pub struct Mcp {
     /// The loosest approval mode that the model may choose: yolo, write or always-ask
     #[arg(long, value_name = "MODE")]
     min_approval_mode: Option<ApprovalMode>,
-}
-
-fn failure(cause: impl std::fmt::Display) -> lemon_omp_protocol::api::Error {
-    Class::OperationFailed.error(cause)
 }
 
 impl Mcp {

@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lemon_omp_protocol::api::params::List;
-use lemon_omp_protocol::api::{Call, Event, Limit, Result, SessionId, Snapshot, Status, TurnOutcome};
+use lemon_omp_protocol::api::params::{GetApprovals, List};
+use lemon_omp_protocol::api::results::PendingRow;
+use lemon_omp_protocol::api::{Call, Class, Event, Limit, Result, SessionId, Snapshot, Status, TurnOutcome};
 
 /// How many of the newest sessions a screen shows, beside all that are open.
 pub const RECENT: usize = 200;
@@ -98,5 +99,13 @@ impl Board {
             (running, 0) => format!("omp {running}▶"),
             (running, needy) => format!("omp {running}▶ {needy}!"),
         }
+    }
+}
+
+/// Oldest first. A caller that may not answer approvals sees none.
+pub async fn pending_approvals(omp: &impl Call) -> Result<Vec<PendingRow>> {
+    match omp.call(GetApprovals {}).await {
+        Err(error) if error.class == Class::Forbidden => Ok(Vec::new()),
+        answer => Ok(answer?.pending),
     }
 }

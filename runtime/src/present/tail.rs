@@ -8,7 +8,7 @@ use lemon_omp_protocol::text::Untrusted;
 
 pub const ENTRIES: usize = 100;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Tail {
     pub entries: VecDeque<LogEntry>,
     pub unfinished: Untrusted,

@@ -19,7 +19,7 @@ use std::time::Duration;
 use futures_util::{FutureExt, StreamExt};
 use gate::Gate;
 use lemon_omp_actors::Supervisor;
-use lemon_omp_protocol::api::{Class, Error, Result};
+use lemon_omp_protocol::api::{Error, Result};
 use network::Listener;
 use sd_notify::NotifyState;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -30,6 +30,7 @@ use tokio::task::JoinSet;
 use web::Web;
 
 use crate::endpoint;
+use crate::failure;
 use crate::settings::{Flags, Settings};
 
 /// For the last answers to reach their clients.
@@ -47,10 +48,6 @@ pub struct Serve {
     config: Option<PathBuf>,
     #[command(flatten)]
     flags: Flags,
-}
-
-fn failure(cause: impl std::fmt::Display) -> Error {
-    Class::OperationFailed.error(cause)
 }
 
 impl Serve {

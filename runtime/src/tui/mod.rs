@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste, EventStream};
 use futures_util::StreamExt;
-use lemon_omp_protocol::api::{Class, Error, Result};
+use lemon_omp_protocol::api::Result;
 use panel::{Change, Panel};
 use ratatui::DefaultTerminal;
 use ratatui::style::Color;
@@ -21,6 +21,7 @@ use signal_hook_tokio::Signals;
 use tokio::sync::mpsc;
 
 use crate::client::{Events, Target};
+use crate::failure;
 use crate::settings::{StateDir, value};
 
 const RECONNECT: Duration = Duration::from_secs(1);
@@ -30,10 +31,6 @@ pub struct Tui {
     /// Where new sessions work, and whose stored ones are found
     #[arg(long, value_name = "DIR", default_value = ".")]
     cwd: PathBuf,
-}
-
-fn failure(cause: impl std::fmt::Display) -> Error {
-    Class::OperationFailed.error(cause)
 }
 
 /// Dropping it gives the terminal back, also while a panic unwinds.

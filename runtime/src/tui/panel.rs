@@ -4,16 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use lemon_omp_protocol::api::params::GetApprovals;
-use lemon_omp_protocol::api::{
-    ApprovalId, ApprovalRequest, Class, Event, Folder, Operation, Result, SessionId, Snapshot,
-};
+use lemon_omp_protocol::api::{ApprovalId, ApprovalRequest, Event, Folder, Operation, Result, SessionId, Snapshot};
 use lemon_omp_protocol::text::Untrusted;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::dialog::Dialog;
 use crate::client::Client;
-use crate::present::board::{Board, Group, RECENT};
+use crate::present::board::{Board, Group, RECENT, pending_approvals};
 use crate::present::format::{self, BAD, GOOD};
 use crate::present::phrases;
 
@@ -188,10 +185,7 @@ impl Panel {
 
 async fn load(client: Client) -> Result<Change> {
     let board = Board::load(&client, RECENT).await?;
-    let pending = match client.call(GetApprovals {}).await {
-        Err(error) if error.class == Class::Forbidden => Vec::new(),
-        answer => answer?.pending,
-    };
+    let pending = pending_approvals(&client).await?;
     Ok(Box::new(move |panel| {
         board.ordered().into_iter().for_each(|session| panel.board.put(session.clone()));
         panel.requests.extend(pending.into_iter().map(|row| (row.id, row.request)));

@@ -104,7 +104,7 @@ impl StartMany {
             }
             Some(_) => {}
         }
-        let json = serde_json::value::to_raw_value(&fields).map_err(|error| Class::OperationFailed.error(error))?;
+        let json = serde_json::value::to_raw_value(&fields).map_err(crate::failure)?;
         let (task, options): (params::Start, _) = (parse_params(&json)?, &self.options);
         Ok(params::Start {
             model: task.model.or(options.model.clone()),

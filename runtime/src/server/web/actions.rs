@@ -53,7 +53,7 @@ pub struct Form {
     confirm: String,
 }
 
-fn given<T: FromStr<Err = BadValue>>(label: &str, text: &str) -> Result<Option<T>> {
+pub fn given<T: FromStr<Err = BadValue>>(label: &str, text: &str) -> Result<Option<T>> {
     Some(text.trim()).filter(|text| !text.is_empty()).map(|text| needed(label, text)).transpose()
 }
 

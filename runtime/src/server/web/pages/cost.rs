@@ -2,16 +2,16 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
+use lemon_omp_protocol::api::limits::DAY_MS;
 use lemon_omp_protocol::api::params::Cost;
 use lemon_omp_protocol::api::results::{CostReport, CostRow};
-use lemon_omp_protocol::api::{Dollars, Grouping, Millis, Result};
+use lemon_omp_protocol::api::{Dollars, Grouping, Result};
 use maud::{Markup, html};
 
 use super::Page;
 use crate::present::format;
 
 const DAYS: u64 = 14;
-const DAY_MS: Millis = 24 * 3600 * 1000;
 /// The dearest models get a colour each, and the rest share the last.
 const COLOURS: usize = 6;
 

@@ -1,19 +1,17 @@
 //! omp's models, to choose one for a new session or for an open one.
 
 use lemon_omp_protocol::api::params::Models;
-use lemon_omp_protocol::api::{Class, Limit, Result};
+use lemon_omp_protocol::api::{Limit, Result};
 use maud::{Markup, html};
 
 use super::{Page, Query, parts};
 use crate::present::{format, phrases};
+use crate::server::web::actions::given;
 
 impl Page<'_> {
     pub(super) async fn models(&self) -> Result<Markup> {
         let search = self.query.search.as_deref().map(str::trim).filter(|text| !text.is_empty());
-        let query = search
-            .map(str::parse)
-            .transpose()
-            .map_err(|rule| Class::InvalidParams.error(format!("the search {rule}")))?;
+        let query = given("search", search.unwrap_or_default())?;
         let models = self
             .omp
             .call(Models { query, provider: None, free_only: self.query.free, limit: Some(Limit::MOST) })

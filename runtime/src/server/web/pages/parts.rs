@@ -1,11 +1,10 @@
 //! Pieces that several pages have.
 
-use lemon_omp_protocol::api::params::GetApprovals;
-use lemon_omp_protocol::api::{ApprovalRequest, Class, Error, Result, Snapshot, Status, TurnOutcome};
+use lemon_omp_protocol::api::{ApprovalRequest, Error, Result, Snapshot, Status, TurnOutcome};
 use maud::{Markup, html};
 
 use super::{Page, session_url};
-use crate::present::board::Group;
+use crate::present::board::{Group, pending_approvals};
 use crate::present::patch::{self, Kind};
 use crate::present::{format, phrases};
 
@@ -56,10 +55,7 @@ pub fn patch(lines: impl Iterator<Item = (Kind, String)>) -> Markup {
 impl Page<'_> {
     /// The pending approvals of the sessions that are `wanted`, oldest first.
     pub(super) async fn approvals(&self, wanted: impl Fn(&ApprovalRequest) -> bool) -> Result<Markup> {
-        let pending = match self.omp.call(GetApprovals {}).await {
-            Err(error) if error.class == Class::Forbidden => Vec::new(),
-            answer => answer?.pending,
-        };
+        let pending = pending_approvals(self.omp).await?;
         Ok(
             html! { div #approvals { @for row in pending.iter().filter(|row| wanted(&row.request)) { (self.approval(&row.request)) } } },
         )
