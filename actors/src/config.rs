@@ -42,6 +42,8 @@ pub struct Config {
     pub environment: BTreeMap<OsString, OsString>,
     /// An installed `lemon-omp`, for a host that does not call [`keeper::enter`](crate::keeper::enter).
     pub keeper: Option<PathBuf>,
+    /// An installed `lemon-omp`, to run `init.scm`. With such a file and none of these, no session starts.
+    pub script_host: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug)]
@@ -109,6 +111,7 @@ impl Config {
             worktree_setup: None,
             environment: std::env::vars_os().filter(|(name, _)| is_shared(name)).collect(),
             keeper: None,
+            script_host: None,
         }
     }
 

@@ -14,6 +14,7 @@ use crate::janitor::JanitorMsg;
 use crate::ledger::LedgerMsg;
 use crate::monitor::MonitorMsg;
 use crate::notifier::NotifierMsg;
+use crate::scripts::ScriptsMsg;
 
 #[derive(Clone, Debug)]
 pub enum Victim {
@@ -24,6 +25,7 @@ pub enum Victim {
     Catalog,
     Monitor,
     Notifier,
+    Scripts,
     Invocation(SessionId),
     Driver(SessionId),
 }
@@ -39,6 +41,7 @@ impl Supervisor {
             Victim::Approvals => strike(&tree.approvals, || ApprovalsMsg::Panic).await,
             Victim::Monitor => strike(&tree.monitor, || MonitorMsg::Panic).await,
             Victim::Notifier => strike(&tree.notifier, || NotifierMsg::Panic).await,
+            Victim::Scripts => strike(&tree.scripts, || ScriptsMsg::Panic).await,
             Victim::Janitor => strike(&tree.janitor, || JanitorMsg::Panic).await,
             Victim::Catalog => strike(&tree.catalog, || CatalogMsg::Panic).await,
             Victim::Invocation(id) => strike(&live(id).invocation, || InvocationMsg::Panic).await,

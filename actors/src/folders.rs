@@ -21,6 +21,11 @@ pub(crate) fn keeper_record(state_dir: &Path, id: &SessionId) -> PathBuf {
     run_dir(state_dir).join(format!("{id}.keeper"))
 }
 
+/// What one omp reads as it starts.
+pub(crate) fn setup_dir(state_dir: &Path, id: &SessionId) -> PathBuf {
+    run_dir(state_dir).join(format!("{id}.setup"))
+}
+
 pub(crate) fn ledger(state_dir: &Path) -> PathBuf {
     state_dir.join("ledger.db")
 }

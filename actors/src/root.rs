@@ -22,6 +22,7 @@ use crate::janitor::{Janitor, JanitorMsg};
 use crate::ledger::{self, Ledger, Unfinished};
 use crate::monitor::Monitor;
 use crate::notifier::{self, Notifier, NotifierMsg};
+use crate::scripts::Scripts;
 use crate::tree::Tree;
 use crate::{Failure, clock, observe};
 
@@ -45,20 +46,45 @@ pub enum RootMsg {
     Ping(RpcReplyPort<Result<()>>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Part {
-    Ledger,
-    Admission,
-    Approvals,
-    Janitor,
-    Catalog,
-    Monitor,
-    Notifier,
+macro_rules! parts {
+    ($($actor:ident at $address:ident,)*) => {
+        /// The actors that are restarted, in the order of their start.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum Part {
+            $($actor,)*
+        }
+
+        /// As the metrics name them, with the two that are not restarted.
+        pub const ACTORS: &[&str] = &[$(stringify!($address),)* "invocation", "driver"];
+
+        impl Part {
+            pub const ALL: &[Self] = &[$(Self::$actor),*];
+
+            fn name(self) -> &'static str {
+                match self {
+                    $(Self::$actor => stringify!($address),)*
+                }
+            }
+
+            async fn spawn(self, root: &State) -> Result<ActorId, SpawnErr> {
+                match self {
+                    $(Self::$actor => root.link($actor, &root.tree.$address).await,)*
+                }
+            }
+        }
+    };
 }
 
-/// As the metrics name them: the parts in their order, and then the two that are not restarted.
-pub const ACTORS: &[&str] =
-    &["ledger", "admission", "approvals", "janitor", "catalog", "monitor", "notifier", "invocation", "driver"];
+parts! {
+    Ledger at ledger,
+    Admission at admission,
+    Approvals at approvals,
+    Janitor at janitor,
+    Catalog at catalog,
+    Monitor at monitor,
+    Notifier at notifier,
+    Scripts at scripts,
+}
 
 pub struct Root;
 
@@ -102,16 +128,8 @@ impl Actor for Root {
         let (parts, invocations, restarts) = Default::default();
         let mut state =
             State { tree, myself, parts, invocations, restarts, stage: Stage::Running, outcome: Ok(()), verdict };
-        for part in [
-            Part::Ledger,
-            Part::Admission,
-            Part::Approvals,
-            Part::Janitor,
-            Part::Catalog,
-            Part::Monitor,
-            Part::Notifier,
-        ] {
-            state.start(part).await?;
+        for part in Part::ALL {
+            state.start(*part).await?;
         }
         let now = clock::unix_ms();
         for row in
@@ -183,7 +201,7 @@ impl Actor for Root {
             state.recover(child).await?;
         } else if let Some(part) = state.parts.remove(&actor).filter(|_| state.stage != Stage::DrainingJanitor) {
             tracing::error!(?part, cause, "an actor crashed; restarting it");
-            metrics::counter!(observe::RESTARTS, "actor" => ACTORS[part as usize]).increment(1);
+            metrics::counter!(observe::RESTARTS, "actor" => part.name()).increment(1);
             state.restart(part).await;
         }
         state.go_on_stopping().await;
@@ -193,17 +211,7 @@ impl Actor for Root {
 
 impl State {
     async fn start(&mut self, part: Part) -> Result<(), ActorProcessingErr> {
-        let tree = self.tree.clone();
-        let started = match part {
-            Part::Ledger => self.link(Ledger, &tree.ledger).await,
-            Part::Admission => self.link(Admission, &tree.admission).await,
-            Part::Approvals => self.link(Approvals, &tree.approvals).await,
-            Part::Janitor => self.link(Janitor, &tree.janitor).await,
-            Part::Monitor => self.link(Monitor, &tree.monitor).await,
-            Part::Notifier => self.link(Notifier, &tree.notifier).await,
-            Part::Catalog => self.link(Catalog, &tree.catalog).await,
-        };
-        let actor = started.map_err(|error| match error {
+        let actor = part.spawn(self).await.map_err(|error| match error {
             SpawnErr::StartupFailed(cause) => cause,
             other => other.into(),
         })?;

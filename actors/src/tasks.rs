@@ -37,3 +37,22 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
         Err(Err(_)) => std::future::pending().await,
     }
 }
+
+/// Does something if a future is dropped halfway.
+pub struct Unfinished<F: FnOnce()>(Option<F>);
+
+impl<F: FnOnce()> Unfinished<F> {
+    pub fn new(on_drop: F) -> Self {
+        Self(Some(on_drop))
+    }
+
+    pub fn finish(mut self) {
+        self.0 = None;
+    }
+}
+
+impl<F: FnOnce()> Drop for Unfinished<F> {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(|on_drop| on_drop());
+    }
+}

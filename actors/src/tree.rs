@@ -18,6 +18,7 @@ use crate::ledger::LedgerMsg;
 use crate::monitor::MonitorMsg;
 use crate::notifier::NotifierMsg;
 use crate::root::RootMsg;
+use crate::scripts::{Loaded, ScriptsMsg};
 use crate::{Config, Limits, clock};
 
 const EVENT_BACKLOG: usize = 256;
@@ -35,6 +36,8 @@ pub struct Tree {
     pub catalog: Address<CatalogMsg>,
     pub monitor: Address<MonitorMsg>,
     pub notifier: Address<NotifierMsg>,
+    pub scripts: Address<ScriptsMsg>,
+    pub scripts_loaded: watch::Sender<Loaded>,
     /// The ones in force; those in `config` are only the first.
     pub limits: watch::Sender<Arc<Limits>>,
     pub spend: watch::Sender<Spend>,
@@ -58,6 +61,8 @@ impl Tree {
             config,
             monitor: Address::default(),
             notifier: Address::default(),
+            scripts: Address::default(),
+            scripts_loaded: watch::Sender::default(),
             spend: watch::Sender::default(),
             labelled_models: watch::Sender::default(),
             draining: watch::Sender::new(false),

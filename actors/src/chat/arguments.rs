@@ -114,7 +114,21 @@ pub fn schema() -> serde_json::Map<String, serde_json::Value> {
 }
 
 impl Arguments {
+    /// A model's message is never a command, so one that looks like it gets a blank in front.
     pub fn parse(json: &str) -> Result<Self> {
+        let mut arguments = Self::read(json)?;
+        let tasks = arguments.tasks.iter_mut().flatten().map(|task| &mut task.prompt);
+        for text in
+            tasks.chain(&mut arguments.prompt).chain(&mut arguments.message).filter(|text| text.starts_with('/'))
+        {
+            *text = format!(" {text}")
+                .try_into()
+                .map_err(|rule| Code::InvalidParams.error(format!("the message {rule}")))?;
+        }
+        Ok(arguments)
+    }
+
+    fn read(json: &str) -> Result<Self> {
         parse_params(
             serde_json::from_str::<&RawValue>(json)
                 .map_err(|error| Code::InvalidParams.error(format!("not JSON: {error}")))?,

@@ -11,10 +11,6 @@ use crate::history;
 use crate::invocation::InvocationMsg;
 use crate::tasks::blocking;
 
-fn unexpected(reply: Reply) -> Error {
-    Code::RequestFailed.error(format!("the session gave an unexpected answer: {reply:?}"))
-}
-
 pub async fn send(caller: &Caller, params: SendMessage) -> Result<Receipt> {
     caller.check_prompt(&params.message, "message")?;
     once(caller, params.idempotency_key.clone(), params, deliver).await
@@ -27,7 +23,7 @@ async fn deliver(caller: Caller, params: SendMessage) -> Result<Receipt> {
     }
     match live.command(Command::Send(params.message, params.mode.unwrap_or(SendMode::Steer))).await? {
         Reply::Delivered(delivery) => Ok(Receipt { accepted: true, delivery }),
-        other => Err(unexpected(other)),
+        other => Err(other.unexpected()),
     }
 }
 
@@ -57,7 +53,7 @@ pub async fn subagent(caller: &Caller, params: ReadSubagent) -> Result<SubagentT
     let live = caller.find_open(&params.id).await?;
     let path = match live.command(Command::LocateSubagent(params.subagent_id.clone())).await? {
         Reply::Located(path) => path,
-        other => return Err(unexpected(other)),
+        other => return Err(other.unexpected()),
     };
     let transcript = blocking(move || history::transcript(&path, params.limit.map_or(20, usize::from))).await;
     let transcript =

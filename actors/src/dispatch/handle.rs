@@ -8,7 +8,9 @@ use serde_json::value::RawValue;
 
 use super::Events;
 use crate::api::results::Token;
+use crate::api::script::{EVAL_COMMAND, command_name};
 use crate::api::{self, ApprovalMode, Call, Class, Name, Operation, OwnerKey, Prompt, Result, Scope, View};
+use crate::client::Client;
 use crate::tree::Tree;
 use crate::{ids, ledger};
 
@@ -25,6 +27,7 @@ pub(super) struct Caller {
     pub name: String,
     pub shares_history: bool,
     pub max_prompt_bytes: usize,
+    pub client: Arc<Client>,
     floor: Option<ApprovalMode>,
     /// The name and the digest of the token that it came in with.
     token: Option<(Name, String)>,
@@ -37,12 +40,17 @@ impl Caller {
     }
 
     pub fn check_prompt(&self, prompt: &Prompt, field: &str) -> Result<()> {
+        if command_name(prompt) == Some(EVAL_COMMAND) && !self.scopes.contains(&Scope::Admin) {
+            return Err(Class::Forbidden
+                .error("/eval is for the operator only")
+                .hint("put a blank before it to send it as text"));
+        }
         Prompt::fits(prompt, self.max_prompt_bytes)
             .map_err(|rule| Class::InvalidParams.error(format!("{field}: {rule}")).field(field))
     }
 
     fn confine(&mut self, view: View) {
-        self.view = view;
+        (self.view, self.client) = (view, Arc::default());
         self.scopes.retain(|scope| [Scope::Read, Scope::Write, Scope::Approvals].contains(scope));
     }
 }
@@ -56,6 +64,7 @@ impl Handle {
             name: "the operator".to_owned(),
             shares_history: false,
             max_prompt_bytes: Prompt::MAX_BYTES,
+            client: Arc::default(),
             floor: None,
             token: None,
         }))
@@ -97,6 +106,12 @@ impl Handle {
 
     pub fn with_max_prompt_bytes(&self, bytes: usize) -> Self {
         self.narrowed(|caller| caller.max_prompt_bytes = bytes.min(caller.max_prompt_bytes))
+    }
+
+    /// A handle that is a client of its own: it alone gets the updates of the sessions that it opens, and they are
+    /// closed when it and all handles made from it are dropped.
+    pub fn as_new_client(&self) -> Self {
+        self.narrowed(|caller| caller.client = Arc::default())
     }
 
     /// Who its decisions are recorded as.

@@ -3,6 +3,7 @@
 //! Operations run in their caller's task, so a slow one holds up nobody else.
 
 mod approvals;
+mod client;
 mod control;
 mod cost;
 mod discover;
@@ -11,7 +12,9 @@ mod follow;
 mod handle;
 mod lookup;
 mod once;
+mod primitives;
 mod resume;
+mod scripts;
 mod start;
 mod status;
 mod tokens;
@@ -55,6 +58,27 @@ handlers! {
     control::cancel(Cancel) -> Cancelled;
     control::close(Close) -> OneSession;
     control::subagent(ReadSubagent) -> SubagentTranscript;
+    primitives::set_mode(SetMode) -> OneSession;
+    primitives::rename(Rename) -> OneSession;
+    primitives::resolve_path(ResolvePath) -> ResolvedPath;
+    primitives::transcript(GetTranscript) -> Messages;
+    primitives::append(Append) -> Done;
+    primitives::set_transcript(SetTranscript) -> Done;
+    primitives::say(Say) -> Done;
+    primitives::call_tool(CallTool) -> ToolResult;
+    primitives::complete(Complete) -> Completion;
+    client::ask_client(AskClient) -> Answer;
+    client::ask_permission(AskPermission) -> Permission;
+    client::open(Open) -> OneSession;
+    client::updates(GetUpdates) -> Updates;
+    client::answer(AnswerRequest) -> Done;
+    scripts::evaluate(Evaluate) -> Evaluated;
+    scripts::reload(Reload) -> Reloaded;
+    scripts::trust(Trust) -> Trusted;
+    scripts::distrust(Distrust) -> Done;
+    scripts::settings(GetSettings) -> SettingList;
+    scripts::render(Render) -> Rendered;
+    scripts::handle_method(HandleMethod) -> Answer;
     follow::wait(Wait) -> Waited;
     follow::log(Log) -> LogPage;
     discover::discover(Discover) -> Discovered;

@@ -21,10 +21,21 @@ use crate::text::Untrusted;
 
 pub async fn resume(caller: &Caller, params: Resume) -> Result<OneSession> {
     params.prompt.iter().try_for_each(|prompt| caller.check_prompt(prompt, "prompt"))?;
-    once(caller, params.idempotency_key.clone(), params, async |caller, params| reopen(&caller, params).await).await
+    once(caller, params.idempotency_key.clone(), params, async |caller, params| {
+        Ok(OneSession { session: draft_resume(&caller, params, Copies::Ignored).await?.launch(&caller).await? })
+    })
+    .await
 }
 
-async fn reopen(caller: &Caller, params: Resume) -> Result<OneSession> {
+/// An editor knows a conversation by one id for good. So for it, a session whose worktree is gone goes on in a new
+/// worktree as a copy, and that copy is what the id opens from then on.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Copies {
+    Ignored,
+    Followed,
+}
+
+pub async fn draft_resume(caller: &Caller, params: Resume, copies: Copies) -> Result<Draft> {
     let prompt = match (params.prompt, params.r#continue.unwrap_or(false)) {
         (Some(_), true) => {
             return Err(Class::InvalidParams.error("continue cannot go with a prompt").field("continue"));
@@ -34,7 +45,17 @@ async fn reopen(caller: &Caller, params: Resume) -> Result<OneSession> {
     };
     let mut draft = Draft::new(caller, &params.cwd)?;
     let workspace = Workspace::at(&caller.tree.config, &draft.session.cwd).await;
-    let file = locate(caller, &workspace, &params.omp_session_id).await?;
+    let mut file = locate(caller, &workspace, &params.omp_session_id).await?;
+    let is_homeless =
+        |file: &SessionFile| copies == Copies::Followed && workspace.includes(&file.cwd) && !file.cwd.exists();
+    if is_homeless(&file) {
+        let mut all = caller.scan(|header, _| header.parent.is_some()).await?.files;
+        while let Some(at) =
+            all.iter().position(|copy| is_homeless(&file) && copy.header.parent.as_ref() == Some(&file.header.id))
+        {
+            file = all.remove(at);
+        }
+    }
     let last_run = caller.last_runs(std::slice::from_ref(&file)).await?.pop().flatten();
     let stored = workspace.describe(&file, last_run.as_ref()).map_err(|_| damaged(&file.path))?;
 
@@ -46,7 +67,7 @@ async fn reopen(caller: &Caller, params: Resume) -> Result<OneSession> {
         session
             .add_notice(&Untrusted::new("Its file was written in the last two minutes: another omp may have it open"));
     }
-    let in_place = if params.isolate.unwrap_or(false) {
+    let in_place = if params.isolate.unwrap_or(is_homeless(&file)) {
         let origin = janitor::Origin::of(&caller.tree.config, &session.cwd).await?;
         draft.isolate(origin);
         false
@@ -70,7 +91,7 @@ async fn reopen(caller: &Caller, params: Resume) -> Result<OneSession> {
     draft.plan.history = if in_place { History::Resumed(id.clone()) } else { History::Forked };
     (draft.plan.prompt, draft.plan.stored, draft.source) = (prompt, Some(file.path), Some(id));
     (draft.plan.model, draft.plan.thinking) = (params.model, params.thinking);
-    Ok(OneSession { session: draft.launch(caller).await? })
+    Ok(draft)
 }
 
 /// Given an ambiguous prefix, omp would pick one match without a word.

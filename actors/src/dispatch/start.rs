@@ -14,6 +14,7 @@ use crate::api::results::{OneSession, TaskResult, TaskResults};
 use crate::api::{
     ApprovalMode, Budget, Class, Code, Folder, ModelSelector, Result, SessionId, Snapshot, Status, limits,
 };
+use crate::client::Attendant;
 use crate::invocation::{Live, Plan};
 use crate::janitor::Origin;
 use crate::text::Untrusted;
@@ -27,6 +28,7 @@ pub struct Draft {
     pub plan: Plan,
     /// omp's id of the stored session that it comes from.
     pub source: Option<Untrusted>,
+    pub client: Option<Attendant>,
 }
 
 impl Draft {
@@ -35,13 +37,13 @@ impl Draft {
         let id = SessionId::from_random(u64::from_le_bytes(ids::random()?));
         let mut session =
             Snapshot { owner: caller.view.owner(), ..Snapshot::starting(id, real_folder(cwd)?, clock::unix_ms()) };
-        let checkout = Path::new(&session.cwd).ancestors().find(|folder| folder.join(".git").exists());
-        session.repo = checkout.map_or(session.repo, |folder| folder.display().to_string());
+        session.repo = repo_of(&session.cwd);
         omp::locate(config)?;
         Ok(Self {
             session,
             plan: Plan { has_floor: caller.floor() > Some(ApprovalMode::Yolo), ..Plan::default() },
             source: None,
+            client: None,
         })
     }
 
@@ -78,11 +80,18 @@ impl Draft {
     }
 
     pub async fn launch(self, caller: &Caller) -> Result<Arc<Snapshot>> {
-        let (live, plan) = (Arc::new(Live::new(&caller.tree, self.session, self.source)), Arc::new(self.plan));
+        let (live, plan) =
+            (Arc::new(Live::new(&caller.tree, self.session, self.source, self.client)), Arc::new(self.plan));
         caller.tree.admission.ask(|reply| AdmissionMsg::Admit(live.clone(), plan.clone(), reply)).await?;
         live.until_started().await?;
         Ok(live.snapshot())
     }
+}
+
+/// The checkout that holds a folder, or else the folder.
+pub fn repo_of(folder: &str) -> String {
+    let checkout = Path::new(folder).ancestors().find(|folder| folder.join(".git").exists());
+    checkout.map_or(folder.to_owned(), |checkout| checkout.display().to_string())
 }
 
 /// With symlinks resolved, as omp records it.

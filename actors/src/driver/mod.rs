@@ -15,12 +15,14 @@ use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 pub use reader::stdout_pair;
 use tokio::io::AsyncWriteExt;
 use tokio::process::ChildStdin;
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 use tokio::task::AbortHandle;
 
+use crate::api::script::{Manifest, Order, Step, ToScripts};
 use crate::api::{ExitReason, Reason, Result, Snapshot};
 use crate::approvals::ApprovalsMsg;
 use crate::invocation::{InvocationMsg, Live, recorder};
+use crate::scripts::{Listener, Loaded, ScriptsMsg};
 use crate::tasks::Tasks;
 use crate::tree::Tree;
 use crate::{clock, observe};
@@ -37,6 +39,12 @@ pub enum DriverMsg {
     OutputEnded,
     /// From the timer, with the deadline that it was set for.
     Wake(Instant),
+    /// From a caller that has stopped waiting.
+    CallerLeft,
+    /// From the job with this name.
+    Step(String, Step),
+    /// From its own task.
+    ScriptsChanged,
     /// From the invocation: the first step of the ending.
     CloseInput,
     #[cfg(feature = "faults")]
@@ -64,6 +72,8 @@ pub struct State {
     timer: Option<(Instant, AbortHandle)>,
     callers: HashMap<Ticket, RpcReplyPort<Result<Reply>>>,
     last_ticket: Ticket,
+    scripts: watch::Receiver<Loaded>,
+    manifest: Arc<Manifest>,
 }
 
 impl Actor for Driver {
@@ -77,6 +87,12 @@ impl Actor for Driver {
         let (lines, unwritten) = mpsc::channel(MAX_UNWRITTEN_LINES);
         let writer = tasks.spawn(write(stdin, unwritten));
         tasks.spawn(reader::read(stdout, myself.clone()));
+        let (mut scripts, manifest) = (tree.scripts_loaded.subscribe(), opening.manifest.clone());
+        scripts.mark_changed();
+        let (mut changes, actor) = (scripts.clone(), myself.clone());
+        tasks.spawn(async move {
+            while changes.changed().await.is_ok() && actor.cast(DriverMsg::ScriptsChanged).is_ok() {}
+        });
         let session = Session::new(Snapshot::clone(&live.snapshot()), opening, clock::now());
         let mut state = State {
             myself,
@@ -89,6 +105,8 @@ impl Actor for Driver {
             timer: None,
             callers: HashMap::new(),
             last_ticket: Ticket::START,
+            scripts,
+            manifest,
         };
         state.set_timer();
         Ok(state)
@@ -101,7 +119,16 @@ impl Actor for Driver {
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
         let now = clock::now();
+        // First, so that whatever follows a change of the scripts is subject to it.
+        state.follow_scripts(now);
         match message {
+            DriverMsg::Step(job, step) => state.session.handle(Input::Script(job, step), now),
+            DriverMsg::CallerLeft => {
+                for (ticket, _) in state.callers.extract_if(|_, reply| reply.is_closed()) {
+                    state.session.handle(Input::CallerLeft(ticket), now);
+                }
+            }
+            DriverMsg::ScriptsChanged => {}
             DriverMsg::Command(command, reply) => {
                 state.last_ticket.0 += 1;
                 state.callers.insert(state.last_ticket, reply);
@@ -139,6 +166,29 @@ impl Actor for Driver {
 }
 
 impl State {
+    fn follow_scripts(&mut self, now: Now) {
+        if self.scripts.has_changed().unwrap_or(false) {
+            let manifest = self.scripts.borrow_and_update().manifest_of(&self.live.snapshot().repo).unwrap_or_default();
+            if std::mem::replace(&mut self.manifest, manifest.clone()) != manifest {
+                self.session.handle(Input::Manifest(manifest), now);
+            }
+        }
+    }
+
+    fn order(&self, name: String, order: Order) {
+        let (session, job) = (self.live.snapshot(), format!("{}.{name}", self.live.id));
+        let myself = self.myself.clone();
+        let listener = matches!(order, Order::Begin { .. })
+            .then(|| Listener::new(move |step| _ = myself.cast(DriverMsg::Step(name.clone(), step))));
+        let line = ToScripts::Order {
+            job,
+            scope: self.scripts.borrow().scope_of(&session.repo),
+            session: Some(session.id.clone()),
+            order,
+        };
+        self.tree.scripts.tell(ScriptsMsg::Send(Box::new(line), listener));
+    }
+
     async fn check_daily_limit(&mut self, now: Now) {
         // The session's own latest calls count too.
         self.take_effects(now).await;
@@ -167,6 +217,8 @@ impl State {
                 }
             }
             Effect::Log(entry) => self.live.log(entry, now),
+            Effect::Update(update) => self.live.tell_client(update),
+            Effect::Script(job, order) => self.order(job, order),
             Effect::Call(call) => {
                 self.tree.spend.send_modify(|spend| spend.add(&self.live.snapshot().owner, call.usage, call.at));
                 self.live.unrecorded_calls.send_modify(|calls| calls.push(call));

@@ -68,7 +68,10 @@ impl Steps {
             tokio::time::sleep(recorder::RETRY_PAUSE).await;
             saved = recorder::save(&tree, &live, last.clone()).await;
         }
-        let _ = std::fs::remove_file(proof);
+        let _ = (
+            std::fs::remove_file(proof),
+            std::fs::remove_dir_all(folders::setup_dir(&tree.config.state_dir, &live.id)),
+        );
         tree.root.tell(RootMsg::Recorded(self.actor));
     }
 

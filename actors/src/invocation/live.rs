@@ -13,10 +13,12 @@ use crate::address::Address;
 use crate::admission::Lease;
 use crate::api::{
     ApprovalId, Code, Decision, Entry, Error, Event, Millis, ModelCall, Reason, Resources, Result, Ruling,
-    SessionEvent, SessionId, Snapshot, Status, Worktree,
+    SessionEvent, SessionId, Snapshot, Status, Update, Worktree,
 };
+use crate::client::Attendant;
 use crate::clock;
 use crate::driver::DriverMsg;
+use crate::tasks::Unfinished;
 use crate::text::Untrusted;
 use crate::tree::Tree;
 
@@ -30,6 +32,7 @@ pub struct Live {
     pub is_stored: bool,
     /// That supervisor had begun it, so only its ending is left.
     pub is_left_over: bool,
+    pub client: Option<Attendant>,
     /// For a queued task.
     slot: watch::Sender<bool>,
     keeper_pid: watch::Sender<Option<u32>>,
@@ -50,13 +53,14 @@ impl Live {
     pub fn restored(tree: &Tree, snapshot: Snapshot, last_seq: u64) -> Arc<Self> {
         let (ring, is_left_over) =
             (watch::Sender::new(Ring::starting_after(last_seq)), snapshot.status != Status::Queued);
-        Arc::new(Self { ring, is_stored: true, is_left_over, ..Self::new(tree, snapshot, None) })
+        Arc::new(Self { ring, is_stored: true, is_left_over, ..Self::new(tree, snapshot, None, None) })
     }
 
-    pub fn new(tree: &Tree, snapshot: Snapshot, source: Option<Untrusted>) -> Self {
+    pub fn new(tree: &Tree, snapshot: Snapshot, source: Option<Untrusted>, client: Option<Attendant>) -> Self {
         let snapshot = Arc::new(snapshot);
         Self {
             unrecorded_calls: watch::Sender::default(),
+            client,
             is_stored: false,
             is_left_over: false,
             slot: watch::Sender::new(false),
@@ -161,7 +165,10 @@ impl Live {
                 ));
             }
         };
-        match driver.call(|reply| DriverMsg::Command(command, reply), None).await {
+        let waiting = Unfinished::new(|| self.driver.tell(DriverMsg::CallerLeft));
+        let called = driver.call(|reply| DriverMsg::Command(command, reply), None).await;
+        waiting.finish();
+        match called {
             Ok(CallResult::Success(answer)) => answer,
             Ok(_) => Err(Error::outcome_unknown(&self.id, "the request")),
             Err(_) => Err(Error::not_running(&self.id)),
@@ -179,7 +186,7 @@ impl Live {
                 Event::ApprovalResolved(Arc::new(approval.request.resolved(ruling.decision, ruling.by.clone())))
             }
         };
-        let is_shown = approval.is_shown;
+        let (is_shown, id) = (approval.is_shown, approval.request.approval_id.clone());
         self.approvals.send_modify(|all| {
             match all.iter_mut().find(|known| known.request.approval_id == approval.request.approval_id) {
                 Some(known) => *known = approval,
@@ -187,6 +194,10 @@ impl Live {
             }
         });
         if is_shown {
+            self.tell_client(match &event {
+                Event::ApprovalRequested(request) => Update::Approval(request.clone()),
+                _ => Update::ApprovalOver(id),
+            });
             let _ = self.events.send(event);
         }
     }
@@ -234,8 +245,24 @@ impl Live {
         self.ring.send_modify(|ring| ring.push(entry, at));
     }
 
+    pub fn tell_client(&self, update: Update) {
+        if let Some(client) = &self.client {
+            client.tell(&self.id, update);
+        }
+    }
+
     pub fn publish(&self, reason: Reason, session: Arc<Snapshot>) {
-        self.state.send_replace(session.clone());
+        let before = self.state.send_replace(session.clone());
+        let shown = |it: &Snapshot| {
+            (it.todos.clone(), it.title.clone(), it.model.clone(), it.thinking.clone(), it.approval_mode)
+        };
+        match reason {
+            Reason::Settled | Reason::Exited => self.tell_client(Update::Settled(session.clone())),
+            _ if self.client.is_some() && shown(&before) != shown(&session) => {
+                self.tell_client(Update::State(session.clone()))
+            }
+            _ => {}
+        }
         if reason == Reason::Settled {
             self.settled.send_replace(session.clone());
         }

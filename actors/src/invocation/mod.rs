@@ -14,7 +14,7 @@ pub mod recorder;
 mod ring;
 
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use lemon_omp_protocol::omp::StderrTail;
@@ -27,7 +27,7 @@ use tokio::task::AbortHandle;
 use crate::api::{ApprovalMode, Code, Error, ExitReason, ModelSelector, Prompt, Result, Status, Thinking};
 use crate::driver::{self, Driver, DriverMsg, Wiring};
 use crate::janitor::Origin;
-use crate::keeper::{self, Lifeline, Program};
+use crate::keeper::{self, Lifeline};
 use crate::root::RootMsg;
 use crate::tasks::Tasks;
 use crate::tree::Tree;
@@ -106,6 +106,13 @@ impl Actor for Invocation {
             let _ = actor
                 .cast(InvocationMsg::End(if is_waiting { ExitReason::Shutdown } else { ExitReason::Closed }.into()));
         });
+        if let Some(client) = live.client.clone() {
+            let actor = myself.clone();
+            tasks.spawn(async move {
+                client.until_gone().await;
+                let _ = actor.cast(InvocationMsg::End(ExitReason::Closed.into()));
+            });
+        }
         let (shared, session, actor) = (tree.clone(), live.clone(), myself.clone());
         let preparing = tasks.spawn(async move {
             let _ = actor.cast(match plan {
@@ -168,7 +175,10 @@ impl Actor for Invocation {
 impl State {
     async fn launch(&mut self, plan: &Plan) -> Result<()> {
         let (config, session) = (&self.tree.config, self.live.snapshot());
+        let manifest = self.tree.scripts_loaded.borrow().manifest_of(&session.repo);
         let opening = Opening {
+            manifest: manifest.unwrap_or_default(),
+            has_client: self.live.client.is_some(),
             prompt: plan.prompt.clone(),
             history: plan.history.clone(),
             idle_timeout: config.idle_timeout,
@@ -179,8 +189,7 @@ impl State {
             stall_timeout: config.stall_timeout,
             seed: u128::from_le_bytes(ids::random()?),
         };
-        let program = Program::new(config, omp::locate(config)?, Path::new(&session.cwd))
-            .arguments(omp::arguments(config, plan, &session)?)
+        let program = omp::program(config, plan, &session, &opening)?
             .in_cgroup(cgroup::create(config, &session))
             .recorded(folders::keeper_record(&config.state_dir, &session.id));
         let cannot_start =

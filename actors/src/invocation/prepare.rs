@@ -9,13 +9,16 @@ use crate::janitor::{self, WorktreeRecord};
 use crate::keeper::{self, Program};
 use crate::text::Untrusted;
 use crate::tree::Tree;
-use crate::{clock, folders, ledger};
+use crate::{clock, folders, ledger, scripts};
 
 pub async fn run(tree: &Arc<Tree>, live: &Live, plan: &Arc<Plan>) -> Result<()> {
     if live.snapshot().status == Status::Queued {
         wait_in_queue(tree, live, plan).await?;
     } else {
         recorder::save(tree, live, live.snapshot()).await?;
+    }
+    for notice in scripts::load_for(tree, Some(&live.snapshot().repo)).await? {
+        live.update(|session| session.add_notice(&notice.into()));
     }
     let session = live.snapshot();
     let Some(origin) = &plan.origin else {

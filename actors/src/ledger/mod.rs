@@ -6,6 +6,7 @@
 mod approvals;
 mod callers;
 mod cost;
+mod scripts;
 mod sessions;
 mod worktrees;
 

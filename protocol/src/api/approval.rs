@@ -35,6 +35,8 @@ pub struct ApprovalRequest {
 pub struct Action {
     pub omp_session: SessionId,
     pub tool: Untrusted,
+    /// The model's id for the call, where it is known.
+    pub tool_call_id: Option<Untrusted>,
     /// Every argument, a write as a diff, with hidden characters spelled out. Show all of it.
     pub details: Untrusted,
     /// False where `details` is cut, which it then says.

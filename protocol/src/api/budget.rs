@@ -63,7 +63,8 @@ words! {
         Model = "model",
         Person = "person",
         Tool = "tool",
-        Retry = "retry",
+        Script = "script",
+Retry = "retry",
         Background = "background",
     }
 

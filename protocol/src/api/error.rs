@@ -53,7 +53,11 @@ words! {
         MergeRefused = "OMP_MERGE_REFUSED",
         MergeConflict = "OMP_MERGE_CONFLICT",
         WorktreeChanged = "OMP_WORKTREE_CHANGED",
-        NotInstalled = "OMP_NOT_INSTALLED",
+        Cancelled = "OMP_CANCELLED",
+NoClient = "OMP_NO_CLIENT",
+ScriptFailed = "OMP_SCRIPT_FAILED",
+Unsupported = "OMP_UNSUPPORTED",
+NotInstalled = "OMP_NOT_INSTALLED",
         Unavailable = "OMP_UNAVAILABLE",
         StartupFailed = "OMP_STARTUP_FAILED",
         WorktreeFailed = "OMP_WORKTREE_FAILED",
@@ -89,6 +93,10 @@ impl Code {
             | Self::NoWorktree
             | Self::MergeRefused
             | Self::MergeConflict
+            | Self::Cancelled
+            | Self::NoClient
+            | Self::ScriptFailed
+            | Self::Unsupported
             | Self::WorktreeChanged => Class::Conflict,
             Self::NotInstalled
             | Self::Unavailable

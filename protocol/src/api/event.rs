@@ -81,6 +81,7 @@ pub enum Entry {
     TextDelta { text: Untrusted },
     ThoughtDelta { text: Untrusted },
     Answer { text: Untrusted },
+    Say { text: Untrusted },
     ToolStart { name: Untrusted, subject: Option<Untrusted> },
     ToolEnd { name: Untrusted, is_error: bool, in_background: bool, output: Untrusted },
     Notice { text: Untrusted },
@@ -100,6 +101,7 @@ impl Entry {
             | Self::TextDelta { text }
             | Self::ThoughtDelta { text }
             | Self::Answer { text }
+            | Self::Say { text }
             | Self::Notice { text }
             | Self::ToolEnd { output: text, .. } => Some(text),
             Self::ToolStart { subject: text, .. } | Self::TurnEnd { error: text, .. } => text.as_ref(),

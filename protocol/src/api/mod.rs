@@ -2,6 +2,9 @@
 
 mod approval;
 mod budget;
+mod client;
+mod conversation;
+mod data;
 mod discovery;
 mod error;
 mod event;
@@ -11,6 +14,7 @@ mod owner;
 pub mod params;
 mod reference;
 pub mod results;
+pub mod script;
 mod snapshot;
 mod usage;
 mod values;
@@ -19,6 +23,9 @@ mod worktree;
 
 pub use approval::*;
 pub use budget::*;
+pub use client::*;
+pub use conversation::*;
+pub use data::Data;
 pub use discovery::*;
 pub use error::*;
 pub use event::*;

@@ -132,6 +132,50 @@ operations! {
     /// Commits what is left in the worktree, and merges its branch into the checkout that it came from.
     "omp.sessions.merge" Write: merge(Merge) -> Merged,
         [SessionNotFound, NoWorktree, MergeRefused, MergeConflict, WorktreeFailed, OutcomeUnknown];
+    /// Changes the approval mode, from the next tool call on. Loosening it also needs the scope approvals.
+    "omp.sessions.setMode" Write: set_mode(SetMode) -> OneSession, [SessionNotFound, SessionNotRunning, Unsupported, OutcomeUnknown];
+    /// Changes the title.
+    "omp.sessions.rename" Write: rename(Rename) -> OneSession, [SessionNotFound, SessionNotRunning];
+    /// A path as the session's tools would read it: a relative one starts at its `cwd`.
+    "omp.sessions.resolvePath" Read: resolve_path(ResolvePath) -> ResolvedPath, [SessionNotFound];
+    /// What the model sees, without the system message and without a tool call that has no result yet.
+    "omp.sessions.transcript" Read: transcript(GetTranscript) -> Messages, [SessionNotFound, SessionNotRunning, Unsupported];
+    /// Adds messages for the next model call. While tools run, they wait for the results.
+    "omp.sessions.append" Write: append(Append) -> Done, [SessionNotFound, SessionNotRunning, Unsupported, Rejected, OutcomeUnknown];
+    /// Replaces the transcript for the next model call. The old one stays in the session's file.
+    "omp.sessions.setTranscript" Write: set_transcript(SetTranscript) -> Done, [SessionNotFound, SessionNotRunning, Unsupported, Rejected, OutcomeUnknown];
+    /// Shows text to the session's client and in its log. The model does not see it.
+    "omp.sessions.say" Write: say(Say) -> Done, [SessionNotFound, SessionNotRunning];
+    /// Runs a tool as if the model had called it, approvals and hooks included.
+    "omp.sessions.callTool" Write: call_tool(CallTool) -> ToolResult, [SessionNotFound, SessionNotRunning, Unsupported, Rejected, Cancelled, OutcomeUnknown];
+    /// One model call with no tools, which nobody is shown. It counts in the session's cost and budget.
+    "omp.sessions.complete" Write: complete(Complete) -> Completion, [SessionNotFound, SessionNotRunning, Unsupported, Rejected, BudgetExceeded, Cancelled, OutcomeUnknown];
+    /// Sends a request to the session's client, and waits for its answer.
+    "omp.sessions.request" Write: ask_client(AskClient) -> Answer, [SessionNotFound, SessionNotRunning, NoClient, Rejected, Cancelled];
+    /// Asks the session's client for permission. With no client, it is asked as an approval.
+    "omp.sessions.requestPermission" Write: ask_permission(AskPermission) -> Permission, [SessionNotFound, SessionNotRunning, Rejected, Cancelled];
+    /// Opens an idle session whose client is the caller, and which is closed when the caller's connection ends. It
+    /// also needs the scopes read and approvals.
+    "omp.client.open" Write: open(Open) -> OneSession,
+        [SessionNotFound, SessionInUse, NotInstalled, TooManySessions, BudgetExceeded, HostLow, NotAGitRepo, WorktreeFailed, ScriptFailed, StartupFailed];
+    /// Takes the next updates of the sessions that the caller opened, and waits while one is open and has none.
+    "omp.client.updates" Read: updates(GetUpdates) -> Updates, [];
+    /// Answers a request to the client.
+    "omp.client.answer" Approvals: answer(AnswerRequest) -> Done, [SessionNotFound, SessionNotRunning, NotFound];
+    /// Evaluates Lisp. Leaving before the answer interrupts it.
+    "omp.scripts.eval" Admin: evaluate(Evaluate) -> Evaluated, [SessionNotFound, ScriptFailed];
+    /// Loads the init files afresh, for the open sessions too. One that fails keeps its last good definitions.
+    "omp.scripts.reload" Admin: reload(Reload) -> Reloaded, [ScriptFailed];
+    /// Shows a project's init file. With `confirm` it records that text, which is loaded from then on.
+    "omp.scripts.trust" Admin: trust(Trust) -> Trusted, [NotFound, ScriptFailed];
+    /// Forgets a project's init file.
+    "omp.scripts.distrust" Admin: distrust(Distrust) -> Done, [NotFound];
+    /// The scripts' settings with their values. Secrets are left out.
+    "omp.scripts.settings" Read: settings(GetSettings) -> SettingList, [ScriptFailed];
+    /// Passes a client's events through `render-event`.
+    "omp.scripts.render" Write: render(Render) -> Rendered, [SessionNotFound, ScriptFailed];
+    /// Passes a client's request to `handle`.
+    "omp.scripts.handle" Write: handle_method(HandleMethod) -> Answer, [SessionNotFound, ScriptFailed];
     /// Answers a pending approval. A late or repeated answer runs nothing.
     "exec.approval.resolve" Approvals: resolve(Resolve) -> Resolved, [ApprovalNotFound, ApprovalConflict, OutcomeUnknown];
     /// The pending approvals with all their arguments, and the grants.

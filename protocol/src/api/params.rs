@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::values::*;
-use super::{Budget, Choice, Grouping, Millis};
+use super::{Budget, Choice, Conversation, Data, Grouping, Millis, PermissionOption};
+use crate::text::Untrusted;
 
 macro_rules! params {
     ($($item:item)*) => {$(
@@ -176,6 +177,135 @@ params! {
         pub id: SessionRef,
         /// For the commit and the merge; made from the session's title unless given.
         pub message: Option<CommitMessage>,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct Open {
+        pub cwd: Folder,
+        /// A stored session to go on with. One whose worktree has been removed gets a new one.
+        pub omp_session_id: Option<OmpSessionRef>,
+        pub model: Option<ModelSelector>,
+        pub thinking: Option<Thinking>,
+        pub approval_mode: Option<ApprovalMode>,
+        /// For a new session.
+        pub isolate: Option<bool>,
+        pub budget: Option<Budget>,
+        pub fallback_model: Option<ModelSelector>,
+    }
+
+    pub struct SetMode {
+        pub id: SessionRef,
+        pub approval_mode: ApprovalMode,
+    }
+
+    pub struct Rename {
+        pub id: SessionRef,
+        pub title: Untrusted,
+    }
+
+    pub struct ResolvePath {
+        pub id: SessionRef,
+        pub path: String,
+    }
+
+    pub struct GetTranscript {
+        pub id: SessionRef,
+    }
+
+    pub struct Append {
+        pub id: SessionRef,
+        /// A tool call must come with its result.
+        pub messages: Conversation,
+    }
+
+    pub struct SetTranscript {
+        pub id: SessionRef,
+        pub messages: Conversation,
+    }
+
+    pub struct Say {
+        pub id: SessionRef,
+        pub text: Untrusted,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct CallTool {
+        pub id: SessionRef,
+        pub name: Name,
+        pub arguments: Option<Data>,
+        /// Appends the call and its result to the transcript.
+        pub record: Option<bool>,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct Complete {
+        pub id: SessionRef,
+        pub messages: Option<Conversation>,
+        /// A user's message, after `messages` if both are given.
+        pub prompt: Option<String>,
+        pub system: Option<String>,
+        /// The session's unless given.
+        pub model: Option<ModelSelector>,
+    }
+
+    pub struct AskClient {
+        pub id: SessionRef,
+        pub method: Name,
+        pub params: Option<Data>,
+    }
+
+    pub struct AskPermission {
+        pub id: SessionRef,
+        /// As in ACP: `toolCallId`, `title`, `rawInput` and so on.
+        pub tool_call: Data,
+        /// One of each kind unless given.
+        pub options: Option<Vec<PermissionOption>>,
+    }
+
+    pub struct GetUpdates {}
+
+    pub struct AnswerRequest {
+        pub id: SessionRef,
+        pub request_id: u64,
+        pub result: Option<Data>,
+        /// Makes the request fail.
+        pub error: Option<Untrusted>,
+    }
+
+    pub struct Evaluate {
+        /// The current session; the most recently active unless given.
+        pub id: Option<SessionRef>,
+        pub code: String,
+    }
+
+    pub struct Reload {}
+
+    pub struct Trust {
+        /// Any folder of the project.
+        pub cwd: Folder,
+        /// The `confirm` of an earlier call. Without it nothing is recorded.
+        pub confirm: Option<Name>,
+    }
+
+    pub struct Distrust {
+        pub cwd: Folder,
+    }
+
+    pub struct GetSettings {
+        /// Includes this project's, if it is trusted.
+        pub cwd: Option<Folder>,
+    }
+
+    pub struct Render {
+        pub id: SessionRef,
+        /// ACP's session updates.
+        pub events: Vec<Data>,
+    }
+
+    pub struct HandleMethod {
+        pub id: Option<SessionRef>,
+        pub method: Name,
+        pub params: Option<Data>,
     }
 
     pub struct Resolve {

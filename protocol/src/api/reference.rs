@@ -81,7 +81,7 @@ fn type_name(schema: &Value) -> String {
         return type_name(present) + "?";
     }
     let optional = if schema["type"].is_array() { "?" } else { "" };
-    match schema["type"].as_str().or(schema["type"][0].as_str()).unwrap_or_default() {
+    match schema["type"].as_str().or(schema["type"][0].as_str()).unwrap_or("any JSON") {
         "array" => format!("list of {}{optional}", type_name(&schema["items"])),
         _ if schema["maximum"].is_number() => format!("{} to {}{optional}", schema["minimum"], schema["maximum"]),
         name => format!("{name}{optional}"),

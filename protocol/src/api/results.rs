@@ -208,6 +208,71 @@ results! {
         pub left_out: Vec<String>,
     }
 
+    pub struct Done {
+        pub ok: bool,
+    }
+
+    pub struct ResolvedPath {
+        pub path: String,
+    }
+
+    pub struct Messages {
+        pub messages: Vec<ChatMessage>,
+    }
+
+    pub struct ToolResult {
+        /// Raw, as the model gets it.
+        pub content: String,
+        pub is_error: bool,
+    }
+
+    pub struct Completion {
+        /// Raw.
+        pub text: String,
+    }
+
+    pub struct Answer {
+        pub result: Data,
+    }
+
+    pub struct Permission {
+        pub outcome: PermissionOutcome,
+        pub option_id: Option<String>,
+        pub kind: Option<PermissionKind>,
+    }
+
+    pub struct Updates {
+        pub updates: Vec<SessionUpdate>,
+    }
+
+    /// What was printed, and then either the last value or the error.
+    pub struct Evaluated {
+        pub output: Untrusted,
+        pub value: Option<Untrusted>,
+        pub error: Option<Untrusted>,
+    }
+
+    pub struct Reloaded {
+        pub files: Vec<String>,
+    }
+
+    pub struct Trusted {
+        pub path: String,
+        /// Raw: escape it before you show it.
+        pub text: String,
+        pub trusted: bool,
+        /// Pass this back to trust exactly this text.
+        pub confirm: Name,
+    }
+
+    pub struct SettingList {
+        pub settings: Vec<script::Setting>,
+    }
+
+    pub struct Rendered {
+        pub events: Vec<Data>,
+    }
+
     pub struct Resolved {
         pub resolved: bool,
         pub approval_id: ApprovalId,
@@ -291,4 +356,8 @@ impl TaskResult {
             .map(|error| TaskError { message: error.message.clone(), details: *error.details.clone() });
         Self { index, session: started.ok(), error }
     }
+}
+
+impl Done {
+    pub const OK: Self = Self { ok: true };
 }

@@ -1,9 +1,14 @@
-//! What our extension inside omp says. It travels as JSON inside dialogs that carry our name.
+//! What our extension inside omp says, and what we ask of it. It travels as JSON inside dialogs that carry our name.
 
-use serde::Deserialize;
+use std::sync::Arc;
 
-use super::json::parse;
-use crate::api::{ApprovalMode, Usage};
+use serde::{Deserialize, Serialize};
+
+use super::frame::{ToolEnd, ToolStart};
+use super::json::{lenient, parse};
+use crate::api::params::CallTool;
+use crate::api::script::{Manifest, Order, Outcome, Point};
+use crate::api::{ApprovalMode, ChatMessage, Conversation, FileChange, ModelSelector, ToolUpdate, Usage};
 use crate::text::Untrusted;
 
 const CHANNEL: &str = "lemon-omp";
@@ -14,7 +19,18 @@ const CHANNEL: &str = "lemon-omp";
 pub enum News {
     Hello(Hello),
     Call(Box<Call>),
-    /// This and the next wait for an answer.
+    /// The end of the directive with this number.
+    Done(u64, Outcome),
+    /// Of a call that we asked for, which omp does not report.
+    ToolStart(Box<ToolStart>),
+    ToolEnd(Box<ToolEnd>),
+    /// This and the next are only for a client.
+    Progress(Box<ToolUpdate>),
+    Change(Box<FileChange>),
+    /// From here on, each waits for an answer. This one's is a list of directives.
+    Listening {},
+    /// To the job with this name. A cancel waits for nothing.
+    Hook(String, Order),
     Announcement(Box<Announcement>),
     /// An agent is about to call the model.
     Gate {
@@ -46,6 +62,83 @@ pub struct Hello {
     pub counts_calls: bool,
     /// It asks before each.
     pub gates_calls: bool,
+    #[serde(deserialize_with = "lenient")]
+    pub abilities: Vec<Ability>,
+}
+
+/// What needs omp's internals, and is refused where they are missing.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Ability {
+    Transcript,
+    Tools,
+    Completions,
+    ModelHooks,
+    Settings,
+}
+
+impl Ability {
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Transcript => "read or change the transcript",
+            Self::Tools => "call or wrap tools",
+            Self::Completions => "call a model",
+            Self::ModelHooks => "wrap model calls",
+            Self::Settings => "change its settings",
+        }
+    }
+
+    pub fn needed_for(manifest: &Manifest) -> impl Iterator<Item = Self> + use<> {
+        use Point::*;
+
+        let needs = [
+            (Self::Tools, manifest.uses(&[Tools, RunToolCall, ExecuteTool, ToolResultMessage])),
+            (Self::ModelHooks, manifest.uses(&[SystemPrompt, Tools, BuildRequest, CallModel, OnChunk, StopReason])),
+        ];
+        needs.into_iter().filter_map(|(ability, is_needed)| is_needed.then_some(ability))
+    }
+}
+
+/// What the bridge reads as omp starts.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Setup<'a> {
+    pub manifest: &'a Manifest,
+    pub has_client: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Directive {
+    Adopt(Arc<Manifest>),
+    SetMode(ApprovalMode),
+    Transcript {},
+    Append(Conversation),
+    Replace(Conversation),
+    CallTool(CallTool),
+    Complete(Question),
+    /// Ends those two.
+    Abort {},
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Question {
+    pub messages: Vec<ChatMessage>,
+    pub system: Option<String>,
+    pub model: Option<ModelSelector>,
+}
+
+impl Directive {
+    pub fn needs(&self) -> Vec<Ability> {
+        match self {
+            Self::Adopt(_) | Self::Abort {} => vec![],
+            Self::SetMode(_) => vec![Ability::Settings],
+            Self::Transcript {} | Self::Append(_) | Self::Replace(_) => vec![Ability::Transcript],
+            Self::CallTool(CallTool { record: Some(true), .. }) => vec![Ability::Tools, Ability::Transcript],
+            Self::CallTool(_) => vec![Ability::Tools],
+            Self::Complete(_) => vec![Ability::Completions],
+        }
+    }
 }
 
 /// The call that omp's next approval dialog is about. Its text is raw.
@@ -53,6 +146,7 @@ pub struct Hello {
 #[serde(default)]
 pub struct Announcement {
     pub tool: String,
+    pub id: Option<Untrusted>,
     pub cwd: String,
     pub subagent: Option<Untrusted>,
     pub reason: Option<Untrusted>,

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::bridge::News;
 use super::json::lenient;
 use super::message::{Job, Message, text_blocks};
-use crate::api::{Dollars, TurnOutcome};
+use crate::api::{Data, Dollars, TurnOutcome};
 use crate::text::Untrusted;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -135,8 +135,7 @@ pub struct ToolStart {
     pub tool_call_id: Untrusted,
     pub tool_name: Untrusted,
     pub intent: Option<Untrusted>,
-    #[serde(deserialize_with = "lenient")]
-    pub args: ToolArguments,
+    pub args: Data,
 }
 
 /// The arguments that tell a person what a call is about.

@@ -15,6 +15,9 @@ pub struct Header {
     r#type: String,
     pub id: Untrusted,
     pub cwd: String,
+    /// The session that it is a copy of.
+    #[serde(rename = "parentSession")]
+    pub parent: Option<Untrusted>,
     #[serde(default)]
     timestamp: String,
 }

@@ -42,7 +42,7 @@ pub enum Request {
     },
     ExtensionUiResponse {
         #[serde(skip_serializing_if = "Option::is_none")]
-        value: Option<&'static str>,
+        value: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         cancelled: Option<bool>,
     },

@@ -40,9 +40,16 @@ pub(super) struct Approvals {
     is_out_of_step: bool,
 }
 
+#[derive(Debug, PartialEq)]
+enum Asker {
+    /// With its dialog.
+    Omp(String),
+    Caller(Ticket),
+}
+
 #[derive(Debug)]
 struct Open {
-    dialog: String,
+    asker: Asker,
     expires: Instant,
     approval: Approval,
 }
@@ -84,7 +91,12 @@ impl Session {
     }
 
     pub(super) fn on_dialog(&mut self, dialog: Dialog) {
-        if let Some(at) = self.approvals.open.iter().position(|open| dialog.withdraws() == Some(&open.dialog)) {
+        if let Some(at) = self
+            .approvals
+            .open
+            .iter()
+            .position(|open| matches!(&open.asker, Asker::Omp(id) if dialog.withdraws() == Some(id)))
+        {
             return self.rule(at, Decision::Cancelled, None);
         }
         let Some(tool) = dialog.tool_to_approve() else {
@@ -100,7 +112,8 @@ impl Session {
             // While a dialog is open, omp does not answer an abort.
             _ if self.stop.is_some() || self.closing => self.dismiss(dialog.id),
             Some(timeout) if self.approvals.open.len() < limits::PENDING_APPROVALS => {
-                self.ask(&dialog, tool, call, timeout)
+                let call = Announcement { tool: tool.to_owned(), ..call.unwrap_or_default() };
+                self.ask(Asker::Omp(dialog.id), call, &dialog.title, timeout)
             }
             _ => self.decline(dialog),
         }
@@ -114,11 +127,23 @@ impl Session {
         self.changed();
     }
 
-    fn ask(&mut self, dialog: &Dialog, tool: &str, call: Option<Announcement>, timeout: Duration) {
-        let call = call.unwrap_or_default();
+    pub(super) fn ask_person(&mut self, ticket: Ticket, call: Announcement) {
+        match self.opening.approval_timeout.filter(|_| self.approvals.open.len() < limits::PENDING_APPROVALS) {
+            _ if self.stop.is_some() => self.callers.answer(ticket, Ok(Reply::Decided(Decision::Cancelled))),
+            None => self.callers.answer(ticket, Ok(Reply::Decided(Decision::Deny))),
+            Some(timeout) => {
+                self.callers.wait_on(ticket);
+                self.ask(Asker::Caller(ticket), call, "", timeout);
+            }
+        }
+    }
+
+    /// `title` is omp's summary, for a call whose arguments are not known.
+    fn ask(&mut self, asker: Asker, call: Announcement, title: &str, timeout: Duration) {
+        let tool = &*call.tool;
         let mut described = match &call.arguments {
             Some(arguments) => describe::from_arguments(&call, arguments),
-            None => describe::from_title(&dialog.title),
+            None => describe::from_title(title),
         };
         if matches!(tool, "task" | "eval") && !self.omp.bridge.gates_subagents {
             described.details = format!("{UNGATED}\n{}", described.details).into();
@@ -134,6 +159,7 @@ impl Session {
             action: Action {
                 omp_session: session.id.clone(),
                 tool,
+                tool_call_id: call.id.map(|id| id.line(limits::NAME)),
                 details: described.details,
                 complete: described.identity.is_some(),
             },
@@ -149,7 +175,7 @@ impl Session {
             ruling: None,
         };
         self.effects.push(Effect::Approval(approval.clone()));
-        self.approvals.open.push(Open { dialog: dialog.id.clone(), expires: self.now.instant + timeout, approval });
+        self.approvals.open.push(Open { asker, expires: self.now.instant + timeout, approval });
         self.watch_expiry();
     }
 
@@ -196,26 +222,39 @@ impl Session {
         }
     }
 
+    pub(super) fn withdraw_approval_of(&mut self, ticket: Ticket) {
+        if let Some(at) = self.approvals.open.iter().position(|open| open.asker == Asker::Caller(ticket)) {
+            self.rule(at, Decision::Cancelled, None);
+        }
+    }
+
     pub(super) fn has_open_approvals(&self) -> bool {
         !self.approvals.open.is_empty()
     }
 
     pub(super) fn end_turns_approvals(&mut self) {
-        self.withdraw_approvals(Decision::Cancelled);
+        // A call that a caller made may outlast the turn.
+        if !self.has_slow_directives() {
+            while let Some(at) = self.approvals.open.iter().position(|open| matches!(open.asker, Asker::Omp(_))) {
+                self.rule(at, Decision::Cancelled, None);
+            }
+        }
         self.approvals.is_out_of_step = false;
     }
 
     fn rule(&mut self, at: usize, decision: Decision, by: Option<Untrusted>) {
-        let Open { dialog, mut approval, .. } = self.approvals.open.remove(at);
+        let Open { asker, mut approval, .. } = self.approvals.open.remove(at);
         let counts = &mut self.snapshot.approvals;
         counts.approved += u64::from(decision.approves());
         counts.denied += u64::from(decision == Decision::Deny);
         counts.expired += u64::from(decision == Decision::Timeout);
-        match by.is_some().then_some(if decision.approves() { "Approve" } else { "Deny" }) {
-            Some(value) => self
-                .effects
-                .push(Effect::Write(dialog, Request::ExtensionUiResponse { value: Some(value), cancelled: None })),
-            None => self.dismiss(dialog),
+        match asker {
+            Asker::Caller(ticket) => self.callers.answer(ticket, Ok(Reply::Decided(decision))),
+            Asker::Omp(dialog) if by.is_none() => self.dismiss(dialog),
+            Asker::Omp(dialog) => {
+                let value = Some(if decision.approves() { "Approve" } else { "Deny" }.to_owned());
+                self.effects.push(Effect::Write(dialog, Request::ExtensionUiResponse { value, cancelled: None }));
+            }
         }
         let ruling = Ruling { decision, by, at_ms: self.now.unix_ms };
         self.effects

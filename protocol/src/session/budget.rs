@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use super::{Deadline, Effect, Session};
 use crate::api::{Dollars, LimitKind, ModelCall, Usage, limits};
-use crate::omp::Request;
 use crate::omp::catalog::is_free;
 use crate::text::Untrusted;
 
@@ -19,7 +18,7 @@ const MAX_IN_FLIGHT: usize = 1024;
 #[derive(Debug, Default)]
 pub(super) struct Meter {
     calls: u64,
-    calls_of_prompt: u64,
+    pub calls_of_prompt: u64,
     /// The agents that have been let through, and have not yet reported. `None` is the main one.
     in_flight: BTreeSet<Option<Untrusted>>,
     is_winding_down: bool,
@@ -88,8 +87,8 @@ impl Session {
 
     /// Returns whether the call may start.
     pub(super) fn admit_call(&mut self) -> bool {
-        let is_out_of_turns =
-            self.snapshot.budget.max_turns.is_some_and(|most| self.meter.calls_of_prompt >= most.get());
+        let max_turns = self.snapshot.budget.max_turns.or(self.opening.manifest.options.max_turns);
+        let is_out_of_turns = max_turns.is_some_and(|most| self.meter.calls_of_prompt >= most.get());
         let limit = self.spent_limit().or(is_out_of_turns.then_some(LimitKind::Turns));
         match limit {
             Some(limit) => self.wind_down(limit),
@@ -104,10 +103,7 @@ impl Session {
         if is_admitted && self.meter.in_flight.len() < MAX_IN_FLIGHT {
             self.meter.in_flight.insert(agent);
         }
-        if !self.closing {
-            let value = Some(if is_admitted { "go" } else { "stop" });
-            self.effects.push(Effect::Write(dialog, Request::ExtensionUiResponse { value, cancelled: None }));
-        }
+        self.answer_bridge(dialog, &is_admitted);
     }
 
     /// An agent that has ended has no call under way, whether or not it reported the last.

@@ -16,13 +16,13 @@ pub(super) struct Callers {
 
 #[derive(Debug)]
 struct Caller {
-    deadline: Instant,
+    deadline: Option<Instant>,
     on_silence: Error,
 }
 
 impl Callers {
     pub fn admit(&mut self, ticket: Ticket, now: Instant, on_silence: Error) {
-        self.waiting.insert(ticket, Caller { deadline: now + COMMAND_TIMEOUT, on_silence });
+        self.waiting.insert(ticket, Caller { deadline: Some(now + COMMAND_TIMEOUT), on_silence });
     }
 
     /// Call it whenever something is written for the caller: from then on, silence means something else.
@@ -30,6 +30,17 @@ impl Callers {
         if let Some(caller) = self.waiting.get_mut(&ticket) {
             caller.on_silence = error;
         }
+    }
+
+    /// For what may rightly take hours, such as a tool or a person.
+    pub fn wait_on(&mut self, ticket: Ticket) {
+        if let Some(caller) = self.waiting.get_mut(&ticket) {
+            caller.deadline = None;
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
     }
 
     pub fn is_waiting(&self, ticket: Ticket) -> bool {
@@ -48,14 +59,16 @@ impl Callers {
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.waiting.values().map(|caller| caller.deadline).min()
+        self.waiting.values().filter_map(|caller| caller.deadline).min()
     }
 }
 
 impl Session {
     /// Those whose deadline has come by `now`, or with `None` all of them.
     pub(super) fn give_up_on_callers(&mut self, now: Option<Instant>) {
-        let is_due = |_: &Ticket, caller: &mut Caller| now.is_none_or(|now| caller.deadline <= now);
+        let is_due = |_: &Ticket, caller: &mut Caller| {
+            now.is_none_or(|now| caller.deadline.is_some_and(|deadline| deadline <= now))
+        };
         for (ticket, caller) in self.callers.waiting.extract_if(.., is_due).collect::<Vec<_>>() {
             self.callers.answers.push(Effect::Answer(ticket, Err(caller.on_silence)));
             // A message whose sender has left must not go out later.

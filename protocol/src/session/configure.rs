@@ -1,9 +1,11 @@
-//! Changing the model and the thinking level: one step after another, with nothing rolled back or repeated.
+//! Changing an open session. The model and the thinking level go one after another, with nothing rolled back.
 
 use super::requests::{Purpose, Verdict};
 use super::{Reply, Session, Ticket};
-use crate::api::{Code, Error, ModelSelector, Step, Thinking};
+use crate::api::{ApprovalMode, Code, Error, ModelSelector, Step, Thinking, limits};
 use crate::omp::Request;
+use crate::omp::bridge::{Ability, Directive};
+use crate::text::Untrusted;
 
 #[derive(Debug)]
 pub(super) struct Change {
@@ -45,6 +47,28 @@ impl Session {
             None => {
                 self.callers.answer(ticket, Err(Code::InvalidParams.error("give a model, a thinking level, or both")))
             }
+        }
+    }
+
+    /// The bridge applies it before omp reads anything that is written later.
+    pub(super) fn set_mode(&mut self, ticket: Ticket, mode: ApprovalMode) {
+        if self.lacks([Ability::Settings]).is_none() {
+            self.snapshot.approval_mode = Some(mode);
+            self.notice(&format!("The approval mode is now {mode}"));
+        }
+        self.direct(ticket, Directive::SetMode(mode));
+    }
+
+    pub(super) fn rename(&mut self, ticket: Ticket, title: &Untrusted) {
+        self.set_title(title);
+        self.callers.answer(ticket, Ok(Reply::Done));
+    }
+
+    pub(super) fn set_title(&mut self, title: &Untrusted) {
+        if let Some(title) = title.line(limits::TITLE).unless_blank() {
+            self.request(Request::SetSessionName { name: title.to_string() }, Purpose::Optional);
+            self.snapshot.title = Some(title);
+            self.changed();
         }
     }
 

@@ -1,8 +1,8 @@
 //! Moving a session, once, off a model that is withdrawn or keeps failing.
 
-use super::Session;
 use super::requests::{Purpose, Verdict};
-use crate::api::{Delivery, Prompt, TurnOutcome};
+use super::{Effect, Session};
+use crate::api::{Delivery, Entry, Prompt};
 use crate::omp::Request;
 use crate::text::Untrusted;
 
@@ -50,11 +50,12 @@ impl Session {
         self.refresh();
         if restarts_turn && self.turn.is_some() && self.stop.is_none() {
             match verdict {
-                Ok(_) => self.write_prompt(&Prompt::continuation(), Delivery::FollowUp, None),
-                Err(_) => {
-                    self.finish_turn(TurnOutcome::Error, Some(cause));
-                    self.settle();
+                Ok(_) => {
+                    let (delivery, prompt) = (Delivery::FollowUp, Prompt::continuation());
+                    self.effects.push(Effect::Log(Entry::Message { delivery, text: Untrusted::new(&prompt) }));
+                    self.write_prompt(&prompt, delivery, None);
                 }
+                Err(_) => self.go_on_if_quiet(),
             }
         }
     }

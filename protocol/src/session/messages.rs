@@ -5,7 +5,7 @@
 
 use super::requests::{Purpose, Verdict};
 use super::{Effect, Reply, Session, Ticket};
-use crate::api::{Code, Delivery, Entry, Error, ExitReason, Prompt, SendMode, counted};
+use crate::api::{Code, Delivery, Entry, Error, ExitReason, Prompt, SendMode, Update, counted};
 use crate::omp::{Queueing, Request};
 use crate::text::Untrusted;
 
@@ -16,16 +16,22 @@ impl Session {
         if self.stop.is_some() {
             return self.deferred.push_back((ticket, message, mode));
         }
+        self.tell_client(|| Update::Prompted(true));
+        let is_command = self.opening.manifest.has_command_for(&message);
         let Some(turn) = &mut self.turn else {
             return self.deliver(ticket, &message, Delivery::Prompt);
         };
-        match mode {
+        // Only omp's running loop can be steered.
+        let must_wait = is_command || turn.is_with_a_script();
+        match if mode == SendMode::Steer && must_wait { SendMode::FollowUp } else { mode } {
             SendMode::Steer => self.deliver(ticket, &message, Delivery::Steer),
             SendMode::FollowUp if turn.follow_ups.len() >= MAX_FOLLOW_UPS => {
                 let refusal = Code::Rejected.error(format!("{MAX_FOLLOW_UPS} follow-ups are already waiting"));
                 self.callers.answer(ticket, Err(refusal.hint("wait for the turn, or join them into one message")));
             }
-            SendMode::FollowUp if turn.awaits_background_work() => self.deliver(ticket, &message, Delivery::FollowUp),
+            SendMode::FollowUp if turn.awaits_background_work() && turn.hold.is_none() => {
+                self.deliver(ticket, &message, Delivery::FollowUp)
+            }
             SendMode::FollowUp => {
                 turn.follow_ups.push_back(message);
                 self.changed();
@@ -46,13 +52,30 @@ impl Session {
                 self.snapshot.notices.clear();
             }
         }
-        self.write_prompt(message, delivery, Some(ticket));
+        if self.snapshot.title.is_none() && !message.starts_with('/') {
+            self.set_title(&Untrusted::new(message));
+        }
+        self.take_message(message, delivery, Some(ticket));
+    }
+
+    pub(super) fn take_message(&mut self, message: &Prompt, delivery: Delivery, sender: Option<Ticket>) {
+        self.live_turn();
+        self.effects.push(Effect::Log(Entry::Message { delivery, text: Untrusted::new(message) }));
+        if delivery != Delivery::Steer {
+            self.meter_new_prompt();
+        }
+        if delivery == Delivery::Steer || !self.is_for_scripts(message) {
+            return self.write_prompt(message, delivery, sender);
+        }
+        self.leave_starting();
+        sender.into_iter().for_each(|ticket| self.callers.answer(ticket, Ok(Reply::Delivered(delivery))));
+        self.hand_to_scripts(message.clone());
     }
 
     /// Returns whether there was one.
     pub(super) fn release_follow_up(&mut self) -> bool {
         let next = self.turn.as_mut().and_then(|turn| turn.follow_ups.pop_front());
-        next.inspect(|message| self.write_prompt(message, Delivery::FollowUp, None)).is_some()
+        next.inspect(|message| self.take_message(message, Delivery::FollowUp, None)).is_some()
     }
 
     pub(super) fn drop_follow_ups(&mut self, because: &str) {
@@ -72,12 +95,8 @@ impl Session {
         }
     }
 
-    pub(super) fn write_prompt(&mut self, message: &Prompt, delivery: Delivery, sender: Option<Ticket>) {
-        self.expect_message();
-        if delivery != Delivery::Steer {
-            self.meter_new_prompt();
-        }
-        self.effects.push(Effect::Log(Entry::Message { delivery, text: Untrusted::new(message) }));
+    pub(super) fn write_prompt(&mut self, message: &str, delivery: Delivery, sender: Option<Ticket>) {
+        self.live_turn().unseen += 1;
         // A leading slash would run one of omp's built-in commands, such as /share.
         let message = if message.starts_with('/') { format!(" {message}") } else { message.to_string() };
         let streaming_behavior = if delivery == Delivery::FollowUp { Queueing::FollowUp } else { Queueing::Steer };

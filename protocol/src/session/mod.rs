@@ -11,13 +11,16 @@
 mod approvals;
 mod budget;
 mod callers;
+mod client;
 mod configure;
 mod describe;
+mod directives;
 mod ending;
 mod fallback;
 mod messages;
 mod publish;
 mod requests;
+mod scripts;
 mod startup;
 mod state;
 mod stop;
@@ -33,11 +36,12 @@ use std::time::{Duration, Instant};
 pub use approvals::Approval;
 pub use ending::{Ending, conclude};
 
+use crate::api::script::{Manifest, Order, Outcome, Step};
 use crate::api::{
-    ApprovalId, Decision, Delivery, Entry, Error, ExitReason, LimitKind, Millis, ModelCall, ModelSelector, Name,
-    Prompt, Reason, Result, SendMode, SessionEvent, Snapshot, Status, Thinking,
+    ApprovalId, ApprovalMode, Data, Decision, Delivery, Entry, Error, ExitReason, LimitKind, Millis, ModelCall,
+    ModelSelector, Name, Prompt, Reason, Result, SendMode, SessionEvent, Snapshot, Status, Thinking, Update,
 };
-use crate::omp::bridge::News;
+use crate::omp::bridge::{Announcement, Directive, News};
 use crate::omp::{Frame, Request};
 use crate::text::Untrusted;
 
@@ -63,6 +67,9 @@ pub struct Opening {
     pub closes_after_turn: bool,
     /// How long the model may be silent before the session says that it is stalled.
     pub stall_timeout: Option<Duration>,
+    /// What the bridge was started with.
+    pub manifest: Arc<Manifest>,
+    pub has_client: bool,
     /// Random, for the ids of approvals.
     pub seed: u128,
 }
@@ -97,6 +104,15 @@ pub enum Command {
     ShowApproval(ApprovalId),
     /// With who decided. It is refused unless the approval is still open.
     Decide(ApprovalId, Decision, Untrusted),
+    SetMode(ApprovalMode),
+    Rename(Untrusted),
+    Say(Untrusted),
+    Direct(Box<Directive>),
+    AskClient(Name, Data),
+    /// To the request with this ticket.
+    ClientAnswer(Ticket, Outcome),
+    /// An approval that is not omp's.
+    AskPerson(Box<Announcement>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -104,6 +120,21 @@ pub enum Reply {
     Done,
     Delivered(Delivery),
     Located(PathBuf),
+    Data(Data),
+    Decided(Decision),
+}
+
+impl Reply {
+    pub fn into_data(self) -> Result<Data> {
+        match self {
+            Self::Data(data) => Ok(data),
+            other => Err(other.unexpected()),
+        }
+    }
+
+    pub fn unexpected(&self) -> Error {
+        crate::api::Code::RequestFailed.error(format!("the session gave an unexpected answer: {self:?}"))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -112,6 +143,12 @@ pub enum Input {
     Command(Ticket, Command),
     /// Which daily limit is reached, if any. It comes before whatever could lead to a model call.
     DailyLimit(Option<LimitKind>),
+    /// Nobody waits for this answer any more.
+    CallerLeft(Ticket),
+    /// The scripts have changed.
+    Manifest(Arc<Manifest>),
+    /// From the job with this name.
+    Script(String, Step),
     /// A deadline may have passed. An early or repeated one is harmless.
     Wake,
     /// omp's stdin is closed. Frames still count, so that the last usage does.
@@ -125,6 +162,10 @@ pub enum Effect {
     /// To omp, with this id, once.
     Write(String, Request),
     Log(Entry),
+    /// For the session's client.
+    Update(Update),
+    /// To the job with this name.
+    Script(String, Order),
     /// For the ledger.
     Call(ModelCall),
     /// Comes after the state that shows it.
@@ -184,6 +225,9 @@ pub struct Session {
     children: subagents::Children,
     approvals: approvals::Approvals,
     meter: budget::Meter,
+    directives: directives::Directives,
+    jobs: scripts::Jobs,
+    client_requests: Vec<Ticket>,
     closing: bool,
 }
 
@@ -212,6 +256,9 @@ impl Session {
             children: Default::default(),
             approvals: Default::default(),
             meter: Default::default(),
+            directives: Default::default(),
+            jobs: Default::default(),
+            client_requests: Vec::new(),
             closing: false,
         }
     }
@@ -225,6 +272,9 @@ impl Session {
             }
             Input::DailyLimit(limit) => self.meter.daily_limit = limit,
             Input::Command(ticket, command) => self.on_command(ticket, command),
+            Input::CallerLeft(ticket) => self.withdraw_questions_of(ticket),
+            Input::Manifest(manifest) => self.adopt(manifest),
+            Input::Script(job, step) => self.on_step(job, step),
             Input::Wake => self.on_wake(),
             Input::InputClosed => self.begin_closing(),
             Input::OutputEnded => {
@@ -255,8 +305,8 @@ impl Session {
             Frame::TurnStart => self.on_model_call(),
             Frame::Delta(stream, text) => self.on_delta(stream, text),
             Frame::MessageEnd(message) => self.on_message(*message),
-            Frame::ToolStart(call) => self.on_tool_start(*call),
-            Frame::ToolEnd(call) => self.on_tool_end(*call),
+            Frame::ToolStart(call) | Frame::Bridge(_, News::ToolStart(call)) => self.on_tool_start(*call),
+            Frame::ToolEnd(call) | Frame::Bridge(_, News::ToolEnd(call)) => self.on_tool_end(*call),
             Frame::RetryStart(retry) => self.on_retry(&retry),
             Frame::RetryEnd => self.on_detour_end(),
             Frame::Compacting(true) => self.on_compaction(),
@@ -268,6 +318,11 @@ impl Session {
             }
             Frame::Bridge(dialog, News::Announcement(call)) => self.on_announcement(dialog, *call),
             Frame::Bridge(dialog, News::Gate { subagent }) => self.on_gate(dialog, subagent),
+            Frame::Bridge(dialog, News::Listening {}) => self.on_listening(dialog),
+            Frame::Bridge(_, News::Done(ticket, outcome)) => self.on_directive_done(Ticket(ticket), outcome),
+            Frame::Bridge(dialog, News::Hook(job, order)) => self.on_hook(dialog, job, order),
+            Frame::Bridge(_, News::Progress(tool)) => self.tell_client(|| Update::Tool(*tool)),
+            Frame::Bridge(_, News::Change(change)) => self.tell_client(|| Update::Diff(*change)),
             Frame::ModelChanged => self.refresh(),
             Frame::ThinkingChanged(change) => self.on_thinking_changed(change),
             Frame::CommandOutput(output) => self.record_answer(output.text),
@@ -284,7 +339,13 @@ impl Session {
         let refusal = match &command {
             Command::ShowApproval(_) | Command::Decide(..) => None,
             _ if self.closing => Some(Error::not_running(id)),
-            _ if self.snapshot.status == Status::Starting => Some(Error::not_ready(id, "is still starting")),
+            _ if self.snapshot.status == Status::Starting && !self.omp.has_shaken_hands => {
+                Some(Error::not_ready(id, "is still starting"))
+            }
+            Command::Send(..) | Command::Cancel if self.snapshot.status == Status::Starting => {
+                Some(Error::not_ready(id, "is still starting"))
+            }
+            Command::Send(message, _) if self.opening.manifest.has_command_for(message) => None,
             Command::Send(..) if let Some(limit) = self.spent_limit() => Some(limit.refusal()),
             Command::Send(..) | Command::Configure(..) if self.requests.is_full() => {
                 Some(Error::not_ready(id, "has too many requests that omp has not answered"))
@@ -297,6 +358,13 @@ impl Session {
             (None, Command::Cancel) => self.cancel(ticket),
             (None, Command::Configure(model, thinking)) => self.configure(ticket, model, thinking),
             (None, Command::LocateSubagent(child)) => self.locate_subagent(ticket, &child),
+            (None, Command::SetMode(mode)) => self.set_mode(ticket, mode),
+            (None, Command::Rename(title)) => self.rename(ticket, &title),
+            (None, Command::Say(text)) => self.say(ticket, text),
+            (None, Command::Direct(directive)) => self.direct(ticket, *directive),
+            (None, Command::AskClient(method, params)) => self.ask_client(ticket, method, params),
+            (None, Command::ClientAnswer(request, outcome)) => self.on_client_answer(ticket, request, outcome),
+            (None, Command::AskPerson(call)) => self.ask_person(ticket, *call),
             (None, Command::ShowApproval(id)) => self.show_approval(ticket, &id),
             (None, Command::Decide(id, decision, by)) => self.decide(ticket, &id, decision, by),
         }
@@ -325,7 +393,8 @@ impl Session {
     /// The clock runs only while there is no turn and no caller, and starts again after each.
     fn keep_idle_clock(&mut self) {
         let is_idle = self.snapshot.status == Status::Idle
-            && self.callers.next_deadline().is_none()
+            && self.callers.is_empty()
+            && !self.has_jobs()
             && !self.has_open_approvals()
             && !self.closing;
         match self.opening.idle_timeout.filter(|_| is_idle).and_then(|timeout| self.now.instant.checked_add(timeout)) {
@@ -354,6 +423,8 @@ impl Session {
     fn begin_closing(&mut self) {
         self.closing = true;
         self.withdraw_approvals(Decision::Expired);
+        self.withdraw_client_requests(&Error::not_running(&self.snapshot.id));
+        self.cancel_jobs();
         self.deadlines.clear();
         self.drop_follow_ups("the session ended");
         self.refuse_deferred(&Error::not_running(&self.snapshot.id));

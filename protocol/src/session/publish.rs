@@ -60,10 +60,11 @@ impl Session {
     /// Silence is a stall only where nothing else explains it.
     fn judge_silence(&mut self) {
         let waiting_for = self.turn.as_ref().map(|turn| match () {
-            () if self.has_open_approvals() => Awaited::Person,
+            () if self.has_open_approvals() || !self.client_requests.is_empty() => Awaited::Person,
             () if turn.is_retrying && turn.detour.is_some() => Awaited::Retry,
             () if turn.awaits_background_work() => Awaited::Background,
             () if self.snapshot.active_tools.iter().any(|tool| tool.job_id.is_none()) => Awaited::Tool,
+            () if turn.is_with_a_script() => Awaited::Script,
             () => Awaited::Model,
         });
         // The time that it waited for something else is not held against the model.
@@ -94,8 +95,10 @@ impl Session {
                 return Some(format!("Waiting for approval: {}", pending.tool));
             }
             (None, _) => return None,
+            _ if !self.client_requests.is_empty() => "Waiting for the client",
             (Some(turn), _) if turn.awaits_background_work() => super::turn::AWAITING_BACKGROUND,
             (_, Some(tool)) => return Some(format!("{}: {}", tool.name, tool.intent.as_deref().unwrap_or("running"))),
+            (Some(turn), None) if turn.is_with_a_script() => "Running a script",
             (Some(turn), None) => turn.detour.as_deref().unwrap_or(match turn.streaming {
                 Some(Stream::Text) => "Writing",
                 Some(Stream::Thought) => "Thinking",

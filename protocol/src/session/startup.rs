@@ -6,6 +6,7 @@ use super::requests::{Purpose, Verdict};
 use super::{Deadline, History, Reply, Session, Ticket};
 use crate::api::{ApprovalMode, Delivery, Error, ExitReason, Status};
 use crate::omp::Request;
+use crate::omp::bridge::Ability;
 use crate::omp::frame::{Ready, ResponseData};
 
 /// A start takes 1 to 2 s, and eight at once on two cores take ten times that.
@@ -29,7 +30,7 @@ impl Session {
         let state = match verdict
             .map_err(|reason| format!("omp did not report its state: {reason}"))
             .and_then(|state| self.check_history(state))
-            .and_then(|state| self.check_mode().map(|()| state))
+            .and_then(|state| self.check_mode().and(self.check_scripts()).map(|()| state))
         {
             _ if self.closing => return,
             Ok(state) => state,
@@ -37,6 +38,8 @@ impl Session {
         };
         self.apply_state(&state);
         self.name_session(&state);
+        self.omp.has_shaken_hands = true;
+        self.start_scripts();
         self.callers.admit(Ticket::START, self.now.instant, Error::outcome_unknown(&self.snapshot.id, "the prompt"));
         match self.opening.prompt.take() {
             Some(prompt) => self.deliver(Ticket::START, &prompt, Delivery::Prompt),
@@ -74,6 +77,11 @@ impl Session {
         }
         self.notice(&format!("The approval mode is not binding: {gap}"));
         Ok(())
+    }
+
+    pub(super) fn check_scripts(&self) -> Result<(), String> {
+        let refusal = self.lacks(Ability::needed_for(&self.opening.manifest));
+        refusal.map_or(Ok(()), |refusal| Err(format!("the scripts cannot apply: {refusal}")))
     }
 
     /// Over RPC, omp leaves a session without a title.

@@ -13,6 +13,9 @@ use crate::text::Untrusted;
 #[derive(Debug, Default)]
 pub(super) struct Omp {
     pub is_ready: bool,
+    pub has_shaken_hands: bool,
+    /// The scripts changed while omp was starting.
+    pub missed_manifest: bool,
     /// All false until the bridge says hello.
     pub bridge: Hello,
     pub session_file: Option<PathBuf>,
@@ -34,7 +37,7 @@ impl Session {
         let snapshot = &mut self.snapshot;
         let name = |text: &Untrusted| text.line(limits::NAME);
         snapshot.omp_session_id = state.session_id.as_ref().map(name).or(snapshot.omp_session_id.take());
-        snapshot.title = state.session_name.as_ref().map(|title| title.line(limits::TITLE)).or(snapshot.title.take());
+        snapshot.title = snapshot.title.take().or_else(|| Some(state.session_name.as_ref()?.line(limits::TITLE)));
         snapshot.model = state.model.as_ref().map(|model| name(&format!("{}/{}", model.provider, model.id).into()));
         snapshot.thinking = state.thinking_level.as_ref().map(name);
         self.omp.session_file.clone_from(&state.session_file);

@@ -56,6 +56,7 @@ impl Session {
         self.stop = Some(Stop::default());
         self.clear(Deadline::Settle);
         self.changed();
+        self.abort_directives();
         if self.omp.reports_settling {
             self.request(Request::AbortAndRestoreQueue, Purpose::Stop(StopStep::AbortAndRestore));
         } else {
@@ -64,7 +65,9 @@ impl Session {
         // Right behind the abort, before a queued message can start a model call.
         self.purge_if_needed();
         // After the abort, or the model would carry on past the refusal.
+        self.cancel_jobs();
         self.withdraw_approvals(Decision::Cancelled);
+        self.withdraw_client_requests(&super::directives::cancelled());
     }
 
     /// Returns whether a purge is under way.
@@ -144,7 +147,7 @@ impl Session {
             // No settling in between, so that a wait follows into the new turn.
             Some((ticket, message, _)) => {
                 self.callers.on_silence(ticket, Error::outcome_unknown(&self.snapshot.id, "the redirect"));
-                self.write_prompt(&message, Delivery::Redirect, Some(ticket));
+                self.take_message(&message, Delivery::Redirect, Some(ticket));
             }
             None => self.settle(),
         }

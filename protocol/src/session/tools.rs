@@ -1,14 +1,14 @@
 //! Tool calls, and the todo list that one of them keeps.
 
 use super::{Effect, Session};
-use crate::api::{ActiveTool, Entry, RecentTool, Todo, limits};
+use crate::api::{ActiveTool, Entry, RecentTool, Todo, ToolUpdate, Update, limits};
 use crate::omp::frame::{TodoPhase, ToolArguments, ToolEnd, ToolStart};
 use crate::text::Untrusted;
 
 impl Session {
     pub(super) fn on_tool_start(&mut self, call: ToolStart) {
         let name = call.tool_name.line(limits::TOOL_NAME);
-        let ToolArguments { command, pattern, query, path } = call.args;
+        let ToolArguments { command, pattern, query, path } = call.args.read().unwrap_or_default();
         let intent = call.intent.and_then(Untrusted::unless_blank);
         let subject = command.or(pattern).or(query).or(path);
         self.snapshot.tool_calls += 1;
@@ -22,6 +22,15 @@ impl Session {
             });
         }
         let subject = subject.or(intent).map(|text| text.head(limits::TRANSCRIPT_MESSAGE));
+        self.tell_client(|| {
+            Update::Tool(ToolUpdate {
+                id: call.tool_call_id,
+                name: Some(name.clone()),
+                subject: subject.clone(),
+                arguments: Some(call.args),
+                ..ToolUpdate::default()
+            })
+        });
         self.effects.push(Effect::Log(Entry::ToolStart { name, subject }));
         self.changed();
     }
@@ -40,6 +49,10 @@ impl Session {
             output: call.result.content.head(limits::TRANSCRIPT_MESSAGE),
         }));
         let id = call.tool_call_id.line(limits::NAME);
+        let (output, is_error) = (Some(call.result.content), Some(call.is_error));
+        self.tell_client(|| {
+            Update::Tool(ToolUpdate { id: call.tool_call_id, output, is_error, ..ToolUpdate::default() })
+        });
         match (self.snapshot.active_tools.iter().position(|tool| tool.id == id), job) {
             (Some(at), Some(job)) => self.snapshot.active_tools[at].job_id = Some(job.job_id.line(limits::NAME)),
             (Some(at), None) => self.retire_tool(at, call.is_error),

@@ -7,8 +7,9 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::requests::{Purpose, Verdict};
+use super::scripts::Hold;
 use super::{Deadline, Effect, Session};
-use crate::api::{Entry, ExitReason, Prompt, Reason, Status, TurnOutcome, limits};
+use crate::api::{Entry, ExitReason, Prompt, Reason, Status, TurnOutcome, Update, limits};
 use crate::omp::Request;
 use crate::omp::frame::{PromptResult, Retry, Stream};
 use crate::omp::message::{Message, StopReason};
@@ -28,6 +29,10 @@ pub(super) struct Turn {
     /// A retry or a compaction, in words.
     pub detour: Option<Untrusted>,
     pub is_retrying: bool,
+    pub hold: Option<Hold>,
+    /// The last answer, while a script waits for it.
+    pub whole_answer: Untrusted,
+    pub outcome: Option<(TurnOutcome, Option<Untrusted>)>,
     /// omp's loop is running.
     working: bool,
     /// omp's last end said that more will come.
@@ -35,12 +40,17 @@ pub(super) struct Turn {
     text_is_whole: bool,
     model_is_at_fault: bool,
     answer: Option<Untrusted>,
-    outcome: Option<(TurnOutcome, Option<Untrusted>)>,
+    /// The client has had text since the last whole answer.
+    has_streamed: bool,
 }
 
 impl Turn {
     pub fn awaits_background_work(&self) -> bool {
         self.unfinished && !self.working && self.unseen == 0 && self.detour.is_none()
+    }
+
+    pub fn is_with_a_script(&self) -> bool {
+        matches!(self.hold, Some(Hold::Starting(_) | Hold::Computing(_)))
     }
 
     fn has_failed(&self) -> bool {
@@ -50,7 +60,7 @@ impl Turn {
 
 impl Session {
     /// Opens a turn if there is none, and notes that it is alive.
-    fn live_turn(&mut self) -> &mut Turn {
+    pub(super) fn live_turn(&mut self) -> &mut Turn {
         self.clear(Deadline::Settle);
         if self.turn.is_none() {
             let snapshot = &mut self.snapshot;
@@ -68,10 +78,6 @@ impl Session {
     /// The turn, unless it is being stopped: then only the stop decides when it is over.
     fn free_turn(&mut self) -> Option<&mut Turn> {
         self.turn.as_mut().filter(|_| self.stop.is_none())
-    }
-
-    pub(super) fn expect_message(&mut self) {
-        self.live_turn().unseen += 1;
     }
 
     pub(super) fn on_prompt_accepted(&mut self) {
@@ -133,9 +139,14 @@ impl Session {
                 if turn.text.len() > 8 * limits::LAST_TEXT {
                     turn.text = turn.text.tail(limits::LAST_TEXT);
                 }
+                turn.has_streamed = true;
+                self.tell_client(|| Update::Text(text.clone()));
                 self.effects.push(Effect::Log(Entry::TextDelta { text }));
             }
-            Stream::Thought => self.effects.push(Effect::Log(Entry::ThoughtDelta { text })),
+            Stream::Thought => {
+                self.tell_client(|| Update::Thought(text.clone()));
+                self.effects.push(Effect::Log(Entry::ThoughtDelta { text }));
+            }
             Stream::ToolArguments => {}
         }
         self.changed_slightly();
@@ -178,10 +189,17 @@ impl Session {
     }
 
     pub(super) fn record_answer(&mut self, text: Untrusted) {
+        let has_streamed = self.turn.as_mut().is_some_and(|turn| std::mem::take(&mut turn.has_streamed));
         let Some(text) = text.unless_blank() else { return };
+        if !has_streamed {
+            self.tell_client(|| Update::Text(text.clone()));
+        }
         if let Some(turn) = &mut self.turn {
             (turn.text, turn.text_is_whole) = (text.tail(limits::LAST_TEXT), true);
             turn.answer = Some(text.head(limits::RESULT));
+            if turn.hold.is_some() {
+                turn.whole_answer = text.clone();
+            }
         }
         self.effects.push(Effect::Log(Entry::Answer { text }));
     }
@@ -206,6 +224,7 @@ impl Session {
         if self.turn.is_some() {
             self.live_turn().detour = Some(text.clone());
         }
+        self.tell_client(|| Update::Notice(text.clone()));
         self.effects.push(Effect::Log(Entry::Notice { text }));
         self.changed();
     }
@@ -284,7 +303,7 @@ impl Session {
     }
 
     /// Once omp has answered all that it was given: the next follow-up, or the end.
-    fn go_on_if_quiet(&mut self) {
+    pub(super) fn go_on_if_quiet(&mut self) {
         // Each of these ends the turn in its own way.
         if self.is_winding_down()
             || self.requests.any(|purpose| matches!(purpose, Purpose::Fallback(change) if change.restarts_turn))
@@ -296,7 +315,11 @@ impl Session {
             return;
         };
         let (unfinished, outcome, model_is_at_fault) = (turn.unfinished, turn.outcome.clone(), turn.model_is_at_fault);
-        if !turn.has_failed() && self.release_follow_up() {
+        let is_held = turn.hold.is_some();
+        if turn.is_with_a_script() {
+            return;
+        }
+        if !is_held && !turn.has_failed() && self.release_follow_up() {
             return;
         }
         if unfinished {
@@ -306,6 +329,9 @@ impl Session {
             .unwrap_or_else(|| (TurnOutcome::Error, Some(Untrusted::new("omp ended the turn without an answer"))));
         if model_is_at_fault && self.fall_back(&error.clone().unwrap_or_default(), true) {
             return;
+        }
+        if is_held {
+            return self.resume_prompt(outcome, error);
         }
         self.finish_turn(outcome, error);
         self.settle();
@@ -340,6 +366,7 @@ impl Session {
     pub(super) fn notice(&mut self, text: &str) {
         let text = Untrusted::new(text).head(limits::ERROR);
         self.snapshot.add_notice(&text);
+        self.tell_client(|| Update::Notice(text.clone()));
         self.effects.push(Effect::Log(Entry::Notice { text }));
         self.changed();
     }

@@ -120,3 +120,9 @@ CREATE TRIGGER add_to_totals AFTER INSERT ON calls BEGIN
         cache_read = cache_read + new.cache_read, cache_write = cache_write + new.cache_write,
         tokens = tokens + new.tokens, unpriced = unpriced + new.unpriced, cost = cost + new.cost;
 END;
+
+-- The last good text of the state folder's init file, and the trusted text of each project's.
+CREATE TABLE scripts (
+    path TEXT PRIMARY KEY,
+    text TEXT NOT NULL
+) STRICT;

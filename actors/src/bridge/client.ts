@@ -1,0 +1,35 @@
+// What only an editor shows: the files that a tool changes, and its output so far.
+
+import { resolve } from "node:path";
+import { replacedText } from "./approvals.ts";
+import { probe, tell } from "./channel.ts";
+import { textOf } from "./messages.ts";
+import type { Api, Call, FileDetails, ToolResult } from "./types.ts";
+
+const PROGRESS_INTERVAL_MS = 200;
+
+export function serveClient(pi: Api): void {
+  function tellChange(toolCallId: string, cwd: string, { path, oldText, newText }: FileDetails): void {
+    if (path && newText !== undefined) tell({ change: { toolCallId, path: resolve(cwd, path), oldText, newText } });
+  }
+
+  pi.on<Call>("tool_call", ({ toolCallId, toolName, input }, { cwd }) => {
+    const oldText = toolName === "write" ? probe(() => replacedText(input?.path, cwd)) : undefined;
+    if (oldText === undefined || typeof input?.content !== "string") return;
+    tellChange(toolCallId, cwd, { path: String(input.path), oldText: oldText || undefined, newText: input.content });
+  });
+
+  pi.on<Call & ToolResult>("tool_result", ({ toolCallId, toolName, details }, { cwd }) => {
+    if (toolName === "write" || !details) return;
+    for (const file of details.perFileResults ?? [details]) tellChange(toolCallId, cwd, file);
+  });
+
+  const told = new Map<string, number>();
+  pi.on<Call & { partialResult?: ToolResult }>("tool_execution_update", ({ toolCallId: id, partialResult }) => {
+    const output = textOf(partialResult?.content ?? "");
+    if (!output || Date.now() < (told.get(id) ?? 0) + PROGRESS_INTERVAL_MS) return;
+    told.set(id, Date.now());
+    tell({ progress: { id, output } });
+  });
+  pi.on("turn_end", () => told.clear());
+}

@@ -1,0 +1,116 @@
+// The bridge: an omp extension that does for lemon-omp what omp's RPC cannot.
+//
+// It loads on omp's public API alone. Every use of an internal is probed, and the hello says which ones work.
+// omp runs the factory again for each subagent, in the same process.
+
+import * as ai from "@oh-my-pi/pi-ai";
+import { Calls, canGate, dropWorkspaceAllowances, gate, replacedText, settleMode, watchRewrites } from "./approvals.ts";
+import { type AgentState, areFunctions, ask, probe, shared, tell } from "./channel.ts";
+import { serveClient } from "./client.ts";
+import { serveDirectives } from "./directives.ts";
+import { wrapModelCalls } from "./models.ts";
+import { applyProvider, rebindModel } from "./provider.ts";
+import { registerTools, wrapTools } from "./tools.ts";
+import { Transcript } from "./transcript.ts";
+import type { Agent, Api, Call, Context, Session } from "./types.ts";
+import { countCalls, gateCalls, mayCall } from "./usage.ts";
+
+export default function bridge(pi: Api): void {
+  const isMain = !shared.context;
+  const state: AgentState = { calls: new Calls(), hidden: new Set() };
+  let agent: Agent | undefined;
+  let transcript: Transcript | undefined;
+  /** The mode that a subagent has been given. */
+  let gatedAs: string | undefined;
+  let gatesCalls = false;
+  let wrapsCalls = false;
+
+  registerTools(pi, shared.manifest.tools, () => state.subagent);
+  shared.firstOptions ??= shared.manifest.options;
+  applyProvider(pi, shared.firstOptions);
+  if (isMain && shared.hasClient) serveClient(pi);
+
+  function start(context: Context): void {
+    const agents = probe(() => pi.pi.AgentRegistry.global().list());
+    const self = agents?.find((it) => it.session?.sessionManager === context.sessionManager);
+    shared.context ??= context;
+    if (self && self.session !== agent?.session) {
+      state.subagent = isMain ? undefined : self.id;
+      probe(() => shared.agents.set(self.session.extensionRunner, state));
+      probe(() => watchRewrites(self, state.calls));
+      gatesCalls = !!probe(() => gateCalls(self, state.subagent));
+      wrapsCalls = !!probe(() => wrapModelCalls(self, state, () => transcript?.store(false)));
+    }
+    agent = self && { id: self.id, session: self.session };
+    const { context: main, mode } = shared;
+    if (!isMain) gatedAs = self && mode && probe(() => gate(self, main.ui, mode)) ? mode : undefined;
+  }
+
+  const filterRules = (): boolean => !!probe(() => agent && dropWorkspaceAllowances(agent.session.settings));
+
+  function greet(context: Context): void {
+    const session = agent?.session as Session;
+    shared.mode = probe(() => settleMode(session.settings, pi.getFlag("lemon-bridge") === "chosen"));
+    transcript = wrapsCalls ? probe(() => new Transcript(pi, session)) : undefined;
+    const can = {
+      transcript,
+      tools: probe(() => wrapTools(session)),
+      completions: probe(() => areFunctions(ai.completeSimple, context.models.resolve)),
+      modelHooks: wrapsCalls && gatesCalls && areFunctions(ai.createAssistantMessageEventStream),
+      settings: probe(() => areFunctions(session.settings.override)),
+    };
+    const hello = {
+      mode: shared.mode,
+      filtersRules: filterRules(),
+      gatesSubagents: !!probe(() => agent && shared.mode && canGate(agent)),
+      countsCalls: !!probe(() => agent && countCalls(agent, context)),
+      gatesCalls,
+      abilities: Object.entries(can).flatMap(([name, does]) => (does ? [name] : [])),
+    };
+    tell({ hello });
+    serveDirectives(pi, session, transcript as Transcript);
+  }
+
+  pi.on("session_start", async (_, context) => {
+    const isFirst = !shared.context;
+    start(context);
+    if (isFirst) greet(context);
+    if (shared.manifest.options["base-url"]) await rebindModel(pi, context);
+  });
+
+  for (const event of ["agent_end", "session_switch", "session_shutdown"]) {
+    pi.on(event, () => transcript?.store(true));
+  }
+
+  pi.on("session_before_compact", async () => ((await mayCall(state.subagent)) ? {} : { cancel: true }));
+
+  pi.on<Call>("tool_call", (call, context) => {
+    state.calls.begin(call);
+    // omp may have read the workspace's settings again, and a subagent may have been revived with no start.
+    if (isMain) filterRules();
+    else if (!gatedAs || gatedAs !== shared.mode) start(context);
+  });
+
+  pi.on("turn_end", () => state.calls.clear());
+
+  // omp's dialog names no call. lemon-omp answers these one at a time, so the next dialog belongs to this one.
+  pi.on<Call>("tool_approval_requested", async (call, context) => {
+    if (!isMain && !gatedAs) return;
+    const input = state.calls.argumentsOf(call);
+    // `i` is the model's own remark on the call, which the tool never sees.
+    const named = input && Object.entries(input).filter(([name]) => name !== "i");
+    const announcement = {
+      tool: call.toolName,
+      id: call.toolCallId,
+      cwd: context.cwd,
+      subagent: state.subagent,
+      reason: call.reason,
+      arguments: named?.map(([name, value]) => ({ name, json: JSON.stringify(value ?? null) })),
+      replaces: call.toolName === "write" ? probe(() => replacedText(input?.path, context.cwd)) : undefined,
+    };
+    await ask({ announcement });
+  });
+
+  // Last: with this flag on its command line, an omp that failed to load the bridge refuses to start.
+  pi.registerFlag("lemon-bridge", { type: "string", description: "Set by lemon-omp: `chosen` or `default`" });
+}

@@ -1,0 +1,198 @@
+// Model calls: the scripts' hooks around each of the loop's, and the single call of `complete`.
+
+import * as ai from "@oh-my-pi/pi-ai";
+import { type AgentState, causeOf, hook, isUsed, probe, shared, tell } from "./channel.ts";
+import { blocksOf, type ChatMessage, fromChat, noUsage, sendsReasoning, textOf, toChat } from "./messages.ts";
+import type { Agent, Message, Model, Prompt, Stream, StreamOptions } from "./types.ts";
+import { mayCall } from "./usage.ts";
+
+interface Request {
+  model: string;
+  system: string;
+  messages: ChatMessage[];
+  tools: string[];
+}
+
+interface ModelCall {
+  model: Model;
+  prompt: Prompt;
+  options: StreamOptions;
+}
+
+function describe({ model, prompt }: ModelCall): Request {
+  return {
+    model: `${model.provider}/${model.id}`,
+    system: (prompt.systemPrompt ?? []).join("\n\n"),
+    messages: prompt.messages.map(toChat),
+    tools: (prompt.tools ?? []).map((tool) => tool.name),
+  };
+}
+
+async function findModel(selector?: string | null): Promise<[Model, string | undefined]> {
+  const model = selector ? shared.context?.models.resolve(selector) : shared.context?.model;
+  if (!model) throw new Error(`omp has no model ${selector ?? "for this session"}`);
+  return [model, await shared.context?.modelRegistry.getApiKey(model)];
+}
+
+/** What a script has left as it was stays omp's own object, so that the provider's cache still fits. */
+async function changed(call: ModelCall, request: Partial<Request>): Promise<ModelCall> {
+  let { model, options } = call;
+  const prompt = { ...call.prompt };
+  if (request.model && request.model !== `${model.provider}/${model.id}`) {
+    const [other, apiKey] = await findModel(request.model);
+    [model, options] = [other, { ...options, apiKey }];
+  }
+  const { system, messages, tools } = request;
+  if (system !== undefined && system !== (prompt.systemPrompt ?? []).join("\n\n")) prompt.systemPrompt = [system];
+  if (messages) prompt.messages = fromChat(messages, model, prompt.messages);
+  if (tools) prompt.tools = prompt.tools?.filter((tool) => tools.includes(tool.name));
+  return { model, prompt, options };
+}
+
+/** Other APIs sign their reasoning, and some providers refuse a request without it. */
+function withoutReasoning(call: ModelCall): ModelCall {
+  const { api, compat = {} } = call.model;
+  const isRequired = Object.entries(compat).some(([name, is]) => is && /^requires(Reasoning|Thinking)/.test(name));
+  if (sendsReasoning() || api !== "openai-completions" || isRequired) return call;
+  const messages = call.prompt.messages.map((message) => {
+    const content = blocksOf(message.content).filter((block) => block.type !== "thinking");
+    return content.length < blocksOf(message.content).length ? { ...message, content } : message;
+  });
+  return { ...call, prompt: { ...call.prompt, messages } };
+}
+
+/** One batch is with the script at a time, so a slow one holds up no stream. */
+function withChunkHook(call: ModelCall, subagent?: string): ModelCall {
+  if (!isUsed("on-chunk")) return call;
+  let [chunks, sending]: [unknown[], Promise<unknown>] = [[], Promise.resolve()];
+  function onSseEvent(event: { data: string }, ...rest: unknown[]): void {
+    call.options.onSseEvent?.(event, ...rest);
+    const chunk = probe(() => JSON.parse(event.data));
+    if (chunk === undefined || chunks.push(chunk) > 1) return;
+    sending = sending.then(() => {
+      const batch = chunks;
+      chunks = [];
+      return hook("on-chunk", batch, { subagent }).catch(() => {});
+    });
+  }
+  return { ...call, options: { ...call.options, onSseEvent } };
+}
+
+function report({ provider, model, usage }: Message, subagent?: string): void {
+  tell({ call: { subagent, provider, model, usage } });
+}
+
+/**
+ * The answer of `call-model`, or a message that holds its error. It bears the usage of the last call made; the
+ * earlier ones are reported here.
+ */
+async function advised(
+  call: ModelCall,
+  subagent: string | undefined,
+  send: (call: ModelCall) => Promise<Message>,
+): Promise<Message> {
+  let last: Message | undefined;
+  async function proceed(request: Request): Promise<ChatMessage> {
+    if (last) {
+      report(last, subagent);
+      last = undefined;
+      if (!(await mayCall(subagent))) throw new Error("a limit of the session is reached");
+    }
+    last = await send(await changed(call, request));
+    if (last.stopReason === "error" || last.stopReason === "aborted")
+      throw new Error(last.errorMessage ?? last.stopReason);
+    return toChat(last);
+  }
+  const { signal } = call.options;
+  const [empty] = fromChat([{ role: "assistant" }], call.model);
+  try {
+    const answer = await hook<ChatMessage, Request>("call-model", [describe(call)], { signal, subagent, proceed });
+    const [message] = fromChat([{ ...answer, role: "assistant" }], call.model, last ? [last] : []);
+    const { api, provider, model, usage } = last ?? empty;
+    return { ...message, api, provider, model, usage };
+  } catch (error) {
+    // omp knows the provider's own errors, and may try again.
+    if (last?.errorMessage && causeOf(error).includes(last.errorMessage)) return last;
+    const stopReason = signal?.aborted ? "aborted" : "error";
+    return {
+      ...(last ?? empty),
+      content: [],
+      stopReason,
+      errorMessage: causeOf(error),
+      usage: last?.usage ?? noUsage(),
+    };
+  }
+}
+
+async function prepared(original: ModelCall, state: AgentState): Promise<ModelCall> {
+  const options = { signal: original.options.signal, subagent: state.subagent };
+  let call = original;
+  if (isUsed("system-prompt")) {
+    call = await changed(call, {
+      system: await hook("system-prompt", [(call.prompt.systemPrompt ?? []).join("\n\n")], options),
+    });
+  }
+  const names = (call.prompt.tools ?? []).map((tool) => tool.name);
+  const offered = isUsed("tools") ? await hook<string[]>("tools", [names], options) : names;
+  state.hidden = new Set(names.filter((name) => !offered.includes(name)));
+  if (state.hidden.size) call = await changed(call, { tools: offered });
+  return isUsed("build-request") ? changed(call, await hook("build-request", [describe(call)], options)) : call;
+}
+
+export function wrapModelCalls({ session: { agent } }: Agent, state: AgentState, beforeEach: () => unknown): true {
+  const stream = agent.streamFn.bind(agent);
+  function begin(call: ModelCall): Stream | Promise<Stream> {
+    const { model, prompt, options } = withChunkHook(withoutReasoning(call), state.subagent);
+    return stream(model, prompt, options);
+  }
+  agent.streamFn = async (model, prompt, options) => {
+    await beforeEach();
+    const call = await prepared({ model, prompt, options }, state);
+    if (!isUsed("call-model")) return begin(call);
+    const output = ai.createAssistantMessageEventStream();
+    let hasStarted = false;
+    async function send(call: ModelCall): Promise<Message> {
+      const input = await begin(call);
+      for await (const event of input) {
+        if (event.type !== "done" && event.type !== "error" && !(event.type === "start" && hasStarted))
+          output.push(event);
+        hasStarted ||= event.type === "start";
+      }
+      return input.result();
+    }
+    void advised(call, state.subagent, send).then((message) => {
+      const reason = message.stopReason;
+      output.push(
+        reason === "error" || reason === "aborted"
+          ? { type: "error", reason, error: message }
+          : { type: "done", reason, message },
+      );
+    });
+    return output;
+  };
+  return true;
+}
+
+export interface Question {
+  messages: ChatMessage[];
+  system: string | null;
+  model: string | null;
+}
+
+/** The name that its calls have in the ledger. */
+const COMPLETE = "(complete)";
+
+export async function complete(question: Question, signal: AbortSignal): Promise<{ text: string }> {
+  const [model, apiKey] = await findModel(question.model);
+  const prompt = {
+    systemPrompt: question.system ? [question.system] : [],
+    messages: fromChat(question.messages, model),
+  };
+  const call = { model, prompt, options: { apiKey, signal } };
+  const send = ({ model, prompt, options }: ModelCall): Promise<Message> => ai.completeSimple(model, prompt, options);
+  const answer = await (isUsed("call-model") ? advised(call, COMPLETE, send) : send(call));
+  report(answer, COMPLETE);
+  if (answer.stopReason === "error" || answer.stopReason === "aborted")
+    throw new Error(answer.errorMessage ?? answer.stopReason);
+  return { text: textOf(answer.content) };
+}

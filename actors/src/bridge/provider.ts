@@ -1,0 +1,25 @@
+// The scripts' `base-url` and `api-key`, as a provider of omp's.
+
+import type { Manifest } from "./channel.ts";
+import type { Api, Context } from "./types.ts";
+
+export function applyProvider(pi: Api, options: Manifest["options"]): void {
+  const [, provider, id] = /^([^/]+)\/(.+)$/.exec(options.model ?? "") ?? [];
+  const [baseUrl, apiKey] = [options["base-url"] ?? undefined, options["api-key"] ?? undefined];
+  if (provider === "custom") {
+    const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
+    const model = { id, name: id, reasoning: false, input: ["text"], cost, contextWindow: 128_000, maxTokens: 16_384 };
+    pi.registerProvider(provider, { baseUrl, apiKey: apiKey ?? "none", api: "openai-completions", models: [model] });
+  } else if (provider && (baseUrl || apiKey)) {
+    pi.registerProvider(provider, { baseUrl, apiKey });
+  }
+}
+
+/** omp has chosen the session's model before it hears of the provider's new address. */
+export async function rebindModel(pi: Api, { model, modelRegistry }: Context): Promise<void> {
+  const listed = model && modelRegistry.find(model.provider, model.id);
+  if (!listed || listed.baseUrl === model.baseUrl) return;
+  const level = pi.getThinkingLevel();
+  await pi.setModel(listed);
+  pi.setThinkingLevel(level);
+}

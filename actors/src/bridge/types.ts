@@ -1,0 +1,184 @@
+// The shapes of omp's objects, as far as the bridge uses them.
+
+export type Fields = Record<string, unknown>;
+export type Call = { toolCallId: string; toolName: string; input?: Fields; reason?: string };
+export type Pattern = { approval?: unknown } | null;
+
+export interface Ui {
+  setStatus(key: string, text: string): void;
+  input(title: string, placeholder: string, options?: { signal?: AbortSignal }): Promise<string | undefined>;
+}
+
+export interface Model {
+  provider: string;
+  id: string;
+  api: string;
+  baseUrl: string;
+  compat?: Fields;
+}
+
+export interface Context {
+  ui: Ui;
+  cwd: string;
+  model?: Model;
+  models: { resolve(selector: string): Model | undefined };
+  sessionManager: unknown;
+  modelRegistry: {
+    find(provider: string, id: string): Model | undefined;
+    getApiKey(model: Model): Promise<string | undefined>;
+  };
+}
+
+export interface Api {
+  registerFlag(name: string, options: { type: "string"; description: string }): void;
+  getFlag(name: string): unknown;
+  on<Event>(name: string, handler: (event: Event, context: Context) => unknown): void;
+  registerTool(tool: object): void;
+  registerProvider(name: string, provider: object): void;
+  setModel(model: Model): Promise<unknown>;
+  getThinkingLevel(): unknown;
+  setThinkingLevel(level: unknown): void;
+  getActiveTools(): string[];
+  setActiveTools(names: string[]): Promise<void>;
+  /** Internal. */
+  pi: { AgentRegistry: { global(): { list(): Agent[] } }; convertToLlm(messages: Message[]): Message[] };
+}
+
+export type Block =
+  | { type: "text"; text: string }
+  | { type: "thinking"; thinking: string; thinkingSignature?: string }
+  | { type: "image"; data: string; mimeType: string }
+  | { type: "toolCall"; id: string; name: string; arguments: Fields };
+
+export interface Message {
+  role: string;
+  content: string | Block[];
+  timestamp: number;
+  toolCallId?: string;
+  toolName?: string;
+  isError?: boolean;
+  api?: string;
+  provider?: string;
+  model?: string;
+  usage?: Usage;
+  stopReason?: string;
+  errorMessage?: string;
+}
+
+export interface Usage {
+  input: number;
+  output: number;
+  cacheRead: number;
+  cacheWrite: number;
+  totalTokens: number;
+  cost: { total: number };
+}
+
+export interface ToolResult {
+  content: Block[];
+  isError?: boolean;
+  details?: FileDetails & { perFileResults?: FileDetails[]; async?: { state: string; jobId: string } };
+}
+
+export interface FileDetails {
+  path?: string;
+  oldText?: string;
+  newText?: string;
+}
+
+export interface Prompt {
+  systemPrompt?: string[];
+  messages: Message[];
+  tools?: { name: string }[];
+}
+
+export interface StreamEvent {
+  type: string;
+  reason?: string;
+  message?: Message;
+  error?: Message;
+}
+
+export interface Stream extends AsyncIterable<StreamEvent> {
+  push(event: StreamEvent): void;
+  result(): Promise<Message>;
+}
+
+export interface StreamOptions {
+  signal?: AbortSignal;
+  apiKey?: unknown;
+  onSseEvent?(event: { data: string }, ...rest: unknown[]): void;
+}
+
+/** Internal, as is all below it. */
+export interface Agent {
+  id: string;
+  session: Session;
+}
+
+export interface Session {
+  isStreaming: boolean;
+  messages: Message[];
+  settings: Settings;
+  extensionRunner: Runner;
+  getToolByName(name: string): Tool | undefined;
+  settleInFlightMessagePersistence(): Promise<void>;
+  asyncJobManager: {
+    acknowledgeDeliveries(ids: string[]): void;
+    cancel(id: string): void;
+    getJob(id: string): { promise: Promise<void>; status: string; resultText?: string; errorText?: string };
+  };
+  sessionManager: {
+    getSessionId(): string;
+    appendMessage(message: Message): void;
+    appendResetBoundary(): void;
+    ensureOnDisk(): Promise<void>;
+    flush(): Promise<void>;
+  };
+  agent: {
+    telemetry?: object;
+    setTelemetry(config: object): void;
+    subscribe(listener: (event: { type: string; message?: Message }) => void): void;
+    addBeforeModelCall(gate: (prompt: Prompt, signal?: AbortSignal) => Promise<{ stop: true } | undefined>): void;
+    streamFn(model: Model, prompt: Prompt, options: StreamOptions): Stream | Promise<Stream>;
+    replaceMessages(messages: Message[]): void;
+  };
+}
+
+export interface Runner {
+  hasUI(): boolean;
+  getUIContext(): Ui;
+  emitToolCall(call: Call, ...rest: unknown[]): Promise<{ input?: Fields } | undefined>;
+  emitContext(messages: Message[]): Promise<Message[]>;
+}
+
+export interface Tool {
+  name: string;
+  runner: Runner;
+  execute(id: string, input: Fields, signal?: AbortSignal, ...rest: unknown[]): Promise<ToolResult>;
+}
+
+export interface Report {
+  agent?: { id?: string };
+  provider: string;
+  model: string;
+  usage: {
+    inputTokens: number;
+    outputTokens: number;
+    totalTokens: number;
+    cachedInputTokens?: number;
+    cacheWriteTokens?: number;
+  };
+}
+
+export interface Settings {
+  get(path: string): unknown;
+  override(path: string, value: unknown): void;
+  getGlobalSettings(): Layer;
+  getProjectSettings(): Layer;
+}
+
+export interface Layer {
+  tools?: { approvalMode?: unknown; approval?: Fields | null } | null;
+  bash?: { patterns?: unknown } | null;
+}

@@ -1,0 +1,86 @@
+//! Operations that reach into a session: its transcript, its tools and its model.
+
+use std::path::{Component, Path, PathBuf};
+
+use lemon_omp_protocol::omp::bridge::{Directive, Question};
+use lemon_omp_protocol::session::Command;
+
+use super::Caller;
+use crate::api::params::{Append, CallTool, Complete, GetTranscript, Rename, ResolvePath, Say, SetMode, SetTranscript};
+use crate::api::results::{Completion, Done, Messages, OneSession, ResolvedPath, ToolResult};
+use crate::api::{ChatMessage, Class, Code, Data, Result, Scope, SessionRef};
+
+async fn direct(caller: &Caller, id: &SessionRef, directive: Directive) -> Result<Data> {
+    caller.find_open(id).await?.command(Command::Direct(Box::new(directive))).await?.into_data()
+}
+
+pub async fn set_mode(caller: &Caller, SetMode { id, approval_mode: mode }: SetMode) -> Result<OneSession> {
+    let live = caller.find_open(&id).await?;
+    let session = live.snapshot();
+    if let Some(floor) = caller.floor().max(caller.tree.config.floor(&session.owner)).filter(|floor| mode < *floor) {
+        return Err(Class::Forbidden.error(format!("{floor} is the loosest approval mode that is allowed here")));
+    }
+    if session.approval_mode.is_none_or(|now| mode < now) && !caller.scopes.contains(&Scope::Approvals) {
+        return Err(Class::Forbidden.error("loosening the approval mode needs the scope approvals"));
+    }
+    live.command(Command::SetMode(mode)).await?;
+    Ok(OneSession { session: live.snapshot() })
+}
+
+pub async fn rename(caller: &Caller, params: Rename) -> Result<OneSession> {
+    let live = caller.find_open(&params.id).await?;
+    live.command(Command::Rename(params.title)).await?;
+    Ok(OneSession { session: live.snapshot() })
+}
+
+/// By its letters alone, as omp's tools do.
+pub async fn resolve_path(caller: &Caller, params: ResolvePath) -> Result<ResolvedPath> {
+    let whole = match (Path::new(&params.path).strip_prefix("~"), caller.tree.config.variable("HOME")) {
+        (Ok(rest), Some(home)) => Path::new(home).join(rest),
+        _ => PathBuf::from(&params.path),
+    };
+    let mut path = PathBuf::from(&caller.find(&params.id).await?.snapshot().cwd);
+    for part in whole.components() {
+        match part {
+            Component::ParentDir => _ = path.pop(),
+            Component::CurDir => {}
+            part => path.push(part),
+        }
+    }
+    Ok(ResolvedPath { path: path.display().to_string() })
+}
+
+pub async fn transcript(caller: &Caller, params: GetTranscript) -> Result<Messages> {
+    direct(caller, &params.id, Directive::Transcript {}).await?.read()
+}
+
+pub async fn append(caller: &Caller, params: Append) -> Result<Done> {
+    direct(caller, &params.id, Directive::Append(params.messages)).await.map(|_| Done::OK)
+}
+
+pub async fn set_transcript(caller: &Caller, params: SetTranscript) -> Result<Done> {
+    direct(caller, &params.id, Directive::Replace(params.messages)).await.map(|_| Done::OK)
+}
+
+pub async fn say(caller: &Caller, params: Say) -> Result<Done> {
+    caller.find_open(&params.id).await?.command(Command::Say(params.text)).await.map(|_| Done::OK)
+}
+
+pub async fn call_tool(caller: &Caller, params: CallTool) -> Result<ToolResult> {
+    direct(caller, &params.id.clone(), Directive::CallTool(params)).await?.read()
+}
+
+pub async fn complete(
+    caller: &Caller,
+    Complete { id, messages, prompt, system, model }: Complete,
+) -> Result<Completion> {
+    let live = caller.find_open(&id).await?;
+    let messages: Vec<_> = messages.into_iter().flat_map(Vec::from).chain(prompt.map(ChatMessage::user)).collect();
+    if messages.is_empty() {
+        return Err(Code::InvalidParams.error("give a prompt or messages"));
+    }
+    live.command(Command::Direct(Box::new(Directive::Complete(Question { messages, system, model }))))
+        .await?
+        .into_data()?
+        .read()
+}
