@@ -1,9 +1,13 @@
 //! The `lemon-omp` binary: the daemon, and the front ends that talk to it.
 
+mod acp;
 mod cli;
 mod client;
 mod endpoint;
+#[cfg(feature = "lisp")]
+mod lisp;
 mod mcp;
+mod options;
 mod present;
 mod server;
 mod settings;
@@ -41,6 +45,12 @@ enum Command {
     Serve(server::Serve),
     /// Offer the omp tool to an MCP client on stdio
     Mcp(mcp::Mcp),
+    /// Be an agent for an editor, over ACP on stdio
+    Acp(acp::Acp),
+    /// Run the scripts; the daemon starts this
+    #[cfg(feature = "lisp")]
+    #[command(hide = true)]
+    LispHost(lisp::Host),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages into a folder
@@ -73,6 +83,9 @@ fn run(arguments: Arguments, screen: cli::Screen) -> cli::Outcome {
         }
         Command::Tui(tui) => runtime.block_on(tui.run(&state_dir)).map(|()| cli::Exit::Done).map_err(Into::into),
         Command::Mcp(mcp) => runtime.block_on(mcp.run(&state_dir)).map(|()| cli::Exit::Done).map_err(Into::into),
+        Command::Acp(acp) => runtime.block_on(acp.run(&state_dir)).map(|()| cli::Exit::Done).map_err(Into::into),
+        #[cfg(feature = "lisp")]
+        Command::LispHost(host) => host.run().map(|()| cli::Exit::Done).map_err(Into::into),
         Command::Man { folder } => {
             clap_mangen::generate_to(Arguments::command(), folder).map(|()| cli::Exit::Done).map_err(Into::into)
         }

@@ -50,3 +50,11 @@ fn the_command_reference_is_current() {
 fn the_operation_reference_is_current() {
     check("operations.md", &lemon_omp_protocol::api::reference_page());
 }
+
+#[cfg(feature = "lisp")]
+#[test]
+fn the_lisp_reference_is_current() {
+    let mut host = Command::new(env!("CARGO_BIN_EXE_lemon-omp"));
+    let page = host.args(["lisp-host", "--reference"]).env("STEEL_HOME", env!("CARGO_TARGET_TMPDIR")).output().unwrap();
+    check("lisp.md", &String::from_utf8(page.stdout).unwrap());
+}

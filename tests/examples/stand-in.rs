@@ -2,6 +2,7 @@
 //!
 //! Each prompt is appended to `$HOME/prompts`, and is one turn with one model call.
 //! - `ticks N`: N tool calls a millisecond apart, each with the monotonic clock's nanoseconds as its intent.
+//! - `chunks N`: N deltas of text, as fast as they can be written.
 //! - `hold`: the turn never ends.
 
 use std::io::Write;
@@ -27,6 +28,10 @@ fn turn(prompt: &str) {
         std::thread::sleep(Duration::from_millis(1));
         say(json!({"type": "tool_execution_end", "toolCallId": "tick", "toolName": "tick"}));
     }
+    for number in 0..prompt.strip_prefix("chunks ").map_or(0, |count| count.parse().unwrap()) {
+        let delta = json!({"type": "text_delta", "contentIndex": 0, "delta": format!("w{number} ")});
+        say(json!({"type": "message_update", "assistantMessageEvent": delta}));
+    }
     if !prompt.starts_with("hold") {
         let usage = json!({"input": 1000, "output": 100, "totalTokens": 1100, "cost": {"total": 0.0045}});
         let answer = json!({"role": "assistant", "content": "Done.", "stopReason": "stop", "provider": "mock", "model": "big", "usage": usage});
@@ -38,6 +43,9 @@ fn turn(prompt: &str) {
 fn main() {
     if std::env::args().any(|word| word == "--version") {
         return println!("omp/stand-in");
+    }
+    if std::env::args().any(|word| word == "models") {
+        return println!("{}", json!({"models": []}));
     }
     say(json!({"type": "ready"}));
     for line in std::io::stdin().lines() {

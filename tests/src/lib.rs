@@ -1,6 +1,7 @@
 //! What the end-to-end tests and the benchmarks share.
 
 mod browser;
+mod editor;
 mod http;
 pub mod processes;
 mod tmux;
@@ -10,6 +11,7 @@ mod world;
 use std::time::{Duration, Instant};
 
 pub use browser::Browser;
+pub use editor::Editor;
 pub use http::{Answer, http};
 pub use lemon_omp_scripted_model::*;
 pub use tmux::Tmux;

@@ -296,6 +296,25 @@ impl World {
         waiting.pending_approvals.iter().map(|pending| pending.id.to_string()).collect()
     }
 
+    /// The state folder's `init.scm`.
+    pub fn with_init(self, code: &str) -> Self {
+        self.write(self.state.join("init.scm"), code);
+        self
+    }
+
+    /// What the REPL prints for code that succeeds.
+    #[track_caller]
+    pub fn lisp(&self, code: &str) -> String {
+        self.cli(&["repl", "-e", code]).ok().stdout.trim_end().to_owned()
+    }
+
+    /// Sends a message, and waits for its turn.
+    #[track_caller]
+    pub fn tell(&self, id: &str, message: &str) -> Snapshot {
+        self.cli(&["send", id, message]).ok();
+        self.wait(id)
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.state.join("run/daemon.sock")
     }

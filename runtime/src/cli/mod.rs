@@ -88,6 +88,14 @@ commands! {
     Models(models::Models),
     /// Show whether omp can run, and how many sessions are open
     Status(status::Status),
+    /// Evaluate Lisp in the daemon's scripts
+    Repl(repl::Repl),
+    /// Load the init files again
+    Reload(scripts::Reload),
+    /// Let a project's .lemon/init.scm run, as it is now
+    Trust(scripts::Trust),
+    /// List the scripts' settings
+    Settings(scripts::Settings),
     /// Print a link that logs a browser in to the web page
     Web(web::Web),
     /// Check omp, its models, git and the folders

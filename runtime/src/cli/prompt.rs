@@ -1,79 +1,23 @@
-//! The arguments that several commands share: a prompt, a folder, and the options of a session.
+//! What several commands read: a prompt, a folder, a file, and a yes or no.
 
-use std::io::Read;
-use std::num::NonZeroU64;
-use std::path::{Path, PathBuf};
-use std::str::FromStr;
+use std::io::{IsTerminal, Read, Write};
+use std::path::Path;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use lemon_omp_protocol::api::{ApprovalMode, BadValue, Budget, Dollars, Folder, ModelSelector, Prompt, Thinking};
+use lemon_omp_protocol::api::{Folder, Prompt};
 
 use super::screen::{Fault, Outcome};
-use crate::settings::value;
+use crate::options::absolute_folder;
 
-/// Lets help and completion list the choices.
-pub fn one_of<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
-where
-    T: FromStr<Err = BadValue> + Clone + Send + Sync + 'static,
-{
-    PossibleValuesParser::new(words.iter().copied()).try_map(|word| word.parse::<T>())
+pub fn folder(path: &Path) -> Outcome<Folder> {
+    absolute_folder(path).map_err(Fault::Usage)
 }
 
-#[derive(clap::Args)]
-pub struct SessionOptions {
-    /// The folder to work in
-    #[arg(long, value_name = "DIR", default_value = ".")]
-    pub cwd: PathBuf,
-    /// A selector from `lemon-omp models`
-    #[arg(long)]
-    pub model: Option<ModelSelector>,
-    /// How hard the model thinks
-    #[arg(long, value_name = "LEVEL", value_parser = one_of::<Thinking>(Thinking::WORDS))]
-    pub thinking: Option<Thinking>,
-    /// Which tool calls need approval
-    #[arg(long, value_name = "MODE", value_parser = one_of::<ApprovalMode>(ApprovalMode::WORDS))]
-    pub approval_mode: Option<ApprovalMode>,
-    /// Work in a new Git worktree, on a branch of its own
-    #[arg(long)]
-    pub isolate: bool,
-    /// A provider/id to move to if the model is withdrawn or keeps failing
-    #[arg(long, value_name = "MODEL")]
-    pub fallback_model: Option<ModelSelector>,
-    #[command(flatten)]
-    pub budget: BudgetOptions,
-}
-
-#[derive(clap::Args)]
-pub struct BudgetOptions {
-    /// Make no model call once the session has cost this much
-    #[arg(long, value_name = "DOLLARS")]
-    max_cost: Option<Dollars>,
-    /// Make none once it has used this many tokens
-    #[arg(long, value_name = "N")]
-    max_tokens: Option<NonZeroU64>,
-    /// Make at most this many for each prompt
-    #[arg(long, value_name = "N")]
-    max_turns: Option<NonZeroU64>,
-    /// Stop it after this long, such as 30m
-    #[arg(long, value_name = "TIME", value_parser = value::milliseconds)]
-    max_time: Option<NonZeroU64>,
-    /// End it if its processes take more memory, such as 4G
-    #[arg(long, value_name = "SIZE", value_parser = value::memory)]
-    max_memory: Option<NonZeroU64>,
-}
-
-impl From<&BudgetOptions> for Budget {
-    fn from(&BudgetOptions { max_cost, max_tokens, max_turns, max_time, max_memory }: &BudgetOptions) -> Self {
-        Self { max_cost, max_tokens, max_turns, max_time_ms: max_time, max_memory_bytes: max_memory }
-    }
-}
-
-/// `path` as the daemon needs it; a relative one starts at `base`.
-pub fn folder(path: &Path, base: &Path) -> Outcome<Folder> {
-    let absolute = value::absolute(path, base)
-        .and_then(|path| path.into_os_string().into_string().or(Err("it is not UTF-8".to_owned())));
-    let folder = absolute.and_then(|path| Folder::try_from(path).map_err(|rule| format!("it {rule}")));
-    folder.map_err(|cause| Fault::usage(format!("cannot use the folder {}: {cause}", path.display())))
+pub fn confirms(question: &str) -> bool {
+    let mut answer = String::new();
+    std::io::stdin().is_terminal()
+        && write!(std::io::stderr(), "{question} [y/N] ").is_ok()
+        && std::io::stdin().read_line(&mut answer).is_ok()
+        && matches!(&*answer.trim().to_lowercase(), "y" | "yes")
 }
 
 /// The words joined by blanks, or stdin for a lone `-`.

@@ -36,8 +36,7 @@ pub struct Mcp {
 
 impl Mcp {
     pub async fn run(self, state_dir: &StateDir) -> Result<()> {
-        let cwd: Folder =
-            std::path::absolute(&self.cwd).map_err(failure)?.display().to_string().try_into().map_err(failure)?;
+        let cwd = crate::options::absolute_folder(&self.cwd)?;
         let mut target = Target::find(state_dir)?;
         let connect = &mut target.connect;
         let by_folder = || {

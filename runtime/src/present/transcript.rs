@@ -24,7 +24,7 @@ pub fn describe(entry: &Entry) -> Option<String> {
             };
             paint(BOLD, quoted("> ", &format!("{label}{text}")))
         }
-        Entry::Answer { text } => text.trim_end().to_owned(),
+        Entry::Answer { text } | Entry::Say { text } => text.trim_end().to_owned(),
         Entry::ToolStart { name, subject } => {
             let subject = subject.as_ref().map(|subject| format!(" {}", subject.trim().replace('\n', "\n    ")));
             format!("{}{}", paint(BUSY, format!("● {name}")), subject.unwrap_or_default())

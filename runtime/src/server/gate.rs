@@ -48,7 +48,7 @@ impl Gate {
                     .hint("`lemon-omp token create NAME` makes one"));
             }
         };
-        handle = handle.with_scopes(&connect.granted_scopes()?);
+        handle = handle.as_new_client().with_scopes(&connect.granted_scopes()?);
         if !connect.long_prompts {
             handle = handle.with_max_prompt_bytes(Prompt::USUAL_MAX_BYTES);
         }

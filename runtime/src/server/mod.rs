@@ -6,6 +6,7 @@ mod http;
 mod log;
 mod metrics;
 mod network;
+mod nrepl;
 mod socket;
 mod systemd;
 mod web;
@@ -100,10 +101,18 @@ impl Serve {
             tracing::info!(url = %listener.url(), "listening");
             tokio::spawn(listener.serve(http::routes(gate.clone(), closing.clone()).merge(web.routes())));
         }
-        let socket = Socket::listen(&state_dir, settings.group_socket)?;
+        let is_for_group = settings.group_socket.is_some();
+        let path = settings.group_socket.unwrap_or_else(|| endpoint::socket(&state_dir));
+        let repl = Socket::listen(path.with_file_name("nrepl.sock"), is_for_group)?;
+        let socket = Socket::listen(path, is_for_group)?;
         tracing::info!(pid = std::process::id(), socket = %socket.path.display(), "listening");
         tokio::spawn(systemd::report_life(supervisor.clone()));
-        Daemon { supervisor, gate, closing, idle_timeout, state_dir, flags: self.flags }.serve(socket, signals).await
+        let repls = nrepl::serve(&repl.listener, supervisor.operator().named("an nREPL client"), closing.clone());
+        let daemon = Daemon { supervisor, gate, closing, idle_timeout, state_dir, flags: self.flags };
+        tokio::select! {
+        stopped = daemon.serve(socket, signals) => stopped,
+        never = repls => match never {},
+        }
     }
 }
 

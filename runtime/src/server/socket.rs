@@ -24,8 +24,8 @@ pub struct Socket {
 }
 
 impl Socket {
-    pub fn listen(state_dir: &Path, for_group: Option<PathBuf>) -> Result<Self> {
-        let (path, mode) = for_group.map_or((endpoint::socket(state_dir), 0o600), |path| (path, 0o660));
+    pub fn listen(path: PathBuf, is_for_group: bool) -> Result<Self> {
+        let mode = if is_for_group { 0o660 } else { 0o600 };
         let bind = |name: &Path| {
             // One that nobody answers on is a dead daemon's.
             if name.metadata().is_ok_and(|file| file.file_type().is_socket())
@@ -52,12 +52,18 @@ pub fn too_many(limit: usize) -> Error {
     Code::Unavailable.error(format!("the daemon already has {limit} connections")).hint("close some, and try again")
 }
 
+pub fn is_from_worker(stream: &UnixStream) -> bool {
+    stream
+        .peer_cred()
+        .map_or(true, |peer| peer.uid() == nix::unistd::geteuid().as_raw() && peer.pid().is_none_or(keeper::is_worker))
+}
+
 pub async fn serve(stream: UnixStream, gate: Gate, has_room: bool, closing: watch::Receiver<bool>) {
     let Ok(peer) = stream.peer_cred() else { return };
-    let transport = Lines::new(stream, MAX_REQUEST_BYTES);
+    let (is_worker, transport) = (has_room && is_from_worker(&stream), Lines::new(stream, MAX_REQUEST_BYTES));
     if !has_room {
         connection::refuse(transport, too_many(MAX_CONNECTIONS)).await;
-    } else if peer.uid() == nix::unistd::geteuid().as_raw() && peer.pid().is_none_or(keeper::is_worker) {
+    } else if is_worker {
         connection::refuse(transport, worker_refusal()).await;
     } else {
         connection::serve(transport, gate.for_local_user(peer.uid()), closing).await;

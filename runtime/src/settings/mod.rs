@@ -110,6 +110,8 @@ impl Settings {
     pub fn load(state_dir: &Path, flags: &Flags) -> Result<Self> {
         let mut config = Config::new(state_dir);
         config.environment = std::env::vars_os().collect();
+        // Its keeper resolves this to the very same build, even after an upgrade.
+        config.script_host = cfg!(feature = "lisp").then(|| "/proc/self/exe".into());
         let mut settings = Self {
             config,
             daemon_idle_timeout: Some(Duration::from_secs(600)),

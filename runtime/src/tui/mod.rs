@@ -7,7 +7,7 @@ mod panel;
 mod text;
 
 use std::io::{self, IsTerminal};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste, EventStream};
@@ -22,7 +22,8 @@ use tokio::sync::mpsc;
 
 use crate::client::{Events, Target};
 use crate::failure;
-use crate::settings::{StateDir, value};
+use crate::options::absolute_folder;
+use crate::settings::StateDir;
 
 const RECONNECT: Duration = Duration::from_secs(1);
 
@@ -58,11 +59,7 @@ impl Tui {
         if !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
             return Err(failure("the panel needs a terminal").hint("`lemon-omp list` prints the sessions"));
         }
-        let cwd = value::absolute(&self.cwd, Path::new(".")).map_err(failure)?;
-        let cwd = cwd
-            .to_str()
-            .and_then(|path| path.parse().ok())
-            .ok_or_else(|| failure("the folder's name is too long, or not UTF-8"))?;
+        let cwd = absolute_folder(&self.cwd)?;
         let (target, (sender, events), (changer, changes)) =
             (Target::find(state_dir)?, mpsc::unbounded_channel(), mpsc::unbounded_channel());
         let mut panel = Panel::new(target.reach(Some(&sender), drop).await?, cwd, changer);

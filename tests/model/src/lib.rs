@@ -26,9 +26,25 @@ pub struct Call {
     pub messages: Vec<(String, String)>,
     /// It got an error, and cost nothing.
     pub failed: bool,
+    /// The whole request.
+    pub body: serde_json::Value,
+    pub authorization: String,
 }
 
 impl Call {
+    pub fn roles(&self) -> Vec<&str> {
+        self.messages.iter().map(|(role, _)| &**role).collect()
+    }
+
+    pub fn tools(&self) -> Vec<&str> {
+        self.body["tools"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|tool| tool["function"]["name"].as_str())
+            .collect()
+    }
+
     pub fn mentions(&self, text: &str) -> bool {
         self.messages.iter().any(|(_, said)| said.contains(text))
     }
@@ -75,6 +91,10 @@ impl Model {
         Ok(model)
     }
 
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}/v1", self.port)
+    }
+
     /// Makes omp's settings folder know this model alone, and keeps omp from looking for others on the network.
     pub fn configure(&self, agent_dir: &Path, more_settings: &str) -> std::io::Result<()> {
         let model = |id: &str, reasoning: bool, input: f64, output: f64| {
@@ -83,7 +103,7 @@ impl Model {
         };
         // JSON is YAML.
         let models = serde_json::json!({"providers": {"mock": {
-            "baseUrl": format!("http://127.0.0.1:{}/v1", self.port),
+            "baseUrl": self.url(),
             "api": "openai-completions",
             "apiKey": "none",
             "models": [model("big", true, 3.0, 15.0), model("vendor/free", false, 0.0, 0.0), model("unpriced", false, 0.0, 0.0)],
@@ -104,6 +124,11 @@ impl Model {
 
     pub fn calls(&self) -> Vec<Call> {
         self.shared.journal.borrow().calls.clone()
+    }
+
+    #[track_caller]
+    pub fn last_call(&self) -> Call {
+        self.shared.journal.borrow().calls.last().expect("the model was called").clone()
     }
 
     /// Blocks until a call waits at this gate.

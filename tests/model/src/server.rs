@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
 use axum::extract::{DefaultBodyLimit, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use futures_util::{StreamExt, stream};
@@ -18,7 +18,7 @@ pub async fn serve(listener: std::net::TcpListener, shared: Arc<Shared>) -> std:
     axum::serve(tokio::net::TcpListener::from_std(listener)?, routes.with_state(shared)).await
 }
 
-fn read(body: &[u8]) -> Call {
+fn read(headers: &HeaderMap, body: &[u8]) -> Call {
     let request: Value = serde_json::from_slice(body).unwrap_or_default();
     let string = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let text = |content: &Value| match content {
@@ -30,11 +30,17 @@ fn read(body: &[u8]) -> Call {
         failed: false,
         model: string(&request["model"]),
         messages: messages.map(|message| (string(&message["role"]), text(&message["content"]))).collect(),
+        authorization: headers
+            .get("authorization")
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
+            .to_owned(),
+        body: request,
     }
 }
 
-async fn complete(State(shared): State<Arc<Shared>>, body: Bytes) -> Response {
-    let mut call = read(&body);
+async fn complete(State(shared): State<Arc<Shared>>, headers: HeaderMap, body: Bytes) -> Response {
+    let mut call = read(&headers, &body);
     for (prompt, script) in &shared.journal.borrow().assigned {
         call.messages.iter_mut().filter(|(_, text)| text.contains(prompt)).for_each(|(_, text)| text.push_str(script));
     }

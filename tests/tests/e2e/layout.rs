@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use lemon_omp_tests::project;
 
-const FRONT_ENDS: [&str; 4] = ["cli", "mcp", "server", "tui"];
+const FRONT_ENDS: [&str; 6] = ["acp", "cli", "lisp", "mcp", "server", "tui"];
 
 /// The lines of Rust below `folder` that hold one of `words`, comments aside.
 fn mentions(folder: &str, words: &[&str]) -> Vec<String> {

@@ -1,5 +1,6 @@
 //! The real binary, real omp and real git. Each test has a [`World`](lemon_omp_tests::World) of its own.
 
+mod acp;
 mod approvals;
 mod budgets;
 mod cancelling;
@@ -13,6 +14,7 @@ mod crashes;
 mod daemon;
 mod embedding;
 mod history;
+mod hooks;
 mod keeping_work;
 mod layout;
 mod merging;
@@ -22,7 +24,10 @@ mod outside_clients;
 mod owners;
 mod panel;
 mod parallel;
+mod primitives;
 mod queue;
+mod recipes;
+mod scripts;
 mod service;
 mod settings;
 mod starting;

@@ -105,10 +105,11 @@ async fn no_operation_and_no_event_crosses_from_one_owner_to_another_and_each_ne
         .flat_map(|session| OPERATIONS.iter().flat_map(move |spec| [(session, spec, false), (session, spec, true)]))
     {
         // A missing folder keeps a stranger's own starts from succeeding, except where the folder is the way in.
-        let cwd = if spec.method.contains("start") { json!("/nowhere") } else { json!(world.repo) };
+        let starts = spec.method.contains("start") || (spec.method == "omp.client.open" && !with_optional);
+        let cwd = if starts { json!("/nowhere") } else { json!(world.repo) };
         let targets = json!({
             "id": session["id"], "ids": [session["id"]], "before": session["id"], "ompSessionId": session["ompSessionId"],
-            "approvalId": approval, "grantId": grant, "cwd": cwd, "timeoutMs": 1,
+            "approvalId": approval, "grantId": grant, "cwd": cwd, "timeoutMs": 1, "messages": [], "toolCall": {}, "events": [],
         });
         let params = params(spec, &targets, with_optional);
         let sent = params.to_string();

@@ -4,9 +4,9 @@ use lemon_omp_protocol::api::params::{ApprovalHistory, GetApprovals, Resolve, Re
 use lemon_omp_protocol::api::results::PendingRow;
 use lemon_omp_protocol::api::{self, ApprovalId, ApprovalRecord, Choice, Limit, Name, Reach};
 
-use crate::cli::prompt::one_of;
 use crate::cli::table::{Cell, table};
 use crate::cli::{Context, Outcome, approver, format};
+use crate::options::one_of;
 
 #[derive(clap::Args)]
 pub struct Approvals {

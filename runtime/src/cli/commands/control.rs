@@ -2,8 +2,9 @@
 
 use lemon_omp_protocol::api::{ModelSelector, Name, SendMode, SessionRef, Thinking, params};
 
-use crate::cli::prompt::{one_of, prompt};
+use crate::cli::prompt::prompt;
 use crate::cli::{Context, Outcome, format};
+use crate::options::one_of;
 use crate::present::phrases;
 
 #[derive(clap::Args)]

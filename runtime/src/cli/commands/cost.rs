@@ -5,9 +5,9 @@ use lemon_omp_protocol::api::{Grouping, Millis, Usage, params};
 use lemon_omp_protocol::text::reveal;
 
 use crate::cli::format::{self, BOLD, PLAIN, grouped};
-use crate::cli::prompt::one_of;
 use crate::cli::table::{Cell, table};
 use crate::cli::{Context, Exit, Outcome};
+use crate::options::one_of;
 use crate::settings::value::duration;
 
 #[derive(clap::Args)]

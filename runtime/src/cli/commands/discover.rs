@@ -26,7 +26,7 @@ pub struct Discover {
 
 impl Discover {
     pub async fn run(self, context: &Context) -> Outcome {
-        let (screen, cwd) = (context.screen, folder(&self.cwd, ".".as_ref())?);
+        let (screen, cwd) = (context.screen, folder(&self.cwd)?);
         let found = context
             .connect()
             .await?

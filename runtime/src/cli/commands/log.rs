@@ -63,7 +63,7 @@ fn render(entries: &[LogEntry], streamed: &mut String) -> String {
                 let Some(line) = transcript::describe(entry) else { continue };
                 text += &format!("{}{line}\n", if streamed.is_empty() { "" } else { "\n" });
                 // A steer may come in the middle of an answer.
-                if !matches!(entry, Entry::Message { .. } | Entry::Notice { .. }) {
+                if !matches!(entry, Entry::Message { .. } | Entry::Say { .. } | Entry::Notice { .. }) {
                     streamed.clear();
                 }
             }

@@ -1,11 +1,10 @@
 //! `discard` and `prune`: list what would be lost, ask, and remove exactly that.
 
-use std::io::{IsTerminal, Write};
-
 use lemon_omp_protocol::api::results::Removal;
 use lemon_omp_protocol::api::{Class, Loss, Name, Operation, SessionRef, counted, params};
 
 use crate::cli::format::{self, BOLD, WARN, paint};
+use crate::cli::prompt::confirms;
 use crate::cli::{Context, Outcome};
 
 #[derive(clap::Args)]
@@ -58,14 +57,6 @@ async fn remove<O: Operation<Output = Removal>>(
             .into());
     }
     screen.result(&client.call(params(Some(listed.confirm))).await?, |_| format!("removed {count}"))
-}
-
-fn confirms(question: &str) -> bool {
-    let mut answer = String::new();
-    std::io::stdin().is_terminal()
-        && write!(std::io::stderr(), "{question} [y/N] ").is_ok()
-        && std::io::stdin().read_line(&mut answer).is_ok()
-        && matches!(&*answer.trim().to_lowercase(), "y" | "yes")
 }
 
 fn describe(loss: &Loss) -> String {

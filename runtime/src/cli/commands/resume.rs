@@ -1,8 +1,9 @@
 use lemon_omp_protocol::api::{OmpSessionRef, params};
 
 use super::start::announce;
-use crate::cli::prompt::{SessionOptions, folder, prompt};
+use crate::cli::prompt::{folder, prompt};
 use crate::cli::{Context, Outcome};
+use crate::options::SessionOptions;
 
 #[derive(clap::Args)]
 pub struct Resume {
@@ -21,7 +22,7 @@ impl Resume {
     pub async fn run(self, context: &Context) -> Outcome {
         let SessionOptions { cwd, model, thinking, approval_mode, isolate, fallback_model, budget } = self.options;
         let params = params::Resume {
-            cwd: folder(&cwd, ".".as_ref())?,
+            cwd: folder(&cwd)?,
             omp_session_id: self.omp_id,
             prompt: (!self.prompt.is_empty()).then(|| prompt(&self.prompt)).transpose()?,
             r#continue: Some(self.go_on),

@@ -1,8 +1,9 @@
 use lemon_omp_protocol::api::results::OneSession;
 use lemon_omp_protocol::api::{Name, params};
 
-use crate::cli::prompt::{SessionOptions, folder, prompt};
+use crate::cli::prompt::{folder, prompt};
 use crate::cli::{Context, Outcome, format};
+use crate::options::SessionOptions;
 
 #[derive(clap::Args)]
 pub struct Start {
@@ -27,7 +28,7 @@ impl Start {
 
     pub fn params(self) -> Outcome<params::Start> {
         let SessionOptions { cwd, model, thinking, approval_mode, isolate, fallback_model, budget } = self.options;
-        let (cwd, prompt) = (folder(&cwd, ".".as_ref())?, prompt(&self.prompt)?);
+        let (cwd, prompt) = (folder(&cwd)?, prompt(&self.prompt)?);
         Ok(params::Start {
             cwd,
             prompt,

@@ -6,11 +6,13 @@ use lemon_omp_protocol::api::{Class, Error, Folder, params, parse_params};
 use serde_json::{Map, Value, json};
 
 use super::wait;
-use crate::cli::prompt::{SessionOptions, folder, read_text};
+use crate::cli::prompt::{folder, read_text};
 use crate::cli::screen::Fault;
 use crate::cli::table::{Cell, table};
 use crate::cli::{Context, Exit, Outcome, format};
 use crate::client::Client;
+use crate::options::SessionOptions;
+use crate::settings::value;
 
 #[derive(clap::Args)]
 pub struct StartMany {
@@ -36,7 +38,7 @@ impl StartMany {
             Some(path) => read_tasks(path)?,
             None => self.task.iter().cloned().map(Value::String).collect(),
         };
-        let cwd = folder(&self.options.cwd, ".".as_ref())?;
+        let cwd = folder(&self.options.cwd)?;
         let check = |(index, task)| self.complete(task, &cwd).map_err(|error| Fault::Usage(error.in_task(index)));
         let tasks = written.into_iter().enumerate().map(check).collect::<Outcome<_>>()?;
 
@@ -98,7 +100,7 @@ impl StartMany {
         match fields.get("cwd") {
             None | Some(Value::Null) => _ = fields.insert("cwd".to_owned(), json!(cwd)),
             Some(Value::String(own)) => {
-                if let Ok(absolute) = folder(own.as_ref(), Path::new(&**cwd)) {
+                if let Ok(absolute) = value::absolute(own.as_ref(), Path::new(&**cwd)) {
                     fields.insert("cwd".to_owned(), json!(absolute));
                 }
             }

@@ -1,9 +1,9 @@
 use lemon_omp_protocol::api::params::{CreateToken, ListTokens, RevokeToken};
 use lemon_omp_protocol::api::{ApprovalMode, Name, OwnerKey, Scope, results};
 
-use crate::cli::prompt::one_of;
 use crate::cli::table::{Cell, table};
 use crate::cli::{Context, Outcome, format};
+use crate::options::one_of;
 
 #[derive(clap::Args)]
 pub struct Token {

@@ -13,8 +13,8 @@ use serde::Deserialize;
 
 use super::pages::{self, session_url};
 use super::receipts::Receipt;
+use crate::options::absolute_folder;
 use crate::present::{format, phrases};
-use crate::settings::value;
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -63,10 +63,7 @@ fn needed<T: FromStr<Err = BadValue>>(label: &str, text: &str) -> Result<T> {
 
 /// `~` is the daemon's home folder, as the pages show it.
 pub fn workspace(text: &str) -> Result<Folder> {
-    let expanded = Some(Path::new(text.trim()))
-        .filter(|path| path.starts_with("~"))
-        .and_then(|path| value::absolute(path, Path::new("/")).ok());
-    needed("workspace", expanded.as_ref().and_then(|path| path.to_str()).unwrap_or(text))
+    if text.trim().starts_with('~') { absolute_folder(Path::new(text.trim())) } else { needed("workspace", text) }
 }
 
 impl Form {

@@ -112,7 +112,7 @@ fn entry(entry: &Entry) -> Markup {
     html! {
         @match entry {
             Entry::Message { delivery, text } => p.message { @if *delivery != Delivery::Prompt { small { (delivery) } br; } (text) },
-            Entry::Answer { text } => p.answer { (text.trim()) },
+            Entry::Answer { text } | Entry::Say { text } => p.answer { (text.trim()) },
             Entry::ToolStart { name, subject } => p.tool { b { (name) } " " (subject.as_deref().unwrap_or_default().trim()) },
             Entry::ToolEnd { in_background: true, .. } => p.muted { "It goes on in the background." },
             Entry::ToolEnd { is_error, output, .. } => details.output.failed[*is_error] {
