@@ -44,6 +44,10 @@ pub struct Config {
     pub keeper: Option<PathBuf>,
     /// An installed `lemon-omp`, to run `init.scm`. With such a file and none of these, no session starts.
     pub script_host: Option<PathBuf>,
+    /// How many booted omps to keep that are like the last one started. Each holds about 250 MB.
+    pub spares: usize,
+    #[cfg(feature = "faults")]
+    pub pretender: Option<crate::Pretender>,
 }
 
 #[derive(Clone, Debug)]
@@ -112,6 +116,9 @@ impl Config {
             environment: std::env::vars_os().filter(|(name, _)| is_shared(name)).collect(),
             keeper: None,
             script_host: None,
+            spares: 0,
+            #[cfg(feature = "faults")]
+            pretender: None,
         }
     }
 

@@ -21,9 +21,9 @@ pub(crate) fn keeper_record(state_dir: &Path, id: &SessionId) -> PathBuf {
     run_dir(state_dir).join(format!("{id}.keeper"))
 }
 
-/// What one omp reads as it starts.
-pub(crate) fn setup_dir(state_dir: &Path, id: &SessionId) -> PathBuf {
-    run_dir(state_dir).join(format!("{id}.setup"))
+/// Emptied as a supervisor starts, so what a killed one left there does not stay.
+pub(crate) fn scratch_dir(state_dir: &Path) -> PathBuf {
+    run_dir(state_dir).join("scratch")
 }
 
 pub(crate) fn ledger(state_dir: &Path) -> PathBuf {

@@ -72,15 +72,22 @@ pub fn scan(config: &Config, wanted: impl Fn(&Header, &Path) -> bool) -> Scan {
     scan
 }
 
+fn in_profile(config: &Config, root: PathBuf) -> PathBuf {
+    let profile = config.variable("OMP_PROFILE").or(config.variable("PI_PROFILE")).filter(|name| *name != "default");
+    profile.map_or(root.clone(), |name| root.join("profiles").join(name))
+}
+
+/// The folder of omp's settings.
+pub fn agent_dir(config: &Config) -> Option<PathBuf> {
+    let path = |name| config.variable(name).map(PathBuf::from);
+    let has_profile = in_profile(config, PathBuf::new()) != PathBuf::new();
+    let root = path("HOME").map(|home| home.join(path("PI_CONFIG_DIR").unwrap_or(".omp".into())));
+    path("PI_CODING_AGENT_DIR").filter(|_| !has_profile).or(root.map(|root| in_profile(config, root).join("agent")))
+}
+
 fn folders(config: &Config) -> Vec<(PathBuf, Source)> {
     let path = |name| config.variable(name).map(PathBuf::from);
-    let profile = path("OMP_PROFILE").or(path("PI_PROFILE")).filter(|name| name != "default");
-    let in_profile = |root: PathBuf| profile.as_ref().map_or(root.clone(), |name| root.join("profiles").join(name));
-    let config_root = path("HOME").map(|home| home.join(path("PI_CONFIG_DIR").unwrap_or(".omp".into())));
-    let agent_dir = path("PI_CODING_AGENT_DIR")
-        .filter(|_| profile.is_none())
-        .or(config_root.map(|root| in_profile(root).join("agent")));
-    let roots = [agent_dir, path("XDG_DATA_HOME").map(|data| in_profile(data.join("omp")))];
+    let roots = [agent_dir(config), path("XDG_DATA_HOME").map(|data| in_profile(config, data.join("omp")))];
     let workspaces = roots
         .into_iter()
         .flatten()

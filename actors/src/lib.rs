@@ -59,6 +59,7 @@ mod observe;
 mod omp;
 mod root;
 mod scripts;
+mod spares;
 mod supervisor;
 mod tasks;
 mod tree;
@@ -66,6 +67,6 @@ mod tree;
 pub use config::{Config, Limits, SessionDir};
 pub use dispatch::{Events, Handle};
 #[cfg(feature = "faults")]
-pub use faults::Victim;
+pub use faults::{Pretender, Victim};
 pub use lemon_omp_protocol::{api, text};
 pub use supervisor::{Failure, Supervisor};

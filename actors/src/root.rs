@@ -23,6 +23,7 @@ use crate::ledger::{self, Ledger, Unfinished};
 use crate::monitor::Monitor;
 use crate::notifier::{self, Notifier, NotifierMsg};
 use crate::scripts::Scripts;
+use crate::spares::{Spares, SparesMsg};
 use crate::tree::Tree;
 use crate::{Failure, clock, observe};
 
@@ -84,6 +85,7 @@ parts! {
     Monitor at monitor,
     Notifier at notifier,
     Scripts at scripts,
+    Spares at spares,
 }
 
 pub struct Root;
@@ -306,6 +308,7 @@ impl State {
         }
         if self.stage == Stage::DrainingJanitor && !self.parts.values().any(|part| *part == Part::Janitor) {
             self.tree.notifier.tell(NotifierMsg::Drain);
+            self.tree.spares.ask_once(SparesMsg::Dismiss).await;
             if let Some(notifier) = self.tree.notifier.current() {
                 tokio::select! {
                     _ = notifier.wait(Some(notifier::FAREWELL)) => {}

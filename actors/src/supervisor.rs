@@ -138,7 +138,10 @@ fn lock(config: &Config) -> Result<File, Failure> {
     folders::make_private(&folders::run_dir(state_dir)).map_err(unusable)?;
     let file = folders::open_private(&folders::supervisor_lock(state_dir)).map_err(unusable)?;
     match file.try_lock() {
-        Ok(()) => Ok(file),
+        Ok(()) => {
+            let _ = std::fs::remove_dir_all(folders::scratch_dir(state_dir));
+            folders::make_private(&folders::scratch_dir(state_dir)).map(|()| file).map_err(unusable)
+        }
         Err(TryLockError::WouldBlock) => Err(Failure::InUse(state_dir.clone())),
         Err(TryLockError::Error(error)) => Err(unusable(error)),
     }

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use crate::address::Address;
 use crate::admission::AdmissionMsg;
 use crate::admission::spend::Spend;
-use crate::api::{Event, LimitKind, Name, Owner, SessionId, Snapshot, Status};
+use crate::api::{LimitKind, Name, Owner, Published, SessionId, Snapshot, Status};
 use crate::approvals::ApprovalsMsg;
 use crate::catalog::CatalogMsg;
 use crate::invocation::Live;
@@ -19,9 +19,10 @@ use crate::monitor::MonitorMsg;
 use crate::notifier::NotifierMsg;
 use crate::root::RootMsg;
 use crate::scripts::{Loaded, ScriptsMsg};
+use crate::spares::SparesMsg;
 use crate::{Config, Limits, clock};
 
-const EVENT_BACKLOG: usize = 256;
+const EVENT_BACKLOG: usize = 1024;
 
 pub struct Tree {
     pub config: Config,
@@ -36,6 +37,7 @@ pub struct Tree {
     pub catalog: Address<CatalogMsg>,
     pub monitor: Address<MonitorMsg>,
     pub notifier: Address<NotifierMsg>,
+    pub spares: Address<SparesMsg>,
     pub scripts: Address<ScriptsMsg>,
     pub scripts_loaded: watch::Sender<Loaded>,
     /// The ones in force; those in `config` are only the first.
@@ -47,7 +49,7 @@ pub struct Tree {
     pub draining: watch::Sender<bool>,
     /// The sessions whose last state the ledger does not have yet. Only the root writes it.
     pub board: watch::Sender<BTreeMap<SessionId, Arc<Live>>>,
-    pub events: broadcast::Sender<Event>,
+    pub events: broadcast::Sender<Arc<Published>>,
     /// Changes whenever a token is revoked.
     pub revocations: watch::Sender<()>,
     /// Set once a shutdown is to skip every grace.
@@ -62,6 +64,7 @@ impl Tree {
             monitor: Address::default(),
             notifier: Address::default(),
             scripts: Address::default(),
+            spares: Address::default(),
             scripts_loaded: watch::Sender::default(),
             spend: watch::Sender::default(),
             labelled_models: watch::Sender::default(),

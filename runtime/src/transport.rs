@@ -9,11 +9,23 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Interes
 use tokio::net::UnixStream;
 use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 
+pub const BATCH_BYTES: usize = 32 << 10;
+
 pub trait Transport: Send {
     /// The next frame; an error for one that is refused, and `None` at the end. Safe to use in `select!`.
     fn receive(&mut self) -> impl Future<Output = Option<Result<Vec<u8>>>> + Send;
 
-    fn send(&mut self, frame: String) -> impl Future<Output = io::Result<()>> + Send;
+    /// It may wait in a buffer until the next flush.
+    fn queue(&mut self, frame: String) -> impl Future<Output = io::Result<()>> + Send;
+
+    fn flush(&mut self) -> impl Future<Output = io::Result<()>> + Send;
+
+    fn send(&mut self, frame: String) -> impl Future<Output = io::Result<()>> + Send {
+        async {
+            self.queue(frame).await?;
+            self.flush().await
+        }
+    }
 
     /// After the last frame: completes once the peer has stopped listening too.
     fn abandoned(&mut self) -> impl Future<Output = ()> + Send;
@@ -32,6 +44,7 @@ pub fn too_large(limit: usize) -> Error {
 pub struct Lines {
     stream: BufReader<UnixStream>,
     line: Vec<u8>,
+    unsent: String,
     limit: usize,
     /// The rest of a line that was too long is being dropped.
     skipping: bool,
@@ -39,7 +52,7 @@ pub struct Lines {
 
 impl Lines {
     pub fn new(stream: UnixStream, limit: usize) -> Self {
-        Self { stream: BufReader::new(stream), line: Vec::new(), limit, skipping: false }
+        Self { stream: BufReader::new(stream), line: Vec::new(), unsent: String::new(), limit, skipping: false }
     }
 }
 
@@ -61,9 +74,18 @@ impl Transport for Lines {
         }
     }
 
-    async fn send(&mut self, mut frame: String) -> io::Result<()> {
-        frame.push('\n');
-        self.stream.write_all(frame.as_bytes()).await
+    async fn queue(&mut self, frame: String) -> io::Result<()> {
+        if self.unsent.is_empty() {
+            self.unsent = frame
+        } else {
+            self.unsent += &frame
+        }
+        self.unsent.push('\n');
+        if self.unsent.len() < BATCH_BYTES { Ok(()) } else { self.flush().await }
+    }
+
+    async fn flush(&mut self) -> io::Result<()> {
+        self.stream.write_all(std::mem::take(&mut self.unsent).as_bytes()).await
     }
 
     async fn abandoned(&mut self) {

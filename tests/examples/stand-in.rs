@@ -1,65 +1,125 @@
-//! A stand-in for omp, for load that real omp cannot give: it starts in a millisecond and needs no model.
+//! A stand-in for omp, for load and faults that real omp cannot give: it starts in a millisecond and needs no model.
 //!
-//! Each prompt is appended to `$HOME/prompts`, and is one turn with one model call.
+//! Each prompt is appended to `$HOME/prompts`, and is one turn with one model call. Its first word may be:
 //! - `ticks N`: N tool calls a millisecond apart, each with the monotonic clock's nanoseconds as its intent.
 //! - `chunks N`: N deltas of text, as fast as they can be written.
+//! - `stream N`: N deltas of text, 50 ms apart.
+//! - `ask`: a tool call that needs approval.
+//! - `work NAME`: writes a file, leaves a stubborn process, and asks to run a tool; see the soak.
+//! - `flood`: a line of 1 GB, a million nested lists, and 1 GB on stderr.
 //! - `hold`: the turn never ends.
 
-use std::io::Write;
+use std::io::{Write, stderr, stdin, stdout};
+use std::path::Path;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use nix::time::{ClockId, clock_gettime};
 use serde_json::{Value, json};
 
-fn say(frame: Value) {
-    if std::io::stdout().write_all(format!("{frame}\n").as_bytes()).is_err() {
+fn write(bytes: &[u8]) {
+    if stdout().write_all(bytes).is_err() {
         std::process::exit(1);
     }
+}
+
+fn say(frame: Value) {
+    write(format!("{frame}\n").as_bytes());
+}
+
+fn append(file: &Path, line: &str) {
+    let file = std::fs::File::options().append(true).create(true).open(file);
+    let _ = file.and_then(|mut file| file.write_all(format!("{line}\n").as_bytes()));
+}
+
+/// The next request, which has been answered.
+fn hear() -> Value {
+    let Some(Ok(line)) = stdin().lines().next() else { std::process::exit(0) };
+    let request: Value = serde_json::from_str(&line).unwrap();
+    if let Some(prompt) = request["message"].as_str() {
+        append(&std::env::home_dir().unwrap().join("prompts"), prompt);
+    }
+    let state = json!({"sessionId": std::process::id().to_string(), "model": {"provider": "mock", "id": "big"}});
+    say(json!({"id": request["id"], "type": "response", "command": request["type"], "success": true, "data": state}));
+    request
+}
+
+fn tell_as_bridge(news: Value) {
+    say(json!({"type": "extension_ui_request", "statusKey": "lemon-omp", "statusText": news.to_string()}));
+}
+
+fn is_approved(command: &str) -> bool {
+    let id = format!("dialog {}", Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC).unwrap()).as_nanos());
+    tell_as_bridge(
+        json!({"announcement": {"tool": "bash", "arguments": [{"name": "command", "json": json!(command).to_string()}]}}),
+    );
+    say(
+        json!({"type": "extension_ui_request", "id": id, "method": "select", "title": "Allow tool: bash", "options": ["Approve", "Deny"]}),
+    );
+    std::iter::repeat_with(hear).find(|answer| answer["id"] == id).unwrap()["value"] == "Approve"
+}
+
+#[expect(clippy::zombie_processes, reason = "it is for the keeper to find")]
+fn work(name: &str) {
+    let (journal, file) = (std::env::var("JOURNAL").unwrap(), std::env::current_dir().unwrap().join(name));
+    if std::fs::write(&file, name).is_ok() {
+        append(&Path::new(&journal).join(name), &format!("wrote {}", file.display()));
+    }
+    let stubborn = ["sh", "-c", "trap '' TERM HUP; while :; do /bin/sleep 1000; done", name];
+    let _ = Command::new("setsid").args(stubborn).stdin(Stdio::null()).spawn();
+    if is_approved(name) {
+        append(&Path::new(&journal).join(name), "ran");
+    }
+}
+
+fn flood() {
+    let megabyte = vec![b'x'; 1_000_000];
+    write(br#"{"type":"agent_end","padding":""#);
+    (0..1000).for_each(|_| write(&megabyte));
+    write(format!("\"}}\n{{\"type\":\"message_end\",\"message\":{}\n", "[".repeat(1_000_000)).as_bytes());
+    (0..1000).for_each(|_| stderr().write_all(&megabyte).unwrap());
 }
 
 fn turn(prompt: &str) {
     say(json!({"type": "agent_start"}));
     say(json!({"type": "turn_start"}));
     say(json!({"type": "message_end", "message": {"role": "user", "content": prompt}}));
-    for _ in 0..prompt.strip_prefix("ticks ").map_or(0, |count| count.parse().unwrap()) {
-        std::thread::sleep(Duration::from_millis(1));
-        let now = Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC).unwrap()).as_nanos().to_string();
-        say(json!({"type": "tool_execution_start", "toolCallId": "tick", "toolName": "tick", "intent": now}));
-        std::thread::sleep(Duration::from_millis(1));
-        say(json!({"type": "tool_execution_end", "toolCallId": "tick", "toolName": "tick"}));
+    let (verb, rest) = prompt.split_once(' ').unwrap_or((prompt, ""));
+    for number in 0..rest.parse().unwrap_or(0) {
+        if verb == "ticks" {
+            std::thread::sleep(Duration::from_millis(1));
+            let now = Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC).unwrap()).as_nanos().to_string();
+            say(json!({"type": "tool_execution_start", "toolCallId": "tick", "toolName": "tick", "intent": now}));
+            std::thread::sleep(Duration::from_millis(1));
+            say(json!({"type": "tool_execution_end", "toolCallId": "tick", "toolName": "tick"}));
+        } else if verb == "chunks" || verb == "stream" {
+            let delta = format!(r#"{{"type":"text_delta","contentIndex":0,"delta":"w{number} "}}"#);
+            write(format!("{{\"type\":\"message_update\",\"assistantMessageEvent\":{delta}}}\n").as_bytes());
+            std::thread::sleep(Duration::from_millis(if verb == "stream" { 50 } else { 0 }));
+        }
     }
-    for number in 0..prompt.strip_prefix("chunks ").map_or(0, |count| count.parse().unwrap()) {
-        let delta = json!({"type": "text_delta", "contentIndex": 0, "delta": format!("w{number} ")});
-        say(json!({"type": "message_update", "assistantMessageEvent": delta}));
+    match verb {
+        "ask" => _ = is_approved(rest),
+        "work" => work(rest),
+        "flood" => flood(),
+        "hold" => return,
+        _ => {}
     }
-    if !prompt.starts_with("hold") {
-        let usage = json!({"input": 1000, "output": 100, "totalTokens": 1100, "cost": {"total": 0.0045}});
-        let answer = json!({"role": "assistant", "content": "Done.", "stopReason": "stop", "provider": "mock", "model": "big", "usage": usage});
-        say(json!({"type": "message_end", "message": answer}));
-        say(json!({"type": "agent_end", "isTerminal": true}));
-    }
+    let usage = json!({"input": 1000, "output": 100, "totalTokens": 1100, "cost": {"total": 0.0045}});
+    let answer = json!({"role": "assistant", "content": "Done.", "stopReason": "stop", "provider": "mock", "model": "big", "usage": usage});
+    say(json!({"type": "message_end", "message": answer}));
+    say(json!({"type": "agent_end", "isTerminal": true}));
 }
 
 fn main() {
-    if std::env::args().any(|word| word == "--version") {
-        return println!("omp/stand-in");
+    match std::env::args().nth(1).as_deref() {
+        Some("--version") => return println!("omp/stand-in"),
+        Some("models") => return println!("{}", json!({"models": []})),
+        _ => {}
     }
-    if std::env::args().any(|word| word == "models") {
-        return println!("{}", json!({"models": []}));
-    }
+    tell_as_bridge(json!({"hello": {"filtersRules": true, "abilities": ["tools"]}}));
     say(json!({"type": "ready"}));
-    for line in std::io::stdin().lines() {
-        let request: Value = serde_json::from_str(&line.unwrap()).unwrap();
-        let prompt = request["message"].as_str();
-        if let Some(prompt) = prompt {
-            let log =
-                std::fs::File::options().append(true).create(true).open(std::env::home_dir().unwrap().join("prompts"));
-            log.unwrap().write_all(format!("{prompt}\n").as_bytes()).unwrap();
-        }
-        let state = json!({"sessionId": std::process::id().to_string(), "model": {"provider": "mock", "id": "big"}});
-        say(
-            json!({"id": request["id"], "type": "response", "command": request["type"], "success": true, "data": state}),
-        );
-        prompt.into_iter().for_each(turn);
+    loop {
+        hear()["message"].as_str().into_iter().for_each(turn);
     }
 }

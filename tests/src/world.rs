@@ -178,6 +178,15 @@ impl World {
         self.with("LEMON_OMP_BIN", path)
     }
 
+    /// The stand-in runs the sessions whose model is `stand/in`, and real omp the others.
+    pub fn with_stand_in(self) -> Self {
+        let stand_in = built("examples/stand-in");
+        self.with_wrapper(&format!(
+            "unset LD_PRELOAD\ncase \"$*\" in *stand/in*) exec '{}' \"$@\";; esac\nexec omp \"$@\"",
+            stand_in.display()
+        ))
+    }
+
     /// A relative path is in the repository.
     pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
         let path = self.repo.join(path);

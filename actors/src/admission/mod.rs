@@ -2,7 +2,7 @@
 //!
 //! It grants nothing until the root has told it who holds a slot and who waits, so its crash costs only a moment.
 
-mod room;
+pub mod room;
 pub mod spend;
 
 use std::collections::{BTreeMap, HashMap};

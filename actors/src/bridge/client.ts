@@ -24,12 +24,18 @@ export function serveClient(pi: Api): void {
     for (const file of details.perFileResults ?? [details]) tellChange(toolCallId, cwd, file);
   });
 
-  const told = new Map<string, number>();
+  // Each update holds all the output so far, so only the latest of an interval is worth telling.
+  const latest = new Map<string, string>();
   pi.on<Call & { partialResult?: ToolResult }>("tool_execution_update", ({ toolCallId: id, partialResult }) => {
     const output = textOf(partialResult?.content ?? "");
-    if (!output || Date.now() < (told.get(id) ?? 0) + PROGRESS_INTERVAL_MS) return;
-    told.set(id, Date.now());
-    tell({ progress: { id, output } });
+    if (!output) return;
+    if (latest.size === 0) setTimeout(tellProgress, PROGRESS_INTERVAL_MS).unref();
+    latest.set(id, output);
   });
-  pi.on("turn_end", () => told.clear());
+  pi.on<Call>("tool_execution_end", ({ toolCallId }) => void latest.delete(toolCallId));
+
+  function tellProgress(): void {
+    for (const [id, output] of latest) tell({ progress: { id, output } });
+    latest.clear();
+  }
 }

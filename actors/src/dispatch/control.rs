@@ -6,9 +6,8 @@ use super::Caller;
 use super::once::once;
 use crate::api::params::{Cancel, Close, Configure, ReadSubagent, SendMessage};
 use crate::api::results::{Cancelled, OneSession, Receipt, SubagentTranscript};
-use crate::api::{Code, Error, ExitReason, Result, SendMode, Status};
+use crate::api::{Code, Error, Result, SendMode, Status};
 use crate::history;
-use crate::invocation::InvocationMsg;
 use crate::tasks::blocking;
 
 pub async fn send(caller: &Caller, params: SendMessage) -> Result<Receipt> {
@@ -36,7 +35,7 @@ pub async fn configure(caller: &Caller, params: Configure) -> Result<OneSession>
 pub async fn cancel(caller: &Caller, params: Cancel) -> Result<Cancelled> {
     let live = caller.find_open(&params.id).await?;
     if live.snapshot().status == Status::Queued {
-        close(caller, Close { id: params.id }).await?;
+        live.close().await;
     } else {
         live.command(Command::Cancel).await?;
     }
@@ -44,9 +43,7 @@ pub async fn cancel(caller: &Caller, params: Cancel) -> Result<Cancelled> {
 }
 
 pub async fn close(caller: &Caller, params: Close) -> Result<OneSession> {
-    let live = caller.find_open(&params.id).await?;
-    live.invocation.tell(InvocationMsg::End(ExitReason::Closed.into()));
-    Ok(OneSession { session: live.until_ended().await })
+    Ok(OneSession { session: caller.find_open(&params.id).await?.close().await })
 }
 
 pub async fn subagent(caller: &Caller, params: ReadSubagent) -> Result<SubagentTranscript> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::sync::broadcast::{self, error::RecvError};
 
 use super::Caller;
-use crate::api::{ApprovalId, Decision, Event, Millis, Reason, Scope, SessionEvent, Status};
+use crate::api::{ApprovalId, Decision, Event, Millis, Published, Reason, Scope, SessionEvent, Status};
 use crate::{clock, ledger};
 
 /// An ending is stamped a moment before it is published.
@@ -16,7 +16,7 @@ const OVERLAP_MS: Millis = 10_000;
 /// still hears of every approval that is pending and of the end of every one that it knew.
 pub struct Events {
     caller: Arc<Caller>,
-    receiver: broadcast::Receiver<Event>,
+    receiver: broadcast::Receiver<Arc<Published>>,
     heard_until: Millis,
     /// The approvals that it has been told of, and not yet of their end.
     known: BTreeSet<ApprovalId>,
@@ -39,12 +39,17 @@ impl Events {
 
     /// Safe to use in `select!`.
     pub async fn next(&mut self) -> Event {
+        self.next_published().await.event.clone()
+    }
+
+    /// The same, for a caller that wants it as JSON.
+    pub async fn next_published(&mut self) -> Arc<Published> {
         loop {
             if self.is_behind {
                 self.catch_up().await;
             }
             let event = match self.catching_up.pop_front() {
-                Some(event) => event,
+                Some(event) => Published::new(event),
                 None => match self.receiver.recv().await {
                     Ok(event) => event,
                     // The caller holds the tree, so the channel cannot close.
@@ -54,7 +59,7 @@ impl Events {
                     }
                 },
             };
-            if self.is_news(&event) {
+            if self.is_news(&event.event) {
                 return event;
             }
         }

@@ -14,7 +14,6 @@ use lemon_omp_protocol::session::{Command, Effect, Ending, Input, Now, Opening, 
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 pub use reader::stdout_pair;
 use tokio::io::AsyncWriteExt;
-use tokio::process::ChildStdin;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 use tokio::task::AbortHandle;
 
@@ -22,6 +21,7 @@ use crate::api::script::{Manifest, Order, Step, ToScripts};
 use crate::api::{ExitReason, Reason, Result, Snapshot};
 use crate::approvals::ApprovalsMsg;
 use crate::invocation::{InvocationMsg, Live, recorder};
+use crate::omp::Stdin;
 use crate::scripts::{Listener, Loaded, ScriptsMsg};
 use crate::tasks::Tasks;
 use crate::tree::Tree;
@@ -57,7 +57,7 @@ pub struct Wiring {
     pub tree: Arc<Tree>,
     pub live: Arc<Live>,
     pub opening: Opening,
-    pub stdin: ChildStdin,
+    pub stdin: Stdin,
     pub stdout: UnixStream,
 }
 
@@ -262,7 +262,7 @@ impl State {
     }
 }
 
-async fn write(mut stdin: ChildStdin, mut lines: mpsc::Receiver<Vec<u8>>) {
+async fn write(mut stdin: Stdin, mut lines: mpsc::Receiver<Vec<u8>>) {
     while let Some(line) = lines.recv().await {
         if stdin.write_all(&line).await.is_err() {
             break;

@@ -3,6 +3,7 @@
 //! Being woken costs more than reading. So during a flood the socket leaves the reactor and is drained on a short
 //! timer; at any other time a frame is read the moment that it comes.
 
+use std::cell::RefCell;
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -31,20 +32,19 @@ pub fn stdout_pair() -> io::Result<(UnixStream, UnixStream)> {
     Ok((ours, theirs))
 }
 
+thread_local! {
+/// Nothing is awaited between a read and its decoding, so all sessions can share it.
+static BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; READ_BYTES]);
+}
+
 struct Reader {
     driver: ActorRef<DriverMsg>,
     decoder: Decoder,
-    buffer: Vec<u8>,
     one_batch: Arc<Semaphore>,
 }
 
 pub async fn read(stdout: UnixStream, driver: ActorRef<DriverMsg>) {
-    let mut reader = Reader {
-        driver,
-        decoder: Decoder::default(),
-        buffer: vec![0; READ_BYTES],
-        one_batch: Arc::new(Semaphore::new(1)),
-    };
+    let mut reader = Reader { driver, decoder: Decoder::default(), one_batch: Arc::new(Semaphore::new(1)) };
     let _ = reader.follow(stdout).await;
     let _ = reader.driver.cast(DriverMsg::OutputEnded);
 }
@@ -75,13 +75,12 @@ impl Reader {
     async fn drain(&mut self, mut read: impl FnMut(&mut [u8]) -> io::Result<usize>) -> io::Result<usize> {
         let (mut total, mut frames) = (0, Vec::new());
         loop {
-            let count = match read(&mut self.buffer) {
+            let count = BUFFER.with_borrow_mut(|buffer| match read(buffer) {
                 Ok(0) => Err(ErrorKind::UnexpectedEof.into()),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
-                count => count,
-            };
+                count => count.inspect(|count| self.decoder.feed(&buffer[..*count], &mut frames)),
+            });
             let fresh = *count.as_ref().unwrap_or(&0);
-            self.decoder.feed(&self.buffer[..fresh], &mut frames);
             total += fresh;
             if !frames.is_empty() && (fresh == 0 || total >= SOCKET_BYTES) {
                 let permit = self.one_batch.clone().acquire_owned().await.map_err(io::Error::other)?;

@@ -68,10 +68,7 @@ impl Steps {
             tokio::time::sleep(recorder::RETRY_PAUSE).await;
             saved = recorder::save(&tree, &live, last.clone()).await;
         }
-        let _ = (
-            std::fs::remove_file(proof),
-            std::fs::remove_dir_all(folders::setup_dir(&tree.config.state_dir, &live.id)),
-        );
+        let _ = std::fs::remove_file(proof);
         tree.root.tell(RootMsg::Recorded(self.actor));
     }
 

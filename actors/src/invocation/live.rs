@@ -12,8 +12,8 @@ use super::ring::Ring;
 use crate::address::Address;
 use crate::admission::Lease;
 use crate::api::{
-    ApprovalId, Code, Decision, Entry, Error, Event, Millis, ModelCall, Reason, Resources, Result, Ruling,
-    SessionEvent, SessionId, Snapshot, Status, Update, Worktree,
+    ApprovalId, Code, Decision, Entry, Error, Event, ExitReason, Millis, ModelCall, Published, Reason, Resources,
+    Result, Ruling, SessionEvent, SessionId, Snapshot, Status, Update, Worktree,
 };
 use crate::client::Attendant;
 use crate::clock;
@@ -44,7 +44,7 @@ pub struct Live {
     is_ending: AtomicBool,
     /// omp's id of the stored session that this one came from.
     source: Option<Untrusted>,
-    events: broadcast::Sender<Event>,
+    events: broadcast::Sender<Arc<Published>>,
     /// Those that are open, and those whose ruling the ledger does not have yet.
     approvals: watch::Sender<Vec<Approval>>,
 }
@@ -134,8 +134,10 @@ impl Live {
                 true
             }
         }) {
-            let _ =
-                self.events.send(Event::Session(SessionEvent { reason: Reason::Updated, session: self.snapshot() }));
+            let _ = self.events.send(Published::new(Event::Session(SessionEvent {
+                reason: Reason::Updated,
+                session: self.snapshot(),
+            })));
         }
     }
 
@@ -198,7 +200,7 @@ impl Live {
                 Event::ApprovalRequested(request) => Update::Approval(request.clone()),
                 _ => Update::ApprovalOver(id),
             });
-            let _ = self.events.send(event);
+            let _ = self.events.send(Published::new(event));
         }
     }
 
@@ -236,6 +238,11 @@ impl Live {
         }
     }
 
+    pub async fn close(&self) -> Arc<Snapshot> {
+        self.invocation.tell(InvocationMsg::End(ExitReason::Closed.into()));
+        self.until_ended().await
+    }
+
     pub async fn until_ended(&self) -> Arc<Snapshot> {
         let _ = self.state.subscribe().wait_for(|session| session.status.has_ended()).await;
         self.snapshot()
@@ -266,7 +273,7 @@ impl Live {
         if reason == Reason::Settled {
             self.settled.send_replace(session.clone());
         }
-        let _ = self.events.send(Event::Session(SessionEvent { reason, session }));
+        let _ = self.events.send(Published::new(Event::Session(SessionEvent { reason, session })));
     }
 
     /// Only while no driver runs: it has its own copy.

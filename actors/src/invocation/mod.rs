@@ -13,25 +13,28 @@ mod prepare;
 pub mod recorder;
 mod ring;
 
-use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use lemon_omp_protocol::omp::StderrTail;
 use lemon_omp_protocol::session::{Ending, History, Opening};
 pub use live::Live;
+use prepare::Prepared;
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
+use tempfile::TempDir;
 use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 
 use crate::api::{ApprovalMode, Code, Error, ExitReason, ModelSelector, Prompt, Result, Status, Thinking};
-use crate::driver::{self, Driver, DriverMsg, Wiring};
+use crate::driver::{Driver, DriverMsg, Wiring};
 use crate::janitor::Origin;
 use crate::keeper::{self, Lifeline};
+use crate::omp::Worker;
 use crate::root::RootMsg;
+use crate::spares::SparesMsg;
 use crate::tasks::Tasks;
 use crate::tree::Tree;
-use crate::{folders, ids, observe, omp};
+use crate::{folders, ids, observe};
 
 /// How to start a session, beyond what its first snapshot says. A queued task's is stored.
 #[derive(Default, serde::Serialize, serde::Deserialize)]
@@ -53,7 +56,7 @@ pub struct Plan {
 
 pub enum InvocationMsg {
     /// From its own task, once the intent is recorded and the workspace is ready.
-    Prepared(Arc<Plan>, Result<()>),
+    Prepared(Result<Box<Prepared>>),
     /// From anyone. The first reason counts.
     End(Ending),
     /// From its own task, when a shutdown skips the grace.
@@ -71,6 +74,7 @@ pub struct State {
     tasks: Tasks,
     stage: Stage,
     lifeline: Option<Lifeline>,
+    setup: Option<TempDir>,
 }
 
 enum Stage {
@@ -116,11 +120,11 @@ impl Actor for Invocation {
         let (shared, session, actor) = (tree.clone(), live.clone(), myself.clone());
         let preparing = tasks.spawn(async move {
             let _ = actor.cast(match plan {
-                Some(plan) => InvocationMsg::Prepared(plan.clone(), prepare::run(&shared, &session, &plan).await),
+                Some(plan) => InvocationMsg::Prepared(prepare::run(&shared, &session, plan).await.map(Box::new)),
                 None => InvocationMsg::End(ExitReason::Stopped.into()),
             });
         });
-        Ok(State { tree, live, myself, tasks, stage: Stage::Preparing(preparing), lifeline: None })
+        Ok(State { tree, live, myself, tasks, stage: Stage::Preparing(preparing), lifeline: None, setup: None })
     }
 
     async fn handle(
@@ -131,13 +135,8 @@ impl Actor for Invocation {
     ) -> Result<(), ActorProcessingErr> {
         match message {
             InvocationMsg::Prepared(..) if matches!(state.stage, Stage::Ending) => {}
-            InvocationMsg::Prepared(plan, prepared) => {
-                if let Err(failure) = async {
-                    prepared?;
-                    state.launch(&plan).await
-                }
-                .await
-                {
+            InvocationMsg::Prepared(prepared) => {
+                if let Err(failure) = async { state.launch(*prepared?).await }.await {
                     state.end(
                         Ending { error: Some(failure.message.clone()), ..ExitReason::Crashed.into() },
                         Some(failure),
@@ -173,12 +172,11 @@ impl Actor for Invocation {
 }
 
 impl State {
-    async fn launch(&mut self, plan: &Plan) -> Result<()> {
+    async fn launch(&mut self, Prepared { plan, recipe, spare, may_have_spares }: Prepared) -> Result<()> {
         let (config, session) = (&self.tree.config, self.live.snapshot());
-        let manifest = self.tree.scripts_loaded.borrow().manifest_of(&session.repo);
         let opening = Opening {
-            manifest: manifest.unwrap_or_default(),
-            has_client: self.live.client.is_some(),
+            manifest: recipe.manifest.clone(),
+            has_client: recipe.has_client,
             prompt: plan.prompt.clone(),
             history: plan.history.clone(),
             idle_timeout: config.idle_timeout,
@@ -189,24 +187,31 @@ impl State {
             stall_timeout: config.stall_timeout,
             seed: u128::from_le_bytes(ids::random()?),
         };
-        let program = omp::program(config, plan, &session, &opening)?
-            .in_cgroup(cgroup::create(config, &session))
-            .recorded(folders::keeper_record(&config.state_dir, &session.id));
-        let cannot_start =
-            |error: std::io::Error| Code::StartupFailed.error(format!("cannot start omp in {}: {error}", session.cwd));
-        let (stdout, far_end) = driver::stdout_pair().map_err(cannot_start)?;
-        let (mut keeper, lifeline) = program.spawn(OwnedFd::from(far_end).into()).map_err(cannot_start)?;
-        self.lifeline = Some(lifeline);
-        self.live.set_keeper_pid(keeper.id());
-        let stdin = keeper.stdin.take().ok_or_else(|| cannot_start(std::io::ErrorKind::BrokenPipe.into()))?;
-
+        let record = folders::keeper_record(&config.state_dir, &session.id);
+        let Worker { keeper, lifeline, stdin, stdout, setup, .. } =
+            match spare.filter(|spare| std::fs::rename(&spare.record, &record).is_ok()) {
+                Some(spare) => spare,
+                None => recipe.spawn(config, record, cgroup::create(config, &session))?,
+            };
+        (self.lifeline, self.setup) = (lifeline, setup);
         let (tail, stderr) = oneshot::channel();
-        let (stream, myself) = (keeper.stderr.take(), self.myself.clone());
-        self.tasks.spawn(async move { _ = tail.send(keeper::read_tail(stream).await) });
-        self.tasks.spawn(async move {
-            let _ = keeper.wait().await;
-            let _ = myself.cast(InvocationMsg::End(ExitReason::Exited.into()));
-        });
+        if let Some(mut keeper) = keeper {
+            self.live.set_keeper_pid(keeper.id());
+            let (stream, myself) = (keeper.stderr.take(), self.myself.clone());
+            self.tasks.spawn(async move { _ = tail.send(keeper::read_tail(stream).await) });
+            self.tasks.spawn(async move {
+                let _ = keeper.wait().await;
+                let _ = myself.cast(InvocationMsg::End(ExitReason::Exited.into()));
+            });
+        }
+        if may_have_spares {
+            let (tree, live) = (self.tree.clone(), self.live.clone());
+            self.tasks.spawn(async move {
+                if live.until_started().await.is_ok() {
+                    tree.spares.tell(SparesMsg::Follow(recipe));
+                }
+            });
+        }
         let recorder = self.tasks.spawn(recorder::follow(self.tree.clone(), self.live.clone()));
         self.stage = Stage::Running { recorder, stderr };
 

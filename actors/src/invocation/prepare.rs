@@ -7,19 +7,39 @@ use super::{Live, Plan, recorder};
 use crate::api::{ApprovalMode, Code, Result, Status};
 use crate::janitor::{self, WorktreeRecord};
 use crate::keeper::{self, Program};
+use crate::omp::{Recipe, Worker};
 use crate::text::Untrusted;
 use crate::tree::Tree;
-use crate::{clock, folders, ledger, scripts};
+use crate::{clock, folders, ledger, scripts, spares};
 
-pub async fn run(tree: &Arc<Tree>, live: &Live, plan: &Arc<Plan>) -> Result<()> {
+pub struct Prepared {
+    pub plan: Arc<Plan>,
+    pub recipe: Recipe,
+    pub spare: Option<Worker>,
+    /// Another session could be started with the same recipe.
+    pub may_have_spares: bool,
+}
+
+pub async fn run(tree: &Arc<Tree>, live: &Live, plan: Arc<Plan>) -> Result<Prepared> {
     if live.snapshot().status == Status::Queued {
-        wait_in_queue(tree, live, plan).await?;
+        wait_in_queue(tree, live, &plan).await?;
     } else {
         recorder::save(tree, live, live.snapshot()).await?;
     }
     for notice in scripts::load_for(tree, Some(&live.snapshot().repo)).await? {
         live.update(|session| session.add_notice(&notice.into()));
     }
+    make_workspace(tree, live, &plan).await?;
+    let (config, session) = (&tree.config, live.snapshot());
+    let manifest = tree.scripts_loaded.borrow().manifest_of(&session.repo).unwrap_or_default();
+    let recipe = Recipe::new(config, &plan, &session, manifest, live.client.is_some())?;
+    let has_cgroup = config.cgroup.is_some() && session.budget.max_memory_bytes.is_some();
+    let may_have_spares = config.spares > 0 && plan.stored.is_none() && session.worktree.is_none() && !has_cgroup;
+    let spare = if may_have_spares { spares::take(tree, &recipe).await } else { None };
+    Ok(Prepared { plan, recipe, spare, may_have_spares })
+}
+
+async fn make_workspace(tree: &Arc<Tree>, live: &Live, plan: &Plan) -> Result<()> {
     let session = live.snapshot();
     let Some(origin) = &plan.origin else {
         return match &session.worktree {

@@ -49,7 +49,7 @@ pub struct Unmasked<'a> {
 impl<'a> Unmasked<'a> {
     pub async fn new(tree: &'a Tree, record: &WorktreeRecord, objects: Objects) -> Result<Self> {
         let failed = |error| Code::WorktreeFailed.error(format!("cannot copy the index of {}: {error}", record.path()));
-        let scratch = tempfile::tempdir_in(folders::run_dir(&tree.config.state_dir)).map_err(failed)?;
+        let scratch = tempfile::tempdir_in(folders::scratch_dir(&tree.config.state_dir)).map_err(failed)?;
         let mut git = if record.has_folder() { record.git(&tree.config) } else { record.shared_git(&tree.config) };
         if objects == Objects::Scratch {
             let (info, real) =

@@ -27,7 +27,7 @@ pub use merge::merge;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 pub use record::WorktreeRecord;
 pub use remove::remove;
-pub use repository::{Origin, Repository};
+pub use repository::{Origin, Repository, head_of};
 pub use review::{diff, inspect};
 
 use crate::api::{Code, Result, Snapshot};

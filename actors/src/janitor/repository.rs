@@ -98,6 +98,11 @@ impl Origin {
     }
 }
 
+/// The commit and the branch that a folder is on.
+pub async fn head_of(config: &Config, folder: &str) -> Option<String> {
+    Git::at(config, folder).text(&["rev-parse", "HEAD", "--symbolic-full-name", "HEAD"]).await.ok()
+}
+
 fn not_a_repo(message: String, cure: &str) -> crate::api::Error {
     Code::NotAGitRepo.error(message).field("cwd").hint(cure)
 }

@@ -3,20 +3,13 @@
 use nix::unistd::{SysconfVar, sysconf};
 use rustix::process::Pid;
 
-use super::proc::{Process, descendants, processes};
-
-/// Every process, from one reading of /proc.
-pub struct Census(Vec<Process>);
+use super::proc::{Census, Process};
 
 pub struct Worker(Vec<Process>);
 
 impl Census {
-    pub fn take() -> Self {
-        Self(processes().collect())
-    }
-
     pub fn below(&self, keeper: u32) -> Worker {
-        Worker(Pid::from_raw(keeper as i32).map(|keeper| descendants(&self.0, keeper)).unwrap_or_default())
+        Worker(Pid::from_raw(keeper as i32).map(|keeper| self.descendants(keeper)).unwrap_or_default())
     }
 }
 

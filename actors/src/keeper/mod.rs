@@ -16,8 +16,9 @@ use std::os::fd::RawFd;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-pub(crate) use census::{Census, kibibytes};
+pub(crate) use census::kibibytes;
 pub use peers::{is_worker, is_worker_on_port};
+pub(crate) use proc::Census;
 pub(crate) use program::{Lifeline, Output, Program, read_tail};
 pub(crate) use record::{Report, await_report};
 use serde::{Deserialize, Serialize};

@@ -2,7 +2,7 @@
 
 use rustix::process::{Pid, getpid};
 
-use super::proc::{Process, descendants, processes};
+use super::proc::{Census, Process};
 
 /// A process and those above it. `None` if one of them went while they were read.
 fn lineage(pid: Pid) -> Option<Vec<Process>> {
@@ -34,10 +34,10 @@ pub fn is_worker(pid: i32) -> bool {
 /// Whether a worker holds the local TCP socket that goes from port `from` to port `to`. It blocks while it reads /proc.
 pub fn is_worker_on_port(from: u16, to: u16) -> bool {
     let (from, to) = (format!(":{from:04X}"), format!(":{to:04X}"));
-    let (all, ours) = (processes().collect::<Vec<_>>(), keepers_above_us());
-    let keepers = all.iter().filter(|process| process.is_keeper && !ours.contains(&process.pid));
+    let (all, ours) = (Census::take(), keepers_above_us());
+    let keepers = all.all().filter(|process| process.is_keeper && !ours.contains(&process.pid));
     let held = keepers
-        .flat_map(|keeper| descendants(&all, keeper.pid))
+        .flat_map(|keeper| all.descendants(keeper.pid))
         .flat_map(|worker| {
             std::fs::read_dir(format!("/proc/{}/fd", worker.pid.as_raw_pid())).into_iter().flatten().flatten()
         })

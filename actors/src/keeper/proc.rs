@@ -45,23 +45,31 @@ pub fn processes() -> impl Iterator<Item = Process> {
     ids.into_iter().rev().filter_map(Process::read)
 }
 
-/// Parents before their children.
-pub fn descendants(all: &[Process], root: Pid) -> Vec<Process> {
-    let mut children = HashMap::<_, Vec<_>>::new();
-    for process in all {
-        children.entry(process.parent).or_default().push(*process);
+/// Every process by its parent, from one reading of /proc.
+pub struct Census(HashMap<Option<Pid>, Vec<Process>>);
+
+impl Census {
+    pub fn take() -> Self {
+        let mut children = HashMap::<_, Vec<_>>::new();
+        processes().for_each(|process| children.entry(process.parent).or_default().push(process));
+        Self(children)
     }
-    let (mut found, mut next) = (children.remove(&Some(root)).unwrap_or_default(), 0);
-    while let Some(parent) = found.get(next).copied() {
-        // An older child belongs to an earlier process with the same id.
-        found.extend(
-            children
-                .remove(&Some(parent.pid))
-                .into_iter()
-                .flatten()
-                .filter(|child| child.start_time >= parent.start_time),
-        );
-        next += 1;
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &Process> {
+        self.0.values().flatten()
     }
-    found
+
+    /// Parents before their children.
+    pub(super) fn descendants(&self, root: Pid) -> Vec<Process> {
+        let children = |parent| self.0.get(&Some(parent)).into_iter().flatten().copied();
+        let (mut found, mut next) = (children(root).collect::<Vec<_>>(), 0);
+        while let Some(parent) = found.get(next).copied() {
+            // An older child belongs to an earlier process with the same id.
+            found.extend(
+                children(parent.pid).filter(|child| child.start_time >= parent.start_time && child.pid != root),
+            );
+            next += 1;
+        }
+        found
+    }
 }

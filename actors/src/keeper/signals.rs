@@ -4,11 +4,11 @@ use rustix::process::{
     PidfdFlags, Signal, getpgrp, getpid, kill_process, kill_process_group, pidfd_open, pidfd_send_signal,
 };
 
-use super::proc::{Process, descendants, processes};
+use super::proc::{Census, Process, processes};
 
 /// SIGCONT follows, so that a stopped process can act on the SIGTERM.
 pub fn terminate_descendants() {
-    for process in descendants(&processes().collect::<Vec<_>>(), getpid()) {
+    for process in Census::take().descendants(getpid()) {
         if let Ok(handle) = pidfd_open(process.pid, PidfdFlags::empty())
             && Process::read(process.pid).is_some_and(|now| now.start_time == process.start_time)
         {

@@ -1,12 +1,12 @@
 //! What subscribers hear: whole snapshots as *state*, numbered entries as *history*.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::values::words;
-use super::{ApprovalRequest, ApprovalResolved, Delivery, Millis, Owner, Snapshot, TurnOutcome};
+use super::{ApprovalRequest, ApprovalResolved, Data, Delivery, Millis, Owner, Snapshot, TurnOutcome};
 use crate::text::Untrusted;
 
 /// The payload of the `omp.session` event.
@@ -51,6 +51,23 @@ impl Event {
             Self::ApprovalRequested(request) => &request.owner,
             Self::ApprovalResolved(resolved) => &resolved.owner,
         }
+    }
+}
+
+/// An event with its JSON, which is made once however many subscribers want it.
+#[derive(Debug)]
+pub struct Published {
+    pub event: Event,
+    json: OnceLock<Data>,
+}
+
+impl Published {
+    pub fn new(event: Event) -> Arc<Self> {
+        Arc::new(Self { event, json: OnceLock::new() })
+    }
+
+    pub fn json(&self) -> &Data {
+        self.json.get_or_init(|| Data::of(&self.event))
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{ApprovalMode, Class, Error, Event, OPERATIONS, OwnerKey, Result, Scope};
+use super::{ApprovalMode, Class, Error, Event, OPERATIONS, OwnerKey, Published, Result, Scope};
 
 pub const MAX_REQUEST_BYTES: usize = 1 << 20;
 pub const MAX_BUFFERED_BYTES: usize = 8 << 20;
@@ -85,17 +85,9 @@ impl ServerFrame {
         Self::reply("unknown".to_owned(), Err(error))
     }
 
-    pub fn event(seq: u64, event: &Event) -> serde_json::Result<Self> {
-        let (name, payload) = (event.name().to_owned(), serde_json::value::to_raw_value(event)?);
-        Ok(Self {
-            r#type: ServerTag::Event,
-            id: None,
-            ok: None,
-            event: Some(name),
-            seq: Some(seq),
-            payload: Some(payload),
-            error: None,
-        })
+    pub fn event(seq: u64, published: &Published) -> Self {
+        let (event, payload) = (Some(published.event.name().to_owned()), Some(published.json().json().to_owned()));
+        Self { r#type: ServerTag::Event, id: None, ok: None, event, seq: Some(seq), payload, error: None }
     }
 }
 

@@ -32,7 +32,7 @@ pub fn conclude(snapshot: &mut Snapshot, ending: &Ending, now: Millis) -> Option
     snapshot.status = if failure.is_some() { Status::Failed } else { Status::Closed };
     snapshot.error = failure.map(|text| Untrusted::from(text).head(limits::ERROR)).or(snapshot.error.take());
     snapshot.exit = Some(Exit { code: ending.code, reason });
-    (snapshot.updated_at, snapshot.ended_at) = (now, Some(now));
+    (snapshot.updated_at, snapshot.ended_at) = (now.max(snapshot.updated_at), Some(now));
     (snapshot.activity, snapshot.queued_follow_ups) = (None, 0);
     snapshot.active_tools.clear();
     snapshot.pending_approvals.clear();

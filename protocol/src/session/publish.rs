@@ -41,7 +41,8 @@ impl Session {
         (self.publisher.is_due, self.publisher.last) = (false, Some(self.now.instant));
         self.judge_silence();
         self.clear(Deadline::Publish);
-        self.snapshot.updated_at = self.now.unix_ms;
+        // Clients keep the newer of two states, so this never falls, whatever the clock does.
+        self.snapshot.updated_at = self.now.unix_ms.max(self.snapshot.updated_at);
         self.snapshot.activity = self.activity().map(|text| Untrusted::from(text).line(limits::ACTIVITY));
         self.snapshot.queued_follow_ups = self.turn.as_ref().map_or(0, |turn| turn.follow_ups.len());
         if let Some(turn) = &self.turn {

@@ -53,7 +53,8 @@ impl Rig {
     /// omp has just been spawned.
     pub fn spawned(opening: Opening) -> Self {
         let now = Now { instant: Instant::now(), unix_ms: 1_000_000 };
-        let snapshot = Snapshot::starting(SessionId::from_random(0), "/work".to_owned(), now.unix_ms);
+        let mut snapshot = Snapshot::starting(SessionId::from_random(0), "/work".to_owned(), now.unix_ms);
+        snapshot.title = Some("Task".to_owned().into());
         Self {
             session: Session::new(snapshot.clone(), opening, now),
             decoder: Decoder::default(),
@@ -150,7 +151,7 @@ impl Rig {
     }
 
     pub fn answer(&mut self) {
-        let mut data = json!({"sessionId": "abc", "sessionFile": FILE, "model": {"provider": "mock", "id": "big"}});
+        let mut data = json!({"sessionId": "abc", "sessionName": "Task", "sessionFile": FILE, "model": {"provider": "mock", "id": "big"}});
         data.as_object_mut().unwrap().extend(self.state.as_object().unwrap().clone());
         self.reply(if self.unanswered[0]["type"] == "get_state" { json!({"data": data}) } else { json!({}) });
     }

@@ -78,8 +78,12 @@ impl Transport for Remote {
         }
     }
 
-    async fn send(&mut self, frame: String) -> io::Result<()> {
-        self.0.send(Message::text(frame)).await.map_err(io::Error::other)
+    async fn queue(&mut self, frame: String) -> io::Result<()> {
+        self.0.feed(Message::text(frame)).await.map_err(io::Error::other)
+    }
+
+    async fn flush(&mut self) -> io::Result<()> {
+        self.0.flush().await.map_err(io::Error::other)
     }
 
     async fn abandoned(&mut self) {}

@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use lemon_omp_actors::{Events, Handle};
 use lemon_omp_protocol::api::wire::{CONNECT, Connect, Request, ServerFrame, WEB_LINK};
-use lemon_omp_protocol::api::{Class, Code, Event, Result, parse_params};
+use lemon_omp_protocol::api::{Class, Code, Published, Result, parse_params};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::watch;
@@ -91,14 +91,14 @@ async fn converse(
     mut events: Option<Events>,
     closing: &mut watch::Receiver<bool>,
 ) -> io::Result<()> {
-    let (mut requests, mut events_sent) = (JoinSet::new(), 0);
+    let (mut requests, mut events_sent, mut has_unsent) = (JoinSet::new(), 0, false);
     loop {
         // Events first: a client that is busy with requests must still hear of an approval.
         let frame = tokio::select! {
             biased;
             event = next_event(&mut events) => {
                 events_sent += 1;
-                ServerFrame::event(events_sent, &event)?
+                ServerFrame::event(events_sent, &event)
             }
             Some(Ok(reply)) = requests.join_next() => reply,
             received = transport.receive() => match received.map(|frame| Request::parse(&frame?)) {
@@ -122,9 +122,17 @@ async fn converse(
                 }
             },
             _ = closing.changed() => break,
+            // Last, so that all that is ready goes out in one write.
+            () = std::future::ready(()), if has_unsent => {
+                has_unsent = false;
+                transport.flush().await?;
+                continue;
+            }
         };
-        send(transport, &frame).await?;
+        has_unsent = true;
+        transport.queue(serde_json::to_string(&frame)?).await?;
     }
+    transport.flush().await?;
     // A client that has only finished writing, like `nc`, still gets its answers.
     while let Some(Ok(reply)) =
         tokio::select! { biased; reply = requests.join_next() => reply, () = transport.abandoned() => None }
@@ -134,9 +142,9 @@ async fn converse(
     Ok(())
 }
 
-async fn next_event(events: &mut Option<Events>) -> Event {
+async fn next_event(events: &mut Option<Events>) -> Arc<Published> {
     match events {
-        Some(events) => events.next().await,
+        Some(events) => events.next_published().await,
         None => std::future::pending().await,
     }
 }

@@ -84,8 +84,11 @@ async fn upgrade(
     upgrade: WebSocketUpgrade,
 ) -> Response {
     // A frame a little too large gets an error and leaves the socket open, so it has to be read.
-    let upgrade =
-        upgrade.max_message_size(MAX_BUFFERED_BYTES).max_frame_size(MAX_BUFFERED_BYTES).read_buffer_size(8 << 10);
+    let upgrade = upgrade
+        .max_message_size(MAX_BUFFERED_BYTES)
+        .max_frame_size(MAX_BUFFERED_BYTES)
+        .read_buffer_size(8 << 10)
+        .write_buffer_size(crate::transport::BATCH_BYTES);
     upgrade.on_upgrade(async move |socket| {
         connection::serve(Socket::new(socket), shared.gate, shared.closing.subscribe()).await;
         drop(peer);

@@ -4,6 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use axum::extract::ws::{Message, WebSocket};
+use futures_util::SinkExt;
 use lemon_omp_protocol::api::wire::MAX_REQUEST_BYTES;
 use lemon_omp_protocol::api::{Class, Result};
 use tokio::time::{Instant, Interval, MissedTickBehavior};
@@ -26,10 +27,10 @@ impl Socket {
         pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Self { socket, pings, last_heard: Instant::now() }
     }
+}
 
-    async fn write(&mut self, message: Message) -> io::Result<()> {
-        tokio::time::timeout(SILENCE_LIMIT, self.socket.send(message)).await?.map_err(io::Error::other)
-    }
+async fn in_time(write: impl Future<Output = Result<(), axum::Error>>) -> io::Result<()> {
+    tokio::time::timeout(SILENCE_LIMIT, write).await?.map_err(io::Error::other)
 }
 
 impl Transport for Socket {
@@ -39,7 +40,7 @@ impl Transport for Socket {
                 biased;
                 message = self.socket.recv() => message?.ok()?,
                 _ = self.pings.tick() => {
-                    self.write(Message::Ping(Default::default())).await.ok()?;
+                    in_time(self.socket.send(Message::Ping(Default::default()))).await.ok()?;
                     continue;
                 }
                 () = tokio::time::sleep_until(self.last_heard + SILENCE_LIMIT) => return None,
@@ -57,8 +58,12 @@ impl Transport for Socket {
         }
     }
 
-    async fn send(&mut self, frame: String) -> io::Result<()> {
-        self.write(Message::Text(frame.into())).await
+    async fn queue(&mut self, frame: String) -> io::Result<()> {
+        in_time(self.socket.feed(Message::Text(frame.into()))).await
+    }
+
+    async fn flush(&mut self) -> io::Result<()> {
+        in_time(self.socket.flush()).await
     }
 
     async fn abandoned(&mut self) {

@@ -39,6 +39,8 @@ table! { |set, value|
         => set.config.session_dir = session_dir(value)?;
     "LEMON_OMP_MAX_SESSIONS", "How many omp processes may be open at once [default: 4]"
         => set.config.limits.max_sessions = value.number(1)? as usize;
+    "LEMON_OMP_SPARES", "How many booted omps to keep for the workspace and options that were used last [default: 0]"
+        => set.config.spares = value.number(0)? as usize;
     "LEMON_OMP_MAX_QUEUED", "How many tasks may wait in the queue [default: 1000]"
         => set.config.limits.max_queued = value.number(0)? as usize;
     "LEMON_OMP_MIN_FREE_MEMORY", "Nothing starts with less memory available [default: 256M]"

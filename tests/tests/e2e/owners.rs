@@ -117,7 +117,7 @@ async fn no_operation_and_no_event_crosses_from_one_owner_to_another_and_each_ne
             .map(|mark| mark.as_str().unwrap());
         for stranger in &strangers {
             let answer = call(stranger, spec.method, &params).await;
-            if marks.iter().any(|mark| sent.contains(mark)) {
+            if spec.scope != Some(Scope::Admin) && marks.iter().any(|mark| sent.contains(mark)) {
                 assert_eq!(
                     answer.as_ref().map_err(|error| error.class),
                     Err(Class::NotFound),

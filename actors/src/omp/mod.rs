@@ -1,18 +1,26 @@
-//! Finding omp, and what it is called with.
+//! Finding omp, and starting it.
+
+mod bridge;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::num::NonZeroU64;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use lemon_omp_protocol::omp::bridge::Setup;
-use lemon_omp_protocol::session::{History, Opening};
+use lemon_omp_protocol::session::History;
+use tempfile::TempDir;
+use tokio::io::AsyncWrite;
+use tokio::process::Child;
 
 use crate::api::script::{Manifest, Options};
 use crate::api::{Code, Data, Error, ModelSelector, Result, Snapshot};
 use crate::invocation::Plan;
-use crate::keeper::Program;
-use crate::{Config, SessionDir, folders};
+use crate::keeper::{Lifeline, Program};
+use crate::{Config, SessionDir, driver, folders};
 
 /// Looks each time, so omp may be installed or replaced while the supervisor runs.
 pub fn locate(config: &Config) -> Result<PathBuf> {
@@ -24,23 +32,78 @@ pub fn locate(config: &Config) -> Result<PathBuf> {
     })
 }
 
-pub fn program(config: &Config, plan: &Plan, session: &Snapshot, opening: &Opening) -> Result<Program> {
-    let Opening { manifest, has_client, .. } = opening;
-    let model = plan.model.as_ref().or(manifest.options.model.as_ref().filter(|_| plan.stored.is_none()));
-    let program = Program::new(config, locate(config)?, Path::new(&session.cwd))
-        .arguments(arguments(config, plan, session, model)?);
-    if !has_client && **manifest == Manifest::default() {
-        return Ok(program);
+/// All that an omp is started with. Two that are equal give workers that can stand for each other.
+#[derive(Clone, PartialEq)]
+pub struct Recipe {
+    pub omp: PathBuf,
+    pub cwd: String,
+    pub manifest: Arc<Manifest>,
+    pub has_client: bool,
+    arguments: Vec<OsString>,
+}
+
+impl Recipe {
+    pub fn new(
+        config: &Config,
+        plan: &Plan,
+        session: &Snapshot,
+        manifest: Arc<Manifest>,
+        has_client: bool,
+    ) -> Result<Self> {
+        let model = plan.model.as_ref().or(manifest.options.model.as_ref().filter(|_| plan.stored.is_none()));
+        let (omp, arguments) = (locate(config)?, arguments(config, plan, session, model)?);
+        Ok(Self { omp, cwd: session.cwd.clone(), manifest, has_client, arguments })
     }
-    let folder = folders::setup_dir(&config.state_dir, &session.id);
-    let write = |name: &str, content: Data| {
-        let path = folder.join(name);
-        let written = folders::make_private(&folder).and_then(|()| std::fs::write(&path, content.json().get()));
-        written.map_err(unwritable(&path)).map(|()| path)
-    };
-    let overlay = write("config.yml", Data::of(&limits(&manifest.options)))?;
-    let setup = write("bridge.json", Data::of(&Setup { manifest, has_client: *has_client }))?;
-    Ok(program.arguments([Path::new("--config"), &overlay]).variable("LEMON_OMP_BRIDGE_SETUP", setup))
+
+    /// Its keeper leaves its proof in `record`.
+    pub fn spawn(&self, config: &Config, record: PathBuf, cgroup: Option<PathBuf>) -> Result<Worker> {
+        #[cfg(feature = "faults")]
+        if let Some(pretender) = &config.pretender {
+            return Ok(pretender.pretend(record));
+        }
+        let mut program = Program::new(config, &self.omp, Path::new(&self.cwd)).arguments(&self.arguments);
+        let mut setup = None;
+        if self.has_client || *self.manifest != Manifest::default() {
+            let scratch = folders::scratch_dir(&config.state_dir);
+            let folder = setup.insert(tempfile::tempdir_in(&scratch).map_err(unwritable(&scratch))?).path();
+            let write = |name: &str, content: Data| {
+                let path = folder.join(name);
+                std::fs::write(&path, content.json().get()).map_err(unwritable(&path)).map(|()| path)
+            };
+            let overlay = write("config.yml", Data::of(&limits(&self.manifest.options)))?;
+            let bridge =
+                write("bridge.json", Data::of(&Setup { manifest: &self.manifest, has_client: self.has_client }))?;
+            program = program.arguments([Path::new("--config"), &overlay]).variable("LEMON_OMP_BRIDGE_SETUP", bridge);
+        }
+        let spawn = || {
+            let (stdout, far_end) = driver::stdout_pair()?;
+            let (mut keeper, lifeline) =
+                program.in_cgroup(cgroup).recorded(record.clone()).spawn(OwnedFd::from(far_end).into())?;
+            let stdin = Box::new(keeper.stdin.take().ok_or(std::io::ErrorKind::BrokenPipe)?);
+            std::io::Result::Ok(Worker { keeper: Some(keeper), lifeline: Some(lifeline), stdin, stdout, record, setup })
+        };
+        spawn().map_err(|error| Code::StartupFailed.error(format!("cannot start omp in {}: {error}", self.cwd)))
+    }
+}
+
+pub type Stdin = Box<dyn AsyncWrite + Send + Unpin>;
+
+/// An omp that has been spawned. Dropping it ends it.
+pub struct Worker {
+    /// Only a test's pretended omp has none.
+    pub keeper: Option<Child>,
+    pub lifeline: Option<Lifeline>,
+    pub stdin: Stdin,
+    pub stdout: UnixStream,
+    pub record: PathBuf,
+    /// The files that omp was started with, which it may read again.
+    pub setup: Option<TempDir>,
+}
+
+impl Worker {
+    pub fn is_alive(&mut self) -> bool {
+        self.keeper.as_mut().is_none_or(|keeper| matches!(keeper.try_wait(), Ok(None)))
+    }
 }
 
 /// In omp's terms. It reads some of them only once, as it starts.
@@ -85,7 +148,7 @@ fn arguments(config: &Config, plan: &Plan, session: &Snapshot, model: Option<&Mo
         ("--cwd", Some((&session.cwd).into())),
         ("--session-dir", session_dir.map(Into::into)),
         (if is_resume { "--resume" } else { "--fork" }, plan.stored.as_ref().map(Into::into)),
-        ("--extension", Some(install_bridge(config)?.into())),
+        ("--extension", Some(bridge::install(config)?.into())),
         ("--lemon-bridge", Some(if plan.is_mode_chosen { "chosen" } else { "default" }.into())),
         ("--model", model.map(|model| (**model).into())),
         ("--thinking", plan.thinking.map(|level| level.as_str().into())),
@@ -93,26 +156,4 @@ fn arguments(config: &Config, plan: &Plan, session: &Snapshot, model: Option<&Mo
     ];
     let options = options.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?])).flatten();
     Ok(options.chain((!config.extensions).then(|| "--no-extensions".into())).collect())
-}
-
-macro_rules! sources {
-    ($($name:literal)*) => { [$((concat!($name, ".ts"), include_str!(concat!("bridge/", $name, ".ts")))),*] };
-}
-
-/// Checked at each start, because a worker could have changed or removed a file.
-fn install_bridge(config: &Config) -> Result<PathBuf> {
-    let folder = folders::run_dir(&config.state_dir).join("bridge");
-    let sources = sources!("approvals" "channel" "client" "directives" "index" "messages" "models" "provider" "tools" "transcript" "types" "usage");
-    for (path, source) in sources.map(|(name, source)| (folder.join(name), source)) {
-        if !std::fs::read_to_string(&path).is_ok_and(|installed| installed == source) {
-            let write = || {
-                folders::make_private(&folder)?;
-                let file = tempfile::NamedTempFile::new_in(&folder)?;
-                std::fs::write(&file, source)?;
-                Ok(file.persist(&path)?)
-            };
-            write().map_err(unwritable(&path))?;
-        }
-    }
-    Ok(folder.join("index.ts"))
 }

@@ -1,0 +1,55 @@
+//! All that a booted omp has read and will not read again, as one digest.
+
+use std::path::{Path, PathBuf};
+
+use crate::api::limits::DAY_MS;
+use crate::{Config, clock, history, ids, janitor};
+
+/// What omp reads from a workspace, and from each folder above it.
+const WORKSPACE_FILES: [&str; 9] =
+    [".omp", ".env", ".mcp.json", "mcp.json", "AGENTS.md", "CLAUDE.md", "GEMINI.md", ".claude", ".agents"];
+/// What omp and other agents write as they run.
+const SCRATCH: [&str; 10] = [
+    "sessions",
+    "custom-session-files",
+    "terminal-sessions",
+    "blobs",
+    "cache",
+    "logs",
+    "projects",
+    "run",
+    "node_modules",
+    "worktrees",
+];
+
+pub async fn take(config: &Config, omp: &Path, cwd: &str) -> String {
+    let folders = Path::new(cwd).ancestors().filter(|folder| Some(folder.as_os_str()) != config.variable("HOME"));
+    let workspace = folders.flat_map(|folder| WORKSPACE_FILES.map(|name| folder.join(name)));
+    let roots: Vec<PathBuf> = [omp.to_owned()].into_iter().chain(history::agent_dir(config)).chain(workspace).collect();
+    let (files, head) = tokio::join!(crate::tasks::blocking(move || list(&roots)), janitor::head_of(config, cwd));
+    // The system prompt holds the date.
+    ids::digest(&format!("{head:?} {} {files}", clock::unix_ms() / DAY_MS))
+}
+
+fn list(roots: &[PathBuf]) -> String {
+    let is_setting = |entry: &walkdir::DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        entry.depth() == 0 || !(SCRATCH.contains(&&*name) || name.contains(".db") || name.ends_with(".lock"))
+    };
+    let entries = roots.iter().flat_map(|root| {
+        walkdir::WalkDir::new(root)
+            .follow_links(true)
+            .max_depth(3)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(is_setting)
+            .flatten()
+    });
+    let describe = |entry: walkdir::DirEntry| {
+        use std::os::unix::fs::MetadataExt;
+        let file = entry.metadata().ok().filter(|file| file.is_file())?;
+        // npm gives every file the same time of change, but not of its inode.
+        Some(format!("{:?} {} {}.{}\n", entry.path(), file.len(), file.ctime(), file.ctime_nsec()))
+    };
+    entries.filter_map(describe).collect()
+}

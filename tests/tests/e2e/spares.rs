@@ -1,0 +1,68 @@
+//! Booted omps that wait for the next start.
+
+use crate::prelude::*;
+
+/// The one omp that runs, once no session is open.
+fn spare(world: &World, other_than: Option<&Process>) -> Process {
+    eventually("a spare runs", || match &omps(world)[..] {
+        [only] if Some(only.pid) != other_than.map(|other| other.pid) => Some(only.clone()),
+        _ => None,
+    })
+}
+
+fn omps(world: &World) -> Vec<Process> {
+    world.inhabitants().into_iter().filter(|process| process.command.contains("--mode rpc")).collect()
+}
+
+/// The process id of the omp that ran the turn.
+fn run(world: &World, options: &[&str]) -> i32 {
+    let id = world.start(options, [Step::say("Done.")]);
+    assert_paid_for(&world.wait(&id), 1);
+    let before = omps(world);
+    world.cli(&["close", &id]).ok();
+    before.into_iter().find(|omp| !omp.is_alive()).unwrap().pid
+}
+
+#[test]
+fn a_spare_holds_no_slot_writes_no_history_and_serves_only_a_start_that_is_like_the_last() {
+    let world = World::default().with("LEMON_OMP_SPARES", "1").with("LEMON_OMP_MAX_SESSIONS", "1");
+    run(&world, &[]);
+    let first = spare(&world, None);
+    assert_eq!(world.json(&["status"]).json()["live"], 0);
+    assert_eq!(run(&world, &[]), first.pid);
+    let second = spare(&world, Some(&first));
+    world.run(&["--approval-mode", "write"], [Step::say("Done.")]);
+    assert!(spare(&world, Some(&second)).command.contains("--approval-mode write"));
+    world.cli(&["stop"]).ok();
+    assert!(omps(&world).is_empty());
+    assert_eq!(world.json(&["discover"]).json()["sessions"].as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn a_spare_is_never_used_once_omp_its_settings_or_the_head_has_changed() {
+    let world = World::default().with_stand_in().with("LEMON_OMP_SPARES", "1");
+    let history =
+        || world.json(&["run", "--model", "stand/in", "Hello"]).ok().session().omp_session_id.unwrap().to_string();
+    history();
+    let changes = [
+        "true",
+        "git commit -qm Next --allow-empty",
+        "echo >> ~/.omp/agent/config.yml",
+        "touch AGENTS.md",
+        "touch \"$LEMON_OMP_BIN\"",
+    ];
+    let mut last = None;
+    for change in changes {
+        let waiting = spare(&world, last.as_ref());
+        world.sh(change);
+        // The stand-in names its session after its process.
+        assert_eq!(history() == waiting.pid.to_string(), change == "true", "{change}");
+        last = Some(waiting);
+    }
+    let waiting = spare(&world, last.as_ref());
+    waiting.signal(Signal::SIGKILL);
+    eventually("its keeper is gone", || world.daemon().children().is_empty().then_some(()));
+    assert_ne!(history(), waiting.pid.to_string());
+    spare(&world, Some(&waiting));
+    kill_daemon(&world);
+}
