@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::api::{ApprovalMode, Budget, Dollars, Owner, OwnerKey, View};
+use crate::api::{ApprovalMode, Budget, Dollars, Folder, Labels, Owner, OwnerKey, Slug, View};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -46,6 +46,11 @@ pub struct Config {
     pub script_host: Option<PathBuf>,
     /// How many booted omps to keep that are like the last one started. Each holds about 250 MB.
     pub spares: usize,
+    /// What its sessions give as their `host`.
+    pub host_name: Option<Slug>,
+    pub labels: Labels,
+    /// The checkouts that a start can ask for by name.
+    pub workspaces: BTreeMap<Slug, Folder>,
     #[cfg(feature = "faults")]
     pub pretender: Option<crate::Pretender>,
 }
@@ -59,6 +64,8 @@ pub struct Limits {
     pub budget: Budget,
     /// For the whole host. A day begins at midnight UTC.
     pub daily_cost: Option<Dollars>,
+    /// For all hosts of a fleet together. The lowest that any of them sets holds.
+    pub fleet_daily_cost: Option<Dollars>,
     /// For each owner but the operator.
     pub owner_daily_cost: Option<Dollars>,
     /// For an owner and every `OWNER/…` together.
@@ -75,6 +82,7 @@ impl Default for Limits {
             max_queued: 1000,
             budget: Budget::default(),
             daily_cost: None,
+            fleet_daily_cost: None,
             owner_daily_cost: None,
             owner_daily_costs: BTreeMap::new(),
             min_free_memory_bytes: 256 << 20,
@@ -117,6 +125,9 @@ impl Config {
             keeper: None,
             script_host: None,
             spares: 0,
+            host_name: None,
+            labels: Labels::new(),
+            workspaces: BTreeMap::new(),
             #[cfg(feature = "faults")]
             pretender: None,
         }

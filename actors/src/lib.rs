@@ -70,3 +70,5 @@ pub use dispatch::{Events, Handle};
 pub use faults::{Pretender, Victim};
 pub use lemon_omp_protocol::{api, text};
 pub use supervisor::{Failure, Supervisor};
+#[doc(hidden)]
+pub use {admission::spend::Spent, dispatch::Gap, dispatch::relay};

@@ -137,7 +137,9 @@ pub async fn refresh(tree: &Tree) -> Result<()> {
     gauge!(LARGEST).set(most(&memory));
     gauge!(PROCESSES).set(sum(&|session| Some(session.resources?.processes)));
     let shares = tree.spend.borrow().shares(&limits, None, now);
-    for (kind, name) in [(LimitKind::HostDailyCost, "host"), (LimitKind::OwnerDailyCost, "owner")] {
+    for (kind, name) in
+        [(LimitKind::HostDailyCost, "host"), (LimitKind::OwnerDailyCost, "owner"), (LimitKind::FleetDailyCost, "fleet")]
+    {
         gauge!(BUDGET, "budget" => name)
             .set(shares.iter().filter(|(of, _)| *of == kind).map(|(_, used)| *used).fold(0.0, f64::max));
     }

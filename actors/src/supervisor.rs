@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use crate::admission::AdmissionMsg;
 use crate::root::{Root, RootMsg};
 use crate::tree::Tree;
-use crate::{Config, Handle, Limits, folders, ids, keeper, ledger, observe};
+use crate::{Config, Handle, Limits, Spent, clock, folders, ids, keeper, ledger, observe};
 
 /// Long enough for a dead supervisor's keepers to finish. A slow worktree check goes on after it.
 const RECOVERY_WAIT: Duration = Duration::from_secs(5);
@@ -86,6 +86,13 @@ impl Supervisor {
     pub fn set_limits(&self, limits: Limits) {
         self.tree.limits.send_replace(Arc::new(limits));
         self.tree.admission.tell(AdmissionMsg::Recheck);
+    }
+
+    /// Takes what the other hosts of a fleet have spent, and gives what this one has.
+    #[doc(hidden)]
+    pub fn share_spending(&self, elsewhere: Vec<Spent>) -> Spent {
+        self.tree.spend.send_modify(|spend| spend.elsewhere = elsewhere);
+        self.tree.spend.borrow().today(&self.tree.limits(), clock::unix_ms())
     }
 
     /// Whether the root, admission and the ledger all take a message. It does not return while one is stuck.

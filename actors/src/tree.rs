@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use crate::address::Address;
 use crate::admission::AdmissionMsg;
 use crate::admission::spend::Spend;
-use crate::api::{LimitKind, Name, Owner, Published, SessionId, Snapshot, Status};
+use crate::api::{Host, HostState, LimitKind, Name, Owner, Published, SessionId, Snapshot, Status};
 use crate::approvals::ApprovalsMsg;
 use crate::catalog::CatalogMsg;
 use crate::invocation::Live;
@@ -95,6 +95,18 @@ impl Tree {
     /// The sessions that hold a slot.
     pub fn open_sessions(&self) -> impl Iterator<Item = Arc<Snapshot>> + use<> {
         self.on_board().filter(|session| !session.status.has_ended() && session.status != Status::Queued)
+    }
+
+    pub fn host(&self) -> Host {
+        Host {
+            name: self.config.host_name.clone(),
+            state: if *self.draining.borrow() { HostState::Draining } else { HostState::Up },
+            slots: self.limits().max_sessions,
+            open: self.open_sessions().count(),
+            queued: self.on_board().filter(|session| session.status == Status::Queued).count(),
+            labels: self.config.labels.clone(),
+            workspaces: self.config.workspaces.keys().cloned().collect(),
+        }
     }
 
     pub fn limits(&self) -> Arc<Limits> {

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use lemon_omp_protocol::api::{
-    ApprovalMode, BadValue, Budget, Class, Dollars, Folder, ModelSelector, Result, Thinking,
+    ApprovalMode, BadValue, Budget, Class, Dollars, Folder, Labels, ModelSelector, Result, Slug, Thinking,
 };
 
 use crate::settings::value;
@@ -41,6 +41,25 @@ pub struct SessionOptions {
     pub fallback_model: Option<ModelSelector>,
     #[command(flatten)]
     pub budget: BudgetOptions,
+}
+
+#[derive(clap::Args)]
+pub struct Placement {
+    /// Work in this workspace from `lemon-omp hosts`, on a host that has room
+    #[arg(long, value_name = "NAME", conflicts_with = "cwd")]
+    pub workspace: Option<Slug>,
+    /// Only on this host
+    #[arg(long, value_name = "HOST", requires = "workspace")]
+    pub on: Option<Slug>,
+    /// Only on a host with this label; give it once for each
+    #[arg(long, value_name = "KEY=VALUE", requires = "workspace", value_parser = value::pair::<Slug, Slug>)]
+    label: Vec<(Slug, Slug)>,
+}
+
+impl Placement {
+    pub fn labels(&self) -> Option<Labels> {
+        (!self.label.is_empty()).then(|| self.label.iter().cloned().collect())
+    }
 }
 
 #[derive(clap::Args)]

@@ -24,8 +24,9 @@ const RECHECK: Duration = Duration::from_secs(2);
 pub enum AdmissionMsg {
     /// From a caller. A grant is passed on to the root, which answers; so one that gets no answer started nothing.
     Admit(Arc<Live>, Arc<Plan>, RpcReplyPort<Result<()>>),
-    /// From a caller with a batch: whether this many sessions like this one would be admitted now. It reserves nothing.
-    HasRoom(usize, Arc<Snapshot>, RpcReplyPort<Result<()>>),
+    /// From a caller: whether this many sessions like this one would be admitted now, with so many more in a fleet's
+    /// queue. It reserves nothing.
+    HasRoom(usize, usize, Arc<Snapshot>, RpcReplyPort<Result<()>>),
     /// From the root, once nothing of the session is left.
     Release(SessionId),
     /// From the root, after each start of this actor: every session that has not ended, oldest first.
@@ -96,10 +97,8 @@ impl Actor for Admission {
     }
 }
 
-/// A bot's conversations share its namespace's turn, so having many does not crowd out other owners.
 fn groups(owner: &Owner) -> [&str; 2] {
-    let key = owner.key().map_or("", |key| key);
-    [key.split_inclusive('/').next().unwrap_or(key), key]
+    [owner.namespace(), owner.key().map_or("", |key| key)]
 }
 
 impl State {
@@ -121,9 +120,11 @@ impl State {
             (AdmissionMsg::Recheck, _) => self.has_timer = false,
             (request, Some(early)) => early.push(request),
             (AdmissionMsg::Ping(reply), None) => _ = reply.send(Ok(())),
-            (AdmissionMsg::HasRoom(wanted, session, reply), None) => _ = reply.send(self.check(wanted, &session)),
+            (AdmissionMsg::HasRoom(wanted, elsewhere, session, reply), None) => {
+                _ = reply.send(self.check(wanted, elsewhere, &session))
+            }
             (AdmissionMsg::Admit(live, plan, reply), None) => {
-                match self.check_leases(&live).and(self.check(1, &live.snapshot())) {
+                match self.check_leases(&live).and(self.check(1, 0, &live.snapshot())) {
                     Ok(()) => {
                         self.place(live.clone());
                         self.tree.root.tell(RootMsg::Spawn(live, plan, reply));
@@ -143,13 +144,13 @@ impl State {
         }
     }
 
-    fn check(&self, wanted: usize, session: &Snapshot) -> Result<()> {
+    fn check(&self, wanted: usize, queued_elsewhere: usize, session: &Snapshot) -> Result<()> {
         if *self.tree.draining.borrow() {
             return Err(Error::shutting_down());
         }
         self.tree.daily_limit(&session.owner).map_or(Ok(()), |limit| Err(limit.refusal()))?;
         let (limits, more) = (self.tree.limits(), counted(wanted as u64, "more session"));
-        let (taken, queued) = (self.holders.len(), self.waiting.len());
+        let (taken, queued) = (self.holders.len(), self.waiting.len() + queued_elsewhere);
         match session.status {
             Status::Queued if queued + wanted <= limits.max_queued => Ok(()),
             Status::Queued => Err(Code::QueueFull

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use serde::{Deserialize, Serialize};
+
 use crate::Limits;
 use crate::api::limits::DAY_MS;
-use crate::api::{LimitKind, Millis, Owner, OwnerKey, Usage, View};
+use crate::api::{Dollars, LimitKind, Millis, Owner, OwnerKey, Usage, View};
 
 /// A clock that is wrong for a moment must not make the day forget.
 const KEPT_DAYS: usize = 8;
@@ -13,6 +15,24 @@ const KEPT_DAYS: usize = 8;
 pub struct Spend {
     /// By days since the epoch in UTC, and then by owner. The day that was added last comes first.
     days: VecDeque<(u64, BTreeMap<Option<OwnerKey>, Usage>)>,
+    /// The other hosts of a fleet.
+    pub elsewhere: Vec<Spent>,
+}
+
+/// What one host has spent on one day.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Spent {
+    day: u64,
+    by_owner: Vec<(Option<OwnerKey>, Dollars)>,
+    pub fleet_limit: Option<Dollars>,
+}
+
+impl Spent {
+    /// The same total, in few bytes.
+    pub fn without_owners(&self) -> Self {
+        Self { by_owner: vec![(None, Dollars::from_nanos(total(self.by_owner.iter())))], ..*self }
+    }
 }
 
 impl Spend {
@@ -24,21 +44,48 @@ impl Spend {
         self.days.truncate(KEPT_DAYS);
     }
 
+    pub fn today(&self, limits: &Limits, now: Millis) -> Spent {
+        let today = self.days.iter().filter(|(day, _)| *day == now / DAY_MS).flat_map(|(_, by_owner)| by_owner);
+        let by_owner = today.map(|(key, usage)| (key.clone(), usage.cost)).collect();
+        Spent { day: now / DAY_MS, by_owner, fleet_limit: limits.fleet_daily_cost }
+    }
+
+    pub fn fleet_limit(&self, limits: &Limits) -> Option<Dollars> {
+        self.elsewhere.iter().filter_map(|host| host.fleet_limit).chain(limits.fleet_daily_cost).min()
+    }
+
     /// Each daily limit that applies to `owner`, or with `None` to anyone, and how much of it is used: 1 is all.
     pub fn shares(&self, limits: &Limits, owner: Option<&Owner>, now: Millis) -> Vec<(LimitKind, f64)> {
-        let today = self.days.iter().filter(|(day, _)| *day == now / DAY_MS).flat_map(|(_, by_owner)| by_owner);
-        let share = |view: View, most| {
-            let spent = today.clone().filter(|(key, _)| view.sees(&Owner::from((*key).clone())));
-            f64::from(spent.map(|(_, usage)| *usage).sum::<Usage>().cost) / f64::from(most)
-        };
-        let applies = |view: &View| owner.is_none_or(|owner| view.sees(owner));
-        let each = today.clone().filter_map(|(key, usage)| Some((key.as_ref()?, usage.cost, limits.owner_daily_cost?)));
-        let each = each
-            .filter(|(key, ..)| owner.is_none_or(|owner| owner.key() == Some(key)))
-            .map(|(_, spent, most)| f64::from(spent) / f64::from(most));
-        let named = limits.owner_daily_costs.iter().map(|(key, most)| (View::Namespace(key.clone()), *most));
-        let owners = each.chain(named.filter(|(view, _)| applies(view)).map(|(view, most)| share(view, most)));
-        let host = limits.daily_cost.map(|most| (LimitKind::HostDailyCost, share(View::Everything, most)));
-        host.into_iter().chain(owners.map(|used| (LimitKind::OwnerDailyCost, used))).collect()
+        let here = self.today(limits, now);
+        let hosts = self.elsewhere.iter().filter(|host| host.day == here.day).chain([&here]);
+        let everywhere = hosts.flat_map(|host| &host.by_owner);
+        let mut shares = Vec::new();
+        let mut add = |limit, most: Dollars, spent: u64| shares.push((limit, spent as f64 / most.nanos() as f64));
+        if let Some(most) = limits.daily_cost {
+            add(LimitKind::HostDailyCost, most, total(here.by_owner.iter()));
+        }
+        if let Some(most) = self.fleet_limit(limits) {
+            add(LimitKind::FleetDailyCost, most, total(everywhere.clone()));
+        }
+        if let Some(most) = limits.owner_daily_cost {
+            let mut each = BTreeMap::<_, u64>::new();
+            let applies = |key: &Option<_>| key.is_some() && owner.is_none_or(|owner| owner.key() == key.as_ref());
+            for (key, cost) in everywhere.clone().filter(|(key, _)| applies(key)) {
+                *each.entry(key).or_default() += cost.nanos();
+            }
+            each.into_values().for_each(|spent| add(LimitKind::OwnerDailyCost, most, spent));
+        }
+        for (key, most) in &limits.owner_daily_costs {
+            let view = View::Namespace(key.clone());
+            if owner.is_none_or(|owner| view.sees(owner)) {
+                let seen = everywhere.clone().filter(|(key, _)| view.sees(&key.clone().into()));
+                add(LimitKind::OwnerDailyCost, *most, total(seen));
+            }
+        }
+        shares
     }
+}
+
+fn total<'a>(costs: impl Iterator<Item = &'a (Option<OwnerKey>, Dollars)>) -> u64 {
+    costs.map(|(_, cost)| cost.nanos()).fold(0, u64::saturating_add)
 }

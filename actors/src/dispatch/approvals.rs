@@ -7,7 +7,7 @@ use crate::api::params::{ApprovalHistory, GetApprovals, Resolve, RevokeGrant};
 use crate::api::results::{ApprovalRecords, Approvals, PendingRow, Policy, Resolved, Revoked, Verdict};
 use crate::api::{
     ApprovalId, ApprovalRecord, ApprovalRequest, Class, Code, Decision, Error, Grant, Lateness, Reach, Result, Ruling,
-    View, counted,
+    View,
 };
 use crate::approvals::ApprovalsMsg;
 use crate::invocation::Live;
@@ -123,12 +123,8 @@ fn resolved(request: &ApprovalRequest, ruling: &Ruling, replayed: bool) -> Resol
 pub async fn approvals(caller: &Caller, _: GetApprovals) -> Result<Approvals> {
     let (grants, pending) = (caller.grants().await?, caller.pending_approvals());
     let timeout_ms = caller.tree.config.approval_timeout.map(|timeout| timeout.as_millis() as u64);
-    Ok(Approvals {
-        policy: Policy { timeout_ms, min_approval_mode: caller.floor() },
-        summary: format!("{} pending, {}", pending.len(), counted(grants.len() as u64, "grant")),
-        approvals: grants,
-        pending: pending.into_iter().map(|request| PendingRow { id: request.approval_id.clone(), request }).collect(),
-    })
+    let pending = pending.into_iter().map(|request| PendingRow { id: request.approval_id.clone(), request });
+    Ok(Approvals::new(Policy { timeout_ms, min_approval_mode: caller.floor() }, grants, pending.collect()))
 }
 
 pub async fn approval_history(caller: &Caller, params: ApprovalHistory) -> Result<ApprovalRecords> {
@@ -139,11 +135,9 @@ pub async fn approval_history(caller: &Caller, params: ApprovalHistory) -> Resul
     for live in caller.tree.lives().filter(|live| !live.approvals().is_empty()) {
         caller.tree.approvals.ask(|reply| ApprovalsMsg::Changed(live.clone(), Some(reply))).await?;
     }
-    let (view, limit) = (caller.view.clone(), params.limit.map_or(20, usize::from));
-    Ok(ApprovalRecords {
-        records: ledger::run(&caller.tree, move |store| store.approvals(&view, params.before.as_deref(), limit))
-            .await?,
-    })
+    let view = caller.view.clone();
+    let records = ledger::run(&caller.tree, move |store| store.approvals(&view, &params)).await?;
+    Ok(ApprovalRecords { records, unreachable: Vec::new() })
 }
 
 pub async fn revoke_grant(caller: &Caller, params: RevokeGrant) -> Result<Revoked> {

@@ -3,9 +3,12 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
+use serde::{Deserialize, Serialize};
 use tokio::sync::broadcast::{self, error::RecvError};
 
-use super::Caller;
+use super::relay::Relayed;
+use super::{Caller, Handle};
 use crate::api::{ApprovalId, Decision, Event, Millis, Published, Reason, Scope, SessionEvent, Status};
 use crate::{clock, ledger};
 
@@ -20,19 +23,29 @@ pub struct Events {
     heard_until: Millis,
     /// The approvals that it has been told of, and not yet of their end.
     known: BTreeSet<ApprovalId>,
-    is_behind: bool,
+    /// From the other hosts of a fleet.
+    relayed: Option<broadcast::Receiver<Relayed>>,
+    recap: Option<BoxFuture<'static, Vec<Event>>>,
     catching_up: VecDeque<Event>,
+}
+
+/// What a subscriber may have missed.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Gap {
+    pub since: Millis,
+    known: BTreeSet<ApprovalId>,
 }
 
 impl Events {
     pub(super) fn new(caller: Arc<Caller>) -> Self {
         let receiver = caller.tree.events.subscribe();
         Self {
+            relayed: caller.relay.as_ref().map(|relay| relay.events()),
             caller,
             receiver,
             heard_until: clock::unix_ms(),
             known: BTreeSet::new(),
-            is_behind: false,
+            recap: None,
             catching_up: VecDeque::new(),
         }
     }
@@ -45,16 +58,17 @@ impl Events {
     /// The same, for a caller that wants it as JSON.
     pub async fn next_published(&mut self) -> Arc<Published> {
         loop {
-            if self.is_behind {
-                self.catch_up().await;
+            if let Some(recap) = &mut self.recap {
+                self.catching_up = recap.await.into();
+                self.recap = None;
             }
             let event = match self.catching_up.pop_front() {
                 Some(event) => Published::new(event),
-                None => match self.receiver.recv().await {
-                    Ok(event) => event,
+                None => match self.receive().await {
+                    Ok(Relayed::Event(event)) => event,
                     // The caller holds the tree, so the channel cannot close.
-                    Err(RecvError::Lagged(_) | RecvError::Closed) => {
-                        self.is_behind = true;
+                    missed => {
+                        self.catch_up(if let Ok(Relayed::Missed(since)) = missed { since } else { self.heard_until });
                         continue;
                     }
                 },
@@ -81,27 +95,46 @@ impl Events {
         }
     }
 
-    async fn catch_up(&mut self) {
-        self.receiver = self.receiver.resubscribe();
-        let (tree, since) = (&self.caller.tree, self.heard_until.saturating_sub(OVERLAP_MS));
-        let (on_board, pending) = (tree.on_board(), self.caller.pending_approvals());
-        let ended = ledger::run(tree, move |store| store.sessions_ended_since(since)).await.unwrap_or_default();
-        let mut events = VecDeque::from_iter(on_board.chain(ended).map(|session| {
-            let reason = match session.status {
-                Status::Closed | Status::Failed => Reason::Exited,
-                Status::Idle => Reason::Settled,
-                _ => Reason::Updated,
-            };
-            Event::Session(SessionEvent { reason, session })
-        }));
-        for id in self.known.iter().filter(|id| !pending.iter().any(|request| request.approval_id == **id)) {
-            if let Ok((record, _)) = self.caller.find_approval(id).await {
-                let (decision, by) =
-                    record.ruling.map_or((Decision::Expired, None), |ruling| (ruling.decision, ruling.by));
-                events.push_back(Event::ApprovalResolved(Arc::new(record.request.resolved(decision, by))));
-            }
+    async fn receive(&mut self) -> Result<Relayed, RecvError> {
+        let Some(relayed) = &mut self.relayed else { return self.receiver.recv().await.map(Relayed::Event) };
+        tokio::select! {
+            own = self.receiver.recv() => own.map(Relayed::Event),
+            relayed = relayed.recv() => relayed,
         }
-        events.extend(pending.into_iter().map(Event::ApprovalRequested));
-        (self.catching_up, self.is_behind) = (events, false);
     }
+
+    fn catch_up(&mut self, since: Millis) {
+        let gap = Gap { since: since.min(self.heard_until).saturating_sub(OVERLAP_MS), known: self.known.clone() };
+        let caller = self.caller.clone();
+        self.receiver = self.receiver.resubscribe();
+        self.relayed = self.relayed.as_ref().map(broadcast::Receiver::resubscribe);
+        self.recap = Some(Box::pin(async move {
+            let mut events = recap(&caller, &gap).await;
+            if let Some(relay) = caller.relay.clone() {
+                events.extend(relay.recap(Handle(caller).here(), gap).await);
+            }
+            events
+        }));
+    }
+}
+
+pub async fn recap(caller: &Caller, gap: &Gap) -> Vec<Event> {
+    let (on_board, pending, since) = (caller.tree.on_board(), caller.pending_approvals(), gap.since);
+    let ended = ledger::run(&caller.tree, move |store| store.sessions_ended_since(since)).await.unwrap_or_default();
+    let mut events = Vec::from_iter(on_board.chain(ended).map(|session| {
+        let reason = match session.status {
+            Status::Closed | Status::Failed => Reason::Exited,
+            Status::Idle => Reason::Settled,
+            _ => Reason::Updated,
+        };
+        Event::Session(SessionEvent { reason, session })
+    }));
+    for id in gap.known.iter().filter(|id| !pending.iter().any(|request| request.approval_id == **id)) {
+        if let Ok((record, _)) = caller.find_approval(id).await {
+            let (decision, by) = record.ruling.map_or((Decision::Expired, None), |ruling| (ruling.decision, ruling.by));
+            events.push(Event::ApprovalResolved(Arc::new(record.request.resolved(decision, by))));
+        }
+    }
+    events.extend(pending.into_iter().map(Event::ApprovalRequested));
+    events
 }

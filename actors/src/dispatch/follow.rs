@@ -1,6 +1,7 @@
 //! Operations that wait for a session. They only read what it publishes, so giving up on one touches nothing.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -10,39 +11,58 @@ use super::Caller;
 use super::lookup::Found;
 use crate::api::params::{Log, Wait};
 use crate::api::results::{LogPage, WaitEnd, Waited};
-use crate::api::{Class, Result, SessionId, WaitMode};
+use crate::api::{Class, Result, SessionId, SessionRef, Snapshot, WaitMode};
 use crate::ledger;
 
 const MAX_WAITED: usize = 10_000;
 
 pub async fn wait(caller: &Caller, params: Wait) -> Result<Waited> {
+    let follow = |reference: SessionRef| async move {
+        let found = caller.find(&reference).await?;
+        let turn = if let Found::Live(live) = &found { Some(live.until_settled()) } else { None };
+        let now = found.snapshot();
+        Ok((now.clone(), async move { if let Some(turn) = turn { turn.await } else { now } }, async move {
+            found.snapshot()
+        }))
+    };
+    gather(params, follow).await
+}
+
+/// `follow` gives a session's state now, its state when its turn has ended, and its state when the wait gives up.
+pub async fn gather<Found, Settled, Latest>(params: Wait, follow: impl Fn(SessionRef) -> Found) -> Result<Waited>
+where
+    Found: Future<Output = Result<(Arc<Snapshot>, Settled, Latest)>>,
+    Settled: Future<Output = Arc<Snapshot>>,
+    Latest: Future<Output = Arc<Snapshot>>,
+{
     if !(1..=MAX_WAITED).contains(&params.ids.len()) {
         return Err(Class::InvalidParams.error(format!("a wait takes 1 to {MAX_WAITED} sessions")).field("ids"));
     }
-    let (mut targets, mut pending) = (Vec::<(Found, _)>::new(), FuturesUnordered::new());
-    let mut named = BTreeSet::new();
-    for reference in &params.ids {
-        let found = caller.find(reference).await?;
+    let (mut targets, mut pending, mut named) = (Vec::new(), FuturesUnordered::new(), BTreeSet::new());
+    for reference in params.ids {
+        let ((now, settled, latest), index) = (follow(reference).await?, targets.len());
         // One that is named twice would be paid for twice in the total.
-        if !named.insert(found.snapshot().id.clone()) {
-            continue;
+        if named.insert(now.id.clone()) {
+            pending.push(async move { (index, settled.await) });
+            targets.push(Err(latest));
         }
-        let (index, now) = (targets.len(), found.snapshot());
-        let turn = if let Found::Live(live) = &found { Some(live.until_settled()) } else { None };
-        pending.push(async move { (index, if let Some(turn) = turn { turn.await } else { now }) });
-        targets.push((found, None));
     }
     let gather = async {
         while let Some((index, settled)) = pending.next().await {
-            targets[index].1 = Some(settled);
+            targets[index] = Ok(settled);
             if params.mode == Some(WaitMode::Any) {
                 break;
             }
         }
     };
     let waited = tokio::time::timeout(params.timeout_ms.map_or(Duration::MAX, Duration::from_millis), gather).await;
-    let sessions: Vec<_> =
-        targets.into_iter().map(|(found, settled)| settled.unwrap_or_else(|| found.snapshot())).collect();
+    let mut sessions = Vec::new();
+    for target in targets {
+        sessions.push(match target {
+            Ok(settled) => settled,
+            Err(latest) => latest.await,
+        });
+    }
     Ok(Waited {
         reason: if waited.is_ok() { WaitEnd::Settled } else { WaitEnd::Timeout },
         usage: sessions.iter().map(|session| session.usage).sum(),

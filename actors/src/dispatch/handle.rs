@@ -7,16 +7,17 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 
 use super::Events;
+use super::relay::Relay;
 use crate::api::results::Token;
 use crate::api::script::{EVAL_COMMAND, command_name};
-use crate::api::{self, ApprovalMode, Call, Class, Name, Operation, OwnerKey, Prompt, Result, Scope, View};
+use crate::api::{self, ApprovalMode, Call, Class, Data, Name, Operation, OwnerKey, Prompt, Result, Scope, View};
 use crate::client::Client;
 use crate::tree::Tree;
 use crate::{ids, ledger};
 
 /// One caller's way into a supervisor. Cheap to clone.
 #[derive(Clone)]
-pub struct Handle(Arc<Caller>);
+pub struct Handle(pub(super) Arc<Caller>);
 
 #[derive(Clone)]
 pub(super) struct Caller {
@@ -28,7 +29,8 @@ pub(super) struct Caller {
     pub shares_history: bool,
     pub max_prompt_bytes: usize,
     pub client: Arc<Client>,
-    floor: Option<ApprovalMode>,
+    pub floor: Option<ApprovalMode>,
+    pub relay: Option<Arc<dyn Relay>>,
     /// The name and the digest of the token that it came in with.
     token: Option<(Name, String)>,
 }
@@ -66,11 +68,12 @@ impl Handle {
             max_prompt_bytes: Prompt::MAX_BYTES,
             client: Arc::default(),
             floor: None,
+            relay: None,
             token: None,
         }))
     }
 
-    fn narrowed(&self, change: impl FnOnce(&mut Caller)) -> Self {
+    pub(super) fn narrowed(&self, change: impl FnOnce(&mut Caller)) -> Self {
         let mut caller = Caller::clone(&self.0);
         change(&mut caller);
         Self(Arc::new(caller))
@@ -163,12 +166,25 @@ impl Handle {
 
     /// Runs the operation that these are the parameters of. Dropping the future stops waiting, and undoes nothing.
     pub async fn call<O: Operation>(&self, params: O) -> Result<O::Output> {
-        params.run(&*self.0).await
+        match self.0.relay {
+            Some(_) => {
+                let params = Data::of(&params);
+                Data::from(self.call_json(O::SPEC.method, params.json()).await?).read()
+            }
+            None => params.run(&*self.0).await,
+        }
     }
 
     /// The same, by the method's name and in JSON.
     pub async fn call_json(&self, method: &str, params: &RawValue) -> Result<Box<RawValue>> {
-        api::run_by_name(&*self.0, method, params).await
+        match &self.0.relay {
+            Some(relay) => relay.clone().call(self.here(), method, params).await,
+            None => api::run_by_name(&*self.0, method, params).await,
+        }
+    }
+
+    pub(super) fn here(&self) -> Self {
+        self.narrowed(|caller| caller.relay = None)
     }
 
     /// What happens from now on to the sessions that it sees. With no read scope there are only approvals, and with

@@ -2,13 +2,12 @@
 //!
 //! A session leaves the board only once the ledger has its end. So the board is read first, and none is missed.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::Caller;
 use crate::api::params::{Get, List};
 use crate::api::results::{SessionList, SessionReport};
-use crate::api::{Code, Error, Millis, Result, SessionId, SessionRef, Snapshot};
+use crate::api::{Error, Millis, Result, SessionId, SessionRef, Snapshot};
 use crate::invocation::Live;
 use crate::ledger;
 
@@ -51,11 +50,9 @@ impl Caller {
         matches.sort_by(|one, other| (&one.id, other.ended_at).cmp(&(&other.id, one.ended_at)));
         matches.dedup_by(|one, other| one.id == other.id);
         match &matches[..] {
-            [] => Err(Code::SessionNotFound
-                .error(format!("no session {reference}"))
-                .hint("`lemon-omp list --all` lists them")),
+            [] => Err(Error::no_session(reference)),
             [only] => Ok(on_board(&only.id).unwrap_or_else(|| Found::Stored(only.clone()))),
-            [one, other, ..] => Err(ambiguous("id", reference, [&one.id, &other.id])),
+            [one, other, ..] => Err(Error::ambiguous("id", reference, [&one.id, &other.id])),
         }
     }
 
@@ -67,34 +64,24 @@ impl Caller {
     }
 }
 
-pub(super) fn ambiguous(field: &str, reference: &str, [one, other]: [&str; 2]) -> Error {
-    let message = format!("{reference} is ambiguous: it fits {one} and {other}");
-    Code::InvalidParams.error(message).field(field).hint("give more of the id")
-}
-
 pub async fn get(caller: &Caller, params: Get) -> Result<SessionReport> {
-    let session = caller.find(&params.id).await?.snapshot();
-    Ok(SessionReport { summary: session.summary(), session })
+    Ok(caller.find(&params.id).await?.snapshot().into())
 }
 
 pub async fn list(caller: &Caller, params: List) -> Result<SessionList> {
-    let position = |session: &Snapshot| (session.started_at, Some(session.id.clone()));
-    let limit = params.limit.map_or(50, usize::from);
-    let include_ended = params.include_ended.unwrap_or(true);
-    let before = match &params.before {
-        Some(reference) => position(&caller.find(reference).await?.snapshot()),
-        None => (i64::MAX as Millis, None),
+    let (limit, include_ended) = (params.page_size(), params.include_ended.unwrap_or(true));
+    let before = match (params.before_ms, &params.before) {
+        (None, Some(reference)) => caller.find(reference).await?.snapshot().position(),
+        (at, id) => {
+            (at.unwrap_or(Millis::MAX).min(i64::MAX as Millis), id.as_ref().and_then(|id| id.prefix().parse().ok()))
+        }
     };
     let is_listed =
-        |session: &Arc<Snapshot>| position(session) < before && (include_ended || !session.status.has_ended());
+        |session: &Arc<Snapshot>| session.position() < before && (include_ended || !session.status.has_ended());
     let mut sessions: Vec<_> = caller.on_board().filter(is_listed).collect();
     if include_ended {
         let view = caller.view.clone();
         sessions.extend(ledger::run(&caller.tree, move |store| store.ended_sessions(&view, &before, limit + 1)).await?);
     }
-    sessions.sort_by_cached_key(|session| Reverse(position(session)));
-    sessions.dedup_by(|one, other| one.id == other.id);
-    let next = (sessions.len() > limit).then(|| sessions[limit - 1].id.clone());
-    sessions.truncate(limit);
-    Ok(SessionList { sessions, next })
+    Ok(SessionList::page(sessions, limit))
 }

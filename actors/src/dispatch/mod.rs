@@ -13,6 +13,8 @@ mod handle;
 mod lookup;
 mod once;
 mod primitives;
+#[doc(hidden)]
+pub mod relay;
 mod resume;
 mod scripts;
 mod start;
@@ -20,7 +22,7 @@ mod status;
 mod tokens;
 mod worktrees;
 
-pub use events::Events;
+pub use events::{Events, Gap};
 use handle::Caller;
 pub use handle::Handle;
 
@@ -45,6 +47,7 @@ macro_rules! handlers {
 handlers! {
     status::health(Health) -> Healthy;
     status::status(GetStatus) -> HostStatus;
+    status::hosts(ListHosts) -> HostList;
     status::shutdown(Shutdown) -> Stopping;
     status::models(Models) -> ModelList;
     cost::cost(Cost) -> CostReport;
@@ -90,6 +93,8 @@ handlers! {
     tokens::tokens(ListTokens) -> TokenList;
     tokens::revoke_token(RevokeToken) -> Revoked;
     worktrees::diff(Diff) -> Changes;
+    worktrees::bundle(Bundle) -> Bundled;
+    worktrees::read_bundle(ReadBundle) -> Chunk;
     worktrees::merge(Merge) -> Merged;
     worktrees::worktrees(ListWorktrees) -> WorktreeList;
     worktrees::discard(Discard) -> Removal;

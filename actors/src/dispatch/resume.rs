@@ -9,12 +9,11 @@ use lemon_omp_protocol::session::History;
 
 use super::Caller;
 use super::discover::Workspace;
-use super::lookup::ambiguous;
 use super::once::once;
 use super::start::Draft;
 use crate::api::params::Resume;
 use crate::api::results::OneSession;
-use crate::api::{Class, Code, Error, OmpSessionRef, Prompt, Result};
+use crate::api::{Class, Code, Error, Folder, OmpSessionRef, Prompt, Result};
 use crate::history::{Scan, SessionFile};
 use crate::janitor;
 use crate::text::Untrusted;
@@ -94,6 +93,15 @@ pub async fn draft_resume(caller: &Caller, params: Resume, copies: Copies) -> Re
     Ok(draft)
 }
 
+pub async fn whereabouts(caller: &Caller, reference: &OmpSessionRef) -> Result<Option<Folder>> {
+    let prefix = reference.to_ascii_lowercase();
+    let files = caller.scan(move |header, _| header.id.to_ascii_lowercase().starts_with(&prefix)).await?.files;
+    let Some(file) = files.first() else { return Ok(None) };
+    let last_run = caller.last_runs(std::slice::from_ref(file)).await?.pop().flatten();
+    let checkout = last_run.and_then(|run| run.worktree).map(|worktree| worktree.repo);
+    Ok(checkout.unwrap_or_else(|| file.header.cwd.clone()).try_into().ok())
+}
+
 /// Given an ambiguous prefix, omp would pick one match without a word.
 async fn locate(caller: &Caller, workspace: &Workspace, reference: &OmpSessionRef) -> Result<SessionFile> {
     let prefix = reference.to_ascii_lowercase();
@@ -108,7 +116,9 @@ async fn locate(caller: &Caller, workspace: &Workspace, reference: &OmpSessionRe
         }
     }
     match (files.pop(), files.pop()) {
-        (Some(one), Some(other)) => Err(ambiguous("ompSessionId", reference, [&one.header.id, &other.header.id])),
+        (Some(one), Some(other)) => {
+            Err(Error::ambiguous("ompSessionId", reference, [&one.header.id, &other.header.id]))
+        }
         (Some(file), None) if is_here(&file) || !file.cwd.exists() => Ok(file),
         (Some(file), None) => {
             let message = format!("omp session {} belongs to another folder, {}", file.header.id, file.cwd.display());

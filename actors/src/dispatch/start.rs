@@ -9,18 +9,16 @@ use futures_util::future::join_all;
 use super::Caller;
 use super::once::once;
 use crate::admission::AdmissionMsg;
-use crate::api::params::{Start, StartMany};
+use crate::api::params::{Place, Start, StartMany};
 use crate::api::results::{OneSession, TaskResult, TaskResults};
 use crate::api::{
-    ApprovalMode, Budget, Class, Code, Folder, ModelSelector, Result, SessionId, Snapshot, Status, limits,
+    ApprovalMode, Budget, Code, Folder, ModelSelector, Needs, Result, SessionId, Snapshot, Status, limits,
 };
 use crate::client::Attendant;
 use crate::invocation::{Live, Plan};
 use crate::janitor::Origin;
 use crate::text::Untrusted;
 use crate::{clock, ids, omp};
-
-const MAX_TASKS: usize = 8;
 
 /// A session that is ready to ask for a slot.
 pub struct Draft {
@@ -33,10 +31,12 @@ pub struct Draft {
 
 impl Draft {
     pub fn new(caller: &Caller, cwd: &Folder) -> Result<Self> {
+        Self::of(caller, blank(caller)?, cwd)
+    }
+
+    fn of(caller: &Caller, mut session: Snapshot, cwd: &Folder) -> Result<Self> {
         let config = &caller.tree.config;
-        let id = SessionId::from_random(u64::from_le_bytes(ids::random()?));
-        let mut session =
-            Snapshot { owner: caller.view.owner(), ..Snapshot::starting(id, real_folder(cwd)?, clock::unix_ms()) };
+        (session.cwd, session.host) = (real_folder(cwd)?, config.host_name.clone());
         session.repo = repo_of(&session.cwd);
         omp::locate(config)?;
         Ok(Self {
@@ -53,11 +53,7 @@ impl Draft {
         budget: Option<Budget>,
         fallback_model: Option<ModelSelector>,
     ) -> Result<()> {
-        if fallback_model.as_ref().is_some_and(|model| !model.contains('/')) {
-            return Err(Code::InvalidParams
-                .error("the fallback model must be a full provider/id")
-                .field("fallbackModel"));
-        }
+        check_fallback(fallback_model.as_ref())?;
         (self.session.budget, self.plan.fallback_model) =
             (budget.unwrap_or_default().or(caller.tree.limits().budget), fallback_model);
         Ok(())
@@ -88,6 +84,21 @@ impl Draft {
     }
 }
 
+fn blank(caller: &Caller) -> Result<Snapshot> {
+    let id = SessionId::from_random(u64::from_le_bytes(ids::random()?));
+    Ok(Snapshot { owner: caller.view.owner(), ..Snapshot::starting(id, String::new(), clock::unix_ms()) })
+}
+
+fn check_fallback(model: Option<&ModelSelector>) -> Result<()> {
+    let refusal = || Code::InvalidParams.error("the fallback model must be a full provider/id").field("fallbackModel");
+    model.filter(|model| !model.contains('/')).map_or(Ok(()), |_| Err(refusal()))
+}
+
+pub fn workspace(caller: &Caller, needs: &Needs) -> Result<Folder> {
+    let folder = caller.tree.config.workspaces.get(&needs.workspace);
+    folder.filter(|_| needs.are_met_by(&caller.tree.host())).cloned().ok_or_else(|| needs.unmet())
+}
+
 /// The checkout that holds a folder, or else the folder.
 pub fn repo_of(folder: &str) -> String {
     let checkout = Path::new(folder).ancestors().find(|folder| folder.join(".git").exists());
@@ -110,20 +121,38 @@ pub fn real_folder(folder: &Folder) -> Result<String> {
         .hint("name a folder that exists"))
 }
 
-/// `origins` spares a batch from asking git about the same folder for each task.
-async fn draft(caller: &Caller, task: Start, origins: &mut HashMap<String, Origin>) -> Result<Draft> {
-    caller.check_prompt(&task.prompt, "prompt")?;
-    let mut draft = Draft::new(caller, &task.cwd)?;
-    draft.set_mode(caller, task.approval_mode);
-    draft.set_budget(caller, task.budget, task.fallback_model)?;
-    let (session, plan) = (&mut draft.session, &mut draft.plan);
+/// Its first state, as far as that is the same on any host.
+pub fn describe(caller: &Caller, task: &Start) -> Result<Snapshot> {
+    caller.check_prompt(&task.prompt, "prompt").and(check_fallback(task.fallback_model.as_ref()))?;
+    let mut session = blank(caller)?;
     session.title = Untrusted::new(&task.prompt).line(limits::TITLE).unless_blank();
-    (plan.model, plan.thinking, plan.prompt, plan.is_queued) =
-        (task.model, task.thinking, Some(task.prompt), task.queue == Some(true));
-    if plan.is_queued {
+    if let Place::Named(needs) = task.place()? {
+        (session.cwd, session.repo) = (needs.workspace.to_string(), needs.workspace.to_string());
+    }
+    if task.queue == Some(true) {
         (session.status, session.activity, session.launched_at) =
             (Status::Queued, Some(Untrusted::new("Waiting for a slot")), None);
     }
+    Ok(session)
+}
+
+/// `origins` spares a batch from asking git about the same folder for each task.
+pub async fn draft(
+    caller: &Caller,
+    session: Snapshot,
+    task: Start,
+    origins: &mut HashMap<String, Origin>,
+) -> Result<Draft> {
+    let cwd = match task.place()? {
+        Place::Folder(folder) => folder,
+        Place::Named(needs) => workspace(caller, &needs)?,
+    };
+    let mut draft = Draft::of(caller, session, &cwd)?;
+    draft.set_mode(caller, task.approval_mode);
+    draft.set_budget(caller, task.budget, task.fallback_model)?;
+    let (session, plan) = (&draft.session, &mut draft.plan);
+    (plan.model, plan.thinking, plan.prompt, plan.is_queued) =
+        (task.model, task.thinking, Some(task.prompt), task.queue == Some(true));
     if task.isolate == Some(true) {
         let origin = match origins.entry(session.cwd.clone()) {
             Entry::Occupied(known) => known.get().clone(),
@@ -136,31 +165,22 @@ async fn draft(caller: &Caller, task: Start, origins: &mut HashMap<String, Origi
 
 pub async fn start(caller: &Caller, params: Start) -> Result<OneSession> {
     let work = async |caller, params| {
-        Ok(OneSession { session: draft(&caller, params, &mut HashMap::new()).await?.launch(&caller).await? })
+        let draft = draft(&caller, describe(&caller, &params)?, params, &mut HashMap::new()).await?;
+        Ok(OneSession { session: draft.launch(&caller).await? })
     };
     once(caller, params.idempotency_key.clone(), params, work).await
 }
 
-pub async fn start_many(caller: &Caller, StartMany { tasks, queue, isolate }: StartMany) -> Result<TaskResults> {
-    let count = tasks.len();
-    if count == 0 || (count > MAX_TASKS && queue != Some(true)) {
-        let refusal =
-            Class::InvalidParams.error(format!("a batch has 1 to {MAX_TASKS} tasks, and this one has {count}"));
-        return Err(refusal.field("tasks").hint("with --queue it may have more"));
-    }
+pub async fn start_many(caller: &Caller, batch: StartMany) -> Result<TaskResults> {
+    let tasks = batch.into_tasks()?;
     omp::locate(&caller.tree.config)?;
-    let (mut drafts, mut origins) = (Vec::new(), HashMap::new());
+    let (count, mut drafts, mut origins) = (tasks.len(), Vec::new(), HashMap::new());
     for (index, task) in tasks.into_iter().enumerate() {
-        if task.idempotency_key.is_some() || task.queue.is_some_and(|own| own != (queue == Some(true))) {
-            return Err(Class::InvalidParams
-                .error("idempotencyKey and queue are not for one task of a batch")
-                .in_task(index));
-        }
-        let task = Start { isolate: task.isolate.or(isolate), queue, ..task };
-        drafts.push(draft(caller, task, &mut origins).await.map_err(|error| error.in_task(index))?);
+        let drafted = async { draft(caller, describe(caller, &task)?, task, &mut origins).await };
+        drafts.push(drafted.await.map_err(|error| error.in_task(index))?);
     }
     let like = Arc::new(drafts[0].session.clone());
-    caller.tree.admission.ask(|reply| AdmissionMsg::HasRoom(count, like.clone(), reply)).await?;
+    caller.tree.admission.ask(|reply| AdmissionMsg::HasRoom(count, 0, like.clone(), reply)).await?;
     let started = join_all(drafts.into_iter().map(|draft| draft.launch(caller))).await;
     Ok(TaskResults {
         results: started.into_iter().enumerate().map(|(index, started)| TaskResult::new(index, started)).collect(),

@@ -1,9 +1,9 @@
 //! Operations on the supervisor and on omp as a whole.
 
 use super::Caller;
-use crate::api::params::{GetStatus, Health, Models, Shutdown};
-use crate::api::results::{Healthy, HostStatus, ModelList, Stopping, Unusable};
-use crate::api::{Code, Error, Result, Status};
+use crate::api::params::{GetStatus, Health, ListHosts, Models, Shutdown};
+use crate::api::results::{Healthy, HostList, HostStatus, ModelList, Stopping, Unusable};
+use crate::api::{Code, Error, Result};
 use crate::catalog::CatalogMsg;
 use crate::omp;
 use crate::root::RootMsg;
@@ -23,18 +23,23 @@ pub async fn status(caller: &Caller, _: GetStatus) -> Result<HostStatus> {
         if error.code() == Some(Code::NotInstalled) { Unusable::NotInstalled } else { Unusable::NotRunnable }
     };
     let problem = |error: &Error| format!("{error}; {}", error.details.hint.as_deref().unwrap_or("try again")).into();
+    let host = tree.host();
     Ok(HostStatus {
         available: version.is_ok(),
         reason: version.as_ref().err().map(reason),
         problem: version.as_ref().err().map(problem),
         version: version.ok(),
         bin: bin.ok().map(|path| path.display().to_string()),
-        live: tree.open_sessions().count(),
-        max_sessions: tree.limits().max_sessions,
-        queued: tree.on_board().filter(|session| session.status == Status::Queued).count(),
+        live: host.open,
+        max_sessions: host.slots,
+        queued: host.queued,
         draining: *tree.draining.borrow(),
         pid: std::process::id(),
     })
+}
+
+pub async fn hosts(caller: &Caller, _: ListHosts) -> Result<HostList> {
+    Ok(HostList { hosts: vec![caller.tree.host()], queued: 0, problem: None })
 }
 
 pub async fn shutdown(caller: &Caller, params: Shutdown) -> Result<Stopping> {

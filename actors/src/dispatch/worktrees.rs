@@ -3,8 +3,8 @@
 use futures_util::{StreamExt, stream};
 
 use super::Caller;
-use crate::api::params::{Diff, Discard, ListWorktrees, Merge, Prune};
-use crate::api::results::{Changes, Merged, Removal, WorktreeList};
+use crate::api::params::{Bundle, Diff, Discard, ListWorktrees, Merge, Prune, ReadBundle};
+use crate::api::results::{Bundled, Changes, Chunk, Merged, Removal, WorktreeList};
 use crate::api::{Code, KeptWorktree, Result, SessionRef};
 use crate::janitor::{self, WorktreeRecord};
 use crate::ledger;
@@ -48,12 +48,21 @@ pub async fn diff(caller: &Caller, params: Diff) -> Result<Changes> {
     janitor::diff(&caller.tree, &caller.worktree_of(&params.id).await?, params.stat != Some(true)).await
 }
 
+pub async fn bundle(caller: &Caller, params: Bundle) -> Result<Bundled> {
+    janitor::bundle(&caller.tree, caller.worktree_of(&params.id).await?, params.have.unwrap_or_default()).await
+}
+
+pub async fn read_bundle(caller: &Caller, ReadBundle { id, bundle, offset }: ReadBundle) -> Result<Chunk> {
+    janitor::chunk(&caller.tree, &caller.worktree_of(&id).await?, &bundle, offset.unwrap_or(0)).await
+}
+
 pub async fn merge(caller: &Caller, params: Merge) -> Result<Merged> {
     janitor::merge(&caller.tree, caller.worktree_of(&params.id).await?, params.message).await
 }
 
 pub async fn worktrees(caller: &Caller, _: ListWorktrees) -> Result<WorktreeList> {
-    Ok(WorktreeList { worktrees: caller.kept_worktrees().await?.into_iter().map(|(_, kept)| kept).collect() })
+    let worktrees = caller.kept_worktrees().await?.into_iter().map(|(_, kept)| kept).collect();
+    Ok(WorktreeList { worktrees, unreachable: Vec::new() })
 }
 
 pub async fn discard(caller: &Caller, params: Discard) -> Result<Removal> {

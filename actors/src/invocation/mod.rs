@@ -198,9 +198,10 @@ impl State {
         if let Some(mut keeper) = keeper {
             self.live.set_keeper_pid(keeper.id());
             let (stream, myself) = (keeper.stderr.take(), self.myself.clone());
-            self.tasks.spawn(async move { _ = tail.send(keeper::read_tail(stream).await) });
+            let (reading, read) = oneshot::channel::<()>();
+            self.tasks.spawn(async move { _ = (tail.send(keeper::read_tail(stream).await), reading) });
             self.tasks.spawn(async move {
-                let _ = keeper.wait().await;
+                let _ = keeper::reap(&mut keeper, read).await;
                 let _ = myself.cast(InvocationMsg::End(ExitReason::Exited.into()));
             });
         }

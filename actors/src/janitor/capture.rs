@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::git::{Git, fields, listing, path};
 use super::{SetupFiles, WorktreeRecord};
-use crate::api::{ChangedFile, Code, Result};
+use crate::api::{ChangedFile, Code, OUR_EMAIL, Result};
 use crate::tasks::blocking;
 use crate::tree::Tree;
 use crate::{folders, ledger};
@@ -136,11 +136,17 @@ impl<'a> Capture<'a> {
         Ok(self.git.resolve(&format!("{}^{{tree}}", self.head)).await?.as_ref() == Some(&self.tree))
     }
 
+    /// A commit of this work that no branch holds.
+    pub async fn commit_on(&self, parent: &str, message: &str) -> Result<String> {
+        let names = ["GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME"].map(|variable| (variable, "lemon-omp"));
+        let emails = ["GIT_AUTHOR_EMAIL", "GIT_COMMITTER_EMAIL"].map(|variable| (variable, OUR_EMAIL));
+        let git = names.into_iter().chain(emails).fold(self.git.clone(), |git, (name, value)| git.with(name, value));
+        git.text(&["commit-tree", "--no-gpg-sign", "-m", message, "-p", parent, &self.tree]).await
+    }
+
     /// The tree that merging this work into `target` would give, or the files that conflict. It changes nothing.
     pub async fn try_merge(&self, target: &str) -> Result<Result<String, Vec<String>>> {
-        let nobody = ["-c", "user.name=lemon-omp", "-c", "user.email=lemon-omp@localhost"];
-        let commit_tree = ["commit-tree", "--no-gpg-sign", "-m", "trial", "-p", &self.head, &self.tree];
-        let commit = self.git.text(&[&nobody[..], &commit_tree].concat()).await?;
+        let commit = self.commit_on(&self.head, "trial").await?;
         let trial = self
             .git
             .output(&["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", target, &commit], &[])

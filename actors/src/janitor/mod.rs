@@ -4,6 +4,7 @@
 //! work for one worker delays no other. A job goes on when its caller leaves. The janitor's crash stops its jobs,
 //! and a worktree whose job did not finish is kept.
 
+mod bundle;
 mod capture;
 mod check;
 mod create;
@@ -19,6 +20,7 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use bundle::{bundle, chunk};
 pub use check::clean_up;
 pub use create::{adopt_setup, create, reusable};
 pub use fingerprint::SetupFiles;

@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub(crate) use census::kibibytes;
 pub use peers::{is_worker, is_worker_on_port};
 pub(crate) use proc::Census;
-pub(crate) use program::{Lifeline, Output, Program, read_tail};
+pub(crate) use program::{Lifeline, Output, Program, read_tail, reap};
 pub(crate) use record::{Report, await_report};
 use serde::{Deserialize, Serialize};
 

@@ -4,11 +4,13 @@ use std::ffi::OsStr;
 use std::io::{self, PipeWriter, Write};
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use lemon_omp_protocol::omp::StderrTail;
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
@@ -16,6 +18,7 @@ use super::{HURRY, NAME, ORDERS_VARIABLE, Orders, STOP, record};
 use crate::Config;
 
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
+const WAKE_INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct Program {
     keeper: Command,
@@ -135,15 +138,30 @@ impl Program {
             }
         };
         let finished = tokio::time::timeout(limit, async {
-            tokio::try_join!(write, read, async { Ok(read_tail(stderr).await) }, child.wait())
+            let (_, stdout, stderr) = tokio::try_join!(write, read, async { Ok(read_tail(stderr).await) })?;
+            io::Result::Ok((stdout, stderr, reap(&mut child, async {}).await?))
         })
         .await;
         drop(lifeline);
-        let _ = child.wait().await;
+        let _ = reap(&mut child, async {}).await;
         let too_slow = |_| io::Error::new(io::ErrorKind::TimedOut, format!("it took longer than {limit:?}"));
-        let ((), stdout, stderr, status) = finished.map_err(too_slow)??;
+        let (stdout, stderr, status) = finished.map_err(too_slow)??;
         Ok(Output { code: status.code(), stdout, stderr })
     }
+}
+
+/// Waits for a keeper's outer half. Once the program is `done`, no inner half may be left to wake it if it is stopped.
+pub async fn reap(keeper: &mut Child, done: impl Future) -> io::Result<ExitStatus> {
+    let pid = keeper.id().map(|pid| Pid::from_raw(pid as i32));
+    let wake = async {
+        done.await;
+        loop {
+            tokio::time::sleep(WAKE_INTERVAL).await;
+            // The id is still ours, as the child has not been reaped.
+            pid.inspect(|pid| _ = kill(*pid, Signal::SIGCONT));
+        }
+    };
+    tokio::select! { biased; status = keeper.wait() => status, never = wake => never }
 }
 
 /// Reads to the end, in bounded memory.

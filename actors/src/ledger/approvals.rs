@@ -3,6 +3,7 @@
 use rusqlite::{OptionalExtension, Result, named_params, params};
 
 use super::{Json, Seen, Store, VISIBLE};
+use crate::api::params::ApprovalHistory;
 use crate::api::{ApprovalRecord, ApprovalRequest, Grant, Reach, View};
 
 impl Store {
@@ -22,13 +23,17 @@ impl Store {
     }
 
     /// Newest first.
-    pub fn approvals(&self, view: &View, before: Option<&str>, limit: usize) -> Result<Vec<ApprovalRecord>> {
+    pub fn approvals(&self, view: &View, page: &ApprovalHistory) -> Result<Vec<ApprovalRecord>> {
         let sql = format!(
             "SELECT record FROM approvals WHERE {VISIBLE} AND (:before IS NULL OR rowid < (SELECT rowid FROM approvals WHERE id = :before))
-             ORDER BY rowid DESC LIMIT :limit"
+             AND (:at IS NULL OR record ->> '$.request.requestedAtMs' < :at) ORDER BY rowid DESC LIMIT :limit"
         );
         let Seen { key, below } = view.into();
-        self.documents(&sql, named_params! {":key": key, ":below": below, ":before": before, ":limit": limit})
+        let (before, at, limit) = (page.before.as_deref(), page.before_ms.map(|at| at.min(1 << 60)), page.page_size());
+        self.documents(
+            &sql,
+            named_params! {":key": key, ":below": below, ":before": before, ":at": at, ":limit": limit},
+        )
     }
 
     pub fn save_grant(&self, action: &str, grant: &Grant) -> Result<()> {

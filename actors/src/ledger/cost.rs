@@ -77,6 +77,7 @@ impl Store {
             Grouping::Day => "date(at / 1000, 'unixepoch')",
             Grouping::DayAndModel => "date(at / 1000, 'unixepoch') || ' ' || model",
             Grouping::Session => "session",
+            Grouping::Host => "''",
         };
         let hour = since - since % HOUR_MS;
         let has_calls: bool = self.0.query_row(

@@ -60,7 +60,8 @@ impl Process {
                     let _ = actor.cast(ScriptsMsg::Heard(number, message));
                 }
             };
-            let ((), said, _) = tokio::join!(read, keeper::read_tail(stderr), child.wait());
+            let ((), said) = tokio::join!(read, keeper::read_tail(stderr));
+            let _ = keeper::reap(&mut child, async {}).await;
             let _ =
                 actor.cast(ScriptsMsg::Ended(number, said.reason().unwrap_or_else(|| Untrusted::new("it was killed"))));
         });

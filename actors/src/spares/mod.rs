@@ -119,11 +119,13 @@ impl Actor for Spares {
     }
 }
 
-fn end(worker: Worker) -> impl Future<Output = ()> {
-    let record = worker.record.clone();
+fn end(mut worker: Worker) -> impl Future<Output = ()> {
+    let (record, keeper) = (worker.record.clone(), worker.keeper.take());
     drop(worker);
     async move {
-        keeper::await_report(&record).await;
+        if let Some(mut keeper) = keeper {
+            let _ = tokio::time::timeout(CHECK_INTERVAL, keeper::reap(&mut keeper, async {})).await;
+        }
         let _ = std::fs::remove_file(record);
     }
 }

@@ -56,6 +56,7 @@ words! {
         Memory = "memory",
         OwnerDailyCost = "owner_daily_cost",
         HostDailyCost = "host_daily_cost",
+        FleetDailyCost = "fleet_daily_cost",
     }
 
     /// What a running session is waiting for.
@@ -76,6 +77,7 @@ Retry = "retry",
         Day = "day",
         DayAndModel = "day-model",
         Session = "session",
+        Host = "host",
     }
 }
 
@@ -89,12 +91,13 @@ impl LimitKind {
             Self::Memory => "the session's memory limit",
             Self::OwnerDailyCost => "the owner's daily cost limit",
             Self::HostDailyCost => "the host's daily cost limit",
+            Self::FleetDailyCost => "the fleet's daily cost limit",
         }
     }
 
     pub fn refusal(self) -> super::Error {
         let cure = match self {
-            Self::OwnerDailyCost | Self::HostDailyCost => {
+            Self::OwnerDailyCost | Self::HostDailyCost | Self::FleetDailyCost => {
                 "wait until midnight UTC, or raise the limit and send the daemon SIGHUP"
             }
             _ => "close the session and resume it, which gives it a new budget",

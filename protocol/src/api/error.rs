@@ -44,6 +44,8 @@ words! {
         QueueFull = "OMP_QUEUE_FULL",
         BudgetExceeded = "OMP_BUDGET_EXCEEDED",
         HostLow = "OMP_HOST_LOW",
+        NoHost = "OMP_NO_HOST",
+        HostUnreachable = "OMP_HOST_UNREACHABLE",
         PartiallyApplied = "OMP_PARTIALLY_APPLIED",
         ApprovalNotFound = "OMP_APPROVAL_NOT_FOUND",
         ApprovalConflict = "OMP_APPROVAL_CONFLICT",
@@ -95,12 +97,14 @@ impl Code {
             | Self::MergeConflict
             | Self::Cancelled
             | Self::NoClient
+            | Self::NoHost
             | Self::ScriptFailed
             | Self::Unsupported
             | Self::WorktreeChanged => Class::Conflict,
             Self::NotInstalled
             | Self::Unavailable
             | Self::HostLow
+            | Self::HostUnreachable
             | Self::StartupFailed
             | Self::WorktreeFailed
             | Self::CatalogFailed
@@ -212,6 +216,15 @@ impl Error {
         Code::SessionNotRunning
             .error(format!("session {id} has ended"))
             .hint("`lemon-omp discover` lists the sessions that `lemon-omp resume` can reopen")
+    }
+
+    pub fn ambiguous(field: &str, reference: &str, [one, other]: [&str; 2]) -> Self {
+        let message = format!("{reference} is ambiguous: it fits {one} and {other}");
+        Code::InvalidParams.error(message).field(field).hint("give more of the id")
+    }
+
+    pub fn no_session(reference: &str) -> Self {
+        Code::SessionNotFound.error(format!("no session {reference}")).hint("`lemon-omp list --all` lists them")
     }
 
     pub fn not_ready(id: &SessionId, why: &str) -> Self {

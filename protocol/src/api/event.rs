@@ -17,7 +17,7 @@ pub struct SessionEvent {
 }
 
 /// All that a subscriber can hear.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Event {
     Session(SessionEvent),

@@ -88,6 +88,8 @@ operations! {
     "health": health(Health) -> Healthy, [];
     /// Whether omp can run, and how many sessions are live.
     "omp.status" Read: status(GetStatus) -> HostStatus, [];
+    /// The hosts of the fleet, with their slots, labels and workspaces. Outside a fleet, the one host.
+    "omp.hosts" Read: hosts(ListHosts) -> HostList, [];
     /// Begins an orderly shutdown, which ends every open session. Queued tasks wait for the next start.
     "omp.shutdown" Admin: shutdown(Shutdown) -> Stopping, [];
     /// The models that omp can use, cheapest first. It makes no model call.
@@ -100,7 +102,7 @@ operations! {
     "omp.sessions.get" Read: get(Get) -> SessionReport, [SessionNotFound];
     /// Starts omp, and answers once it has accepted the prompt.
     "omp.sessions.start" Write: start(Start) -> OneSession,
-        [NotInstalled, QueueFull, TooManySessions, BudgetExceeded, HostLow, NotAGitRepo, WorktreeFailed, StartupFailed, OutcomeUnknown];
+        [NotInstalled, NoHost, QueueFull, TooManySessions, BudgetExceeded, HostLow, NotAGitRepo, WorktreeFailed, StartupFailed, OutcomeUnknown];
     /// Checks every task, then starts them all at once. Results come in task order, each with its own error.
     "omp.sessions.startMany" Write: start_many(StartMany) -> TaskResults, [NotInstalled, InvalidTask, TooManySessions, QueueFull, BudgetExceeded, HostLow];
     /// Reopens a stored session under a new id, in its own worktree if that is still there.
@@ -129,6 +131,10 @@ operations! {
     "omp.sessions.discover" Read: discover(Discover) -> Discovered, [];
     /// All that an isolated worker changed against its base, committed or not.
     "omp.sessions.diff" Read: diff(Diff) -> Changes, [SessionNotFound, NoWorktree, WorktreeFailed];
+    /// Packs the same work as a git bundle, and changes neither the worktree nor its branch.
+    "omp.sessions.bundle" Write: bundle(Bundle) -> Bundled, [SessionNotFound, NoWorktree, WorktreeFailed];
+    /// A chunk of the session's latest bundle, which is removed when its end has been read.
+    "omp.sessions.readBundle" Write: read_bundle(ReadBundle) -> Chunk, [SessionNotFound, NoWorktree, NotFound];
     /// Commits what is left in the worktree, and merges its branch into the checkout that it came from.
     "omp.sessions.merge" Write: merge(Merge) -> Merged,
         [SessionNotFound, NoWorktree, MergeRefused, MergeConflict, WorktreeFailed, OutcomeUnknown];

@@ -23,6 +23,11 @@ impl Owner {
         }
     }
 
+    /// A bot's conversations share its turn in a queue, so having many does not crowd out other owners.
+    pub fn namespace(&self) -> &str {
+        self.key().and_then(|key| key.split_inclusive('/').next()).unwrap_or_default()
+    }
+
     /// What approvals of this owner's session are addressed to.
     pub fn session_key(&self, id: &SessionId) -> String {
         self.key().map_or_else(|| format!("omp:operator:{id}"), OwnerKey::to_string)
@@ -41,7 +46,8 @@ impl std::fmt::Display for Owner {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum View {
     /// The operator's.
     Everything,

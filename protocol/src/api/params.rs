@@ -5,7 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::values::*;
-use super::{Budget, Choice, Conversation, Data, Grouping, Millis, PermissionOption};
+use super::{
+    Budget, Choice, Class, Code, Conversation, Data, Grouping, Labels, Millis, Needs, PermissionOption, Result,
+};
 use crate::text::Untrusted;
 
 macro_rules! params {
@@ -20,6 +22,8 @@ params! {
     pub struct Health {}
 
     pub struct GetStatus {}
+
+    pub struct ListHosts {}
 
     pub struct Shutdown {
         /// Admits nothing more, and closes each session when its turn has ended.
@@ -51,6 +55,8 @@ params! {
         pub limit: Option<Limit<100>>,
         /// Lists the sessions that started before this one: pass the last page's `next`.
         pub before: Option<SessionRef>,
+        /// Lists those that started before this time, and at it those with a lower id than `before`.
+        pub before_ms: Option<Millis>,
     }
 
     pub struct Get {
@@ -59,7 +65,14 @@ params! {
 
     #[serde(deny_unknown_fields)]
     pub struct Start {
-        pub cwd: Folder,
+        /// A folder on the host that is asked. Give this or `workspace`.
+        pub cwd: Option<Folder>,
+        /// A name from `omp.hosts`. In a fleet, a host that has it and has room is chosen.
+        pub workspace: Option<Slug>,
+        /// With `workspace`: only this host.
+        pub on: Option<Slug>,
+        /// With `workspace`: only a host that has each of these keys with this value.
+        pub labels: Option<Labels>,
         pub prompt: Prompt,
         pub model: Option<ModelSelector>,
         pub thinking: Option<Thinking>,
@@ -171,6 +184,19 @@ params! {
         pub id: SessionRef,
         /// Leaves out the patch.
         pub stat: Option<bool>,
+    }
+
+    pub struct Bundle {
+        pub id: SessionRef,
+        /// Commits that the caller has, whose history is left out.
+        pub have: Option<Vec<CommitId>>,
+    }
+
+    pub struct ReadBundle {
+        pub id: SessionRef,
+        pub bundle: Slug,
+        /// The last chunk's `next`.
+        pub offset: Option<u64>,
     }
 
     pub struct Merge {
@@ -325,6 +351,8 @@ params! {
         pub limit: Option<Limit<100>>,
         /// Lists those that were asked before this one.
         pub before: Option<ApprovalId>,
+        /// Lists those that were asked before this time.
+        pub before_ms: Option<Millis>,
     }
 
     pub struct RevokeGrant {
@@ -364,18 +392,79 @@ params! {
 
 impl Start {
     pub fn new(cwd: Folder, prompt: Prompt) -> Self {
+        Self { cwd: Some(cwd), ..Self::nowhere(prompt) }
+    }
+
+    /// It still needs a `cwd` or a `workspace`.
+    pub fn nowhere(prompt: Prompt) -> Self {
+        let (cwd, workspace, on, labels, model, thinking) = Default::default();
+        let (approval_mode, isolate, budget, fallback_model, queue, idempotency_key) = Default::default();
         Self {
             cwd,
+            workspace,
+            on,
+            labels,
             prompt,
-            model: None,
-            thinking: None,
-            approval_mode: None,
-            isolate: None,
-            budget: None,
-            fallback_model: None,
-            queue: None,
-            idempotency_key: None,
+            model,
+            thinking,
+            approval_mode,
+            isolate,
+            budget,
+            fallback_model,
+            queue,
+            idempotency_key,
         }
+    }
+
+    pub fn place(&self) -> Result<Place> {
+        let (on, labels) = (self.on.clone(), self.labels.clone().unwrap_or_default());
+        match (self.cwd.clone(), self.workspace.clone()) {
+            (None, Some(workspace)) => Ok(Place::Named(Needs { workspace, on, labels })),
+            (Some(cwd), None) if on.is_none() && labels.is_empty() => Ok(Place::Folder(cwd)),
+            (Some(_), None) => Err(Code::InvalidParams.error("on and labels need a workspace").field("workspace")),
+            (Some(_), Some(_)) => Err(Code::InvalidParams.error("give cwd or workspace, not both").field("workspace")),
+            (None, None) => Err(Class::InvalidRequest.error("missing field `cwd`")),
+        }
+    }
+}
+
+pub enum Place {
+    Folder(Folder),
+    Named(Needs),
+}
+
+impl StartMany {
+    const MAX_TASKS: usize = 8;
+
+    /// Each with what the batch says for all.
+    pub fn into_tasks(self) -> Result<Vec<Start>> {
+        let (Self { tasks, queue, isolate }, most) = (self, Self::MAX_TASKS);
+        let count = tasks.len();
+        if count == 0 || (count > most && queue != Some(true)) {
+            let refusal =
+                Class::InvalidParams.error(format!("a batch has 1 to {most} tasks, and this one has {count}"));
+            return Err(refusal.field("tasks").hint("with --queue it may have more"));
+        }
+        let complete = |(index, task): (usize, Start)| {
+            if task.idempotency_key.is_some() || task.queue.is_some_and(|own| own != (queue == Some(true))) {
+                let refusal = Class::InvalidParams.error("idempotencyKey and queue are not for one task of a batch");
+                return Err(refusal.in_task(index));
+            }
+            Ok(Start { isolate: task.isolate.or(isolate), queue, ..task })
+        };
+        tasks.into_iter().enumerate().map(complete).collect()
+    }
+}
+
+impl List {
+    pub fn page_size(&self) -> usize {
+        self.limit.map_or(50, usize::from)
+    }
+}
+
+impl ApprovalHistory {
+    pub fn page_size(&self) -> usize {
+        self.limit.map_or(20, usize::from)
     }
 }
 

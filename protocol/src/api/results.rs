@@ -1,5 +1,6 @@
 //! What each operation returns.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -59,6 +60,31 @@ results! {
         pub pid: u32,
     }
 
+    pub struct HostList {
+        /// The one that answers comes first.
+        pub hosts: Vec<Host>,
+        /// Tasks in the fleet's queue.
+        pub queued: usize,
+        /// Why the host that answers cannot reach its fleet.
+        pub problem: Option<Untrusted>,
+    }
+
+    pub struct Bundled {
+        pub branch: String,
+        /// Its tip, or a commit on top of it that holds what was not committed.
+        pub commit: String,
+        /// Null where the caller has that commit already.
+        pub bundle: Option<Slug>,
+        pub left_out: Vec<String>,
+    }
+
+    pub struct Chunk {
+        /// In base64.
+        pub data: String,
+        /// Set where there is more.
+        pub next: Option<u64>,
+    }
+
     pub struct Stopping {
         pub pid: u32,
         /// The sessions that end with it.
@@ -84,10 +110,13 @@ results! {
         pub since: Option<Millis>,
         /// Dearest first; days in order.
         pub rows: Vec<CostRow>,
-        /// The host's limit for a day, if it has one and the caller sees all that counts towards it.
+        /// The fleet's or else the host's limit for a day, if it has one and the caller sees all that counts towards it.
         pub daily_limit: Option<Dollars>,
         pub calls: u64,
         pub usage: Usage,
+        /// The hosts of the fleet that did not answer, whose part is missing. Absent if there are none.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub unreachable: Vec<Slug>,
     }
 
     pub struct CostRow {
@@ -104,6 +133,9 @@ results! {
         pub sessions: Vec<Arc<Snapshot>>,
         /// Set where there are more.
         pub next: Option<SessionId>,
+        /// The hosts of the fleet that did not answer, whose part is missing. Absent if there are none.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub unreachable: Vec<Slug>,
     }
 
     pub struct SessionReport {
@@ -293,6 +325,9 @@ results! {
         pub approvals: Vec<Grant>,
         /// Oldest first.
         pub pending: Vec<PendingRow>,
+        /// The hosts of the fleet that did not answer, whose part is missing. Absent if there are none.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub unreachable: Vec<Slug>,
         pub summary: String,
     }
 
@@ -311,6 +346,9 @@ results! {
 
     pub struct ApprovalRecords {
         pub records: Vec<ApprovalRecord>,
+        /// The hosts of the fleet that did not answer, whose part is missing. Absent if there are none.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub unreachable: Vec<Slug>,
     }
 
     pub struct Revoked {
@@ -338,6 +376,9 @@ results! {
 
     pub struct WorktreeList {
         pub worktrees: Vec<KeptWorktree>,
+        /// The hosts of the fleet that did not answer, whose part is missing. Absent if there are none.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub unreachable: Vec<Slug>,
     }
 
     pub struct Removal {
@@ -355,6 +396,50 @@ impl TaskResult {
             .err()
             .map(|error| TaskError { message: error.message.clone(), details: *error.details.clone() });
         Self { index, session: started.ok(), error }
+    }
+}
+
+impl CostReport {
+    /// Rows with the same key are summed.
+    pub fn new(by: Grouping, since: Option<Millis>, mut rows: Vec<CostRow>, daily_limit: Option<Dollars>) -> Self {
+        rows.sort_unstable_by(|one, other| one.key.cmp(&other.key));
+        rows.dedup_by(|later, first| {
+            later.key == first.key && {
+                first.calls += later.calls;
+                first.usage += later.usage;
+                true
+            }
+        });
+        if !matches!(by, Grouping::Day | Grouping::DayAndModel) {
+            rows.sort_by_key(|row| Reverse(row.usage.cost));
+        }
+        let (calls, usage) = (rows.iter().map(|row| row.calls).sum(), rows.iter().map(|row| row.usage).sum());
+        Self { by, since, rows, daily_limit, calls, usage, unreachable: Vec::new() }
+    }
+}
+
+impl SessionList {
+    /// The newest of these. Of two states of one session, the first counts.
+    pub fn page(mut sessions: Vec<Arc<Snapshot>>, limit: usize) -> Self {
+        sessions.sort_by_cached_key(|session| Reverse(session.position()));
+        sessions.dedup_by(|one, other| one.id == other.id);
+        let next = (sessions.len() > limit).then(|| sessions[limit - 1].id.clone());
+        sessions.truncate(limit);
+        Self { sessions, next, unreachable: Vec::new() }
+    }
+}
+
+impl Approvals {
+    pub fn new(policy: Policy, grants: Vec<Grant>, mut pending: Vec<PendingRow>) -> Self {
+        pending.sort_by_key(|row| row.request.requested_at_ms);
+        let summary = format!("{} pending, {}", pending.len(), counted(grants.len() as u64, "grant"));
+        Self { policy, approvals: grants, pending, unreachable: Vec::new(), summary }
+    }
+}
+
+impl From<Arc<Snapshot>> for SessionReport {
+    fn from(session: Arc<Snapshot>) -> Self {
+        Self { summary: session.summary(), session }
     }
 }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::values::words;
 use super::{
-    ApprovalId, ApprovalMode, Awaited, Budget, Dollars, LimitKind, Millis, Owner, Resources, SessionId, Usage,
+    ApprovalId, ApprovalMode, Awaited, Budget, Dollars, LimitKind, Millis, Owner, Resources, SessionId, Slug, Usage,
     Worktree, limits,
 };
 use crate::text::Untrusted;
@@ -18,6 +18,10 @@ pub struct Snapshot {
     /// omp's own id, which a resume takes.
     pub omp_session_id: Option<Untrusted>,
     pub title: Option<Untrusted>,
+    /// Null where the daemon has no name, and while the task is in a fleet's queue.
+    pub host: Option<Slug>,
+    /// Its host does not answer, so this is only the last that was known.
+    pub unreachable: bool,
     /// Where omp works, with symlinks resolved.
     pub cwd: String,
     /// The checkout that its cost is counted under, or `cwd` outside one.
@@ -217,6 +221,8 @@ impl Snapshot {
             id,
             omp_session_id: None,
             title: None,
+            host: None,
+            unreachable: false,
             repo: cwd.clone(),
             cwd,
             waiting_for: None,
@@ -268,6 +274,11 @@ impl Snapshot {
         Self { active_tools, recent_tools, todos, subagents, title, last_text, result, error, notices, ..self.clone() }
     }
 
+    /// Lists go by this, the highest first.
+    pub fn position(&self) -> (Millis, Option<SessionId>) {
+        (self.started_at, Some(self.id.clone()))
+    }
+
     pub fn add_notice(&mut self, notice: &Untrusted) {
         self.notices.push(notice.head(limits::ERROR));
         self.notices.drain(..self.notices.len().saturating_sub(limits::NOTICES));
@@ -281,6 +292,7 @@ impl Snapshot {
     /// The status, with the outcome where there is one: `idle (completed)`.
     pub fn state(&self) -> String {
         match self.last_turn.filter(|_| !self.status.is_busy()) {
+            _ if self.unreachable && !self.status.has_ended() => "unreachable".to_owned(),
             Some(_) if self.interrupted => format!("{} (interrupted)", self.status),
             Some(outcome) => format!("{} ({outcome})", self.status),
             None if self.stalled => format!("{} (stalled)", self.status),

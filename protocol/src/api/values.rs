@@ -110,6 +110,18 @@ checked_strings! {
     /// At most 128 bytes.
     Name(text) { sized(text, 128) }
 
+    /// Names a host, a workspace or a label: at most 64 letters, digits, dashes, underscores and inner dots.
+    Slug(text) {
+        let is_word = |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        require(
+            text.len() <= 64 && text.starts_with(char::is_alphanumeric) && text.split('.').all(is_word),
+            "must be at most 64 of a-z, A-Z, 0-9, -, _ and inner dots, and begin with a letter or digit",
+        )
+    }
+    /// A commit's full id.
+    CommitId(text) {
+        require([40, 64].contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit()), "must be a full commit id")
+    }
     /// At most 16,384 bytes.
     CommitMessage(text) { sized(text, 16 << 10).and(require(!text.contains('\0'), "must not hold a NUL")) }
 }

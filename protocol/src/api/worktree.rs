@@ -82,3 +82,6 @@ pub struct ChangedFile {
     pub added: Option<u64>,
     pub removed: Option<u64>,
 }
+
+/// Signs the commits that we make of work that a worker left uncommitted.
+pub const OUR_EMAIL: &str = "lemon-omp@localhost";

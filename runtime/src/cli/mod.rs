@@ -76,6 +76,8 @@ commands! {
     Diff(diff::Diff),
     /// Merge an isolated worker's work into its checkout
     Merge(merge::Merge),
+    /// Bring an isolated worker's work into this checkout as a branch, from any host
+    Fetch(fetch::Fetch),
     /// List the kept worktrees
     Worktrees(worktrees::Worktrees),
     /// Remove a kept worktree and its branch
@@ -88,6 +90,8 @@ commands! {
     Models(models::Models),
     /// Show whether omp can run, and how many sessions are open
     Status(status::Status),
+    /// List the hosts of the fleet
+    Hosts(hosts::Hosts),
     /// Evaluate Lisp in the daemon's scripts
     Repl(repl::Repl),
     /// Load the init files again

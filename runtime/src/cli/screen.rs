@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use lemon_omp_protocol::api::{Class, Code, Error, Snapshot, TurnOutcome};
+use lemon_omp_protocol::api::{Class, Code, Error, Slug, Snapshot, TurnOutcome};
 use serde::Serialize;
 
 use super::format;
@@ -119,6 +119,12 @@ impl Screen {
     pub fn note(self, text: &str) {
         if !self.json && !text.is_empty() {
             aside(text);
+        }
+    }
+
+    pub fn note_unreachable(self, hosts: &[Slug]) {
+        if !hosts.is_empty() {
+            self.note(&format::paint(format::WARN, crate::present::phrases::unreachable(hosts)));
         }
     }
 

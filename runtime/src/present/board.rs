@@ -1,12 +1,12 @@
 //! Every open session and the latest ended ones, kept up to date by events, with those that need a person first.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use lemon_omp_protocol::api::params::{GetApprovals, List};
 use lemon_omp_protocol::api::results::PendingRow;
-use lemon_omp_protocol::api::{Call, Class, Event, Limit, Result, SessionId, Snapshot, Status, TurnOutcome};
+use lemon_omp_protocol::api::{Call, Class, Event, Limit, Result, SessionId, Slug, Snapshot, Status, TurnOutcome};
 
 /// How many of the newest sessions a screen shows, beside all that are open.
 pub const RECENT: usize = 200;
@@ -24,7 +24,7 @@ impl Group {
     pub fn of(session: &Snapshot) -> Self {
         match session.status {
             Status::Closed | Status::Failed => Self::Ended,
-            _ if session.stalled || !session.pending_approvals.is_empty() => Self::NeedsYou,
+            _ if session.stalled || session.unreachable || !session.pending_approvals.is_empty() => Self::NeedsYou,
             Status::Idle if session.limit.is_some() || session.last_turn == Some(TurnOutcome::Error) => Self::NeedsYou,
             Status::Idle => Self::Idle,
             Status::Queued => Self::Queued,
@@ -34,7 +34,11 @@ impl Group {
 }
 
 #[derive(Default)]
-pub struct Board(BTreeMap<SessionId, Arc<Snapshot>>);
+pub struct Board {
+    sessions: BTreeMap<SessionId, Arc<Snapshot>>,
+    /// The hosts that did not answer as it was loaded.
+    pub unreachable: BTreeSet<Slug>,
+}
 
 impl Board {
     pub async fn load(omp: &impl Call, recent: usize) -> Result<Self> {
@@ -43,7 +47,9 @@ impl Board {
             let (mut before, mut count) = (None, 0);
             while count < most {
                 let page =
-                    omp.call(List { include_ended: Some(include_ended), limit: Some(Limit::MOST), before }).await?;
+                    List { include_ended: Some(include_ended), limit: Some(Limit::MOST), before, before_ms: None };
+                let page = omp.call(page).await?;
+                board.unreachable.extend(page.unreachable);
                 count += page.sessions.len();
                 page.sessions.into_iter().for_each(|session| board.put(session));
                 let Some(next) = page.next else { break };
@@ -55,41 +61,47 @@ impl Board {
 
     /// An answer and an event may cross, so the newer state wins.
     pub fn put(&mut self, session: Arc<Snapshot>) {
-        if self.0.get(&session.id).is_none_or(|known| known.updated_at <= session.updated_at) {
-            self.0.insert(session.id.clone(), session);
+        if session.unreachable
+            || self
+                .sessions
+                .get(&session.id)
+                .is_none_or(|known| known.unreachable || known.updated_at <= session.updated_at)
+        {
+            self.sessions.insert(session.id.clone(), session);
         }
     }
 
     pub fn hear(&mut self, event: Event) {
         let Event::Session(event) = event else { return };
+        self.unreachable.retain(|host| event.session.unreachable || event.session.host.as_ref() != Some(host));
         let has_ended = event.session.status.has_ended();
         self.put(event.session);
-        let ended = || self.0.values().filter(|session| session.status.has_ended());
+        let ended = || self.sessions.values().filter(|session| session.status.has_ended());
         if has_ended
             && ended().count() > RECENT
             && let Some(oldest) = ended().min_by_key(|session| session.ended_at).map(|session| session.id.clone())
         {
-            self.0.remove(&oldest);
+            self.sessions.remove(&oldest);
         }
     }
 
     pub fn get(&self, id: &SessionId) -> Option<&Arc<Snapshot>> {
-        self.0.get(id)
+        self.sessions.get(id)
     }
 
     /// A row moves only when its group changes.
     pub fn ordered(&self) -> Vec<&Arc<Snapshot>> {
-        let mut sessions: Vec<_> = self.0.values().collect();
+        let mut sessions: Vec<_> = self.sessions.values().collect();
         sessions.sort_by_key(|session| (Group::of(session), Reverse(session.ended_at), session.started_at));
         sessions
     }
 
     pub fn count(&self, group: Group) -> usize {
-        self.0.values().filter(|session| Group::of(session) == group).count()
+        self.sessions.values().filter(|session| Group::of(session) == group).count()
     }
 
     pub fn running(&self) -> usize {
-        self.0.values().filter(|session| matches!(session.status, Status::Starting | Status::Running)).count()
+        self.sessions.values().filter(|session| matches!(session.status, Status::Starting | Status::Running)).count()
     }
 
     /// `omp 3▶ 1!` where three run and one needs a person, and nothing where there is neither.

@@ -26,6 +26,7 @@ pub fn describe(session: &Snapshot) -> String {
     add("silent", silence.into_iter().collect());
     add("error", session.error.iter().map(|error| paint(BAD, error)).collect());
     add("note", format::caveats(session));
+    add("host", session.host.iter().map(ToString::to_string).collect());
     add("folder", vec![format::path(&session.cwd)]);
     add("worktree", session.worktree.iter().flat_map(worktree).collect());
     add("omp session", some(&session.omp_session_id));

@@ -39,7 +39,7 @@ pub fn outcome_style(outcome: TurnOutcome) -> Style {
 
 pub fn state_style(session: &Snapshot) -> Style {
     match session.status {
-        _ if session.stalled || !session.pending_approvals.is_empty() => WARN,
+        _ if session.stalled || session.unreachable || !session.pending_approvals.is_empty() => WARN,
         Status::Queued => DIM,
         Status::Starting | Status::Running => BUSY,
         Status::Failed => BAD,

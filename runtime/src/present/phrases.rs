@@ -1,7 +1,7 @@
 //! Results, in plain words.
 
 use lemon_omp_protocol::api::results::{Merged, Model};
-use lemon_omp_protocol::api::{Delivery, Error, SessionId, Snapshot, StoredSession};
+use lemon_omp_protocol::api::{Delivery, Error, SessionId, Slug, Snapshot, StoredSession};
 
 use super::{format, patch};
 
@@ -50,6 +50,17 @@ pub fn failure(error: &Error) -> Vec<String> {
 /// The checkout that it works for.
 pub fn workspace(session: &Snapshot) -> String {
     format::path(session.worktree.as_ref().map_or(&session.cwd, |worktree| &worktree.repo))
+}
+
+/// The same, after its host if it has one.
+pub fn place(session: &Snapshot) -> String {
+    session.host.as_ref().map_or(workspace(session), |host| format!("{host}:{}", workspace(session)))
+}
+
+/// Empty where every host answered.
+pub fn unreachable<'a>(hosts: impl IntoIterator<Item = &'a Slug>) -> String {
+    let hosts: Vec<&str> = hosts.into_iter().map(|host| &**host).collect();
+    if hosts.is_empty() { String::new() } else { format!("incomplete: no answer from {}", hosts.join(", ")) }
 }
 
 /// Its state, as a list shows it.

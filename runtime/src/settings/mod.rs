@@ -9,10 +9,10 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use lemon_omp_actors::Config;
 use lemon_omp_protocol::api::{Class, Error, Result};
-use table::{SESSION_DIR, SWITCHES, Setting, TABLE};
+use table::{PAIRS, SESSION_DIR, SWITCHES, Setting, TABLE};
 use value::{Value, absolute};
 
 const PREFIX: &str = "LEMON_OMP_";
@@ -26,6 +26,7 @@ pub struct Settings {
     /// Values that were passed over, and why.
     pub warnings: Vec<String>,
     pub network: Network,
+    pub fleet: Fleet,
     pub group_socket: Option<PathBuf>,
     pub has_delegated_cgroup: bool,
     /// Kept apart from the timeout, so that the two may come in any order.
@@ -40,6 +41,18 @@ pub struct Network {
     pub tls_key: Option<PathBuf>,
     pub behind_tls_proxy: bool,
     pub web_url: Option<axum::http::Uri>,
+}
+
+#[derive(Default)]
+pub struct Fleet {
+    /// Read only as it is used, because a refusal here would quote a password.
+    pub servers: Option<String>,
+    pub credentials: Option<PathBuf>,
+    pub authority: Option<PathBuf>,
+    pub certificate: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+    pub beat: Duration,
+    pub give_up: Duration,
 }
 
 impl Setting {
@@ -82,7 +95,9 @@ pub struct Flags {
 
 impl FromArgMatches for Flags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let given = |setting: &Setting| Some((setting.variable, matches.get_one::<String>(setting.variable)?.clone()));
+        let given = |setting: &Setting| {
+            Some((setting.variable, matches.get_many(setting.variable)?.cloned().collect::<Vec<String>>().join(",")))
+        };
         Ok(Self { given: TABLE.iter().filter_map(given).collect(), file: None })
     }
 
@@ -97,6 +112,12 @@ impl Args for Flags {
             |setting: &Setting| Arg::new(setting.variable).long(setting.flag()).value_name("VALUE").help(setting.help);
         let command = command.args(TABLE.iter().map(|setting| flag(setting).help_heading("Settings")));
         let switch = |flag: Arg| flag.num_args(0..=1).require_equals(true).default_missing_value("true");
+        let command = PAIRS.iter().fold(command, |command, variable| {
+            command.mut_arg(variable, |flag| {
+                let singular = flag.get_long().unwrap_or_default().trim_end_matches('s').to_owned();
+                flag.action(ArgAction::Append).visible_alias(singular)
+            })
+        });
         SWITCHES.iter().fold(command, |command, variable| command.mut_arg(variable, switch))
     }
 
@@ -117,6 +138,7 @@ impl Settings {
             daemon_idle_timeout: Some(Duration::from_secs(600)),
             warnings: Vec::new(),
             network: Network::default(),
+            fleet: Fleet { beat: Duration::from_secs(2), give_up: Duration::from_secs(300), ..Fleet::default() },
             group_socket: None,
             has_delegated_cgroup: false,
             asks_for_approval: true,
@@ -167,10 +189,12 @@ impl Settings {
                 return Err(refusal(format!("{file}: {other} and {key} are the same setting")).hint("keep one"));
             }
             let plain = match value {
-                toml::Value::Integer(number) => Some(number.to_string()),
-                toml::Value::Boolean(truth) if SWITCHES.contains(&setting.variable) => Some(truth.to_string()),
-                toml::Value::Float(number) => Some(number.to_string()),
-                _ => None,
+                toml::Value::Boolean(_) if !SWITCHES.contains(&setting.variable) => None,
+                toml::Value::Table(pairs) if PAIRS.contains(&setting.variable) => {
+                    let pair = |(key, value): (&String, &toml::Value)| Some(format!("{key}={}", scalar(value)?));
+                    pairs.iter().map(pair).collect::<Option<Vec<_>>>().map(|pairs| pairs.join(","))
+                }
+                value => scalar(value),
             };
             let text = value
                 .as_str()
@@ -195,5 +219,15 @@ impl Settings {
             applied => applied.map_err(refusal)?,
         }
         Ok(())
+    }
+}
+
+fn scalar(value: &toml::Value) -> Option<String> {
+    match value {
+        toml::Value::String(text) => Some(text.clone()),
+        toml::Value::Integer(number) => Some(number.to_string()),
+        toml::Value::Float(number) => Some(number.to_string()),
+        toml::Value::Boolean(truth) => Some(truth.to_string()),
+        _ => None,
     }
 }

@@ -13,6 +13,10 @@ pub const SESSION_DIR: &str = "LEMON_OMP_SESSION_DIR";
 /// The flags that need no value.
 pub const SWITCHES: [&str; 2] = ["LEMON_OMP_BEHIND_TLS_PROXY", "LEMON_OMP_DELEGATED_CGROUP"];
 
+/// They hold KEY=VALUE pairs, so their flags may be repeated, and in a file they may be tables.
+pub const PAIRS: [&str; 4] =
+    ["LEMON_OMP_LABELS", "LEMON_OMP_WORKSPACES", "LEMON_OMP_OWNER_DAILY_COSTS", "LEMON_OMP_OWNER_MIN_APPROVAL_MODES"];
+
 pub struct Setting {
     pub variable: &'static str,
     pub help: &'static str,
@@ -91,6 +95,28 @@ table! { |set, value|
         => set.network.web_url = Some(site(value.text)?);
     "LEMON_OMP_METRICS_LISTEN", "Serve /metrics and /healthz at this address, with no token"
         => set.network.metrics_listen = Some(value.address()?);
+    "LEMON_OMP_WORKSPACES", "Checkouts that a start can ask for by name, as NAME=FOLDER,NAME=FOLDER"
+        => set.config.workspaces = value.workspaces()?;
+    "LEMON_OMP_HOST_NAME", "What this daemon is called in its fleet"
+        => set.config.host_name = Some(value.checked()?);
+    "LEMON_OMP_LABELS", "What a start can ask of this host, as KEY=VALUE,KEY=VALUE"
+        => set.config.labels = value.pairs()?;
+    "LEMON_OMP_NATS", "Join the fleet at these NATS servers, as URL,URL"
+        => set.fleet.servers = Some(value.text.to_owned());
+    "LEMON_OMP_NATS_CREDS", "A NATS credentials file"
+        => set.fleet.credentials = Some(value.path()?);
+    "LEMON_OMP_NATS_CA", "A PEM file with the authority that signed the NATS servers' certificates [default: the system's]"
+        => set.fleet.authority = Some(value.path()?);
+    "LEMON_OMP_NATS_CERT", "A PEM file with a client certificate for NATS"
+        => set.fleet.certificate = Some(value.path()?);
+    "LEMON_OMP_NATS_KEY", "A PEM file with its private key"
+        => set.fleet.key = Some(value.path()?);
+    "LEMON_OMP_FLEET_DAILY_COST", "Dollars for the whole fleet, each day in UTC"
+        => set.config.limits.fleet_daily_cost = Some(value.checked()?);
+    "LEMON_OMP_FLEET_BEAT_MS", "How often a host announces itself; after five beats of silence it is unreachable [default: 2000]"
+        => set.fleet.beat = Duration::from_millis(value.number(100)?);
+    "LEMON_OMP_FLEET_GIVE_UP", "How long after that its sessions are reported as interrupted [default: 5m]"
+        => set.fleet.give_up = value::duration(value.text)?;
     "LEMON_OMP_GROUP_SOCKET", "Put the socket at this path, open to the daemon's group"
         => set.group_socket = Some(value.path()?);
     "LEMON_OMP_DELEGATED_CGROUP", "The daemon's cgroup is its own to divide, as under Delegate=yes"

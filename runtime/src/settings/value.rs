@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use lemon_omp_protocol::api::{BadValue, OwnerKey};
+use lemon_omp_protocol::api::{BadValue, Folder, Slug};
 
 pub struct Value<'a> {
     pub text: &'a str,
@@ -54,17 +54,31 @@ impl Value<'_> {
         checked(self.text)
     }
 
-    pub fn pairs<V: FromStr<Err = BadValue>>(&self) -> Result<BTreeMap<OwnerKey, V>, String> {
-        let pair = |text: &str| {
-            let (key, value) = text.rsplit_once('=').ok_or("it must be KEY=VALUE,KEY=VALUE")?;
-            Ok((checked(key.trim())?, checked(value.trim())?))
-        };
+    pub fn pairs<K: FromStr<Err = BadValue> + Ord, V: FromStr<Err = BadValue>>(
+        &self,
+    ) -> Result<BTreeMap<K, V>, String> {
         self.text.split(',').map(pair).collect()
+    }
+
+    pub fn workspaces(&self) -> Result<BTreeMap<Slug, Folder>, String> {
+        let workspace = |text: &str| {
+            let (name, path) = text
+                .split_once('=')
+                .filter(|(_, path)| !path.trim().is_empty())
+                .ok_or("it must be NAME=FOLDER,NAME=FOLDER")?;
+            Ok((checked(name.trim())?, checked(&absolute(path.trim().as_ref(), self.base)?.to_string_lossy())?))
+        };
+        self.text.split(',').map(workspace).collect()
     }
 
     pub fn path(&self) -> Result<PathBuf, String> {
         absolute(self.text.as_ref(), self.base)
     }
+}
+
+pub fn pair<K: FromStr<Err = BadValue>, V: FromStr<Err = BadValue>>(text: &str) -> Result<(K, V), String> {
+    let (key, value) = text.rsplit_once('=').ok_or("each must be KEY=VALUE")?;
+    Ok((checked(key.trim())?, checked(value.trim())?))
 }
 
 fn checked<T: FromStr<Err = BadValue>>(text: &str) -> Result<T, String> {

@@ -25,6 +25,7 @@ pub fn panel(frame: &mut Frame, panel: &mut Panel) {
     let news = match () {
         () if !panel.is_online => paint(BAD, "the daemon is gone; waiting for it to come back"),
         () if panel.is_sending => dim("sending…"),
+        () if panel.news.is_empty() => paint(WARN, phrases::unreachable(&panel.board.unreachable)),
         () => panel.news.clone(),
     };
     let news = wrap(&news, frame.area().width, 0);
@@ -144,14 +145,14 @@ fn list(frame: &mut Frame, area: Rect, panel: &mut Panel) -> &'static str {
             format!("{:>6}", phrases::elapsed(session)),
             format!("{cost:>8}"),
             format!("{:>10}", format::grouped(session.usage.total_tokens)),
-            dim(phrases::workspace(session)),
+            dim(phrases::place(session)),
             dim(format::or_dash(session.model.as_ref())),
             dim(format::news(session).line(200)),
         ];
         cells.into_iter().take(columns.len()).collect()
     });
     let session = sessions[at];
-    let facts = [phrases::workspace(session), format::or_dash(session.model.as_ref()), format::usage(&session.usage)];
+    let facts = [phrases::place(session), format::or_dash(session.model.as_ref()), format::usage(&session.usage)];
     frame.render_widget(styled(&format!("{}\n{}", format::news(session).line(400), dim(facts.join(" · ")))), about);
     "Enter open, N new, s steer, D diff, d stored, ? help, q quit"
 }

@@ -16,23 +16,10 @@ use crate::host::{Host, journal};
 
 const KEEPER: &str = "worker-keeper";
 
-struct Rain {
+pub struct Rain {
     random: Rng,
     /// The outer halves of the keepers that have lost a half. No keeper survives the loss of both.
     struck: BTreeSet<i32>,
-}
-
-pub fn rain(hosts: &[Host], seed: u64, until: Instant) -> Counts {
-    let (mut rain, mut counts) = (Rain { random: Rng::with_seed(seed), struck: BTreeSet::new() }, Counts::new());
-    while Instant::now() < until {
-        let host = &hosts[rain.random.usize(..hosts.len())];
-        if let Some(fault) = rain.strike(host) {
-            *counts.entry(fault).or_default() += 1;
-            rain.pause(1000);
-        }
-        rain.pause(20);
-    }
-    counts
 }
 
 /// `None` if it has gone meanwhile.
@@ -41,6 +28,23 @@ fn signal(process: &Process, signal: Signal) -> Option<()> {
 }
 
 impl Rain {
+    pub fn with_seed(seed: u64) -> Self {
+        Self { random: Rng::with_seed(seed), struck: BTreeSet::new() }
+    }
+
+    pub fn fall(&mut self, hosts: &[Host], until: Instant) -> Counts {
+        let mut counts = Counts::new();
+        while Instant::now() < until {
+            let host = &hosts[self.random.usize(..hosts.len())];
+            if let Some(fault) = self.strike(host) {
+                *counts.entry(fault).or_default() += 1;
+                self.pause(1000);
+            }
+            self.pause(20);
+        }
+        counts
+    }
+
     fn pause(&mut self, most_ms: u64) {
         std::thread::sleep(Duration::from_millis(self.random.u64(..most_ms)));
     }

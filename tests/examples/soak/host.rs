@@ -69,10 +69,13 @@ impl Host {
     }
 
     pub fn check_that_nothing_is_left(&self) {
-        for session in self.read(&["list"])["sessions"].as_array().unwrap() {
-            self.world.cli(&["close", session["id"].as_str().unwrap()]);
-        }
-        eventually("no session is open", || self.read(&["list"])["sessions"][0].is_null().then_some(()));
+        eventually("no session is open", || match self.read(&["list"])["sessions"][0]["id"].as_str() {
+            Some(id) => {
+                self.world.cli(&["close", id]);
+                None
+            }
+            None => Some(()),
+        });
         assert_eq!(self.read(&["approvals"])["pending"], serde_json::json!([]));
         let left = || {
             let (daemon, mut left) = (self.daemon(), self.world.inhabitants());

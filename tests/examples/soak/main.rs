@@ -20,11 +20,11 @@ type Counts = BTreeMap<&'static str, u64>;
 fn main() {
     let seconds: u64 = std::env::args().nth(1).and_then(|seconds| seconds.parse().ok()).expect("usage: soak SECONDS");
     let hosts = [Host::start(true), Host::start(false)];
-    let (mut counts, mut sizes) = (Counts::new(), Vec::new());
+    let (mut rain, mut counts, mut sizes) = (faults::Rain::with_seed(1), Counts::new(), Vec::new());
     for round in 0..u64::from(ROUNDS) {
         let until = Instant::now() + Duration::from_secs(seconds) / ROUNDS;
         std::thread::scope(|threads| {
-            let mut running = vec![threads.spawn(|| faults::rain(&hosts, round, until))];
+            let mut running = vec![threads.spawn(|| rain.fall(&hosts, until))];
             for (number, host) in (0..2 * USERS).zip(hosts.iter().cycle()) {
                 running.push(threads.spawn(move || user::work(host, round * 100 + number, until)));
             }

@@ -66,14 +66,17 @@ fn session(host: &Host, name: &str, random: &mut Rng) -> Vec<&'static str> {
     }
 
     // The start's answer may be lost, so the session is looked for by its title.
-    let find = || {
-        let listed = host.read(&["list", "--all", "--limit", "100"]);
-        listed["sessions"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|session| session["title"].as_str().is_some_and(|title| title.contains(name)))
-            .cloned()
+    let mut known: Option<String> = None;
+    let mut find = || {
+        if let Some(id) = &known {
+            return Some(host.read(&["show", id])["session"].take());
+        }
+        // After a jump of the clock it need not be among the newest.
+        let lists = [&["list", "--limit", "100"][..], &["list", "--limit", "100", "--all"]].map(|list| host.read(list));
+        let mut sessions = lists.iter().flat_map(|list| list["sessions"].as_array().unwrap());
+        let found = sessions.find(|session| session["title"].as_str().is_some_and(|title| title.contains(name)))?;
+        known = found["id"].as_str().map(str::to_owned);
+        Some(found.clone())
     };
     let (began, approves, mut has_approved) = (Instant::now(), random.u8(0..3) > 0, false);
     let patience = if is_real { PATIENCE_WITH_REAL_OMP } else { PATIENCE.mul_f32(random.f32().sqrt()) };

@@ -25,7 +25,8 @@ impl Approvals {
     pub async fn run(self, context: &Context) -> Outcome {
         let client = context.connect().await?;
         if self.history {
-            let past = client.call(ApprovalHistory { limit: self.limit, before: self.before }).await?;
+            let past = client.call(ApprovalHistory { limit: self.limit, before: self.before, before_ms: None }).await?;
+            context.screen.note_unreachable(&past.unreachable);
             return context.screen.result(&past, |past| match &past.records[..] {
                 [] => "no approvals yet".to_owned(),
                 records => {
@@ -35,7 +36,9 @@ impl Approvals {
         }
         let describe =
             |row: &PendingRow| format!("{}\n{}", approver::describe(&row.request), approver::commands(&row.request));
-        context.screen.result(&client.call(GetApprovals {}).await?, |approvals| match &approvals.pending[..] {
+        let approvals = client.call(GetApprovals {}).await?;
+        context.screen.note_unreachable(&approvals.unreachable);
+        context.screen.result(&approvals, |approvals| match &approvals.pending[..] {
             [] => "nothing waits for approval".to_owned(),
             pending => pending.iter().map(describe).collect::<Vec<_>>().join("\n\n"),
         })

@@ -41,6 +41,7 @@ fn parse_since(text: &str) -> Result<Millis, &'static str> {
 impl Cost {
     pub async fn run(self, context: &Context) -> Outcome {
         let report = context.connect().await?.call(params::Cost { since: self.since, by: self.by }).await?;
+        context.screen.note_unreachable(&report.unreachable);
         if self.csv {
             return context.screen.write_raw(&csv(&report).map_err(std::io::Error::other)?).map(|()| Exit::Done);
         }

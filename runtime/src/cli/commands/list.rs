@@ -4,6 +4,7 @@ use lemon_omp_protocol::api::{Limit, SessionRef, Snapshot, params};
 
 use crate::cli::table::{Cell, table};
 use crate::cli::{Context, Outcome, format};
+use crate::present::phrases;
 
 #[derive(Default, clap::Args)]
 pub struct List {
@@ -20,7 +21,8 @@ pub struct List {
 
 impl List {
     pub async fn run(self, context: &Context) -> Outcome {
-        let params = params::List { include_ended: Some(self.all), limit: self.limit, before: self.before };
+        let params =
+            params::List { include_ended: Some(self.all), limit: self.limit, before: self.before, before_ms: None };
         let list = context.connect().await?.call(params).await?;
         let exit = context.screen.result(&list, |list| match &list.sessions[..] {
             [] if self.all => "no sessions yet; `lemon-omp run \"…\"` starts one".to_owned(),
@@ -30,16 +32,14 @@ impl List {
                 sessions.iter().map(row),
             ),
         });
+        context.screen.note_unreachable(&list.unreachable);
         list.next.inspect(|next| context.screen.note(&format::dim(format!("there are more: add --before {next}"))));
         exit
     }
 }
 
 fn row(session: &Arc<Snapshot>) -> Vec<Cell> {
-    let workspace = match &session.worktree {
-        Some(worktree) => format!("{} (isolated)", format::path(&worktree.repo)),
-        None => format::path(&session.cwd),
-    };
+    let workspace = phrases::place(session) + if session.worktree.is_some() { " (isolated)" } else { "" };
     vec![
         Cell::new(&session.id),
         Cell::new(session.state()).style(format::state_style(session)),

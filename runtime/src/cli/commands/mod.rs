@@ -5,6 +5,8 @@ pub mod cost;
 pub mod diff;
 pub mod discover;
 pub mod doctor;
+pub mod fetch;
+pub mod hosts;
 pub mod list;
 pub mod log;
 pub mod merge;

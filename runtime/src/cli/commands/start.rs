@@ -3,12 +3,14 @@ use lemon_omp_protocol::api::{Name, params};
 
 use crate::cli::prompt::{folder, prompt};
 use crate::cli::{Context, Outcome, format};
-use crate::options::SessionOptions;
+use crate::options::{Placement, SessionOptions};
 
 #[derive(clap::Args)]
 pub struct Start {
     #[command(flatten)]
     options: SessionOptions,
+    #[command(flatten)]
+    placement: Placement,
     /// Wait for a slot if the host is full, and close after the turn
     #[arg(long)]
     queue: bool,
@@ -28,10 +30,12 @@ impl Start {
 
     pub fn params(self) -> Outcome<params::Start> {
         let SessionOptions { cwd, model, thinking, approval_mode, isolate, fallback_model, budget } = self.options;
-        let (cwd, prompt) = (folder(&cwd)?, prompt(&self.prompt)?);
         Ok(params::Start {
-            cwd,
-            prompt,
+            cwd: self.placement.workspace.is_none().then(|| folder(&cwd)).transpose()?,
+            labels: self.placement.labels(),
+            workspace: self.placement.workspace,
+            on: self.placement.on,
+            prompt: prompt(&self.prompt)?,
             model,
             thinking,
             approval_mode,
@@ -50,7 +54,8 @@ pub fn announce(context: &Context, started: &OneSession) -> Outcome {
     let place = session
         .worktree
         .as_ref()
-        .map_or(format!("in {}", format::path(&session.cwd)), |worktree| format!("on {}", worktree.branch));
+        .map_or(format!("in {}", format::path(&session.cwd)), |worktree| format!("on {}", worktree.branch))
+        + &session.host.as_ref().map(|host| format!(" at {host}")).unwrap_or_default();
     let exit = context.screen.result(started, |started| started.session.id.to_string());
     context.screen.note(&format::dim(format!("{} {place}{}", session.status, format::with_model(session))));
     session.notices.iter().for_each(|notice| context.screen.note(&format::paint(format::WARN, notice)));

@@ -11,13 +11,15 @@ use crate::cli::screen::Fault;
 use crate::cli::table::{Cell, table};
 use crate::cli::{Context, Exit, Outcome, format};
 use crate::client::Client;
-use crate::options::SessionOptions;
+use crate::options::{Placement, SessionOptions};
 use crate::settings::value;
 
 #[derive(clap::Args)]
 pub struct StartMany {
     #[command(flatten)]
     options: SessionOptions,
+    #[command(flatten)]
+    placement: Placement,
     /// One task's prompt; give it once for each
     #[arg(long, value_name = "PROMPT", required_unless_present = "tasks", allow_hyphen_values = true)]
     task: Vec<String>,
@@ -98,7 +100,15 @@ impl StartMany {
             }
         };
         match fields.get("cwd") {
-            None | Some(Value::Null) => _ = fields.insert("cwd".to_owned(), json!(cwd)),
+            None | Some(Value::Null) => {
+                let Placement { workspace, on, .. } = &self.placement;
+                let place =
+                    [("workspace", json!(workspace)), ("on", json!(on)), ("labels", json!(self.placement.labels()))];
+                place.into_iter().for_each(|(key, value)| _ = fields.entry(key).or_insert(value));
+                if fields.get("workspace").is_none_or(Value::is_null) {
+                    fields.insert("cwd".to_owned(), json!(cwd));
+                }
+            }
             Some(Value::String(own)) => {
                 if let Ok(absolute) = value::absolute(own.as_ref(), Path::new(&**cwd)) {
                     fields.insert("cwd".to_owned(), json!(absolute));

@@ -10,8 +10,9 @@ pub struct Worktrees {}
 
 impl Worktrees {
     pub async fn run(self, context: &Context) -> Outcome {
-        context.screen.result(&context.connect().await?.call(ListWorktrees {}).await?, |list| match &list.worktrees[..]
-        {
+        let list = context.connect().await?.call(ListWorktrees {}).await?;
+        context.screen.note_unreachable(&list.unreachable);
+        context.screen.result(&list, |list| match &list.worktrees[..] {
             [] => "no kept worktrees".to_owned(),
             kept => table(&["ID", "AGE", "SIZE", "MERGED", "REPOSITORY", "KEPT FOR", "TASK"], kept.iter().map(row)),
         })

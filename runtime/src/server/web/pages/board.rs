@@ -23,6 +23,7 @@ impl Page<'_> {
                 }
             }
             @if let Some(problem) = &host.problem { p.note.bad { (problem) } }
+            @if !self.board.unreachable.is_empty() { p.note.bad { (phrases::unreachable(&self.board.unreachable)) } }
             (approvals)
             @for members in sessions.chunk_by(|one, other| section(one) == section(other)) {
                 @let name = section(members[0]);
@@ -99,7 +100,7 @@ fn card(session: &Snapshot) -> Markup {
             a.task href=(session_url(&session.id)) { (parts::title(session)) }
             p.news { (format::news(session).line(240)) }
             @if !session.todos.is_empty() { progress value=(done) max=(session.todos.len()) aria-label="Todos done" {} }
-            small.clipped { (phrases::workspace(session)) @if let Some(model) = &session.model { " · " (model) } }
+            small.clipped { (phrases::place(session)) @if let Some(model) = &session.model { " · " (model) } }
             div.spread { small { (phrases::elapsed(session)) } small { (format::usage(&session.usage)) } }
         }
     }

@@ -9,7 +9,7 @@ use lemon_omp_protocol::api::{Dollars, Grouping, Result};
 use maud::{Markup, html};
 
 use super::Page;
-use crate::present::format;
+use crate::present::{format, phrases};
 
 const DAYS: u64 = 14;
 /// The dearest models get a colour each, and the rest share the last.
@@ -18,8 +18,9 @@ const COLOURS: usize = 6;
 impl Page<'_> {
     pub(super) async fn cost(&self) -> Result<Markup> {
         let since = (format::now() / DAY_MS).saturating_sub(DAYS - 1) * DAY_MS;
-        let report = |by| self.omp.call(Cost { since: Some(since), by: Some(by) });
-        let (models, daily) = (report(Grouping::Model).await?, report(Grouping::DayAndModel).await?);
+        let daily = self.omp.call(Cost { since: Some(since), by: Some(Grouping::DayAndModel) }).await?;
+        let of_model = |row: &CostRow| Some(CostRow { key: row.key.split_once(' ')?.1.to_owned(), ..*row });
+        let models = CostReport::new(Grouping::Model, None, daily.rows.iter().filter_map(of_model).collect(), None);
         let date = |day| {
             format!(
                 "{:.10}",
@@ -37,6 +38,7 @@ impl Page<'_> {
                     " · " (DAYS) " days " b { (models.usage.price()) } " · days are in UTC"
                 }
             }
+            @if !daily.unreachable.is_empty() { p.note.bad { (phrases::unreachable(&daily.unreachable)) } }
             @if models.rows.is_empty() {
                 div.empty { h2 { "Nothing spent" } p { "No model was called in the last " (DAYS) " days." } }
             } @else {
