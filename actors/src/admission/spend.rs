@@ -25,10 +25,14 @@ pub struct Spend {
 pub struct Spent {
     day: u64,
     by_owner: Vec<(Option<OwnerKey>, Dollars)>,
-    pub fleet_limit: Option<Dollars>,
+    fleet_limit: Option<Dollars>,
 }
 
 impl Spent {
+    pub fn without_limit(&self) -> Self {
+        Self { fleet_limit: None, ..self.clone() }
+    }
+
     /// The same total, in few bytes.
     pub fn without_owners(&self) -> Self {
         Self { by_owner: vec![(None, Dollars::from_nanos(total(self.by_owner.iter())))], ..*self }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::Caller;
 use crate::api::params::{Get, List};
 use crate::api::results::{SessionList, SessionReport};
-use crate::api::{Error, Millis, Result, SessionId, SessionRef, Snapshot};
+use crate::api::{Error, Result, SessionId, SessionRef, Snapshot};
 use crate::invocation::Live;
 use crate::ledger;
 
@@ -72,9 +72,7 @@ pub async fn list(caller: &Caller, params: List) -> Result<SessionList> {
     let (limit, include_ended) = (params.page_size(), params.include_ended.unwrap_or(true));
     let before = match (params.before_ms, &params.before) {
         (None, Some(reference)) => caller.find(reference).await?.snapshot().position(),
-        (at, id) => {
-            (at.unwrap_or(Millis::MAX).min(i64::MAX as Millis), id.as_ref().and_then(|id| id.prefix().parse().ok()))
-        }
+        _ => params.position(),
     };
     let is_listed =
         |session: &Arc<Snapshot>| session.position() < before && (include_ended || !session.status.has_ended());

@@ -51,6 +51,12 @@ pub struct Standing {
     floor: Option<ApprovalMode>,
 }
 
+impl Standing {
+    pub fn as_reader(self) -> Self {
+        Self { scopes: vec![Scope::Read], ..self }
+    }
+}
+
 /// A task as it is reported when nothing more will be heard of it.
 pub fn cut_short(mut task: Snapshot, reason: ExitReason, error: Option<String>) -> Snapshot {
     if reason == ExitReason::Stopped && task.status == Status::Queued {

@@ -457,6 +457,12 @@ impl StartMany {
 }
 
 impl List {
+    /// What `before_ms` stands for among the [positions](super::Snapshot::position).
+    pub fn position(&self) -> (Millis, Option<SessionId>) {
+        let at = self.before_ms.unwrap_or(Millis::MAX).min(i64::MAX as Millis);
+        (at, self.before.as_ref().and_then(|id| id.prefix().parse().ok()))
+    }
+
     pub fn page_size(&self) -> usize {
         self.limit.map_or(50, usize::from)
     }

@@ -19,8 +19,10 @@ const UPKEEP: Duration = Duration::from_secs(5);
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Before the supervisor starts, so that what it does on recovery is counted.
-pub fn install() -> Result<PrometheusHandle> {
-    let recorder = PrometheusBuilder::new()
+pub fn install(host: Option<&str>) -> Result<PrometheusHandle> {
+    let recorder = host
+        .into_iter()
+        .fold(PrometheusBuilder::new(), |builder, host| builder.add_global_label("host", host))
         .set_buckets(&BUCKETS)
         .and_then(PrometheusBuilder::install_recorder)
         .map_err(failure)?;

@@ -1,6 +1,8 @@
 //! The daemon: one supervisor, and the listeners in front of it.
 
 mod connection;
+#[cfg_attr(not(feature = "fleet"), path = "no_fleet.rs")]
+mod fleet;
 mod gate;
 mod http;
 mod log;
@@ -82,17 +84,26 @@ impl Serve {
         let scrapes = settings
             .network
             .metrics_listen
-            .map(|address| Ok::<_, Error>((Listener::plain(address)?, metrics::install()?)))
+            .map(|address| {
+                Ok::<_, Error>((Listener::plain(address)?, metrics::install(settings.config.host_name.as_deref())?))
+            })
             .transpose()?;
+        let applicant = fleet::Applicant::connect(&settings.fleet, settings.config.host_name.clone()).await?;
         // Nothing would start it again for a client on the network.
-        let idle_timeout =
-            settings.daemon_idle_timeout.filter(|_| self.on_demand && api.is_none() && scrapes.is_none());
+        let idle_timeout = settings
+            .daemon_idle_timeout
+            .filter(|_| self.on_demand && api.is_none() && scrapes.is_none() && applicant.is_none());
         let supervisor = Arc::new(Supervisor::start(settings.config).await.map_err(failure)?);
+        let membership = match applicant {
+            Some(applicant) => Some(applicant.join(supervisor.clone()).await?),
+            None => None,
+        };
+        let operator = membership.as_ref().map_or_else(|| supervisor.operator(), fleet::Membership::operator);
         let operator_token = std::env::var(gate::OPERATOR_TOKEN).ok();
         let closing = watch::Sender::new(false);
-        let web = Web::new(supervisor.operator(), &state_dir, api.as_ref(), settings.network.web_url, closing.clone());
+        let web = Web::new(operator.clone(), &state_dir, api.as_ref(), settings.network.web_url, closing.clone());
         web.reopen().await;
-        let gate = Gate::new(supervisor.operator(), operator_token.as_deref().map(str::trim), web.clone());
+        let gate = Gate::new(operator, operator_token.as_deref().map(str::trim), web.clone());
         if let Some((listener, recorder)) = scrapes {
             tracing::info!(metrics = %listener.url(), "listening");
             tokio::spawn(listener.serve(metrics::routes(recorder, supervisor.clone())));
@@ -108,7 +119,7 @@ impl Serve {
         tracing::info!(pid = std::process::id(), socket = %socket.path.display(), "listening");
         tokio::spawn(systemd::report_life(supervisor.clone()));
         let repls = nrepl::serve(&repl.listener, supervisor.operator().named("an nREPL client"), closing.clone());
-        let daemon = Daemon { supervisor, gate, closing, idle_timeout, state_dir, flags: self.flags };
+        let daemon = Daemon { supervisor, membership, gate, closing, idle_timeout, state_dir, flags: self.flags };
         tokio::select! {
         stopped = daemon.serve(socket, signals) => stopped,
         never = repls => match never {},
@@ -118,6 +129,7 @@ impl Serve {
 
 struct Daemon {
     supervisor: Arc<Supervisor>,
+    membership: Option<fleet::Membership>,
     gate: Gate,
     /// Tells the connections to give their last answers.
     closing: watch::Sender<bool>,
@@ -128,7 +140,7 @@ struct Daemon {
 
 impl Daemon {
     /// Clients are served all through a shutdown, so that their waits get the last state.
-    async fn serve(self, socket: Socket, mut signals: Signals) -> Result<()> {
+    async fn serve(mut self, socket: Socket, mut signals: Signals) -> Result<()> {
         let (mut clients, mut was_signalled, mut is_accepting) = (JoinSet::new(), false, true);
         let stopped = loop {
             tokio::select! {
@@ -163,6 +175,9 @@ impl Daemon {
                 }
             }
         };
+        if let Some(membership) = self.membership.take() {
+            membership.leave().await;
+        }
         drop(socket);
         self.closing.send_replace(true);
         let _ = tokio::time::timeout(FAREWELL, self.closing.closed()).await;

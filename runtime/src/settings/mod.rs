@@ -112,12 +112,12 @@ impl Args for Flags {
             |setting: &Setting| Arg::new(setting.variable).long(setting.flag()).value_name("VALUE").help(setting.help);
         let command = command.args(TABLE.iter().map(|setting| flag(setting).help_heading("Settings")));
         let switch = |flag: Arg| flag.num_args(0..=1).require_equals(true).default_missing_value("true");
-        let command = PAIRS.iter().fold(command, |command, variable| {
-            command.mut_arg(variable, |flag| {
-                let singular = flag.get_long().unwrap_or_default().trim_end_matches('s').to_owned();
-                flag.action(ArgAction::Append).visible_alias(singular)
-            })
-        });
+        let command = PAIRS
+            .iter()
+            .fold(command, |command, variable| command.mut_arg(variable, |flag| flag.action(ArgAction::Append)));
+        let command = command
+            .mut_arg("LEMON_OMP_LABELS", |flag| flag.visible_alias("label"))
+            .mut_arg("LEMON_OMP_WORKSPACES", |flag| flag.visible_alias("workspace"));
         SWITCHES.iter().fold(command, |command, variable| command.mut_arg(variable, switch))
     }
 
