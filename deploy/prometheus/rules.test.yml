@@ -121,3 +121,23 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, severity: info}
             exp_annotations: {summary: "Kept worktrees take over 20 GB; see `lemon-omp worktrees`."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'lemon_omp_fleet_hosts{job="lemon-omp",instance="a",state="unreachable"}', values: 0x10 1x50}
+      - {series: 'lemon_omp_fleet_connected{job="lemon-omp",instance="a"}', values: 1x60}
+      - {series: 'lemon_omp_fleet_hosts{job="lemon-omp",instance="b",state="unreachable"}', values: 9x60}
+      - {series: 'lemon_omp_fleet_connected{job="lemon-omp",instance="b"}', values: 0x60}
+    alert_rule_test:
+      - {alertname: LemonOmpCutOff, eval_time: 1m, exp_alerts: []}
+      - {alertname: LemonOmpHostLost, eval_time: 9m, exp_alerts: []}
+      - alertname: LemonOmpCutOff
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {instance: b, severity: warning, job: lemon-omp}
+            exp_annotations: {summary: "This host cannot reach NATS, and works alone."}
+      - alertname: LemonOmpHostLost
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: lemon-omp}
+            exp_annotations: {summary: "A host of the fleet has gone silent; `lemon-omp hosts` shows which."}

@@ -56,3 +56,13 @@ groups:
         for: 15m
         labels: {severity: info}
         annotations: {summary: "Kept worktrees take over 20 GB; see `lemon-omp worktrees`."}
+      - alert: LemonOmpHostLost
+        expr: max by (job) (lemon_omp_fleet_hosts{state="unreachable"} and on (instance) lemon_omp_fleet_connected == 1) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "A host of the fleet has gone silent; `lemon-omp hosts` shows which."}
+      - alert: LemonOmpCutOff
+        expr: lemon_omp_fleet_connected == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "This host cannot reach NATS, and works alone."}

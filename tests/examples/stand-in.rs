@@ -85,7 +85,7 @@ fn turn(prompt: &str) {
     say(json!({"type": "turn_start"}));
     say(json!({"type": "message_end", "message": {"role": "user", "content": prompt}}));
     let (verb, rest) = prompt.split_once(' ').unwrap_or((prompt, ""));
-    for number in 0..rest.parse().unwrap_or(0) {
+    for number in 0..rest.split(' ').next().and_then(|count| count.parse().ok()).unwrap_or(0) {
         if verb == "ticks" {
             std::thread::sleep(Duration::from_millis(1));
             let now = Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC).unwrap()).as_nanos().to_string();

@@ -3,6 +3,7 @@
 mod browser;
 mod editor;
 mod http;
+mod nats;
 pub mod processes;
 mod tmux;
 mod wire;
@@ -14,6 +15,7 @@ pub use browser::Browser;
 pub use editor::Editor;
 pub use http::{Answer, http};
 pub use lemon_omp_scripted_model::*;
+pub use nats::{Line, Nats, assemble};
 pub use tmux::Tmux;
 pub use wire::{Stream, Wire};
 pub use world::{Ran, World, built, installed, omp_folder, project};

@@ -1,18 +1,31 @@
 //! Measures the speed goals, with each peer in the same run. Names on the command line choose among them.
 
 mod commands;
+mod fleet;
+mod front_ends;
+mod load;
+mod memory;
 mod network;
+mod operations;
 mod screens;
+mod scripts;
+mod stage;
+mod starting;
 mod streaming;
 mod worktrees;
 
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use lemon_omp_tests::{Ran, project};
 
 const BENCHMARKS: &[(&str, fn())] = &[
     ("stream", streaming::run),
+    ("workloads", streaming::workloads),
+    ("idle", memory::idle),
+    ("workers", memory::workers),
+    ("start", starting::run),
+    ("load", load::run),
     ("list", commands::list),
     ("discover", commands::discover),
     ("cost", commands::cost),
@@ -20,6 +33,12 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("latency", network::latency),
     ("get", network::throughput),
     ("screens", screens::run),
+    ("hook", scripts::hook),
+    ("chunks", scripts::chunks),
+    ("routing", fleet::routing),
+    ("scaling", fleet::scaling),
+    ("operations", operations::run),
+    ("front-ends", front_ends::run),
 ];
 
 fn main() {
@@ -56,4 +75,15 @@ fn milliseconds(command: &mut Command) -> f64 {
     let took = began.elapsed();
     Ran::from(output).ok();
     took.as_secs_f64() * 1e3
+}
+
+/// The median in milliseconds of 25 runs, or of as many as begin within half a second.
+fn sample(mut once: impl FnMut() -> Duration) -> f64 {
+    let began = Instant::now();
+    median((0..25).take_while(|_| began.elapsed() < Duration::from_millis(500)).map(|_| once().as_secs_f64() * 1e3))
+}
+
+/// To about two digits.
+fn figure(milliseconds: f64) -> String {
+    format!("{milliseconds:.*}", usize::from(milliseconds < 10.0) + usize::from(milliseconds < 1.0))
 }

@@ -9,7 +9,7 @@ await client.start();
 console.log("ready");
 await signals.next();
 
-const idle = client.waitForIdle();
+const idle = client.waitForIdle(600_000);
 await client.prompt(prompt);
 await idle;
 console.log("done");

@@ -71,15 +71,22 @@ async fn complete(State(shared): State<Arc<Shared>>, headers: HeaderMap, body: B
         )
     };
     let words = (0..step.words.unwrap_or(0)).map(|word| format!("w{word} "));
+    let fragments = |text: &str| {
+        let letters: Vec<_> = text.chars().collect();
+        letters.chunks(step.fragment_bytes.unwrap_or(usize::MAX)).map(String::from_iter).collect::<Vec<_>>()
+    };
     let opening: Vec<_> = [json!({"role": "assistant"})]
         .into_iter()
-        .chain(step.thinking.map(|text| json!({"reasoning_content": text})))
+        .chain(step.thinking.iter().flat_map(|text| fragments(text)).map(|text| json!({"reasoning_content": text})))
         .chain(step.text.into_iter().chain(words).map(|text| json!({"content": text})))
         .map(|delta| event(delta, None))
         .collect();
-    let calls = step.tools.iter().enumerate().map(|(index, (name, arguments))| {
-        let function = json!({"name": name, "arguments": arguments.to_string()});
-        event(json!({"tool_calls": [{"index": index, "id": format!("call_{number}_{index}"), "type": "function", "function": function}]}), None)
+    let calls = step.tools.iter().enumerate().flat_map(|(index, (name, arguments))| {
+        let delta = move |(at, part)| match at {
+            0 => json!({"index": index, "id": format!("call_{number}_{index}"), "type": "function", "function": {"name": name, "arguments": part}}),
+            _ => json!({"index": index, "function": {"arguments": part}}),
+        };
+        fragments(&arguments.to_string()).into_iter().enumerate().map(delta).map(|call| event(json!({"tool_calls": [call]}), None))
     });
     let finish = step.finish.as_deref().unwrap_or(if step.tools.is_empty() { "stop" } else { "tool_calls" });
     let closing: String = calls.chain([event(json!({}), Some(finish)), "data: [DONE]\n\n".to_owned()]).collect();

@@ -15,6 +15,9 @@ pub struct Step {
     /// This many more words, each a delta of its own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub words: Option<usize>,
+    /// Streams the thinking and the tools' arguments in deltas of this size.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fragment_bytes: Option<usize>,
     /// After the text, the answer waits here until the test opens it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gate: Option<String>,

@@ -13,6 +13,8 @@ mod cost;
 mod crashes;
 mod daemon;
 mod embedding;
+mod fleet;
+mod fleet_faults;
 mod floods;
 mod history;
 mod hooks;

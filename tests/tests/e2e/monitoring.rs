@@ -5,8 +5,8 @@ use std::process::Stdio;
 
 use crate::prelude::*;
 
-fn with_metrics() -> (World, String) {
-    let world = World::default().with("LEMON_OMP_METRICS_LISTEN", "0").with("LEMON_OMP_DAILY_COST", "0.09");
+fn with_metrics(world: World) -> (World, String) {
+    let world = world.with("LEMON_OMP_METRICS_LISTEN", "0").with("LEMON_OMP_DAILY_COST", "0.09");
     world.cli(&["list"]).ok();
     let address = world
         .read(world.state.join("daemon.log"))
@@ -36,7 +36,7 @@ fn work(world: &World) -> String {
 
 #[test]
 fn the_metrics_agree_with_the_ledger_and_hold_nothing_of_a_session() {
-    let (world, address) = with_metrics();
+    let (world, address) = with_metrics(World::default());
     let id = work(&world);
     world.start(&[], [Step::say("Slow").gated("never")]);
     let text = http(&address, "GET /metrics", &[], "").body;
@@ -88,7 +88,8 @@ fn a_real_prometheus_has_data_for_every_query_of_the_dashboard_and_every_rule() 
             let _ = (self.0.kill(), self.0.wait());
         }
     }
-    let (world, address) = with_metrics();
+    let nats = Nats::start(1, "");
+    let (world, address) = with_metrics(nats.host("a"));
     let deploy = |file: &str| world.read(project().join("deploy").join(file));
     let config = deploy("prometheus/prometheus.yml").replace("127.0.0.1:9464", &address).replace("15s", "200ms");
     world.write("../prometheus.yml", config + "global: {evaluation_interval: 200ms}\n");
@@ -106,6 +107,7 @@ fn a_real_prometheus_has_data_for_every_query_of_the_dashboard_and_every_rule() 
         .then_some(())
     };
     eventually("the first scrape", || has_data("lemon_omp_slots"));
+    eventually("the host selector has its label", || has_data(r#"lemon_omp_slots{host="a"}"#));
     work(&world);
 
     let dashboard: Value = serde_json::from_str(&deploy("grafana/dashboard.json")).unwrap();
