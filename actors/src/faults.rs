@@ -67,7 +67,7 @@ impl Supervisor {
 
 /// It waits out a restart.
 async fn strike<M: Message>(address: &Address<M>, poison: impl Fn() -> M) {
-    while !address.current().is_some_and(|actor| actor.get_status() <= ractor::ActorStatus::Running) {
+    while address.current().is_none_or(|actor| actor.get_status() > ractor::ActorStatus::Running) {
         tokio::task::yield_now().await;
     }
     strike_once(address, poison()).await;

@@ -59,7 +59,6 @@ fn is_approved(command: &str) -> bool {
     std::iter::repeat_with(hear).find(|answer| answer["id"] == id).unwrap()["value"] == "Approve"
 }
 
-#[expect(clippy::zombie_processes, reason = "it is for the keeper to find")]
 fn work(name: &str) {
     let (journal, file) = (std::env::var("JOURNAL").unwrap(), std::env::current_dir().unwrap().join(name));
     if std::fs::write(&file, name).is_ok() {

@@ -9,7 +9,7 @@ use tokio::sync::broadcast::{self, error::RecvError};
 
 use super::relay::Relayed;
 use super::{Caller, Handle};
-use crate::api::{ApprovalId, Decision, Event, Millis, Published, Reason, Scope, SessionEvent, Status};
+use crate::api::{ApprovalId, Decision, Event, Millis, Published, Reason, Scope, SessionEvent, Slug, Status};
 use crate::{clock, ledger};
 
 /// An ending is stamped a moment before it is published.
@@ -32,7 +32,7 @@ pub struct Events {
 /// What a subscriber may have missed.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Gap {
-    pub since: Millis,
+    since: Millis,
     known: BTreeSet<ApprovalId>,
 }
 
@@ -66,9 +66,15 @@ impl Events {
                 Some(event) => Published::new(event),
                 None => match self.receive().await {
                     Ok(Relayed::Event(event)) => event,
+                    Ok(Relayed::Missed(host, since)) => {
+                        self.catch_up(host, since, false);
+                        continue;
+                    }
                     // The caller holds the tree, so the channel cannot close.
-                    missed => {
-                        self.catch_up(if let Ok(Relayed::Missed(since)) = missed { since } else { self.heard_until });
+                    Err(RecvError::Lagged(_) | RecvError::Closed) => {
+                        self.receiver = self.receiver.resubscribe();
+                        self.relayed = self.relayed.as_ref().map(broadcast::Receiver::resubscribe);
+                        self.catch_up(None, self.heard_until, true);
                         continue;
                     }
                 },
@@ -103,15 +109,13 @@ impl Events {
         }
     }
 
-    fn catch_up(&mut self, since: Millis) {
-        let gap = Gap { since: since.min(self.heard_until).saturating_sub(OVERLAP_MS), known: self.known.clone() };
-        let caller = self.caller.clone();
-        self.receiver = self.receiver.resubscribe();
-        self.relayed = self.relayed.as_ref().map(broadcast::Receiver::resubscribe);
+    fn catch_up(&mut self, host: Option<Slug>, since: Millis, with_this_host: bool) {
+        let (gap, caller) =
+            (Gap { since: since.saturating_sub(OVERLAP_MS), known: self.known.clone() }, self.caller.clone());
         self.recap = Some(Box::pin(async move {
-            let mut events = recap(&caller, &gap).await;
+            let mut events = if with_this_host { recap(&caller, &gap).await } else { Vec::new() };
             if let Some(relay) = caller.relay.clone() {
-                events.extend(relay.recap(Handle(caller).here(), gap).await);
+                events.extend(relay.recap(Handle(caller).here(), host, gap).await);
             }
             events
         }));
@@ -124,7 +128,7 @@ pub async fn recap(caller: &Caller, gap: &Gap) -> Vec<Event> {
     let mut events = Vec::from_iter(on_board.chain(ended).map(|session| {
         let reason = match session.status {
             Status::Closed | Status::Failed => Reason::Exited,
-            Status::Idle => Reason::Settled,
+            Status::Idle if session.updated_at >= since => Reason::Settled,
             _ => Reason::Updated,
         };
         Event::Session(SessionEvent { reason, session })

@@ -15,7 +15,7 @@ use crate::admission::AdmissionMsg;
 use crate::api::params::Start;
 use crate::api::{
     ApprovalId, ApprovalMode, ApprovalRecord, Event, ExitReason, Folder, Host, Millis, Name, Needs, OmpSessionRef,
-    Operation, Published, Reason, Result, Scope, SessionEvent, Snapshot, Status, View,
+    Operation, Published, Reason, Result, Scope, SessionEvent, Slug, Snapshot, Status, View,
 };
 use crate::{clock, ledger};
 
@@ -28,15 +28,15 @@ pub trait Relay: Send + Sync {
         params: &'a RawValue,
     ) -> BoxFuture<'a, Result<Box<RawValue>>>;
     fn events(&self) -> broadcast::Receiver<Relayed>;
-    /// [`Handle::recap`] of every other host.
-    fn recap(self: Arc<Self>, here: Handle, gap: Gap) -> BoxFuture<'static, Vec<Event>>;
+    /// [`Handle::recap`] of one other host, or of all.
+    fn recap(self: Arc<Self>, here: Handle, host: Option<Slug>, gap: Gap) -> BoxFuture<'static, Vec<Event>>;
 }
 
 #[derive(Clone)]
 pub enum Relayed {
     Event(Arc<Published>),
-    /// Events since then may have been lost.
-    Missed(Millis),
+    /// The events of this host, or with `None` of all others, may have been lost since then.
+    Missed(Option<Slug>, Millis),
 }
 
 /// All that another host must know of a caller.

@@ -42,15 +42,14 @@ const BENCHMARKS: &[(&str, fn())] = &[
 ];
 
 fn main() {
-    // As users build it: without the features that this package turns on.
-    let build =
-        Command::new(env!("CARGO")).args(["build", "--release", "-p", "lemon-omp"]).current_dir(project()).status();
-    assert!(build.unwrap().success());
-    let build = Command::new(env!("CARGO"))
-        .args(["build", "--release", "-p", "lemon-omp-tests", "--example", "stand-in"])
-        .current_dir(project())
-        .status();
-    assert!(build.unwrap().success());
+    // As users build it: without the features that this package turns on. `cargo test --bench goals` uses the debug build.
+    for what in [&["-p", "lemon-omp"][..], &["-p", "lemon-omp-tests", "--example", "stand-in"]] {
+        let mut build = Command::new(env!("CARGO"));
+        assert!(
+            cfg!(debug_assertions)
+                || build.args(["build", "--release"]).args(what).current_dir(project()).status().unwrap().success()
+        );
+    }
     let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     println!("| measure | result | beside it | goal | met |\n|---|---|---|---|---|");
     for (_, run) in BENCHMARKS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|word| word == name)) {

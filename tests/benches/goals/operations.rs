@@ -9,7 +9,7 @@ use lemon_omp_tests::{Wire, World, built, http};
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 
-use crate::stage::{CASES, Call, Stage};
+use crate::stage::{CASES, Call, Case, Stage};
 use crate::{figure, sample};
 
 /// These need a second party or end the daemon, so `front-ends` times them.
@@ -36,7 +36,7 @@ pub fn run() {
 }
 
 fn column(stage: &mut Stage, call: &mut Call, skipped: &str) -> Vec<Option<f64>> {
-    let time = |(method, prepare): &(&str, fn(&mut Stage) -> Value)| {
+    let time = |(method, prepare): &Case| {
         (!method.starts_with(skipped)).then(|| {
             sample(|| {
                 let (params, began) = (prepare(stage), Instant::now());

@@ -140,7 +140,9 @@ fn real(stage: &mut Stage) -> Value {
     json!({"id": stage.real})
 }
 
-pub const CASES: &[(&str, fn(&mut Stage) -> Value)] = &[
+pub type Case = (&'static str, fn(&mut Stage) -> Value);
+
+pub const CASES: &[Case] = &[
     ("health", nothing),
     ("omp.status", nothing),
     ("omp.hosts", nothing),

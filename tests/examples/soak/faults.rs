@@ -122,7 +122,7 @@ impl Rain {
             95.. => {
                 let mut editor = world.command(&["acp", "--model", "stand/in"]).stdin(Stdio::piped()).spawn().unwrap();
                 let request = serde_json::json!({"jsonrpc": "2.0", "id": 1, "method": "session/new", "params": {"cwd": world.repo, "mcpServers": []}});
-                let _ = writeln!(editor.stdin.as_ref()?, "{request}");
+                let _ = writeln!(editor.stdin.as_ref().unwrap(), "{request}");
                 self.pause(200);
                 editor.kill().and_then(|()| editor.wait()).ok().map(|_| "fault: an editor that is killed")
             }

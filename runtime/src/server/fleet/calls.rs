@@ -125,12 +125,11 @@ impl Fleet {
         here: &'a Handle,
         ask: impl Fn(&Slug) -> Ask,
     ) -> impl Stream<Item = (Slug, Result<T>)> + Unpin + 'a {
-        let others: Vec<_> = self.roster.borrow().names().filter(|name| **name != self.name).cloned().collect();
         let ask = |host: Slug| {
             let ask = ask(&host);
             async move { (host.clone(), self.ask(&host, here, ask).await) }
         };
-        [self.name.clone()].into_iter().chain(others).map(ask).collect::<FuturesUnordered<_>>()
+        [self.name.clone()].into_iter().chain(self.others()).map(ask).collect::<FuturesUnordered<_>>()
     }
 
     fn answer(self: Arc<Self>, here: Handle, ask: Ask) -> futures_util::future::BoxFuture<'static, Result<Data>> {

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use futures_util::StreamExt;
+use futures_util::future::join_all;
 use lemon_omp_actors::relay::Relayed;
 use lemon_omp_actors::{Gap, Handle};
-use lemon_omp_protocol::api::{Event, Published, Reason, Result, SessionEvent, Snapshot};
+use lemon_omp_protocol::api::{Event, Published, Reason, Result, SessionEvent, Slug, Snapshot};
 
 use super::parcel::{self, Assembler};
+use super::records::Record;
 use super::{Ask, Fleet, unavailable};
 
 fn subject(host: &str) -> String {
@@ -52,21 +54,18 @@ impl Fleet {
         parcel::send(&self.nats, &subject("_"), None, &SessionEvent { reason: Reason::Started, session }).await
     }
 
-    pub(super) async fn recap_of_others(self: &Arc<Self>, here: &Handle, gap: Gap) -> Vec<Event> {
-        let queued = self.records.borrow().unclaimed().map(|record| record.session.clone()).collect::<Vec<_>>();
-        let update = |session: Arc<Snapshot>| {
+    pub(super) async fn recap_of_others(self: &Arc<Self>, here: &Handle, only: Option<Slug>, gap: Gap) -> Vec<Event> {
+        let stand_in = |record: &Arc<Record>| {
+            let session = self.stand_in(record);
             let reason = if session.status.has_ended() { Reason::Exited } else { Reason::Updated };
             Event::Session(SessionEvent { reason, session })
         };
-        let mut events = Vec::from_iter(queued.into_iter().map(update));
-        let mut answers = self.ask_all::<Vec<Event>>(here, |_| Ask::Recap(gap.clone()));
-        while let Some((host, answer)) = answers.next().await {
-            match answer {
-                _ if host == self.name => {}
-                Ok(recap) => events.extend(recap),
-                Err(_) => events.extend(self.records.borrow().of(&host).map(|record| update(self.stand_in(record)))),
-            }
-        }
-        events
+        let queued: Vec<_> = self.records.borrow().unclaimed().filter(|_| only.is_none()).map(stand_in).collect();
+        let recap = async |host: Slug| {
+            let answer = self.ask(&host, here, Ask::Recap(gap.clone())).await;
+            answer.unwrap_or_else(|_| self.records.borrow().of(&host).map(stand_in).collect::<Vec<_>>())
+        };
+        let hosts = only.map_or_else(|| self.others(), |host| vec![host]);
+        queued.into_iter().chain(join_all(hosts.into_iter().map(recap)).await.into_iter().flatten()).collect()
     }
 }

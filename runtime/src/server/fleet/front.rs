@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use lemon_omp_actors::relay::{Relay, Relayed};
 use lemon_omp_actors::{Gap, Handle};
 use lemon_omp_protocol::api::params::*;
-use lemon_omp_protocol::api::{Event, Handler, Operation, Result, Scope, View, run_by_name};
+use lemon_omp_protocol::api::{Event, Handler, Operation, Result, Scope, Slug, View, run_by_name};
 use serde_json::value::RawValue;
 use tokio::sync::broadcast;
 
@@ -38,8 +38,8 @@ impl Relay for Fleet {
         self.relayed.subscribe()
     }
 
-    fn recap(self: Arc<Self>, here: Handle, gap: Gap) -> BoxFuture<'static, Vec<Event>> {
-        Box::pin(async move { self.recap_of_others(&here, gap).await })
+    fn recap(self: Arc<Self>, here: Handle, host: Option<Slug>, gap: Gap) -> BoxFuture<'static, Vec<Event>> {
+        Box::pin(async move { self.recap_of_others(&here, host, gap).await })
     }
 }
 

@@ -129,8 +129,7 @@ impl Membership {
     pub async fn leave(mut self) {
         let fleet = &self.fleet;
         let mut records = fleet.records.subscribe();
-        let recorded =
-            records.wait_for(|records| records.of(&fleet.name).all(|record| record.session.launched_at.is_none()));
+        let recorded = records.wait_for(|records| records.of(&fleet.name).next().is_none());
         if fleet.store().is_ok() {
             let _ = tokio::time::timeout(fleet.beat, recorded).await;
             self.duties.shutdown().await;

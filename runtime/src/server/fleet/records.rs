@@ -122,7 +122,7 @@ pub async fn mirror(fleet: Arc<Fleet>) -> Result<()> {
 
 impl Fleet {
     fn apply(&self, records: &mut Records, entry: &Entry) {
-        let value = (entry.operation == Operation::Put).then_some(&entry.value[..]).unwrap_or(b"null");
+        let value = if entry.operation == Operation::Put { &entry.value[..] } else { b"null" };
         records.revision = entry.revision;
         match entry.key.split('.').collect::<Vec<_>>()[..] {
             ["sessions", id, _] if let (Ok(id), Ok(record)) = (id.parse(), serde_json::from_slice(value)) => {

@@ -61,10 +61,6 @@ impl Member {
 }
 
 impl Roster {
-    pub fn names(&self) -> impl Iterator<Item = &Slug> {
-        self.0.keys()
-    }
-
     pub fn hosts(&self) -> impl Iterator<Item = Host> {
         self.0.values().map(Member::host)
     }
@@ -121,8 +117,8 @@ impl Roster {
     }
 
     /// A host that is itself cut off gives up on nobody.
-    fn expire(&mut self, give_up: Duration, connected_for: Duration) -> bool {
-        let mut has_changed = false;
+    fn expire(&mut self, give_up: Duration, connected_for: Duration) -> Vec<Slug> {
+        let mut changed = Vec::new();
         for member in self.0.values_mut().filter(|member| member.said.host.state != HostState::Left) {
             let (silent, expiry) =
                 (member.heard.elapsed(), Duration::from_millis(member.said.beat_ms).saturating_mul(PATIENCE));
@@ -133,14 +129,19 @@ impl Roster {
             };
             if silence > member.silence {
                 tracing::warn!(host = %member.said.name, ?silent, "a host of the fleet is silent");
-                (member.silence, has_changed) = (silence, true);
+                member.silence = silence;
+                changed.push(member.said.name.clone());
             }
         }
-        has_changed
+        changed
     }
 }
 
 impl Fleet {
+    pub(super) fn others(&self) -> Vec<Slug> {
+        self.roster.borrow().0.keys().filter(|name| **name != self.name).cloned().collect()
+    }
+
     fn announcement(&self) -> Announcement {
         let elsewhere = self
             .roster
@@ -164,12 +165,14 @@ impl Fleet {
 
     /// Returns whether the host is new or back.
     fn hear(&self, said: Announcement) -> bool {
-        let mut missed = None;
+        let (other, mut missed) = (Some(said.name.clone()).filter(|name| *name != self.name), None);
         self.roster.send_if_modified(|roster| {
             missed = roster.hear(said);
             missed.is_some()
         });
-        missed.map(|since| _ = self.relayed.send(Relayed::Missed(since))).is_some()
+        // A connection can be dead for a while before anyone knows.
+        let since = missed.map(|heard| heard.saturating_sub(self.patience().as_millis() as Millis));
+        since.map(|since| _ = self.relayed.send(Relayed::Missed(other, since))).is_some()
     }
 
     fn set_gauges(&self) {
@@ -230,9 +233,11 @@ pub async fn announce(fleet: Arc<Fleet>) -> Result<()> {
                 if !fleet.is_connected() {
                     connected_since = Instant::now();
                 }
-                if fleet.roster.send_if_modified(|roster| roster.expire(fleet.give_up, connected_since.elapsed())) {
-                    let _ = fleet.relayed.send(Relayed::Missed(format::now()));
-                }
+                fleet.roster.send_if_modified(|roster| {
+                    let lost = roster.expire(fleet.give_up, connected_since.elapsed());
+                    lost.iter().for_each(|host| _ = fleet.relayed.send(Relayed::Missed(Some(host.clone()), format::now())));
+                    !lost.is_empty()
+                });
                 fleet.set_gauges();
                 let is_fresh = |(at, copy): &(Instant, Announcement)| {
                     at.elapsed() < fleet.beat * BEATS_BETWEEN_COPIES && (&copy.epoch, copy.host.state) == (&said.epoch, said.host.state)
