@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub(crate) use census::kibibytes;
-pub use peers::{is_worker, is_worker_on_port};
+pub use peers::{is_worker, is_worker_at};
 pub(crate) use proc::Census;
 pub(crate) use program::{Lifeline, Output, Program, read_tail, reap};
 pub(crate) use record::{Report, await_report};

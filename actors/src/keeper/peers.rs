@@ -1,5 +1,8 @@
 //! Whether the other end of a connection is a worker, which must not answer its own approvals.
 
+use std::io::{BufRead, BufReader};
+use std::net::{IpAddr, SocketAddr};
+
 use rustix::process::{Pid, getpid};
 
 use super::proc::{Census, Process};
@@ -31,9 +34,8 @@ pub fn is_worker(pid: i32) -> bool {
     line.iter().any(|process| process.is_keeper && !keepers_above_us().contains(&process.pid))
 }
 
-/// Whether a worker holds the local TCP socket that goes from port `from` to port `to`. It blocks while it reads /proc.
-pub fn is_worker_on_port(from: u16, to: u16) -> bool {
-    let (from, to) = (format!(":{from:04X}"), format!(":{to:04X}"));
+/// Whether a worker holds the local TCP socket that goes from `from` to `to`. It blocks while it reads /proc.
+pub fn is_worker_at(from: SocketAddr, to: SocketAddr) -> bool {
     let (all, ours) = (Census::take(), keepers_above_us());
     let keepers = all.all().filter(|process| process.is_keeper && !ours.contains(&process.pid));
     let held = keepers
@@ -52,15 +54,27 @@ pub fn is_worker_on_port(from: u16, to: u16) -> bool {
             )
         });
     let held: Vec<_> = held.collect();
-    let is_held = |row: &str| match row.split_whitespace().collect::<Vec<_>>()[..] {
-        // A socket that nobody has open any more has the inode 0.
-        [_, local, remote, _, _, _, _, _, _, inode, ..] => {
-            local.ends_with(&from) && remote.ends_with(&to) && (inode == "0" || held.iter().any(|known| known == inode))
-        }
-        _ => false,
-    };
-    !held.is_empty()
-        && ["tcp", "tcp6"].iter().any(|table| {
-            std::fs::read_to_string(format!("/proc/net/{table}")).is_ok_and(|rows| rows.lines().any(is_held))
-        })
+    // A socket that nobody has open any more has the inode 0.
+    !held.is_empty() && inode(from, to).is_some_and(|inode| inode == "0" || held.contains(&inode))
+}
+
+/// The kernel walks all of a table's buckets as it is read, which takes milliseconds. So no more is read than needed.
+fn inode(from: SocketAddr, to: SocketAddr) -> Option<String> {
+    const ROW_BYTES: usize = 150;
+    ["tcp", "tcp6"].into_iter().find_map(|table| {
+        let spell = |address: SocketAddr| {
+            let bytes = match (address.ip().to_canonical(), table) {
+                (IpAddr::V4(ip), "tcp") => ip.octets().to_vec(),
+                (IpAddr::V4(ip), _) => ip.to_ipv6_mapped().octets().to_vec(),
+                (IpAddr::V6(_), "tcp") => return None,
+                (IpAddr::V6(ip), _) => ip.octets().to_vec(),
+            };
+            let words: String =
+                bytes.as_chunks().0.iter().map(|word| format!("{:08X}", u32::from_ne_bytes(*word))).collect();
+            Some(format!("{words}:{:04X}", address.port()))
+        };
+        let ends = format!(" {} {} ", spell(from)?, spell(to)?);
+        let rows = BufReader::with_capacity(ROW_BYTES, std::fs::File::open(format!("/proc/net/{table}")).ok()?).lines();
+        rows.map_while(Result::ok).find(|row| row.contains(&ends))?.split_whitespace().nth(9).map(str::to_owned)
+    })
 }

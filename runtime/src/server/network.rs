@@ -115,8 +115,7 @@ async fn connect(stream: TcpStream, tls: Option<TlsAcceptor>, routes: Router, mu
     };
     let is_local = theirs.ip().to_canonical().is_loopback() || theirs.ip() == ours.ip();
     if is_local && peer.refusal.is_none() {
-        let is_worker =
-            tokio::task::spawn_blocking(move || keeper::is_worker_on_port(theirs.port(), ours.port())).await;
+        let is_worker = tokio::task::spawn_blocking(move || keeper::is_worker_at(theirs, ours)).await;
         peer.refusal = is_worker.unwrap_or(true).then(worker_refusal);
     }
     let routes = routes.layer(middleware::from_fn(guard)).layer(Extension(peer));

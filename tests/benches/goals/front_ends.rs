@@ -186,7 +186,7 @@ fn web(stage: &mut Stage) -> Times {
         ("resume", &|stage| format!("cwd={}&session={}", stage.world.repo.display(), text(&stage.stored))),
         ("send", &|stage| format!("session={}&text={}", text(&stage.settled(stage.task("Hello"))), stage.text())),
         ("configure", &|stage| format!("session={}&model=mock/big", text(&stage.real))),
-        ("cancel", &|stage| format!("session={}", text(&stage.started(stage.task("hold"))))),
+        ("cancel", &|stage| format!("session={}", text(&stage.working()))),
         ("close", &|stage| format!("session={}", text(&stage.settled(stage.task("Hello"))))),
         ("decide", &|stage| format!("approval={}&decision=deny", text(&stage.approval()))),
         ("merge", &|stage| format!("session={}", text(&stage.kept()))),
@@ -213,12 +213,9 @@ fn web(stage: &mut Stage) -> Times {
 /// From the key to the frame that shows its result. The other keys each send one operation, like the socket.
 fn panel(stage: &mut Stage) -> Times {
     let mut panel = Panel::open(stage.world);
-    let keys = [
-        ("move", "j", "", "k"),
-        ("open", "\r", "folder", "\r"),
-        ("help", "?", "Keys", "q"),
-        ("stored", "d", "SOURCE", "q"),
-    ];
+    // A frame holds only the letters that have changed.
+    let keys =
+        [("move", "j", "", "k"), ("open", "\r", "", "\r"), ("help", "?", "", "q"), ("stored", "d", "tored", "q")];
     let time = |(name, key, shown, back): (&str, &str, &str, &str)| {
         (name.to_owned(), sample(|| (panel.press(key, shown), panel.press(back, "")).0))
     };

@@ -15,8 +15,8 @@ fn mib(pid: i32, key: &str) -> f64 {
     rollup.split(key).nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
 }
 
-/// Its memory after this long with nothing to do, and how often it woke in the second half.
-fn rest(pid: i32) -> (f64, u64) {
+/// After half a minute with nothing to do: its memory, the part that is no file's, and its recent wake-ups.
+fn rest(pid: i32) -> (f64, f64, u64) {
     let switches = || {
         std::thread::sleep(Duration::from_secs(15));
         let threads = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().map(|task| task.unwrap().file_name());
@@ -24,7 +24,7 @@ fn rest(pid: i32) -> (f64, u64) {
         threads.map(|thread| count(thread.to_str().unwrap().parse().unwrap())).sum::<u64>()
     };
     let (before, after) = (switches(), switches());
-    (mib(pid, "Rss:"), after.saturating_sub(before))
+    (mib(pid, "Rss:"), mib(pid, "Anonymous:"), after.saturating_sub(before))
 }
 
 pub fn idle() {
@@ -36,17 +36,17 @@ pub fn idle() {
     let mut peer = world.program(installed("tests/clients/install", "node").join(binary));
     let mut peer = peer.args(["server", "--no-telemetry", "--no-token", "--port", &port.to_string()]).spawn().unwrap();
     eventually("sandbox-agent listens", || TcpStream::connect(("127.0.0.1", port)).ok());
-    let [(ours, wakes), (theirs, _)] = std::thread::scope(|threads| {
+    let [(ours, own, wakes), (theirs, their_own, _)] = std::thread::scope(|threads| {
         [world.daemon().pid, peer.id() as i32]
             .map(|pid| threads.spawn(move || rest(pid)))
             .map(|thread| thread.join().unwrap())
     });
     peer.kill().and_then(|()| peer.wait()).unwrap();
-    let result = format!("{ours:.1} MiB, {wakes} wake-ups in 15 s");
+    let result = format!("{ours:.1} MiB, {own:.1} anonymous; {wakes} wake-ups in 15 s");
     report(
         "an idle daemon's RSS",
         result,
-        format!("sandbox-agent {theirs:.1} MiB"),
+        format!("sandbox-agent {theirs:.1} MiB, {their_own:.1} anonymous"),
         "half, and none",
         ours <= theirs / 2.0 && wakes == 0,
     );

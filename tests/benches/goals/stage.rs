@@ -76,6 +76,16 @@ impl<'a> Stage<'a> {
         self.call("omp.sessions.start", task)["session"]["id"].take()
     }
 
+    pub fn working(&mut self) -> Value {
+        let id = self.started(self.task("hold"));
+        // No event tells that the turn has begun, and a cancel before that needs more than a stand-in can do.
+        for _ in 0..10 {
+            std::thread::sleep(std::time::Duration::from_millis(2));
+            self.call("omp.cost", json!({}));
+        }
+        id
+    }
+
     pub fn settled(&mut self, task: Value) -> Value {
         let id = self.started(task);
         self.call("omp.sessions.wait", json!({"ids": [id]}));
@@ -157,7 +167,7 @@ pub const CASES: &[Case] = &[
     ("omp.sessions.startMany", |stage| json!({"tasks": vec![stage.task("Hello"); 8]})),
     ("omp.sessions.resume", |stage| json!({"cwd": stage.world.repo, "ompSessionId": stage.stored})),
     ("omp.sessions.send", |stage| json!({"id": stage.settled(stage.task("Hello")), "message": stage.text()})),
-    ("omp.sessions.cancel", |stage| json!({"id": stage.started(stage.task("hold"))})),
+    ("omp.sessions.cancel", |stage| json!({"id": stage.working()})),
     ("omp.sessions.close", |stage| json!({"id": stage.settled(stage.task("Hello"))})),
     ("omp.sessions.configure", |stage| stage.on_real(json!({"model": "mock/big"}))),
     ("omp.sessions.subagent", |stage| stage.on_real(json!({"subagentId": "Helper"}))),
