@@ -27,7 +27,8 @@ pub fn read(path: &str) -> Result<Option<String>> {
             .error(format!("cannot read {path}: {error}"))
             .hint("it must be a readable file in UTF-8")),
         Ok(bytes) if bytes as u64 > MAX_BYTES => Err(Code::ScriptFailed.error(format!("{path} is larger than 1 MiB"))),
-        Ok(_) => Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))),
+        // A comment ends only at a newline, and would swallow a whole file of bare returns.
+        Ok(_) => Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))),
     }
 }
 

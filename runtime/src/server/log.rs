@@ -21,6 +21,10 @@ struct Line {
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>, F: for<'a> FormatFields<'a> + 'static> FormatEvent<S, F> for Line {
     fn format_event(&self, context: &FmtContext<'_, S, F>, mut line: Writer<'_>, event: &Event<'_>) -> fmt::Result {
+        // It logs every attempt to connect. The fleet says what matters.
+        if event.metadata().target().starts_with("async_nats") {
+            return Ok(());
+        }
         match *event.metadata().level() {
             Level::ERROR if self.is_for_journal => line.write_str("<3>")?,
             Level::WARN if self.is_for_journal => line.write_str("<4>")?,

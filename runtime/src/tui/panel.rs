@@ -188,6 +188,7 @@ async fn load(client: Client) -> Result<Change> {
     let pending = pending_approvals(&client).await?;
     Ok(Box::new(move |panel| {
         board.ordered().into_iter().for_each(|session| panel.board.put(session.clone()));
+        panel.board.unreachable = board.unreachable;
         panel.requests.extend(pending.into_iter().map(|row| (row.id, row.request)));
     }))
 }

@@ -28,7 +28,7 @@ fn an_error_names_its_line_and_a_broken_file_keeps_the_last_good_definitions() {
     world.cli(&["start", "Hello"]).exits(1).says("init.scm:3: ").says("car");
     let write = |code: &str| world.write(world.state.join("init.scm"), code);
     write(
-        "\u{feff}(define-command (good text) \"\" \"gr\u{fc}n\")\r\n\r\n(define-command (bad text) \"\"\r\n  (call-tool 'nope (hash)))\r\n",
+        "\u{feff}; A comment\r(define-command (good text) \"\" \"gr\u{fc}n\")\r\n(define-command (bad text) \"\"\r\n  (call-tool 'nope (hash)))\r\n",
     );
     world.cli(&["run", "/bad"]).exits(1).says("init.scm:3: the session has no tool nope");
     let broken = [

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use async_nats::{Client, ConnectErrorKind, ConnectOptions, ServerAddr};
+use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event, ServerAddr};
 use lemon_omp_protocol::api::Result;
 
 use crate::{failure, settings};
@@ -46,6 +46,11 @@ async fn options(servers: &[ServerAddr], settings: &settings::Fleet, name: &str)
         .ping_interval(beat * 2)
         .request_timeout(Some(beat * 2))
         .subscription_capacity(SUBSCRIPTION_CAPACITY)
+        .event_callback(async |event| match event {
+            Event::Connected => tracing::info!("connected to NATS"),
+            Event::ClientError(_) => {}
+            other => tracing::warn!("NATS: {other}"),
+        })
         .max_reconnects(None)
         .reconnect_delay_callback(move |attempts| beat / 4 * attempts.saturating_sub(1).min(4) as u32);
     let is_loopback = |server: &ServerAddr| {
