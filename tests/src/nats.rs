@@ -1,6 +1,6 @@
 //! Real NATS servers on a loopback address of their own, and a line to them that can be cut.
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::os::unix::fs::MetadataExt;
 use std::process::{Child, Command, Stdio};
@@ -63,6 +63,15 @@ impl Nats {
         write!(stream, "GET {page} HTTP/1.0\r\n\r\n").unwrap();
         let answer = std::io::read_to_string(stream).unwrap();
         serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap()
+    }
+
+    /// A request of the test's own, such as to JetStream's API.
+    pub fn request(&self, subject: &str, payload: &str) -> serde_json::Value {
+        let mut stream = TcpStream::connect(self.addresses[0]).unwrap();
+        write!(stream, "CONNECT {{}}\r\nSUB answer 1\r\nPUB {subject} answer {}\r\n{payload}\r\n", payload.len())
+            .unwrap();
+        let lines = BufReader::new(stream).lines().map(Result::unwrap);
+        serde_json::from_str(&lines.skip_while(|line| !line.starts_with("MSG")).nth(1).unwrap()).unwrap()
     }
 
     /// A host that has the workspace `app`, and has not been started yet.

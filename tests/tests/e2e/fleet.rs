@@ -221,12 +221,17 @@ fn tls_and_a_password_are_used_and_a_bad_setting_is_refused_at_the_start() {
     keys.write("key.pem", made.serialize_pem());
     let folder = keys.repo.display();
     let config = format!(
-        "tls {{ cert_file: '{folder}/cert.pem', key_file: '{folder}/key.pem' }}\nauthorization {{ user: u, password: 's@cret' }}"
+        "tls {{ cert_file: '{folder}/cert.pem', key_file: '{folder}/key.pem', ca_file: '{folder}/cert.pem', verify: true }}\nauthorization {{ user: u, password: 's@cret' }}"
     );
     let nats = Nats::start(1, &config);
     let line = Line::to(nats.addresses[0]);
     let host = |name, password| nats.host(name).with("LEMON_OMP_NATS", format!("tls://u:{password}@{}", line.address));
-    let trusting = |name, password| host(name, password).with("LEMON_OMP_NATS_CA", keys.repo.join("cert.pem"));
+    let trusting = |name, password| {
+        let files = [("CA", "cert.pem"), ("CERT", "cert.pem"), ("KEY", "key.pem")];
+        files.into_iter().fold(host(name, password), |host, (what, file)| {
+            host.with(&format!("LEMON_OMP_NATS_{what}"), keys.repo.join(file))
+        })
+    };
     host("a", "s%40cret").cli(&["serve"]).exits(1).says("certificate");
     let refused = trusting("a", "wr0ng").cli(&["serve"]).exits(1).says("authorization");
     assert!(!refused.stderr.contains("wr0ng"));
@@ -234,6 +239,23 @@ fn tls_and_a_password_are_used_and_a_bad_setting_is_refused_at_the_start() {
     assemble(&hosts);
     trusting("a", "s%40cret").cli(&["serve"]).exits(1).says("already has a host named a");
     trusting("", "s%40cret").cli(&["serve"]).exits(1).says("--host-name");
+}
+
+#[test]
+#[ignore = "needs nats-server, Chromium and tmux"]
+fn the_web_page_and_the_panel_follow_a_session_of_another_host() {
+    let nats = Nats::start(1, "");
+    let hosts = ["a", "b"].map(|name| nats.stand_in_host(name));
+    let [a, b] = &hosts;
+    assemble(&hosts);
+    let (mut browser, panel) = (Browser::visit(a), Tmux::open(a, ""));
+    let id = b.json(&["start", "ask far-away"]).ok().session().id;
+    panel.see("needs approval");
+    browser.see("main", "far-away").see(".worker", "b:").click("button[value=approve_once]");
+    assert_eq!(b.wait(&id).approvals.approved, 1);
+    kill_daemon(b);
+    panel.see("unreachable");
+    browser.see(".worker", "unreachable").go("/omp").see("main", "no answer from b").audit("fleet");
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use crate::prelude::*;
 
 fn prompts(host: &World) -> Vec<String> {
@@ -71,6 +73,38 @@ fn a_task_whose_host_has_died_is_interrupted_and_not_run_again() {
     let known = a.show(&id);
     assert_eq!((known.status, known.interrupted, known.unreachable), (Status::Failed, true, false));
     assert_eq!((prompts(a), prompts(b)), (vec!["hold".to_owned()], vec!["hold once".to_owned()]));
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_message_may_be_repeated_or_lost_and_a_claim_that_came_to_nothing_is_not_run() {
+    let nats = Nats::start(1, "");
+    let hosts = ["a", "b"].map(|name| nats.stand_in_host(name).with("LEMON_OMP_MAX_SESSIONS", "1"));
+    assemble(&hosts);
+    let blockers = hosts.each_ref().map(|host| host.json(&["start", "hold"]).ok().session().id);
+    let [lost, claimed, repeated] = ["Lost", "Claimed", "Repeated"]
+        .map(|prompt| hosts[0].json(&["start", "--workspace", "app", "--queue", prompt]).ok().session().id);
+    let read = |stream, query: Value| {
+        nats.request(&format!("$JS.API.STREAM.MSG.GET.{stream}"), &query.to_string())["message"].take()
+    };
+
+    let lane = read("lemon_omp_tasks", json!({"seq": 1}))["subject"].take();
+    assert_eq!(nats.request("$JS.API.STREAM.PURGE.lemon_omp_tasks", r#"{"seq":2}"#)["purged"], 1);
+    (0..10).for_each(|_| assert!(nats.request(lane.as_str().unwrap(), &repeated)["seq"].is_number()));
+    // As a daemon leaves it that dies between its claim and its ledger.
+    let key = format!("$KV.lemon_omp.sessions.{claimed}.state");
+    let record = BASE64_STANDARD.decode(read("KV_lemon_omp", json!({"last_by_subj": key}))["data"].as_str().unwrap());
+    nats.request(&key, &String::from_utf8(record.unwrap()).unwrap().replace(r#""host":null"#, r#""host":"b""#));
+
+    blockers.iter().for_each(|id| _ = hosts[0].cli(&["close", id]).ok());
+    let [lost, claimed, repeated] = [lost, claimed, repeated].map(|id| hosts[0].wait(&id));
+    assert_eq!([lost.last_turn, repeated.last_turn], [Some(TurnOutcome::Completed); 2]);
+    assert_eq!((claimed.status, claimed.interrupted), (Status::Failed, true));
+    let is_empty = || nats.request("$JS.API.STREAM.INFO.lemon_omp_tasks", "")["state"]["messages"] == 0;
+    eventually("every message is settled", || is_empty().then_some(()));
+    let mut started: Vec<_> = hosts.iter().flat_map(prompts).collect();
+    started.sort();
+    assert_eq!(started, ["Lost", "Repeated", "hold", "hold"]);
 }
 
 #[test]
