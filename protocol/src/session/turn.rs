@@ -327,6 +327,10 @@ impl Session {
         }
         let (outcome, error) = outcome
             .unwrap_or_else(|| (TurnOutcome::Error, Some(Untrusted::new("omp ended the turn without an answer"))));
+        // omp may abort its turn as its input closes. That is the ending's doing, and the ending reports it.
+        if self.closing && outcome != TurnOutcome::Completed {
+            return;
+        }
         if model_is_at_fault && self.fall_back(&error.clone().unwrap_or_default(), true) {
             return;
         }

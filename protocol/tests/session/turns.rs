@@ -258,6 +258,16 @@ fn usage_that_comes_after_stdin_is_closed_still_counts() {
 }
 
 #[test]
+fn a_turn_that_the_closing_cuts_off_does_not_settle_but_one_that_completes_does() {
+    for (stop_reason, settles) in [("aborted", false), ("error", false), ("stop", true)] {
+        let mut rig = Rig::running();
+        rig.input(Input::InputClosed);
+        rig.hear([assistant("Last.", stop_reason), end(true)]);
+        assert_eq!(rig.has_settled(), settles, "{stop_reason}");
+    }
+}
+
+#[test]
 fn a_newer_omp_is_believed_about_when_it_has_settled() {
     let mut rig = Rig::spawned(Opening { prompt: Some("go".parse().unwrap()), ..Opening::default() });
     rig.state = json!({"isSettled": true});

@@ -45,6 +45,9 @@ fn main() {
     // As users build it: without the features that this package turns on. `cargo test --bench goals` uses the debug build.
     for what in [&["-p", "lemon-omp"][..], &["-p", "lemon-omp-tests", "--example", "stand-in"]] {
         let mut build = Command::new(env!("CARGO"));
+        // Build scripts watch these, and would run again.
+        let is_this_packages = |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+        std::env::vars().map(|(name, _)| name).filter(is_this_packages).for_each(|name| _ = build.env_remove(name));
         assert!(
             cfg!(debug_assertions)
                 || build.args(["build", "--release"]).args(what).current_dir(project()).status().unwrap().success()

@@ -40,7 +40,10 @@ pub fn run() {
 }
 
 pub fn workloads() {
-    let (text, done) = ("Some words. ".repeat(3700), || Step::say("Done."));
+    // omp stops a model whose thinking repeats itself.
+    let mut random = fastrand::Rng::with_seed(1);
+    let text: String = (0..44_000).map(|at| if at % 6 == 5 { ' ' } else { random.lowercase() }).collect();
+    let done = || Step::say("Done.");
     let in_fragments = |step| Step { fragment_bytes: Some(6), ..step };
     let helper = |number| json!({"name": format!("Helper{number}"), "agent": "task", "task": script([Step::bash("true"), Step::hand_back("Done.")])});
     let helpers = Step::tool("task", json!({"context": "A test.", "tasks": (0..16).map(helper).collect::<Vec<_>>()}));

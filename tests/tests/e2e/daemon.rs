@@ -74,7 +74,8 @@ fn a_signal_shuts_down_in_order_and_a_second_skips_the_grace() {
         let wait = wire.request("omp.sessions.wait", json!({"ids": [id]}));
         wire.call("health", json!({}));
         signals.iter().for_each(|each| signal(&daemon, *each));
-        assert_eq!(wire.reply(&wait)["payload"]["sessions"][0]["exit"]["reason"], "shutdown");
+        let waited = wire.reply(&wait);
+        assert_eq!(waited["payload"]["sessions"][0]["exit"]["reason"], "shutdown", "{waited:#}");
         Ran::from(daemon).ok();
         assert_eq!((world.inhabitants(), world.repo.join("got-term").exists()), (vec![], got_term));
     }
