@@ -6,6 +6,7 @@
 //! | `sessions.ID.state` | the record of a session that has not ended; changing its host is the claim |
 //! | `sessions.ID.N` | a queued task, in pieces |
 //! | `keys.DIGEST` | the host that keeps an idempotency key |
+//! | `fleet.format.state` | 1, the version of this layout |
 
 use std::time::Duration;
 
