@@ -212,6 +212,10 @@ impl Error {
             .session(id)
     }
 
+    pub fn request_crashed() -> Self {
+        Code::OutcomeUnknown.error("the request crashed (outcome unknown)")
+    }
+
     pub fn not_running(id: &SessionId) -> Self {
         Code::SessionNotRunning
             .error(format!("session {id} has ended"))

@@ -22,11 +22,9 @@ pub struct Spec {
     pub result: fn(&mut SchemaGenerator) -> Schema,
 }
 
-impl Spec {
-    /// Whether a lost reply leaves the caller unsure of what happened.
-    pub fn mutates(&self) -> bool {
-        !matches!(self.scope, None | Some(Scope::Read))
-    }
+/// Whether a lost reply leaves the caller unsure of what happened.
+pub fn mutates(method: &str) -> bool {
+    OPERATIONS.iter().any(|spec| spec.method == method && !matches!(spec.scope, None | Some(Scope::Read)))
 }
 
 /// Implemented by the parameters of each operation.

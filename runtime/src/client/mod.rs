@@ -6,7 +6,7 @@ mod remote;
 mod target;
 
 pub use daemon::wait_for_exit;
-use lemon_omp_protocol::api::{self, Class, Code, Error, Event, OPERATIONS, Operation, Result};
+use lemon_omp_protocol::api::{self, Class, Code, Error, Event, Operation, Result, mutates};
 use link::Call;
 use serde_json::value::{RawValue, to_raw_value};
 pub use target::Target;
@@ -54,7 +54,7 @@ impl Client {
         self.0.send(Call { method: method.to_owned(), params, reply }).map_err(|_| gone())?;
         answer.await.unwrap_or_else(|_| Err(gone())).map_err(|error| {
             let is_lost = matches!(error.class, Class::ControlPlaneUnavailable | Class::ControlPlaneTimeout);
-            match OPERATIONS.iter().any(|spec| spec.method == method && spec.mutates()) && is_lost {
+            match mutates(method) && is_lost {
                 true => Code::OutcomeUnknown
                     .error(format!("{error} (outcome unknown)"))
                     .hint("check `lemon-omp list --all` before you ask again"),

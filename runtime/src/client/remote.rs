@@ -1,7 +1,6 @@
 //! The client's end of a WebSocket.
 
 use std::io;
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use futures_util::{SinkExt, StreamExt};
@@ -14,7 +13,7 @@ use tokio_tungstenite::tungstenite::{self, Message};
 use tokio_tungstenite::{Connector, MaybeTlsStream, WebSocketStream};
 
 use super::unavailable;
-use crate::transport::{Transport, cryptography};
+use crate::transport::{Transport, cryptography, is_loopback};
 
 pub struct Remote(WebSocketStream<MaybeTlsStream<TcpStream>>);
 
@@ -26,11 +25,9 @@ pub fn parse_url(url: &str) -> Result<Uri> {
     };
     let uri: Uri = url.parse().map_err(|_| bad("is not a URL"))?;
     let (Some(host), Some(authority)) = (uri.host(), uri.authority()) else { return Err(bad("names no host")) };
-    let is_loopback =
-        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|address: IpAddr| address.is_loopback());
     let scheme = match uri.scheme_str() {
         Some("wss" | "https") => "wss",
-        Some("ws" | "http") if is_loopback => "ws",
+        Some("ws" | "http") if is_loopback(host) => "ws",
         Some("ws" | "http") => return Err(bad("would send the token across the network in the clear")),
         _ => return Err(bad("has an unknown scheme")),
     };

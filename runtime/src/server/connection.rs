@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use lemon_omp_actors::{Events, Handle};
 use lemon_omp_protocol::api::wire::{CONNECT, Connect, Request, ServerFrame, WEB_LINK};
-use lemon_omp_protocol::api::{Class, Code, Published, Result, parse_params};
+use lemon_omp_protocol::api::{Class, Code, Error, Published, Result, parse_params};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::watch;
@@ -37,7 +37,7 @@ pub async fn serve(mut transport: impl Transport, gate: Gate, mut closing: watch
 }
 
 /// Answers a client's first frame with an error, and takes no more.
-pub async fn refuse(mut transport: impl Transport, error: lemon_omp_protocol::api::Error) {
+pub async fn refuse(mut transport: impl Transport, error: Error) {
     if let Ok(Some(frame)) = tokio::time::timeout(Duration::from_secs(1), transport.receive()).await {
         let reply = match frame.and_then(|frame| Request::parse(&frame)) {
             Ok(request) => ServerFrame::reply(request.id, Err(error)),
@@ -164,5 +164,5 @@ pub async fn call(web: &Arc<Web>, handle: &Handle, method: &str, params: &RawVal
         return to_raw_value(&web.link(handle)?).map_err(super::failure);
     }
     let called = std::panic::AssertUnwindSafe(handle.call_json(method, params)).catch_unwind().await;
-    called.unwrap_or_else(|_| Err(Code::OutcomeUnknown.error("the request crashed (outcome unknown)")))
+    called.unwrap_or_else(|_| Err(Error::request_crashed()))
 }

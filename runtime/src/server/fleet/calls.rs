@@ -14,7 +14,7 @@ use lemon_omp_actors::relay::Standing;
 use lemon_omp_actors::{Gap, Handle};
 use lemon_omp_protocol::api::params::Start;
 use lemon_omp_protocol::api::{
-    ApprovalId, Code, Data, Error, OPERATIONS, OmpSessionRef, Operation, Result, SessionId, Slug,
+    ApprovalId, Code, Data, Error, OmpSessionRef, Operation, Result, SessionId, Slug, mutates,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -45,7 +45,7 @@ impl Ask {
 
     fn mutates(&self) -> bool {
         match self {
-            Self::Call { method, .. } => OPERATIONS.iter().any(|spec| spec.method == method && spec.mutates()),
+            Self::Call { method, .. } => mutates(method),
             Self::Place(_) => true,
             Self::Recap(_) | Self::Approval(_) | Self::Whereabouts(_) => false,
         }
@@ -158,7 +158,7 @@ impl Fleet {
             })?;
             let answered =
                 AssertUnwindSafe(self.clone().answer(self.operator.standing_in(standing), ask)).catch_unwind();
-            answered.await.unwrap_or_else(|_| Err(Code::OutcomeUnknown.error("the request crashed (outcome unknown)")))
+            answered.await.unwrap_or_else(|_| Err(Error::request_crashed()))
         };
         let until_asker_has_left = async {
             loop {

@@ -1,10 +1,9 @@
 //! The connection to NATS: addresses, credentials and TLS.
 
-use std::net::IpAddr;
-
 use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event, ServerAddr};
 use lemon_omp_protocol::api::Result;
 
+use crate::transport::is_loopback;
 use crate::{failure, settings};
 
 /// Far above a burst of parts or events.
@@ -53,10 +52,7 @@ async fn options(servers: &[ServerAddr], settings: &settings::Fleet, name: &str)
         })
         .max_reconnects(None)
         .reconnect_delay_callback(move |attempts| beat / 4 * attempts.saturating_sub(1).min(4) as u32);
-    let is_loopback = |server: &ServerAddr| {
-        server.host() == "localhost" || server.host().parse().is_ok_and(|address: IpAddr| address.is_loopback())
-    };
-    options = match servers.iter().all(is_loopback) && settings.authority.is_none() {
+    options = match servers.iter().all(|server| is_loopback(server.host())) && settings.authority.is_none() {
         // Those that a server names could be anywhere, and would be reached in the clear.
         true => options.ignore_discovered_servers(),
         false => options.require_tls(true),

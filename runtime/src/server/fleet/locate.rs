@@ -58,10 +58,8 @@ impl Front {
                     return Ok(Home { id, host: Some(fleet.name.clone()), record: None });
                 }
                 (Some(record), _) => return Ok(record.into()),
-                (None, None) => found.extend(self.read_record(&id).await.map(|home| (id, home))),
-            }
-            if let Some((_, home)) = found.pop_first() {
-                return Ok(home);
+                (None, None) if let Some(home) = self.read_record(&id).await => return Ok(home),
+                (None, None) => {}
             }
         }
         let fits =

@@ -193,16 +193,16 @@ impl Fleet {
     /// The lanes that hold a task which would get a slot here now.
     async fn open_lanes(&self) -> Vec<String> {
         let host = self.operator.host();
-        let samples: BTreeMap<_, _> = {
+        let samples: Vec<_> = {
             let records = self.records.borrow();
             let tasks = records.unclaimed().filter_map(|record| Some((record.task.as_ref()?, record)));
             let fit = tasks.filter(|(task, _)| task.needs.are_met_by(&host));
             let kinds: BTreeMap<_, _> =
                 fit.map(|(task, record)| ((&task.lane, record.session.owner.key()), record)).collect();
-            kinds.into_values().cloned().enumerate().collect()
+            kinds.into_values().cloned().collect()
         };
         let mut lanes = Vec::new();
-        for (session, task) in samples.values().filter_map(|record| Some((&record.session, record.task.as_ref()?))) {
+        for (session, task) in samples.iter().filter_map(|record| Some((&record.session, record.task.as_ref()?))) {
             if lanes.last() != Some(&task.lane) && self.operator.has_room(session, &task.needs).await {
                 lanes.push(task.lane.clone());
             }

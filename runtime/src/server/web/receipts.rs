@@ -8,7 +8,7 @@ use axum::response::Redirect;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use lemon_omp_actors::ids;
-use lemon_omp_protocol::api::{Class, Code, Error};
+use lemon_omp_protocol::api::{Class, Error};
 use maud::Markup;
 
 use super::actions::{self, Form};
@@ -56,7 +56,7 @@ pub async fn submit(State(web): State<Arc<Web>>, visitor: Visitor, body: String)
         let failed = move |error: Error| Receipt { is_done: false, message: pages::failure(&error), page: back };
         // In a task, because the work goes on if the browser leaves.
         let work = tokio::spawn(async move { actions::run(&visitor.handle, &form, key).await });
-        let crashed = |_| Err(Code::OutcomeUnknown.error("the request crashed (outcome unknown)"));
+        let crashed = |_| Err(Error::request_crashed());
         work.map(move |done| Arc::new(done.unwrap_or_else(crashed).unwrap_or_else(failed))).boxed().shared()
     });
     let page = &promised.await.page;
