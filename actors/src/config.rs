@@ -38,6 +38,10 @@ pub struct Config {
     pub git_timeout: Duration,
     /// A shell command to run in each new worktree.
     pub worktree_setup: Option<String>,
+    /// Where new worktrees go, outside any repository. With none, `lemon-omp-worktrees` in the workers' home folder.
+    pub worktree_dir: Option<PathBuf>,
+    /// If the supervisor has to make that folder, it opens it to its own group.
+    pub group_may_enter: bool,
     /// All that omp and git get to see. `LEMON_*` and systemd's variables are dropped even from here.
     pub environment: BTreeMap<OsString, OsString>,
     /// An installed `lemon-omp`, for a host that does not call [`keeper::enter`](crate::keeper::enter).
@@ -121,6 +125,8 @@ impl Config {
             extensions: true,
             git_timeout: Duration::from_secs(10 * 60),
             worktree_setup: None,
+            worktree_dir: None,
+            group_may_enter: false,
             environment: std::env::vars_os().filter(|(name, _)| is_shared(name)).collect(),
             keeper: None,
             script_host: None,
@@ -137,6 +143,12 @@ impl Config {
         let owners =
             self.owner_min_approval_modes.iter().filter(|(key, _)| View::Namespace((*key).clone()).sees(owner));
         owners.map(|(_, mode)| *mode).chain(self.min_approval_mode).max()
+    }
+
+    /// Not below a hidden folder, which many watchers and web servers pass over.
+    pub(crate) fn worktree_dir(&self) -> PathBuf {
+        let home = self.variable("HOME").map_or(self.state_dir.clone(), PathBuf::from);
+        self.worktree_dir.clone().unwrap_or_else(|| home.join("lemon-omp-worktrees"))
     }
 
     /// An empty variable counts as unset.

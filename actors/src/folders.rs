@@ -1,4 +1,4 @@
-//! The layout of the state folder.
+//! The layout of the state folder, and work on whole folders.
 
 use std::fs::{DirBuilder, File, Permissions};
 use std::io;
@@ -17,13 +17,18 @@ pub fn supervisor_lock(state_dir: &Path) -> PathBuf {
     run_dir(state_dir).join("supervisor.lock")
 }
 
-pub(crate) fn keeper_record(state_dir: &Path, id: &SessionId) -> PathBuf {
+pub(crate) fn keeper_record(state_dir: &Path, id: &str) -> PathBuf {
     run_dir(state_dir).join(format!("{id}.keeper"))
 }
 
 /// Emptied as a supervisor starts, so what a killed one left there does not stay.
 pub(crate) fn scratch_dir(state_dir: &Path) -> PathBuf {
     run_dir(state_dir).join("scratch")
+}
+
+/// The files that a queued task's prompt names, until its worktree is made.
+pub(crate) fn attachments(state_dir: &Path, id: &SessionId) -> PathBuf {
+    state_dir.join("attachments").join(&**id)
 }
 
 pub(crate) fn ledger(state_dir: &Path) -> PathBuf {
@@ -34,12 +39,56 @@ pub(crate) fn ledger(state_dir: &Path) -> PathBuf {
 /// left as it is.
 pub fn make_private(folder: &Path) -> io::Result<()> {
     const STICKY: u32 = 0o1000;
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    make(folder, 0o700)?;
     let mode = folder.metadata()?.permissions().mode();
     if mode & 0o077 != 0 && mode & STICKY == 0 {
         std::fs::set_permissions(folder, Permissions::from_mode(0o700))?;
     }
     Ok(())
+}
+
+/// One that exists keeps its mode.
+pub(crate) fn make(folder: &Path, mode: u32) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(mode).create(folder)
+}
+
+/// One that is not there counts as removed.
+pub(crate) fn remove(folder: &Path) -> io::Result<()> {
+    match std::fs::remove_dir_all(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    }
+}
+
+/// The files at or below `part`, from `root`; a link counts as the file that it leads to. `None` past either limit.
+pub(crate) fn files_within(root: &Path, part: &Path, most_files: usize, most_bytes: u64) -> Option<Vec<PathBuf>> {
+    let (mut files, mut bytes) = (Vec::new(), 0);
+    let entries = walkdir::WalkDir::new(root.join(part)).into_iter().filter_entry(|entry| entry.file_name() != ".git");
+    for entry in entries.flatten() {
+        let Some(file) = entry.path().metadata().ok().filter(|found| found.is_file()) else { continue };
+        bytes += file.len();
+        files.push(entry.path().strip_prefix(root).ok()?.to_owned());
+        if files.len() > most_files || bytes > most_bytes {
+            return None;
+        }
+    }
+    Some(files)
+}
+
+/// Copies those of `files` that `to` lacks, and returns them. It writes through no link.
+pub(crate) fn copy_new(from: &Path, to: &Path, files: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
+    let mut copied = Vec::new();
+    for file in files {
+        let is_no_folder = |parent: &Path| to.join(parent).symlink_metadata().is_ok_and(|found| !found.is_dir());
+        let copy = to.join(file);
+        if copy.symlink_metadata().is_err() && !file.ancestors().any(is_no_folder) {
+            std::fs::create_dir_all(copy.parent().unwrap_or(to))?;
+            let named = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", file.display()));
+            std::fs::copy(from.join(file), copy).map_err(named)?;
+            copied.push(file.clone());
+        }
+    }
+    Ok(copied)
 }
 
 /// Opens a file for appending; a new one is closed to other users.

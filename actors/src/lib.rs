@@ -38,6 +38,7 @@ mod admission;
 mod approvals;
 mod catalog;
 pub mod chat;
+mod checkout;
 mod client;
 mod clock;
 mod config;

@@ -293,6 +293,7 @@ impl State {
     }
 
     fn begin_shutdown(&mut self) {
+        self.tree.stopping.send_replace(true);
         for child in self.invocations.values() {
             child.live.invocation.tell(InvocationMsg::End(ExitReason::Shutdown.into()));
         }

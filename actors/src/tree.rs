@@ -47,6 +47,8 @@ pub struct Tree {
     pub labelled_models: watch::Sender<BTreeSet<String>>,
     /// Set once nothing more is to be admitted.
     pub draining: watch::Sender<bool>,
+    /// Set once the work that is under way is to end too.
+    pub stopping: watch::Sender<bool>,
     /// The sessions whose last state the ledger does not have yet. Only the root writes it.
     pub board: watch::Sender<BTreeMap<SessionId, Arc<Live>>>,
     pub events: broadcast::Sender<Arc<Published>>,
@@ -69,6 +71,7 @@ impl Tree {
             spend: watch::Sender::default(),
             labelled_models: watch::Sender::default(),
             draining: watch::Sender::new(false),
+            stopping: watch::Sender::new(false),
             born: Instant::now(),
             life,
             approvals: Address::default(),
@@ -117,6 +120,10 @@ impl Tree {
     pub fn daily_limit(&self, owner: &Owner) -> Option<LimitKind> {
         let shares = self.spend.borrow().shares(&self.limits(), Some(owner), clock::unix_ms());
         shares.into_iter().find_map(|(limit, used)| (used >= 1.0).then_some(limit))
+    }
+
+    pub async fn until_stopping(&self) {
+        let _ = self.stopping.subscribe().wait_for(|stopping| *stopping).await;
     }
 
     pub async fn until_hurried(&self) {

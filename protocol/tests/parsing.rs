@@ -230,3 +230,19 @@ fn a_malformed_request_and_a_bad_value_have_different_codes() {
     let error = parse_params::<StartMany>(&raw(batch)).unwrap_err();
     assert_eq!((error.code(), error.details.index), (Some(Code::InvalidTask), Some(1)));
 }
+
+#[test]
+fn mentions_are_found_as_omp_finds_them() {
+    let cases: [(&str, &[&str]); 6] = [
+        ("@a.txt, then (@b/c.rs).", &["a.txt", "b/c.rs"]),
+        ("see @\"my notes.md\" and @'é b'", &["my notes.md", "é b"]),
+        ("me@example.com and @@x and a lone @ sign", &[]),
+        ("`@quoted` @.env? @\"open", &["quoted", ".env", "open"]),
+        ("@first@second", &["first"]),
+        ("@...", &[]),
+    ];
+    for (text, expected) in cases {
+        let found = lemon_omp_protocol::omp::mentions::mentions(text);
+        assert_eq!(found.iter().map(|mention| mention.path).collect::<Vec<_>>(), expected, "{text}");
+    }
+}

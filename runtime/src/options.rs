@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use lemon_omp_protocol::api::{
-    ApprovalMode, BadValue, Budget, Class, Dollars, Folder, Labels, ModelSelector, Result, Slug, Thinking,
+    ApprovalMode, BadValue, Budget, Class, Dollars, Folder, Labels, ModelSelector, Result, Revision, Slug, Thinking,
 };
 
 use crate::settings::value;
@@ -36,6 +36,9 @@ pub struct SessionOptions {
     /// Work in a new Git worktree, on a branch of its own
     #[arg(long)]
     pub isolate: bool,
+    /// Isolate it, from this branch, tag or commit; a local branch is also the one to merge into
+    #[arg(long, value_name = "REF")]
+    pub base: Option<Revision>,
     /// A provider/id to move to if the model is withdrawn or keeps failing
     #[arg(long, value_name = "MODEL")]
     pub fallback_model: Option<ModelSelector>,

@@ -166,7 +166,10 @@ impl State {
     fn check_host(&self, session: &Snapshot) -> Result<()> {
         let booting =
             self.holders.values().filter(|live| matches!(live.snapshot().status, Status::Queued | Status::Starting));
-        room::check(&self.tree, session.repo.as_ref(), booting.count())
+        // A new worktree takes its room in the folder that will hold it.
+        let beside_worktree =
+            session.worktree.as_ref().and_then(|worktree| std::path::Path::new(&worktree.path).parent());
+        room::check(&self.tree, beside_worktree.unwrap_or(session.repo.as_ref()), booting.count())
     }
 
     fn check_leases(&self, applicant: &Live) -> Result<()> {

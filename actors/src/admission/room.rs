@@ -9,7 +9,7 @@ use crate::tree::Tree;
 /// What an omp that is still starting is about to take.
 const OMP_BYTES: u64 = 250 << 20;
 
-pub fn check(tree: &Tree, repo: &Path, booting: usize) -> Result<()> {
+pub fn check(tree: &Tree, workspace: &Path, booting: usize) -> Result<()> {
     let limits = tree.limits();
     let low = |what: String, floor: u64, setting: &str| {
         let refusal = Code::HostLow.error(format!("less than {} MiB of {what} is free", floor >> 20));
@@ -20,7 +20,7 @@ pub fn check(tree: &Tree, repo: &Path, booting: usize) -> Result<()> {
     if memory.is_some_and(|free| free < limits.min_free_memory_bytes) {
         return low("memory".to_owned(), limits.min_free_memory_bytes, "LEMON_OMP_MIN_FREE_MEMORY");
     }
-    for (folder, name) in [(&*tree.config.state_dir, "the state folder's disk"), (repo, "the workspace's disk")] {
+    for (folder, name) in [(&*tree.config.state_dir, "the state folder's disk"), (workspace, "the workspace's disk")] {
         let free =
             nix::sys::statvfs::statvfs(folder).map(|disk| disk.blocks_available().saturating_mul(disk.fragment_size()));
         if free.is_ok_and(|free| free < limits.min_free_disk_bytes) {

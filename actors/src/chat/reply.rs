@@ -180,5 +180,6 @@ pub(super) fn changes(changes: &Changes) -> String {
         .files
         .iter()
         .map(|file| format!("+{} -{} {}", file.added.unwrap_or(0), file.removed.unwrap_or(0), file.path));
-    reveal(&lines([rows(files, "No changes."), changes.patch.clone().unwrap_or_default()]))
+    let conflicts = changes.conflicts.iter().map(|file| format!("Conflicts with its target: {file}"));
+    reveal(&lines([rows(files, "No changes."), rows(conflicts, ""), changes.patch.clone().unwrap_or_default()]))
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Caller;
 use super::resume::{Copies, draft_resume};
-use super::start::Draft;
+use super::start::{Draft, is_isolated};
 use crate::api::params::{AnswerRequest, AskClient, AskPermission, GetUpdates, Open, Resume};
 use crate::api::results::{Answer, Done, OneSession, Permission, Updates};
 use crate::api::{Class, Code, Data, Decision, PermissionKind, PermissionOption, PermissionOutcome, Result, Scope};
@@ -17,7 +17,7 @@ use crate::janitor::Origin;
 use crate::text::Untrusted;
 
 pub async fn open(caller: &Caller, params: Open) -> Result<OneSession> {
-    let Open { cwd, omp_session_id, model, thinking, approval_mode, isolate, budget, fallback_model } = params;
+    let Open { cwd, omp_session_id, model, thinking, approval_mode, isolate, base, budget, fallback_model } = params;
     let mut draft = match omp_session_id {
         Some(id) => {
             let resume = Resume { model, thinking, approval_mode, budget, fallback_model, ..Resume::new(cwd, id) };
@@ -28,8 +28,9 @@ pub async fn open(caller: &Caller, params: Open) -> Result<OneSession> {
             draft.set_mode(caller, approval_mode);
             draft.set_budget(caller, budget, fallback_model)?;
             (draft.plan.model, draft.plan.thinking) = (model, thinking);
-            if isolate == Some(true) {
-                draft.isolate(Origin::of(&caller.tree.config, &draft.session.cwd).await?);
+            if is_isolated(isolate, base.as_ref())? {
+                let origin = Origin::of(&caller.tree.config, &draft.session.cwd, base.as_ref()).await?;
+                draft.isolate_from(caller, origin).await?;
             }
             draft
         }

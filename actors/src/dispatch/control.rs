@@ -6,9 +6,11 @@ use super::Caller;
 use super::once::once;
 use crate::api::params::{Cancel, Close, Configure, ReadSubagent, SendMessage};
 use crate::api::results::{Cancelled, OneSession, Receipt, SubagentTranscript};
-use crate::api::{Code, Error, Result, SendMode, Status};
-use crate::history;
+use crate::api::{Code, Entry, Error, Prompt, Result, SendMode, Status};
+use crate::invocation::Live;
+use crate::janitor::{WorktreeRecord, attachments};
 use crate::tasks::blocking;
+use crate::{clock, history};
 
 pub async fn send(caller: &Caller, params: SendMessage) -> Result<Receipt> {
     caller.check_prompt(&params.message, "message")?;
@@ -20,10 +22,27 @@ async fn deliver(caller: Caller, params: SendMessage) -> Result<Receipt> {
     if *caller.tree.draining.borrow() {
         return Err(Error::shutting_down());
     }
-    match live.command(Command::Send(params.message, params.mode.unwrap_or(SendMode::Steer))).await? {
+    let message = with_named_files(&caller, &live, params.message).await?;
+    match live.command(Command::Send(message, params.mode.unwrap_or(SendMode::Steer))).await? {
         Reply::Delivered(delivery) => Ok(Receipt { accepted: true, delivery }),
         other => Err(other.unexpected()),
     }
+}
+
+/// Gives an isolated worker the files that the message names.
+async fn with_named_files(caller: &Caller, live: &Live, message: Prompt) -> Result<Prompt> {
+    let session = live.snapshot();
+    let is_ready = matches!(session.status, Status::Running | Status::Idle);
+    let Some(worktree) = session.worktree.as_ref().filter(|_| is_ready && message.contains('@')) else {
+        return Ok(message);
+    };
+    let Some(mut record) = WorktreeRecord::load(&caller.tree, worktree.name()).await? else { return Ok(message) };
+    record.origin.subfolder =
+        session.cwd.strip_prefix(&worktree.path).unwrap_or_default().trim_start_matches('/').to_owned();
+    for notice in attachments::bring(&caller.tree, &live.id, &record, &message).await? {
+        live.log(Entry::Notice { text: notice.into() }, clock::unix_ms());
+    }
+    Ok(attachments::anchored(&record.origin, message).await)
 }
 
 pub async fn configure(caller: &Caller, params: Configure) -> Result<OneSession> {

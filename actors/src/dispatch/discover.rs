@@ -1,18 +1,21 @@
 //! The stored sessions of a workspace: those that worked in the folder itself, and those of its repository's workers.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use lemon_omp_protocol::omp::history::Header;
 
 use super::Caller;
-use super::start::real_folder;
+use super::start::{real_folder, repo_of};
 use crate::api::params::Discover;
 use crate::api::results::Discovered;
-use crate::api::{LastStatus, Result, Snapshot, StoredSession, View, WorktreeName};
+use crate::api::{LastStatus, Result, SessionId, Snapshot, StoredSession, View, WorktreeName};
 use crate::history::{self, Scan, SessionFile};
-use crate::janitor::Repository;
+use crate::janitor::{self, Repository};
 use crate::tasks::blocking;
-use crate::{Config, clock};
+use crate::tree::Tree;
+use crate::{clock, ledger};
 
 const RECENTLY_WRITTEN_MS: u64 = 2 * 60 * 1000;
 const MAX_DAMAGED: usize = 20;
@@ -21,19 +24,36 @@ const MAX_DAMAGED: usize = 20;
 pub struct Workspace {
     pub cwd: PathBuf,
     pub repository: Option<Repository>,
+    /// The names of the worktrees that ever came from the repository.
+    workers: BTreeSet<String>,
 }
 
 impl Workspace {
     /// Outside a repository, or without git, a workspace is only its folder.
-    pub async fn at(config: &Config, cwd: &str) -> Self {
-        Self { cwd: cwd.into(), repository: Repository::containing(config, cwd).await.ok() }
+    pub async fn at(tree: &Arc<Tree>, cwd: &str) -> Result<Self> {
+        let Ok(repository) = Repository::containing(&tree.config, cwd).await else {
+            return Ok(Self { cwd: cwd.into(), repository: None, workers: BTreeSet::new() });
+        };
+        let registered = repository.worktrees(&tree.config).await.unwrap_or_default();
+        let mut checkouts: Vec<_> = registered.into_iter().map(|worktree| worktree.path).collect();
+        // Git lists a submodule's checkout by its git folder.
+        checkouts.push(repo_of(cwd));
+        for record in ledger::run(tree, |store| store.worktrees()).await? {
+            if record.origin.repository != repository && repository.admin_dir(&record.id).exists() {
+                janitor::locate(tree, record, Some(repository.clone())).await?;
+            }
+        }
+        let workers = ledger::run(tree, move |store| store.worktrees_from(&checkouts)).await?;
+        Ok(Self { cwd: cwd.into(), repository: Some(repository), workers })
     }
 
     pub fn includes(&self, folder: &Path) -> bool {
-        folder == self.cwd || self.repository.as_ref().is_some_and(|repository| repository.manages(folder))
+        let is_workers =
+            |(name, _): (SessionId, &Path)| self.workers.contains(&*name) || self.worktree_at(folder).is_some();
+        folder == self.cwd || janitor::worktree_around(folder).is_some_and(is_workers)
     }
 
-    /// The worktree at `folder`, if it is one of ours that git still knows.
+    /// The worktree that holds `folder`, if it is one of ours that git still knows.
     pub fn worktree_at(&self, folder: &Path) -> Option<WorktreeName> {
         self.repository.as_ref()?.registered_worktree(folder)
     }
@@ -71,7 +91,7 @@ impl Caller {
         let seen = if is_operator {
             Default::default()
         } else {
-            crate::ledger::run(&tree, move |store| store.history_seen_by(&view)).await?
+            ledger::run(&tree, move |store| store.history_seen_by(&view)).await?
         };
         // A session that has only just started may not be in the ledger with omp's id yet.
         let foreign: Vec<_> = tree
@@ -93,7 +113,7 @@ impl Caller {
     pub(super) async fn last_runs(&self, files: &[SessionFile]) -> Result<Vec<Option<Snapshot>>> {
         let open: Vec<_> = self.tree.open_sessions().collect();
         let ids: Vec<_> = files.iter().map(|file| file.header.id.clone()).collect();
-        crate::ledger::run(&self.tree, move |store| {
+        ledger::run(&self.tree, move |store| {
             let last_run = |id| match open.iter().find(|session| session.omp_session_id.as_ref() == Some(id)) {
                 Some(session) => Ok(Some(Snapshot::clone(session))),
                 None => store.last_run_of(id),
@@ -105,7 +125,7 @@ impl Caller {
 }
 
 pub async fn discover(caller: &Caller, params: Discover) -> Result<Discovered> {
-    let workspace = Workspace::at(&caller.tree.config, &real_folder(&params.cwd)?).await;
+    let workspace = Workspace::at(&caller.tree, &real_folder(&params.cwd)?).await?;
     let (offset, limit) = (params.offset.unwrap_or(0), params.limit.map_or(20, usize::from));
     let wanted = workspace.clone();
     let scan = caller.scan(move |_, folder| wanted.includes(folder)).await?;

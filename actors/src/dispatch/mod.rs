@@ -20,6 +20,7 @@ mod scripts;
 mod start;
 mod status;
 mod tokens;
+mod workplace;
 mod worktrees;
 
 pub use events::{Events, Gap};

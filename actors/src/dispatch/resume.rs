@@ -1,7 +1,7 @@
 //! Reopening a stored session.
 //!
 //! omp resumes a session in the folder that its header names, wherever it is started. So a session goes on in its own
-//! file only if that folder is the caller's, or a worktree of ours; to work anywhere else it is forked.
+//! file only if it works in that same folder; to work anywhere else it is forked.
 
 use std::path::Path;
 
@@ -11,11 +11,11 @@ use super::Caller;
 use super::discover::Workspace;
 use super::once::once;
 use super::start::Draft;
+use super::workplace::{Request, settle_in};
 use crate::api::params::Resume;
 use crate::api::results::OneSession;
 use crate::api::{Class, Code, Error, Folder, OmpSessionRef, Prompt, Result};
 use crate::history::{Scan, SessionFile};
-use crate::janitor;
 use crate::text::Untrusted;
 
 pub async fn resume(caller: &Caller, params: Resume) -> Result<OneSession> {
@@ -43,73 +43,80 @@ pub async fn draft_resume(caller: &Caller, params: Resume, copies: Copies) -> Re
         (prompt, false) => prompt,
     };
     let mut draft = Draft::new(caller, &params.cwd)?;
-    let workspace = Workspace::at(&caller.tree.config, &draft.session.cwd).await;
-    let mut file = locate(caller, &workspace, &params.omp_session_id).await?;
-    let is_homeless =
-        |file: &SessionFile| copies == Copies::Followed && workspace.includes(&file.cwd) && !file.cwd.exists();
-    if is_homeless(&file) {
-        let mut all = caller.scan(|header, _| header.parent.is_some()).await?.files;
-        while let Some(at) =
-            all.iter().position(|copy| is_homeless(&file) && copy.header.parent.as_ref() == Some(&file.header.id))
-        {
-            file = all.remove(at);
-        }
+    let workspace = Workspace::at(&caller.tree, &draft.session.cwd).await?;
+    let Found { mut file, is_by_our_id } = find(caller, Some(&workspace), &params.omp_session_id).await?;
+    if copies == Copies::Followed && !file.cwd.exists() {
+        file = newest_copy(caller, file).await?;
     }
     let last_run = caller.last_runs(std::slice::from_ref(&file)).await?.pop().flatten();
     let stored = workspace.describe(&file, last_run.as_ref()).map_err(|_| damaged(&file.path))?;
 
-    draft.set_mode(caller, params.approval_mode.or(last_run.and_then(|run| run.approval_mode)));
-    draft.set_budget(caller, params.budget, params.fallback_model)?;
-    let session = &mut draft.session;
-    session.title = stored.title;
+    let before = last_run.as_ref();
+    let budget = params.budget.unwrap_or_default().or(before.map(|run| run.budget).unwrap_or_default());
+    let fallback_model = params.fallback_model.or_else(|| before?.fallback_model.clone());
+    draft.set_mode(caller, params.approval_mode.or_else(|| before?.approval_mode));
+    draft.set_budget(caller, Some(budget), fallback_model)?;
+    draft.session.title = stored.title;
     if stored.active_elsewhere {
-        session
+        draft
+            .session
             .add_notice(&Untrusted::new("Its file was written in the last two minutes: another omp may have it open"));
     }
-    let in_place = if params.isolate.unwrap_or(is_homeless(&file)) {
-        let origin = janitor::Origin::of(&caller.tree.config, &session.cwd).await?;
-        draft.isolate(origin);
-        false
-    } else if let Some(worktree) = janitor::reusable(&caller.tree, workspace.repository.as_ref(), &file.cwd).await {
-        session.cwd.clone_from(&worktree.path);
-        session.repo.clone_from(&worktree.repo);
-        session.worktree = Some(worktree);
-        true
-    } else if file.cwd == workspace.cwd {
-        true
-    } else {
-        let (old, new) = (file.cwd.display(), &session.cwd);
-        let fallback = format!(
-            "{old} is gone or no longer a registered worktree, so a copy of the session works in {new} instead"
-        );
-        session.add_notice(&fallback.into());
-        false
+    draft.plan.prompt = prompt;
+    draft.plan.model = params.model;
+    draft.plan.thinking = params.thinking;
+
+    let request = Request {
+        wants_new_worktree: params.isolate == Some(true) || params.base.is_some(),
+        base: params.base,
+        may_go_elsewhere: is_by_our_id,
     };
+    settle_in(caller, &mut draft, &workspace, &file, before, request).await?;
     let id = file.header.id;
-    draft.session.omp_session_id = in_place.then(|| id.clone());
-    draft.plan.history = if in_place { History::Resumed(id.clone()) } else { History::Forked };
-    (draft.plan.prompt, draft.plan.stored, draft.source) = (prompt, Some(file.path), Some(id));
-    (draft.plan.model, draft.plan.thinking) = (params.model, params.thinking);
+    let is_in_place = Path::new(&draft.session.cwd) == file.cwd;
+    draft.session.omp_session_id = is_in_place.then(|| id.clone());
+    draft.plan.history = if is_in_place { History::Resumed(id.clone()) } else { History::Forked };
+    draft.plan.stored = Some(file.path);
+    draft.source = Some(id);
     Ok(draft)
 }
 
-pub async fn whereabouts(caller: &Caller, reference: &OmpSessionRef) -> Result<Option<Folder>> {
-    let prefix = reference.to_ascii_lowercase();
-    let files = caller.scan(move |header, _| header.id.to_ascii_lowercase().starts_with(&prefix)).await?.files;
-    let Some(file) = files.first() else { return Ok(None) };
-    let last_run = caller.last_runs(std::slice::from_ref(file)).await?.pop().flatten();
-    let checkout = last_run.and_then(|run| run.worktree).map(|worktree| worktree.repo);
-    Ok(checkout.unwrap_or_else(|| file.header.cwd.clone()).try_into().ok())
+async fn newest_copy(caller: &Caller, mut file: SessionFile) -> Result<SessionFile> {
+    let mut copies = caller.scan(|header, _| header.parent.is_some()).await?.files;
+    while !file.cwd.exists()
+        && let Some(at) = copies.iter().position(|copy| copy.header.parent.as_ref() == Some(&file.header.id))
+    {
+        file = copies.remove(at);
+    }
+    Ok(file)
 }
 
-/// Given an ambiguous prefix, omp would pick one match without a word.
-async fn locate(caller: &Caller, workspace: &Workspace, reference: &OmpSessionRef) -> Result<SessionFile> {
+/// The folder on this host that the session belongs to, if its history is here.
+pub async fn whereabouts(caller: &Caller, reference: &OmpSessionRef) -> Result<Option<Folder>> {
+    let file = match find(caller, None, reference).await {
+        Ok(found) => found.file,
+        Err(error) if error.code() == Some(Code::SessionNotFound) => return Ok(None),
+        // The resume itself says what is wrong.
+        Err(_) => return Ok("/".parse().ok()),
+    };
+    let last_run = caller.last_runs(std::slice::from_ref(&file)).await?.pop().flatten();
+    let checkout = last_run.and_then(|run| run.worktree).map(|worktree| worktree.repo);
+    Ok(checkout.unwrap_or(file.header.cwd).try_into().ok())
+}
+
+struct Found {
+    file: SessionFile,
+    is_by_our_id: bool,
+}
+
+/// By omp's id, or else by ours. Given an ambiguous prefix, omp would pick one match without a word.
+async fn find(caller: &Caller, workspace: Option<&Workspace>, reference: &OmpSessionRef) -> Result<Found> {
     let prefix = reference.to_ascii_lowercase();
     let wanted = prefix.clone();
     let Scan { mut files, damaged: unreadable } =
         caller.scan(move |header, _| header.id.to_ascii_lowercase().starts_with(&wanted)).await?;
     let is_exact = |file: &SessionFile| file.header.id.eq_ignore_ascii_case(reference);
-    let is_here = |file: &SessionFile| workspace.includes(&file.cwd);
+    let is_here = |file: &SessionFile| workspace.is_some_and(|workspace| workspace.includes(&file.cwd));
     for is_better in [&is_exact as &dyn Fn(&SessionFile) -> bool, &is_here] {
         if files.iter().any(is_better) {
             files.retain(is_better);
@@ -119,20 +126,26 @@ async fn locate(caller: &Caller, workspace: &Workspace, reference: &OmpSessionRe
         (Some(one), Some(other)) => {
             Err(Error::ambiguous("ompSessionId", reference, [&one.header.id, &other.header.id]))
         }
-        (Some(file), None) if is_here(&file) || !file.cwd.exists() => Ok(file),
-        (Some(file), None) => {
-            let message = format!("omp session {} belongs to another folder, {}", file.header.id, file.cwd.display());
-            Err(Code::InvalidParams.error(message).field("cwd").hint("give that folder as --cwd"))
-        }
-        (None, _) => Err(match unreadable.iter().find(|path| path.to_string_lossy().contains(&format!("_{prefix}"))) {
-            Some(path) => damaged(path),
-            None => Code::SessionNotFound
-                .error(format!(
-                    "omp has no stored session {reference}; one is stored only after the model's first answer"
-                ))
-                .hint("`lemon-omp discover` lists them"),
-        }),
+        (Some(file), None) => Ok(Found { file, is_by_our_id: false }),
+        (None, _) => match unreadable.iter().find(|path| path.to_string_lossy().contains(&format!("_{prefix}"))) {
+            Some(path) => Err(damaged(path)),
+            None => Ok(Found { file: file_of_session(caller, reference).await?, is_by_our_id: true }),
+        },
     }
+}
+
+async fn file_of_session(caller: &Caller, reference: &OmpSessionRef) -> Result<SessionFile> {
+    let not_stored = || {
+        Code::SessionNotFound
+            .error(format!("omp has no stored session {reference}; one is stored only after the model's first answer"))
+            .hint("`lemon-omp discover` lists them")
+    };
+    let session = match caller.find(&reference.parse().map_err(|_| not_stored())?).await {
+        Err(error) if error.code() == Some(Code::SessionNotFound) => return Err(not_stored()),
+        found => found?.snapshot(),
+    };
+    let id = session.omp_session_id.clone().ok_or_else(not_stored)?;
+    caller.scan(move |header, _| header.id == id).await?.files.pop().ok_or_else(not_stored)
 }
 
 fn damaged(path: &Path) -> Error {

@@ -12,11 +12,11 @@ use crate::admission::AdmissionMsg;
 use crate::api::params::{Place, Start, StartMany};
 use crate::api::results::{OneSession, TaskResult, TaskResults};
 use crate::api::{
-    ApprovalMode, Budget, Code, Folder, ModelSelector, Needs, Result, SessionId, Snapshot, Status, limits,
+    ApprovalMode, Budget, Code, Folder, ModelSelector, Needs, Result, Revision, SessionId, Snapshot, Status, limits,
 };
 use crate::client::Attendant;
 use crate::invocation::{Live, Plan};
-use crate::janitor::Origin;
+use crate::janitor::{LeftBehind, Origin, attachments};
 use crate::text::Untrusted;
 use crate::{clock, ids, omp};
 
@@ -54,8 +54,9 @@ impl Draft {
         fallback_model: Option<ModelSelector>,
     ) -> Result<()> {
         check_fallback(fallback_model.as_ref())?;
-        (self.session.budget, self.plan.fallback_model) =
-            (budget.unwrap_or_default().or(caller.tree.limits().budget), fallback_model);
+        self.session.budget = budget.unwrap_or_default().or(caller.tree.limits().budget);
+        self.session.fallback_model.clone_from(&fallback_model);
+        self.plan.fallback_model = fallback_model;
         Ok(())
     }
 
@@ -69,10 +70,31 @@ impl Draft {
         }
     }
 
-    pub fn isolate(&mut self, origin: Origin) {
-        let worktree = origin.worktree(&self.session.id);
-        self.session.cwd.clone_from(&worktree.path);
-        (self.session.worktree, self.plan.origin) = (Some(worktree), Some(origin));
+    /// Gives it a new worktree. Its prompt must be set by now.
+    pub async fn isolate(&mut self, caller: &Caller, origin: Origin, left_behind: &LeftBehind) -> Result<()> {
+        let path = origin.place(&caller.tree.config, &self.session.id).await?;
+        let named = attachments::named(&origin, self.plan.prompt.as_deref().unwrap_or_default());
+        if let Some(notice) = left_behind.notice(&named) {
+            self.session.add_notice(&notice.into());
+        }
+        self.anchor_prompt(&origin).await;
+        self.session.cwd = origin.cwd_in(&path);
+        self.session.repo.clone_from(&origin.checkout);
+        self.session.worktree = Some(origin.worktree(&self.session.id, path));
+        self.plan.origin = Some(origin);
+        Ok(())
+    }
+
+    /// The same, for a session that is alone in asking git about its checkout.
+    pub async fn isolate_from(&mut self, caller: &Caller, origin: Origin) -> Result<()> {
+        let left_behind = origin.left_behind(&caller.tree.config).await;
+        self.isolate(caller, origin, &left_behind).await
+    }
+
+    pub async fn anchor_prompt(&mut self, origin: &Origin) {
+        if let Some(prompt) = self.plan.prompt.take() {
+            self.plan.prompt = Some(attachments::anchored(origin, prompt).await);
+        }
     }
 
     pub async fn launch(self, caller: &Caller) -> Result<Arc<Snapshot>> {
@@ -136,13 +158,20 @@ pub fn describe(caller: &Caller, task: &Start) -> Result<Snapshot> {
     Ok(session)
 }
 
-/// `origins` spares a batch from asking git about the same folder for each task.
-pub async fn draft(
-    caller: &Caller,
-    session: Snapshot,
-    task: Start,
-    origins: &mut HashMap<String, Origin>,
-) -> Result<Draft> {
+/// A base asks for a worktree too.
+pub fn is_isolated(isolate: Option<bool>, base: Option<&Revision>) -> Result<bool> {
+    match (isolate, base) {
+        (Some(false), Some(_)) => {
+            Err(Code::InvalidParams.error("a base is only for an isolated session").field("base"))
+        }
+        _ => Ok(isolate == Some(true) || base.is_some()),
+    }
+}
+
+/// By folder and base. It spares a batch from asking git the same for each task.
+type Origins = HashMap<(String, Option<Revision>), (Origin, LeftBehind)>;
+
+pub async fn draft(caller: &Caller, session: Snapshot, task: Start, origins: &mut Origins) -> Result<Draft> {
     let cwd = match task.place()? {
         Place::Folder(folder) => folder,
         Place::Named(needs) => workspace(caller, &needs)?,
@@ -150,15 +179,21 @@ pub async fn draft(
     let mut draft = Draft::of(caller, session, &cwd)?;
     draft.set_mode(caller, task.approval_mode);
     draft.set_budget(caller, task.budget, task.fallback_model)?;
-    let (session, plan) = (&draft.session, &mut draft.plan);
-    (plan.model, plan.thinking, plan.prompt, plan.is_queued) =
-        (task.model, task.thinking, Some(task.prompt), task.queue == Some(true));
-    if task.isolate == Some(true) {
-        let origin = match origins.entry(session.cwd.clone()) {
-            Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(place) => place.insert(Origin::of(&caller.tree.config, &session.cwd).await?).clone(),
+    draft.plan.model = task.model;
+    draft.plan.thinking = task.thinking;
+    draft.plan.prompt = Some(task.prompt);
+    draft.plan.is_queued = task.queue == Some(true);
+    if is_isolated(task.isolate, task.base.as_ref())? {
+        let (config, cwd) = (&caller.tree.config, &draft.session.cwd);
+        let (origin, left_behind) = match origins.entry((cwd.clone(), task.base.clone())) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => {
+                let origin = Origin::of(config, cwd, task.base.as_ref()).await?;
+                let left_behind = origin.left_behind(config).await;
+                place.insert((origin, left_behind))
+            }
         };
-        draft.isolate(origin);
+        draft.isolate(caller, origin.clone(), left_behind).await?;
     }
     Ok(draft)
 }

@@ -44,8 +44,10 @@ pub async fn hosts(caller: &Caller, _: ListHosts) -> Result<HostList> {
 
 pub async fn shutdown(caller: &Caller, params: Shutdown) -> Result<Stopping> {
     let live = caller.tree.open_sessions().count();
+    let merging =
+        crate::ledger::run(&caller.tree, |store| store.worktrees_being_landed()).await.map_or(0, |all| all.len());
     caller.tree.root.tell(if params.drain == Some(true) { RootMsg::Drain } else { RootMsg::Shutdown });
-    Ok(Stopping { pid: std::process::id(), live })
+    Ok(Stopping { pid: std::process::id(), live, merging })
 }
 
 pub async fn models(caller: &Caller, filter: Models) -> Result<ModelList> {

@@ -19,8 +19,7 @@ impl Caller {
             let message = format!("session {id} was not isolated: its changes are in {}", session.cwd);
             return Err(Code::NoWorktree.error(message).hint("start with --isolate to give a worker a worktree"));
         };
-        let name = worktree.name().to_owned();
-        ledger::run(&self.tree, move |store| store.worktree(&name))
+        let record = WorktreeRecord::load(&self.tree, worktree.name())
             .await?
             .filter(|record| self.view.sees(&record.owner))
             .ok_or_else(|| match worktree.base {
@@ -30,26 +29,36 @@ impl Caller {
                 None => Code::NoWorktree
                     .error(format!("the base of {} is not on record", worktree.path))
                     .hint("use git there"),
-            })
+            })?;
+        janitor::locate(&self.tree, record, None).await
+    }
+
+    /// For all that needs git to know it.
+    async fn linked_worktree_of(&self, reference: &SessionRef) -> Result<WorktreeRecord> {
+        let record = self.worktree_of(reference).await?;
+        if janitor::is_in_repository(&self.tree, &record).await { Ok(record) } else { Err(janitor::lost(&record)) }
     }
 
     async fn kept_worktrees(&self) -> Result<Vec<(WorktreeRecord, KeptWorktree)>> {
         let mut records = ledger::run(&self.tree, |store| store.worktrees()).await?;
         records.retain(|record| {
-            self.view.sees(&record.owner) && janitor::users(&self.tree, &record.path()).next().is_none()
+            self.view.sees(&record.owner) && janitor::users(&self.tree, &record.path).next().is_none()
         });
-        let inspect = |record| async move { janitor::inspect(&self.tree, &record).await.map(|kept| (record, kept)) };
+        let inspect = |record: WorktreeRecord| async move {
+            let record = janitor::locate(&self.tree, record.clone(), None).await.unwrap_or(record);
+            janitor::inspect(&self.tree, &record).await.map(|kept| (record, kept))
+        };
         let inspected: Vec<_> = stream::iter(records).map(inspect).buffered(INSPECTED_AT_ONCE).collect().await;
         Ok(inspected.into_iter().flatten().collect())
     }
 }
 
 pub async fn diff(caller: &Caller, params: Diff) -> Result<Changes> {
-    janitor::diff(&caller.tree, &caller.worktree_of(&params.id).await?, params.stat != Some(true)).await
+    janitor::diff(&caller.tree, &caller.linked_worktree_of(&params.id).await?, params.stat != Some(true)).await
 }
 
 pub async fn bundle(caller: &Caller, params: Bundle) -> Result<Bundled> {
-    janitor::bundle(&caller.tree, caller.worktree_of(&params.id).await?, params.have.unwrap_or_default()).await
+    janitor::bundle(&caller.tree, caller.linked_worktree_of(&params.id).await?, params.have.unwrap_or_default()).await
 }
 
 pub async fn read_bundle(caller: &Caller, ReadBundle { id, bundle, offset }: ReadBundle) -> Result<Chunk> {
@@ -57,7 +66,7 @@ pub async fn read_bundle(caller: &Caller, ReadBundle { id, bundle, offset }: Rea
 }
 
 pub async fn merge(caller: &Caller, params: Merge) -> Result<Merged> {
-    janitor::merge(&caller.tree, caller.worktree_of(&params.id).await?, params.message).await
+    janitor::merge(&caller.tree, caller.linked_worktree_of(&params.id).await?, params).await
 }
 
 pub async fn worktrees(caller: &Caller, _: ListWorktrees) -> Result<WorktreeList> {

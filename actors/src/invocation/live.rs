@@ -141,6 +141,12 @@ impl Live {
         }
     }
 
+    pub(super) fn add_notices(&self, notices: Vec<String>) {
+        for notice in notices {
+            self.update(|session| session.add_notice(&notice.into()));
+        }
+    }
+
     pub fn watch_state(&self) -> watch::Receiver<Arc<Snapshot>> {
         self.state.subscribe()
     }

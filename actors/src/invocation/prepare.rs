@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use super::{Live, Plan, recorder};
 use crate::api::{ApprovalMode, Code, Result, Status};
-use crate::janitor::{self, WorktreeRecord};
-use crate::keeper::{self, Program};
+use crate::janitor::{self, Origin, WorktreeRecord, attachments};
 use crate::omp::{Recipe, Worker};
+use crate::tasks::blocking;
 use crate::text::Untrusted;
 use crate::tree::Tree;
-use crate::{clock, folders, ledger, scripts, spares};
+use crate::{clock, ledger, scripts, spares};
 
 pub struct Prepared {
     pub plan: Arc<Plan>,
@@ -26,9 +26,7 @@ pub async fn run(tree: &Arc<Tree>, live: &Live, plan: Arc<Plan>) -> Result<Prepa
     } else {
         recorder::save(tree, live, live.snapshot()).await?;
     }
-    for notice in scripts::load_for(tree, Some(&live.snapshot().repo)).await? {
-        live.update(|session| session.add_notice(&notice.into()));
-    }
+    live.add_notices(scripts::load_for(tree, Some(&live.snapshot().repo)).await?);
     make_workspace(tree, live, &plan).await?;
     let (config, session) = (&tree.config, live.snapshot());
     let manifest = tree.scripts_loaded.borrow().manifest_of(&session.repo).unwrap_or_default();
@@ -41,25 +39,53 @@ pub async fn run(tree: &Arc<Tree>, live: &Live, plan: Arc<Plan>) -> Result<Prepa
 
 async fn make_workspace(tree: &Arc<Tree>, live: &Live, plan: &Plan) -> Result<()> {
     let session = live.snapshot();
-    let Some(origin) = &plan.origin else {
-        return match &session.worktree {
-            Some(worktree) => janitor::await_turn(tree, &worktree.path).await,
-            None => Ok(()),
-        };
+    let Some(worktree) = &session.worktree else { return Ok(()) };
+    let record = match &plan.origin {
+        Some(origin) => Some(make_worktree(tree, live, origin).await?),
+        None => {
+            janitor::await_turn(tree, &worktree.path).await?;
+            WorktreeRecord::load(tree, worktree.name()).await?
+        }
     };
-    let record = WorktreeRecord::new(&session, origin.clone());
-    let checked_out = janitor::create(tree, record.clone()).await?;
-    if let Some(command) = &tree.config.worktree_setup {
-        live.update(|session| session.activity = Some(Untrusted::new("Setting up the worktree")));
-        set_up(tree, command, &record).await?;
-        janitor::adopt_setup(tree, record, checked_out).await?;
+    let session = live.snapshot();
+    let (root, cwd) = (session.worktree.as_ref().map(|worktree| worktree.path.clone()), session.cwd.clone());
+    // Git does not check out a folder that is empty or untracked.
+    let made = blocking(move || match root {
+        Some(root) if Path::new(&root).is_dir() => std::fs::create_dir_all(cwd),
+        _ => Err(std::io::Error::other("its worktree has just been removed; resume again for a new one")),
+    });
+    made.await.map_err(|error| Code::WorktreeFailed.error(format!("cannot work in {}: {error}", session.cwd)))?;
+    if let Some((record, prompt)) = record.zip(plan.prompt.as_ref()) {
+        live.add_notices(attachments::bring(tree, &live.id, &record, prompt).await?);
+        attachments::drop_aside(&tree.config, &live.id).await;
     }
     Ok(())
+}
+
+async fn make_worktree(tree: &Arc<Tree>, live: &Live, origin: &Origin) -> Result<WorktreeRecord> {
+    // The place for worktrees may have changed while the task was queued.
+    let path = origin.place(&tree.config, &live.id).await?;
+    let record = WorktreeRecord::new(&live.snapshot(), origin.clone(), path);
+    live.update(|session| {
+        session.cwd = origin.cwd_in(&record.path);
+        session.worktree = Some(record.worktree());
+    });
+    let mut created = janitor::create(tree, record).await?;
+    live.add_notices(std::mem::take(&mut created.notices));
+    if let Some(command) = &tree.config.worktree_setup {
+        live.update(|session| session.activity = Some(Untrusted::new("Setting up the worktree")));
+        janitor::set_up(tree, &mut created, command).await?;
+    }
+    janitor::copy_hooks(tree, &created.record).await?;
+    Ok(created.record)
 }
 
 /// The task leaves the stored queue before anything of it runs, so it never starts twice.
 async fn wait_in_queue(tree: &Tree, live: &Live, plan: &Arc<Plan>) -> Result<()> {
     if !live.is_stored {
+        if let Some((origin, prompt)) = plan.origin.as_ref().zip(plan.prompt.as_ref()) {
+            live.add_notices(attachments::set_aside(&tree.config, &live.id, origin, prompt).await?);
+        }
         let (session, plan) = (live.snapshot(), plan.clone());
         ledger::run(tree, move |store| store.save_session(&session, &[], Some(&plan))).await?;
     }
@@ -76,23 +102,4 @@ async fn wait_in_queue(tree: &Tree, live: &Live, plan: &Arc<Plan>) -> Result<()>
         tokio::time::sleep(recorder::RETRY_PAUSE).await;
     }
     Ok(())
-}
-
-async fn set_up(tree: &Tree, command: &str, worktree: &WorktreeRecord) -> Result<()> {
-    let proof = folders::keeper_record(&tree.config.state_dir, &worktree.id);
-    let program = Program::new(&tree.config, "/bin/sh", Path::new(&worktree.path()))
-        // One stream keeps the lines in order, and only the end of stderr is kept.
-        .arguments(["-c", &format!("exec >&2\n{command}")])
-        .variable("MAIN_CHECKOUT", &worktree.origin.checkout)
-        .recorded(proof.clone());
-    let ran = program.run(&[], tree.config.git_timeout).await.map_err(|error| error.to_string());
-    let swept = keeper::await_report(&proof).await.swept;
-    let outcome = ran
-        .and_then(keeper::Output::success)
-        .and_then(|_| if swept { Ok(()) } else { Err("its keeper was killed".to_owned()) });
-    outcome.map_err(|output| {
-        Code::WorktreeFailed
-            .error(format!("the worktree's set-up command failed: {output}"))
-            .hint("mend LEMON_OMP_WORKTREE_SETUP, then run `lemon-omp stop` so that the daemon reads it again")
-    })
 }

@@ -10,13 +10,16 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use super::git::{Git, fields, listing, path};
-use super::{SetupFiles, WorktreeRecord};
-use crate::api::{ChangedFile, Code, OUR_EMAIL, Result};
+use super::{SetupFiles, WorktreeRecord, submodules};
+use crate::api::{ChangedFile, Code, Result};
 use crate::tasks::blocking;
 use crate::tree::Tree;
-use crate::{folders, ledger};
+use crate::{Config, folders};
 
 const GITLINK: &[u8] = b"160000";
+const ABSENT: &str = "000000";
+/// The blobs that are compared with the set-up's files by content.
+const SMALL_BLOBS: &str = "--filter=blob:limit=128k";
 
 /// Where the objects of uncommitted files go.
 #[derive(PartialEq)]
@@ -31,10 +34,15 @@ pub struct Capture<'a> {
     pub git: Git<'a>,
     pub head: String,
     pub tree: String,
+    /// The tip of the branch that it merges into, or the base if that is gone.
+    pub target: String,
+    /// The last commit that it shares with the target.
+    pub fork: String,
     /// Repositories and submodule folders with content that the tree cannot hold.
     pub left_out: Vec<String>,
-    /// The worker's commits hold files of the set-up.
-    pub committed_setup: bool,
+    pub setup: SetupFiles,
+    /// Where the tree differs from the fork.
+    changed: BTreeSet<PathBuf>,
     _scratch: TempDir,
 }
 
@@ -48,7 +56,8 @@ pub struct Unmasked<'a> {
 
 impl<'a> Unmasked<'a> {
     pub async fn new(tree: &'a Tree, record: &WorktreeRecord, objects: Objects) -> Result<Self> {
-        let failed = |error| Code::WorktreeFailed.error(format!("cannot copy the index of {}: {error}", record.path()));
+        let failed =
+            |error| Code::WorktreeFailed.error(format!("cannot copy the index of {}: {error}", record.path.clone()));
         let scratch = tempfile::tempdir_in(folders::scratch_dir(&tree.config.state_dir)).map_err(failed)?;
         let mut git = if record.has_folder() { record.git(&tree.config) } else { record.shared_git(&tree.config) };
         if objects == Objects::Scratch {
@@ -63,7 +72,7 @@ impl<'a> Unmasked<'a> {
             // With its time: git trusts the recorded state only of files that are older than the index.
             let modified = original.metadata().and_then(|index| index.modified()).map_err(failed)?;
             fs::copy(&original, &copy).and_then(|_| fs::File::open(&copy)?.set_modified(modified)).map_err(failed)?;
-            unmasked.clear_flags(Path::new(&record.path())).await?;
+            unmasked.clear_flags(Path::new(&record.path)).await?;
         }
         Ok(unmasked)
     }
@@ -97,70 +106,95 @@ impl<'a> Unmasked<'a> {
 
 impl<'a> Capture<'a> {
     pub async fn take(tree: &'a Tree, record: &WorktreeRecord, objects: Objects) -> Result<Self> {
-        let Unmasked { git, stray: mut left_out, scratch } = Unmasked::new(tree, record, objects).await?;
+        let (config, origin) = (&tree.config, &record.origin);
+        let Unmasked { git, stray, scratch } = Unmasked::new(tree, record, objects).await?;
         let tip = if record.has_folder() { "HEAD".to_owned() } else { record.branch_ref() };
-        let head = git
-            .resolve(&tip)
-            .await?
-            .ok_or_else(|| Code::NoWorktree.error(format!("{} has no commit any more", record.branch())))?;
-        let mut committed_setup = false;
-        let tree_id = if record.has_folder() {
-            let status = git.status(&["--untracked-files=all"]).await?;
-            let changed: Vec<_> = status.iter().map(|(_, path)| path.clone()).collect();
-            let owned = owned_by_setup(tree, record, &git, &changed).await?;
-            let root = PathBuf::from(record.path());
-            left_out.extend(changed.iter().filter(|path| root.join(path).join(".git").exists()).cloned());
-            let (mut deleted, mut written) = (Vec::new(), Vec::new());
-            for (state, file) in status.iter().filter(|(_, file)| !owned.all.contains(file)) {
-                match (state, file.as_os_str().as_bytes()) {
-                    // Already in the index as it is, or an untracked repository.
-                    ([_, b' '], _) | (_, [.., b'/']) => {}
-                    ([index, b'D'], name) if *index != b'U' => deleted.push(name),
-                    (_, name) => written.push(name),
-                }
-            }
-            // Deletions first and unchecked: a folder or a link may stand in the old file's way.
-            git.feed(&["update-index", "--force-remove", "-z", "--stdin"], &listing(deleted)).await?;
-            git.feed(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &listing(written)).await?;
-            restore_base(&git, &record.origin.base, &owned.all).await?;
-            committed_setup = owned.is_committed;
-            git.text(&["write-tree"]).await?
+        let (head, target, setup) =
+            tokio::try_join!(git.resolve(&tip), origin.target(config), record.setup_files(tree))?;
+        let head = head.ok_or_else(|| Code::NoWorktree.error(format!("{} has no commit any more", record.branch())))?;
+        let target = target.unwrap_or_else(|| origin.base.clone());
+        let fork = git.maybe(&["merge-base", &target, &head]).await?.unwrap_or_else(|| origin.base.clone());
+
+        let root = PathBuf::from(&record.path);
+        let mut left_out = BTreeSet::from_iter(stray);
+        if record.has_folder() {
+            left_out.extend(stage_files(config, &git, &root, &setup).await?);
         } else {
-            git.text(&["rev-parse", &format!("{head}^{{tree}}")]).await?
-        };
-        let left_out = left_out.iter().map(|path| path.display().to_string()).collect();
-        Ok(Self { git, head, tree: tree_id, left_out, committed_setup, _scratch: scratch })
+            git.bytes(&["read-tree", &head]).await?;
+        }
+        let staged =
+            git.bytes(&["diff-index", "--cached", "--raw", "--no-abbrev", "--no-renames", "-z", &fork, "--"]).await?;
+        let (mut restored, mut kept) = split_off_setup(record, &setup, differences(&staged)).await;
+        if record.has_folder() && kept.iter().any(Difference::is_link) {
+            // A link to a repository that no `.gitmodules` names would be an empty folder in every other checkout.
+            let declared = submodules::declared(config, &root).await?;
+            let is_undeclared =
+                |link: &mut Difference| link.is_link() && !declared.iter().any(|known| known.path == link.path);
+            for link in kept.extract_if(.., is_undeclared) {
+                left_out.insert(link.path.join(""));
+                restored.push(link);
+            }
+        }
+        if !restored.is_empty() {
+            let entries: Vec<_> = restored.iter().map(Difference::old_entry).collect();
+            git.feed(&["update-index", "-z", "--index-info"], &listing(entries.iter().map(Vec::as_slice))).await?;
+        }
+        Ok(Self {
+            tree: git.text(&["write-tree"]).await?,
+            git,
+            head,
+            target,
+            fork,
+            left_out: left_out.iter().map(|path| path.display().to_string()).collect(),
+            setup,
+            changed: kept.into_iter().map(|difference| difference.path).collect(),
+            _scratch: scratch,
+        })
+    }
+
+    /// Names this work: its commits, its files, and how much of it the target lacks.
+    pub fn state(&self) -> String {
+        crate::ids::digest(&format!("{} {} {}", self.head, self.tree, self.fork))[..16].to_owned()
+    }
+
+    pub fn shows(&self, path: &Path) -> bool {
+        self.changed.contains(path)
     }
 
     pub async fn is_committed(&self) -> Result<bool> {
-        Ok(self.git.resolve(&format!("{}^{{tree}}", self.head)).await?.as_ref() == Some(&self.tree))
+        Ok(self.git.tree_of(&self.head).await? == self.tree)
     }
 
-    /// A commit of this work that no branch holds.
-    pub async fn commit_on(&self, parent: &str, message: &str) -> Result<String> {
-        let names = ["GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME"].map(|variable| (variable, "lemon-omp"));
-        let emails = ["GIT_AUTHOR_EMAIL", "GIT_COMMITTER_EMAIL"].map(|variable| (variable, OUR_EMAIL));
-        let git = names.into_iter().chain(emails).fold(self.git.clone(), |git, (name, value)| git.with(name, value));
-        git.text(&["commit-tree", "--no-gpg-sign", "-m", message, "-p", parent, &self.tree]).await
+    /// Whether its commits hold a file of the set-up, by name or by content, in a form that no diff would show.
+    pub async fn history_holds_setup(&self) -> Result<bool> {
+        if self.setup.is_empty() || self.head == self.fork {
+            return Ok(false);
+        }
+        let unseen = format!("{}\n^{}\n^{}\n", self.head, self.target, self.tree);
+        if self.git.blobs(&unseen, &[]).await?.iter().any(|(_, path)| self.setup.lists(path)) {
+            return Ok(true);
+        }
+        let small = self.git.blobs(&unseen, &[SMALL_BLOBS]).await?;
+        Ok(self.setup.had_any_of(&self.git.contents(small.iter().map(|(object, _)| &**object)).await?))
     }
 
     /// The tree that merging this work into `target` would give, or the files that conflict. It changes nothing.
     pub async fn try_merge(&self, target: &str) -> Result<Result<String, Vec<String>>> {
-        let commit = self.commit_on(&self.head, "trial").await?;
-        let trial = self
-            .git
-            .output(&["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", target, &commit], &[])
-            .await?;
-        let mut names = fields(&trial.stdout)
-            .map(|name| String::from_utf8_lossy(name).into_owned())
-            .collect::<Vec<_>>()
-            .into_iter();
+        if target == self.fork {
+            return Ok(Ok(self.tree.clone()));
+        }
+        self.merge(target, &self.git.our_commit(&self.tree, &self.head, "trial").await?).await
+    }
+
+    /// The same for a commit.
+    pub async fn merge(&self, target: &str, commit: &str) -> Result<Result<String, Vec<String>>> {
+        let command = ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", target, commit];
+        let trial = self.git.output(&command, &[]).await?;
+        let mut names = fields(&trial.stdout).map(|name| String::from_utf8_lossy(name).into_owned());
         match (trial.code, names.next()) {
             (Some(0), Some(merged)) => Ok(Ok(merged)),
             (Some(1), Some(_)) => Ok(Err(names.collect())),
-            _ => Err(Code::WorktreeFailed
-                .error(format!("git merge-tree failed: {}", trial.stderr.text()))
-                .hint("merging needs git 2.38 or newer")),
+            _ => Err(self.git.failure(&command, trial.stderr.text()).hint("merging needs git 2.38 or newer")),
         }
     }
 
@@ -174,48 +208,94 @@ impl<'a> Capture<'a> {
         };
         Ok(fields(&rows).filter_map(file).collect())
     }
-}
 
-#[derive(Default)]
-struct Owned {
-    all: BTreeSet<PathBuf>,
-    is_committed: bool,
-}
-
-/// Of the paths that are changed or committed, those that the set-up made and the worker left alone.
-async fn owned_by_setup(tree: &Tree, record: &WorktreeRecord, git: &Git<'_>, changed: &[PathBuf]) -> Result<Owned> {
-    if !record.was_set_up {
-        return Ok(Owned::default());
+    /// The submodules that point to another commit in `to`, with that commit.
+    pub async fn changed_links(&self, from: &str, to: &str) -> Result<Vec<(PathBuf, String)>> {
+        let rows = self.git.bytes(&["diff-tree", "-r", "--raw", "--no-abbrev", "--no-renames", "-z", from, to]).await?;
+        Ok(differences(&rows)
+            .into_iter()
+            .filter(Difference::is_link)
+            .map(|link| (link.path, link.new_object))
+            .collect())
     }
-    let (id, root) = (record.id.clone(), PathBuf::from(record.path()));
-    let setup: SetupFiles = ledger::run(tree, move |store| store.setup_files(&id)).await?;
-    let range = format!("{}..HEAD", record.origin.base);
-    let committed = git.bytes(&["log", "--format=", "--name-only", "--no-renames", "-z", &range, "--"]).await?;
-    let changed = changed.to_vec();
-    Ok(blocking(move || {
-        let mut all: BTreeSet<_> =
-            fields(&committed).map(path).filter(|path| setup.owns(&root, path)).map(Path::to_owned).collect();
-        let is_committed = !all.is_empty();
-        all.extend(changed.into_iter().filter(|path| setup.owns(&root, path)));
-        Owned { all, is_committed }
-    })
-    .await)
 }
 
-/// Puts these paths back in the copied index as the base has them, in case the worker staged or committed them.
-async fn restore_base(git: &Git<'_>, base: &str, paths: &BTreeSet<PathBuf>) -> Result<()> {
-    if paths.is_empty() {
-        return Ok(());
-    }
-    let differences =
-        git.bytes(&["diff-index", "--cached", "--raw", "--no-abbrev", "--no-renames", "-z", base, "--"]).await?;
-    let (mut rows, mut entries) = (fields(&differences), Vec::new());
-    // Each difference is `:old-mode new-mode old-object new-object status`, and then its path.
-    while let (Some(about), Some(name)) = (rows.next(), rows.next()) {
-        let columns: Vec<_> = about[1..].split(|&byte| byte == b' ').collect();
-        if let ([mode, _, object, ..], true) = (&columns[..], paths.contains(path(name))) {
-            entries.push([mode, &b" "[..], object, b"\t", name].concat());
+/// Brings the copied index up to the files. Returns the repositories in it that have uncommitted content.
+async fn stage_files(config: &Config, git: &Git<'_>, root: &Path, setup: &SetupFiles) -> Result<Vec<PathBuf>> {
+    let status = git.status(&["--untracked-files=all"]).await?;
+    let (folder, setup) = (root.to_owned(), setup.clone());
+    let status: Vec<_> =
+        blocking(move || status.into_iter().filter(|(_, file)| !setup.owns(&folder, file)).collect()).await;
+    let (mut deleted, mut written, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
+    for (state, file) in &status {
+        let name = file.as_os_str().as_bytes();
+        let is_untracked_repository = name.ends_with(b"/");
+        let folder = root.join(file);
+        let is_dirty = async || Git::at(config, &folder).status(&["--untracked-files=normal"]).await != Ok(Vec::new());
+        if is_untracked_repository || (!folder.is_symlink() && folder.join(".git").exists() && is_dirty().await) {
+            left_out.push(file.clone());
+        }
+        match state {
+            _ if is_untracked_repository => {}
+            [_, b' '] => {}
+            [index, b'D'] if *index != b'U' => deleted.push(name),
+            _ => written.push(name),
         }
     }
-    git.feed(&["update-index", "-z", "--index-info"], &listing(entries.iter().map(Vec::as_slice))).await.map(drop)
+    // Deletions first and unchecked: a folder or a link may stand in the old file's way.
+    for (options, names) in [(&["--force-remove"][..], deleted), (&["--add", "--remove", "--replace"][..], written)] {
+        if !names.is_empty() {
+            git.feed(&[&["update-index"], options, &["-z", "--stdin"]].concat(), &listing(names)).await?;
+        }
+    }
+    Ok(left_out)
+}
+
+/// First the differences that the set-up made and the worker left alone, and then the others.
+async fn split_off_setup(
+    record: &WorktreeRecord,
+    setup: &SetupFiles,
+    all: Vec<Difference>,
+) -> (Vec<Difference>, Vec<Difference>) {
+    let (root, setup, has_folder) = (PathBuf::from(&record.path), setup.clone(), record.has_folder());
+    // With the folder gone nothing shows who wrote them last, and a secret must not get through.
+    let is_setups =
+        move |path: &Path, is_new| if has_folder { setup.owns(&root, path) } else { is_new && setup.lists(path) };
+    blocking(move || all.into_iter().partition(|difference| is_setups(&difference.path, difference.old_mode == ABSENT)))
+        .await
+}
+
+struct Difference {
+    path: PathBuf,
+    old_mode: String,
+    old_object: String,
+    new_mode: String,
+    new_object: String,
+}
+
+/// Each is `:old-mode new-mode old-object new-object status`, and then its path.
+fn differences(raw: &[u8]) -> Vec<Difference> {
+    let difference = |row: &[&[u8]]| {
+        let about = String::from_utf8_lossy(row[0].get(1..)?);
+        let mut columns = about.split(' ').map(str::to_owned);
+        Some(Difference {
+            path: path(row[1]).to_owned(),
+            old_mode: columns.next()?,
+            new_mode: columns.next()?,
+            old_object: columns.next()?,
+            new_object: columns.next()?,
+        })
+    };
+    fields(raw).collect::<Vec<_>>().chunks_exact(2).filter_map(difference).collect()
+}
+
+impl Difference {
+    fn is_link(&self) -> bool {
+        self.new_mode.as_bytes() == GITLINK
+    }
+
+    /// As `update-index --index-info` takes it.
+    fn old_entry(&self) -> Vec<u8> {
+        [format!("{} {}\t", self.old_mode, self.old_object).as_bytes(), self.path.as_os_str().as_bytes()].concat()
+    }
 }

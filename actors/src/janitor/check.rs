@@ -5,27 +5,12 @@
 
 use std::sync::Arc;
 
-use super::git::{Git, io_failure};
-use super::{WorktreeRecord, job, users};
+use super::git::Git;
+use super::{WorktreeRecord, admin, attachments, job, locate, nested, users};
+use crate::Config;
 use crate::api::{Result, SessionId, Worktree, counted, limits};
 use crate::text::Untrusted;
 use crate::tree::Tree;
-use crate::{Config, ledger};
-
-/// What git's folder for a worktree holds when no lock, submodule or operation is in it.
-const PLAIN_ADMIN_FILES: [&str; 11] = [
-    "HEAD",
-    "ORIG_HEAD",
-    "FETCH_HEAD",
-    "commondir",
-    "gitdir",
-    "index",
-    "logs",
-    "refs",
-    "reftable",
-    "info",
-    "config.worktree",
-];
 
 /// The worktree as the ended session reports it. `swept` is the keeper's proof that nothing can write there now.
 pub async fn clean_up(tree: &Arc<Tree>, session: &SessionId, worktree: &Worktree, swept: bool) -> Worktree {
@@ -34,6 +19,10 @@ pub async fn clean_up(tree: &Arc<Tree>, session: &SessionId, worktree: &Worktree
         job(tree, vec![worktree.path.clone()], async move { settle(&shared, &session, worktree, swept).await })
     };
     let checked = async {
+        attachments::drop_aside(&tree.config, session).await;
+        if let Some(record) = WorktreeRecord::load(tree, worktree.name()).await? {
+            locate(tree, record, None).await?;
+        }
         match attempt().await {
             // Once more, in case the janitor crashed.
             Err(_) => attempt().await,
@@ -56,15 +45,14 @@ fn kept(worktree: Worktree, reason: String) -> Worktree {
 }
 
 async fn settle(tree: &Tree, session: &SessionId, mut worktree: Worktree, swept: bool) -> Result<Worktree> {
-    let name = worktree.name().to_owned();
-    let Some(mut record) =
-        ledger::run(tree, move |store| store.worktree(&name)).await?.filter(|record| record.path() == worktree.path)
-    else {
+    let Some(mut record) = WorktreeRecord::load(tree, worktree.name()).await? else {
         return Ok(match std::path::Path::new(&worktree.path).exists() {
             true => kept(worktree, "there is no record of how it began".to_owned()),
             false => Worktree { kept: Some(false), ..worktree },
         });
     };
+    worktree.path.clone_from(&record.path);
+    worktree.repo.clone_from(&record.origin.checkout);
     let config = &tree.config;
     let (git, range) = (record.git(config), format!("{}..{}", record.origin.base, record.branch_ref()));
     let (shared_git, count) = (record.shared_git(config), ["rev-list", "--count", &range]);
@@ -79,7 +67,7 @@ async fn settle(tree: &Tree, session: &SessionId, mut worktree: Worktree, swept:
     };
     let reason = match swept {
         false => Ok(Some("some of the worker's processes may still run".to_owned())),
-        true => reason_to_keep(config, &record, &worktree).await,
+        true => reason_to_keep(tree, &record, &worktree).await,
     };
     let reason = match reason.map(|reason| reason.or_else(other_user)) {
         Ok(None) => {
@@ -89,17 +77,19 @@ async fn settle(tree: &Tree, session: &SessionId, mut worktree: Worktree, swept:
         Err(error) => Some(format!("it could not be checked: {error}")),
     };
     let Some(reason) = reason else {
+        tracing::info!(worktree = %record.id, path = record.path, "removed an untouched worktree");
         let _ = record.forget(tree).await;
         return Ok(Worktree { kept: Some(false), dirty: Some(0), commits: Some(0), ..worktree });
     };
     let worktree = kept(worktree, reason);
     record.reason.clone_from(&worktree.reason);
-    record.kept_bytes = Some(super::fingerprint::measure(record.path()).await.0);
+    record.kept_bytes = Some(super::fingerprint::measure(record.path.clone()).await.0);
     let _ = record.save(tree, None).await;
     Ok(worktree)
 }
 
-async fn reason_to_keep(config: &Config, record: &WorktreeRecord, counts: &Worktree) -> Result<Option<String>> {
+async fn reason_to_keep(tree: &Tree, record: &WorktreeRecord, counts: &Worktree) -> Result<Option<String>> {
+    let config = &tree.config;
     if let Some(commits @ 1..) = counts.commits {
         let uncommitted =
             counts.dirty.filter(|dirty| *dirty > 0).map(|dirty| format!(" and {}", counted(dirty, "uncommitted file")));
@@ -114,17 +104,21 @@ async fn reason_to_keep(config: &Config, record: &WorktreeRecord, counts: &Workt
     if !record.has_folder() {
         return Ok(Some("its folder is gone, and git may still hold work from it".to_owned()));
     }
-    if !fingerprint.still_fits(record.path(), config.git_timeout).await? {
+    let setup = if record.brought.is_empty() { Default::default() } else { record.setup_files(tree).await? };
+    if !fingerprint.still_fits(record.path.clone(), record.brought.clone(), setup, config.git_timeout).await? {
         return Ok(Some(match counts.dirty {
             Some(dirty @ 1..) => counted(dirty, "uncommitted file"),
             _ => "files changed that git ignores or does not list".to_owned(),
         }));
     }
-    let hidden = hidden_work(&record.git(config), record).await?;
-    let unusual = unusual_admin_files(record)?;
-    Ok(hidden
-        .map(str::to_owned)
-        .or_else(|| (!unusual.is_empty()).then(|| format!("git holds state for it: {}", unusual.join(", ")))))
+    if let Some(hidden) = hidden_work(&record.git(config), record).await? {
+        return Ok(Some(hidden.to_owned()));
+    }
+    if is_staged_in_a_submodule(config, record).await? {
+        return Ok(Some("changes are staged in a submodule".to_owned()));
+    }
+    let changed = admin::changed(config, record).await?;
+    Ok((!changed.is_empty()).then(|| format!("git holds state for it: {}", changed.join(", "))))
 }
 
 /// Work that is in git and in no file.
@@ -149,22 +143,25 @@ async fn hidden_work(git: &Git<'_>, record: &WorktreeRecord) -> Result<Option<&'
     Ok(stashes.contains(&format!(" {}:", record.branch())).then_some("changes from it are in the stash"))
 }
 
-pub fn unusual_admin_files(record: &WorktreeRecord) -> Result<Vec<String>> {
-    let folder = record.admin_dir();
-    let entries = std::fs::read_dir(&folder)
-        .and_then(Iterator::collect::<std::io::Result<Vec<_>>>)
-        .map_err(io_failure(folder.display()))?;
-    let mut names: Vec<_> = entries.iter().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
-    names.retain(|name| !PLAIN_ADMIN_FILES.contains(&&**name) && !name.starts_with("sharedindex."));
-    names.sort();
-    Ok(names)
+/// All else in a submodule's git folder is in its fingerprint.
+async fn is_staged_in_a_submodule(config: &Config, record: &WorktreeRecord) -> Result<bool> {
+    if !record.git_files.contains_key("modules") {
+        return Ok(false);
+    }
+    for git_dir in nested::git_dirs_below(&record.admin_dir().join("modules")) {
+        let git = Git::at(config, &git_dir).with("GIT_DIR", &git_dir).with("GIT_WORK_TREE", &git_dir);
+        if !git.text(&["diff-index", "--cached", "--name-only", "HEAD", "--"]).await?.is_empty() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 async fn remove_untouched(config: &Config, record: &WorktreeRecord) -> Result<()> {
-    let (git, path, branch_ref) = (record.shared_git(config), record.path(), record.branch_ref());
+    let (git, path, branch_ref) = (record.shared_git(config), record.path.clone(), record.branch_ref());
     if record.has_folder() {
-        // Git takes the set-up's files for changes; the fingerprint has shown that they are not.
-        let force = if record.was_set_up { &["--force"][..] } else { &[] };
+        // Git takes the set-up's files and any submodule for work; the fingerprints have shown that they are not.
+        let force = if record.was_set_up || !record.git_files.is_empty() { &["--force"][..] } else { &[] };
         git.bytes(&[&["worktree", "remove"], force, &[&path]].concat()).await?;
     }
     if git.resolve(&branch_ref).await?.is_some() {

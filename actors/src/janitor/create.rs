@@ -1,93 +1,91 @@
-//! Getting a worktree for a session: a new one, or the one that it had before.
+//! Making a session's worktree, and recording how the worker first found it.
 
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::fingerprint::Manifest;
-use super::git::Git;
-use super::repository::BRANCH_PREFIX;
-use super::{Repository, WorktreeRecord, job};
-use crate::api::{Code, Result, Worktree};
-use crate::ledger;
+use super::git::{Git, io_failure};
+use super::{WorktreeRecord, admin, job};
+use crate::api::Result;
+use crate::folders;
+use crate::tasks::blocking;
 use crate::tree::Tree;
 
-/// Returns the files as they were checked out.
-pub async fn create(tree: &Arc<Tree>, record: WorktreeRecord) -> Result<Manifest> {
+/// Of a hooks folder.
+const MAX_HOOK_FILES: usize = 1000;
+const MAX_HOOK_BYTES: u64 = 64 << 20;
+
+pub struct Created {
+    pub record: WorktreeRecord,
+    checked_out: Manifest,
+    /// What could not be made as it is in the checkout.
+    pub notices: Vec<String>,
+}
+
+pub async fn create(tree: &Arc<Tree>, record: WorktreeRecord) -> Result<Created> {
     let shared = tree.clone();
-    job(tree, vec![record.path()], async move {
+    job(tree, vec![record.path.clone()], async move {
         record.save(&shared, None).await?;
-        let created = check_out(&shared, record.clone()).await;
+        let site = record.site();
+        let created = check_out(&shared, record).await;
         if created.is_err() {
-            // No worker has seen it, so nothing in it is work. The clean-up deals with what is left.
-            let _ = record.shared_git(&shared.config).bytes(&["worktree", "remove", "--force", &record.path()]).await;
+            // The clean-up deals with the branch and the record.
+            site.scrap().await;
         }
         created
     })
     .await
 }
 
-async fn check_out(tree: &Arc<Tree>, mut record: WorktreeRecord) -> Result<Manifest> {
-    // Git fails on reading a half-written registration of another worktree, so that short step takes turns.
-    let (shared, registered) = (tree.clone(), record.clone());
-    let registry = format!("{}/worktrees", record.origin.repository.common_dir);
-    job(tree, vec![registry], async move { register(&shared, &registered).await }).await?;
-    let git = record.git(&tree.config);
-    let parallel = git.maybe(&["config", "checkout.workers"]).await?.unwrap_or_else(|| "0".to_owned());
-    git.bytes(&[
-        "-c",
-        &format!("checkout.workers={parallel}"),
-        "reset",
-        "--hard",
-        "--quiet",
-        "--no-recurse-submodules",
-    ])
-    .await?;
-    let manifest = Manifest::take(record.path(), tree.config.git_timeout).await?;
-    record.fingerprint = Some(manifest.fingerprint());
+async fn check_out(tree: &Arc<Tree>, mut record: WorktreeRecord) -> Result<Created> {
+    let origin = &record.origin;
+    let notices = record.site().check_out(tree, &origin.checkout, &origin.base, Some(record.branch())).await?;
+    let checked_out = Manifest::take(record.path.clone(), tree.config.git_timeout).await?;
+    record.fingerprint = Some(checked_out.fingerprint());
+    record.git_files = admin::fingerprints(&tree.config, &record).await?;
+    record.inode = record.admin_dir().metadata().ok().map(|folder| folder.ino());
     record.save(tree, None).await?;
-    Ok(manifest)
+    Ok(Created { record, checked_out, notices })
 }
 
-async fn register(tree: &Tree, record: &WorktreeRecord) -> Result<()> {
-    let git = Git::at(&tree.config, &record.origin.checkout);
-    // From a commit id, because a branch name makes git write the shared settings, and parallel starts collide there.
-    let add = [
-        "worktree",
-        "add",
-        "--quiet",
-        "--no-checkout",
-        "--no-track",
-        "-b",
-        &record.branch(),
-        &record.path(),
-        &record.origin.base,
-    ];
-    match git.bytes(&add).await {
-        Err(_) if git.resolve(&format!("refs/heads/{BRANCH_PREFIX}")).await?.is_some() => Err(Code::WorktreeFailed
-            .error(format!("a branch named {BRANCH_PREFIX} exists, so git cannot make {}", record.branch()))
-            .hint(format!("rename it: git branch -m {BRANCH_PREFIX} NEW-NAME"))),
-        added => added.map(drop),
-    }
-}
-
-/// Makes what the set-up command did a part of the state that the worker began with.
-pub async fn adopt_setup(tree: &Tree, mut record: WorktreeRecord, checked_out: Manifest) -> Result<()> {
-    let manifest = Manifest::take(record.path(), tree.config.git_timeout).await?;
-    let made = manifest.changes_since(&checked_out);
-    (record.fingerprint, record.was_set_up) = (Some(manifest.fingerprint()), !made.is_empty());
+/// Runs the set-up command, and makes what it did a part of the state that the worker begins with.
+pub async fn set_up(tree: &Tree, created: &mut Created, command: &str) -> Result<()> {
+    let record = &mut created.record;
+    record.site().set_up(tree, command, &record.origin.checkout, std::future::pending::<()>()).await?;
+    let manifest = Manifest::take(record.path.clone(), tree.config.git_timeout).await?;
+    let made = manifest.changes_since(&created.checked_out);
+    record.fingerprint = Some(manifest.fingerprint());
+    record.git_files = admin::fingerprints(&tree.config, record).await?;
+    record.was_set_up = !made.is_empty();
     record.save(tree, Some(made)).await
 }
 
-/// The worktree at `folder`, if it is registered in `repository` and on its own branch.
-pub async fn reusable(tree: &Tree, repository: Option<&Repository>, folder: &Path) -> Option<Worktree> {
-    let repository = repository?;
-    let names = repository.registered_worktree(folder)?;
-    if Git::at(&tree.config, folder).head_ref().await.ok()?? != format!("refs/heads/{}", names.branch) {
-        return None;
+/// Husky and its like keep the hooks in an ignored folder of the checkout. Without it the worker's commits skip them.
+pub async fn copy_hooks(tree: &Tree, record: &WorktreeRecord) -> Result<()> {
+    let checkout = PathBuf::from(&record.origin.checkout);
+    let setting = Git::at(&tree.config, &checkout).hooks_path().await?;
+    let is_inside = |folder: &Path| folder.is_relative() && !folder.iter().any(|part| part == ".." || part == ".git");
+    let Some(folder) = setting.filter(|folder| is_inside(folder) && folder.file_name().is_some()) else {
+        return Ok(());
+    };
+    let root = PathBuf::from(&record.path);
+    let copied = blocking(move || {
+        let files = folders::files_within(&checkout, &folder, MAX_HOOK_FILES, MAX_HOOK_BYTES).unwrap_or_default();
+        folders::copy_new(&checkout, &root, &files)
+    });
+    adopt_copies(tree, record.clone(), copied.await.map_err(io_failure("the checkout's hooks"))?).await
+}
+
+/// Records that these files are not the worker's.
+pub(super) async fn adopt_copies(tree: &Tree, mut record: WorktreeRecord, files: Vec<PathBuf>) -> Result<()> {
+    if files.is_empty() {
+        return Ok(());
     }
-    let id = folder.file_name()?.to_str()?.to_owned();
-    Some(match ledger::run(tree, move |store| store.worktree(&id)).await {
-        Ok(Some(record)) if record.path() == names.path => record.origin.worktree(&record.id),
-        _ => Worktree::in_use(names, None, repository.common_dir.trim_end_matches("/.git").to_owned()),
-    })
+    let mut setup = record.setup_files(tree).await?;
+    record.brought.extend(files.iter().map(|file| file.display().to_string()));
+    record.was_set_up = true;
+    let root = PathBuf::from(&record.path);
+    let added = blocking(move || setup.add(&root, files).map(|()| setup)).await;
+    record.save(tree, Some(added.map_err(io_failure(&record.path))?)).await
 }

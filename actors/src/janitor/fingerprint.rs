@@ -1,6 +1,6 @@
 //! The files of a worktree, judged without git: no ignore rule, index flag or filter can hide a change from this.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
@@ -37,6 +37,13 @@ impl Manifest {
         blocking(move || Self::hash(root.as_ref(), walk(root.as_ref())?, limit)).await.map_err(failed)
     }
 
+    /// Of one file or folder in a git folder, without what merely reading a repository changes.
+    pub async fn of_git_files(git_dir: PathBuf, entry: PathBuf, limit: Duration) -> Result<Self> {
+        let failed = io_failure(entry.display().to_string());
+        let take = move || Self::hash(&git_dir, walk_part(&git_dir, &entry, super::nested::is_cache)?, limit);
+        blocking(take).await.map_err(failed)
+    }
+
     fn hash(root: &Path, paths: Vec<PathBuf>, limit: Duration) -> io::Result<Self> {
         let began = Instant::now();
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
@@ -70,10 +77,19 @@ impl Manifest {
 }
 
 impl Fingerprint {
-    pub async fn still_fits(&self, root: String, limit: Duration) -> Result<bool> {
+    /// The `brought` files came after it was taken, and do not count while they are as `setup` has them.
+    pub async fn still_fits(
+        &self,
+        root: String,
+        brought: Vec<String>,
+        setup: SetupFiles,
+        limit: Duration,
+    ) -> Result<bool> {
         let (expected, failed) = (self.clone(), io_failure(root.clone()));
         let compare = move || {
-            let paths = walk(root.as_ref())?;
+            let mut paths = walk(root.as_ref())?;
+            let brought: BTreeSet<_> = brought.iter().map(Path::new).collect();
+            paths.retain(|path| !brought.contains(&**path) || !setup.owns(root.as_ref(), path));
             // A build's gigabytes need not be read to know that they are new.
             Ok(paths.len() == expected.files && Manifest::hash(root.as_ref(), paths, limit)?.fingerprint() == expected)
         };
@@ -81,13 +97,35 @@ impl Fingerprint {
     }
 }
 
-/// What the set-up command made, changed or deleted.
-#[derive(Default)]
+/// What the set-up command made, changed or deleted, and what was copied in for the worker.
+#[derive(Clone, Default)]
 pub struct SetupFiles(BTreeMap<PathBuf, Hash>);
 
 impl SetupFiles {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn add(&mut self, root: &Path, files: Vec<PathBuf>) -> io::Result<()> {
+        for file in files {
+            let content = hash(&root.join(&file), &mut [0; 16 << 10], || false)?;
+            self.0.insert(file, content);
+        }
+        Ok(())
+    }
+
+    pub fn lists(&self, path: &Path) -> bool {
+        self.0.contains_key(path)
+    }
+
+    /// Whether one of its files had any of these contents, under whatever name.
+    pub fn had_any_of(&self, contents: &[Vec<u8>]) -> bool {
+        const PLAIN_AND_EXECUTABLE: [u32; 2] = [0o100000, 0o100100];
+        let hash_as = |mode: u32, content| Sha256::new_with_prefix(mode.to_le_bytes()).chain_update(content).finalize();
+        let contents = contents.iter().filter(|content| !content.is_empty());
+        let hashes = contents.flat_map(|content| PLAIN_AND_EXECUTABLE.map(|mode| Hash::from(hash_as(mode, content))));
+        let hashes: BTreeSet<_> = hashes.collect();
+        self.0.values().any(|made| hashes.contains(made))
     }
 
     /// Whether the set-up made this path, and it is still as the set-up left it.
@@ -136,10 +174,15 @@ fn encode(files: &BTreeMap<PathBuf, Hash>) -> Vec<u8> {
     files.iter().flat_map(|(path, hash)| [hash, path.as_os_str().as_bytes(), &[0]]).collect::<Vec<_>>().concat()
 }
 
-/// Follows no link.
 fn walk(root: &Path) -> io::Result<Vec<PathBuf>> {
+    walk_part(root, root, |_| false)
+}
+
+/// All but the folders at or below `part`, by their paths from `root`. Follows no link.
+fn walk_part(root: &Path, part: &Path, is_skipped: fn(&Path) -> bool) -> io::Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
-    for entry in walkdir::WalkDir::new(root).follow_root_links(false) {
+    let entries = walkdir::WalkDir::new(part).follow_root_links(false).into_iter();
+    for entry in entries.filter_entry(|entry| !is_skipped(entry.path())) {
         let entry = entry?;
         if !entry.file_type().is_dir() {
             paths.push(entry.path().strip_prefix(root).map_err(io::Error::other)?.to_owned());

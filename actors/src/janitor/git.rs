@@ -5,30 +5,22 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::Config;
-use crate::api::{Code, Error, Result};
+use crate::api::{Code, Error, OUR_EMAIL, Result};
+use crate::checkout::SETTINGS;
 use crate::keeper::{Output, Program};
-
-/// Workers can write the repository's settings, so none of these is left to them.
-const SETTINGS: [&str; 6] = [
-    "core.fsmonitor=false",
-    "core.logAllRefUpdates=true",
-    "core.splitIndex=false",
-    "log.showSignature=false",
-    "gc.auto=0",
-    "maintenance.auto=false",
-];
 
 #[derive(Clone)]
 pub struct Git<'a> {
     config: &'a Config,
     folder: PathBuf,
     variables: Vec<(&'static str, OsString)>,
-    runs_hooks: bool,
+    /// `None` leaves the repository's setting as it is.
+    hooks: Option<PathBuf>,
 }
 
 impl<'a> Git<'a> {
     pub fn at(config: &'a Config, folder: impl Into<PathBuf>) -> Self {
-        Self { config, folder: folder.into(), variables: Vec::new(), runs_hooks: false }
+        Self { config, folder: folder.into(), variables: Vec::new(), hooks: Some("/dev/null".into()) }
     }
 
     pub fn with(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
@@ -37,23 +29,31 @@ impl<'a> Git<'a> {
     }
 
     /// Only for what the user asked for by name.
-    pub fn with_hooks(&self) -> Self {
-        Self { runs_hooks: true, ..self.clone() }
+    pub fn with_hooks(self, folder: &Path) -> Self {
+        Self { hooks: Some(folder.to_owned()), ..self }
+    }
+
+    pub fn executable(&self) -> Result<PathBuf> {
+        which::which_in("git", self.config.variable("PATH"), "/").map_err(|_| {
+            Code::WorktreeFailed.error("git is not installed, or not on the PATH").hint("install git 2.38 or newer")
+        })
     }
 
     /// Fails only where git did not run to its end.
     pub async fn output(&self, arguments: &[&str], input: &[u8]) -> Result<Output> {
-        let git = which::which_in("git", self.config.variable("PATH"), "/").map_err(|_| {
-            Code::WorktreeFailed.error("git is not installed, or not on the PATH").hint("install git 2.38 or newer")
-        })?;
-        let settings = SETTINGS.into_iter().chain((!self.runs_hooks).then_some("core.hooksPath=/dev/null"));
-        let mut program = Program::new(self.config, git, &self.folder)
+        self.output_until(arguments, input, std::future::pending::<()>()).await
+    }
+
+    pub async fn output_until(&self, arguments: &[&str], input: &[u8], stop: impl Future) -> Result<Output> {
+        let hooks = self.hooks.as_ref().map(|folder| format!("core.hooksPath={}", folder.display()));
+        let settings = SETTINGS.into_iter().chain(hooks.as_deref());
+        let mut program = Program::new(self.config, self.executable()?, &self.folder)
             .arguments(settings.flat_map(|setting| ["-c", setting]))
             .arguments(["--no-optional-locks"].iter().chain(arguments));
         for (name, value) in &self.variables {
             program = program.variable(name, value);
         }
-        program.run(input, self.config.git_timeout).await.map_err(|error| match error.kind() {
+        program.run_until(input, self.config.git_timeout, stop).await.map_err(|error| match error.kind() {
             std::io::ErrorKind::TimedOut => self.failure(arguments, error).hint("raise LEMON_OMP_GIT_TIMEOUT_MS"),
             _ => self.failure(arguments, error),
         })
@@ -87,6 +87,56 @@ impl<'a> Git<'a> {
         self.maybe(&["rev-parse", "--verify", "--quiet", revision]).await
     }
 
+    pub async fn tree_of(&self, commit: &str) -> Result<String> {
+        self.text(&["rev-parse", &format!("{commit}^{{tree}}")]).await
+    }
+
+    /// The settings whose keys fit `pattern`, in the order in which they override each other.
+    pub async fn settings(&self, pattern: &str) -> Result<Vec<(String, String)>> {
+        let listing = self.maybe(&["config", "-z", "--get-regexp", pattern]).await?.unwrap_or_default();
+        let pairs = listing.split('\0').filter_map(|setting| setting.split_once('\n'));
+        Ok(pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect())
+    }
+
+    /// The user's own `core.hooksPath`. A relative one starts at the root of the work tree.
+    pub async fn hooks_path(&self) -> Result<Option<PathBuf>> {
+        let plain = Self { hooks: None, ..self.clone() };
+        Ok(plain.maybe(&["config", "--type=path", "core.hooksPath"]).await?.map(PathBuf::from))
+    }
+
+    /// A commit that no branch holds, and that is plainly not the user's.
+    pub async fn our_commit(&self, tree: &str, parent: &str, message: &str) -> Result<String> {
+        let names = ["GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME"].map(|variable| (variable, "lemon-omp"));
+        let emails = ["GIT_AUTHOR_EMAIL", "GIT_COMMITTER_EMAIL"].map(|variable| (variable, OUR_EMAIL));
+        let git = names.into_iter().chain(emails).fold(self.clone(), |git, (name, value)| git.with(name, value));
+        git.text(&["commit-tree", "--no-gpg-sign", "-m", message, "-p", parent, tree]).await
+    }
+
+    /// The blobs of these revisions, given one to a line, each with one of its paths.
+    pub async fn blobs(&self, revisions: &str, options: &[&str]) -> Result<Vec<(String, PathBuf)>> {
+        let list = ["rev-list", "--objects", "--filter=object:type=blob", "--filter-provided-objects"];
+        let rows = self.feed(&[&list, options, &["--stdin"]].concat(), revisions.as_bytes()).await?;
+        let blob = |row: &[u8]| {
+            let (object, name) = row.split_at(memchr::memchr(b' ', row)?);
+            Some((String::from_utf8_lossy(object).into_owned(), path(&name[1..]).to_owned()))
+        };
+        Ok(rows.split(|&byte| byte == b'\n').filter_map(blob).collect())
+    }
+
+    pub async fn contents(&self, objects: impl Iterator<Item = &str>) -> Result<Vec<Vec<u8>>> {
+        let asked: String = objects.map(|object| format!("{object}\n")).collect();
+        let answers = self.feed(&["cat-file", "--batch=%(objectsize)"], asked.as_bytes()).await?;
+        let (mut rest, mut contents) = (&answers[..], Vec::new());
+        while let Some(end) = memchr::memchr(b'\n', rest)
+            && let Ok(size) = String::from_utf8_lossy(&rest[..end]).parse()
+            && let Some((content, after)) = rest[end + 1..].split_at_checked(size)
+        {
+            contents.push(content.to_vec());
+            rest = after.get(1..).unwrap_or_default();
+        }
+        Ok(contents)
+    }
+
     /// The full name of the branch that is checked out; `None` on a detached HEAD.
     pub async fn head_ref(&self) -> Result<Option<String>> {
         self.maybe(&["symbolic-ref", "--quiet", "HEAD"]).await
@@ -103,10 +153,18 @@ impl<'a> Git<'a> {
         Ok(fields(&listing).filter_map(|row| Some((*row.first_chunk()?, path(row.get(3..)?).to_owned()))).collect())
     }
 
-    fn failure(&self, arguments: &[&str], cause: impl std::fmt::Display) -> Error {
+    pub fn failure(&self, arguments: &[&str], cause: impl std::fmt::Display) -> Error {
         let command = arguments.iter().find(|word| !word.contains(['=']) && !word.starts_with('-')).unwrap_or(&"");
+        let cause = cause.to_string();
+        // Git's own verdict comes last. What stands before it may be a filter's output.
+        tracing::warn!(command, folder = %self.folder.display(), cause = cause.lines().last(), "git failed");
         Code::WorktreeFailed.error(format!("git {command} failed in {}: {cause}", self.folder.display()))
     }
+}
+
+/// With its cure, for an error that becomes a part of another.
+pub fn in_one_line(error: &Error) -> String {
+    error.details.hint.as_ref().map_or(error.to_string(), |hint| format!("{error}; {hint}"))
 }
 
 /// The items of a `-z` listing.

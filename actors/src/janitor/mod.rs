@@ -4,17 +4,26 @@
 //! work for one worker delays no other. A job goes on when its caller leaves. The janitor's crash stops its jobs,
 //! and a worktree whose job did not finish is kept.
 
+mod admin;
+pub mod attachments;
 mod bundle;
 mod capture;
 mod check;
 mod create;
+mod filters;
 mod fingerprint;
 mod git;
-mod merge;
+mod landing;
+mod lfs;
+mod locate;
+mod nested;
+mod origin;
 mod record;
 mod remove;
 mod repository;
 mod review;
+mod site;
+mod submodules;
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -22,14 +31,16 @@ use std::sync::Arc;
 
 pub use bundle::{bundle, chunk};
 pub use check::clean_up;
-pub use create::{adopt_setup, create, reusable};
+pub use create::{copy_hooks, create, set_up};
 pub use fingerprint::SetupFiles;
 use futures_util::future::BoxFuture;
-pub use merge::merge;
+pub use landing::{Intent, merge};
+pub use locate::{is_in_repository, locate, lost};
+pub use origin::{LeftBehind, Origin};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 pub use record::WorktreeRecord;
 pub use remove::remove;
-pub use repository::{Origin, Repository, head_of};
+pub use repository::{Repository, head_of, worktree_around};
 pub use review::{diff, inspect};
 
 use crate::api::{Code, Result, Snapshot};
@@ -98,7 +109,9 @@ impl Actor for Janitor {
     type Arguments = Arc<Tree>;
 
     async fn pre_start(&self, myself: ActorRef<JanitorMsg>, tree: Arc<Tree>) -> Result<State, ActorProcessingErr> {
-        Ok(State { tree, tasks: Tasks::new(myself.get_cell()), jobs: VecDeque::new(), last_number: 0, draining: false })
+        let mut tasks = Tasks::new(myself.get_cell());
+        tasks.spawn(landing::recover_all(tree.clone()));
+        Ok(State { tree, tasks, jobs: VecDeque::new(), last_number: 0, draining: false })
     }
 
     async fn handle(

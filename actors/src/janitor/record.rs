@@ -1,5 +1,6 @@
 //! What the ledger knows of a worktree. It is written before the worktree is made, and a resume never renews it.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -7,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::Origin;
 use super::fingerprint::{Fingerprint, SetupFiles};
 use super::git::Git;
-use crate::api::{Millis, Owner, Result, SessionId, Snapshot};
+use super::repository::branch_of;
+use super::site::Site;
+use crate::api::{Code, Millis, Owner, Result, SessionId, Snapshot, Worktree};
 use crate::text::Untrusted;
 use crate::tree::Tree;
 use crate::{Config, ledger};
@@ -18,10 +21,19 @@ pub struct WorktreeRecord {
     pub owner: Owner,
     pub title: Option<Untrusted>,
     pub origin: Origin,
+    pub path: String,
     pub created_at: Millis,
     /// Of the files as the worker first saw them; `None` until they are all there.
     pub fingerprint: Option<Fingerprint>,
-    /// The set-up command left files that git would call changes.
+    /// Likewise of what was put in git's folder for it, by name: the submodules, and the filters' keys.
+    #[serde(default)]
+    pub git_files: BTreeMap<String, Fingerprint>,
+    /// The files that were copied in after the fingerprint was taken.
+    #[serde(default)]
+    pub brought: Vec<String>,
+    /// The inode of git's folder for it, by which a moved repository is told from a copy.
+    pub inode: Option<u64>,
+    /// It has files that are not the worker's, and that git would call changes.
     pub was_set_up: bool,
     /// Why the last check kept it.
     pub reason: Option<Untrusted>,
@@ -30,20 +42,33 @@ pub struct WorktreeRecord {
 }
 
 impl WorktreeRecord {
-    pub fn new(session: &Snapshot, origin: Origin) -> Self {
-        let (id, owner, title, created_at) =
-            (session.id.clone(), session.owner.clone(), session.title.clone(), session.started_at);
+    pub fn new(session: &Snapshot, origin: Origin, path: String) -> Self {
         Self {
-            id,
-            owner,
-            title,
+            id: session.id.clone(),
+            owner: session.owner.clone(),
+            title: session.title.clone(),
             origin,
-            created_at,
+            path,
+            created_at: session.started_at,
             fingerprint: None,
+            git_files: BTreeMap::new(),
+            brought: Vec::new(),
+            inode: None,
             was_set_up: false,
             reason: None,
             kept_bytes: None,
         }
+    }
+
+    pub async fn load(tree: &Tree, name: &str) -> Result<Option<Self>> {
+        let name = name.to_owned();
+        ledger::run(tree, move |store| store.worktree(&name)).await
+    }
+
+    /// For a job, which may have waited behind another that changed or removed it.
+    pub(super) async fn reloaded(&self, tree: &Tree) -> Result<Self> {
+        let removed = || Code::NoWorktree.error(format!("the worktree of session {} has been removed", self.id));
+        Self::load(tree, &self.id).await?.ok_or_else(removed)
     }
 
     /// A session that works in it, in words that tell its owner nothing of another's.
@@ -55,12 +80,21 @@ impl WorktreeRecord {
         }
     }
 
-    pub fn path(&self) -> String {
-        self.origin.repository.names(&self.id).path
+    pub fn worktree(&self) -> Worktree {
+        self.origin.worktree(&self.id, self.path.clone())
+    }
+
+    /// Whether a session can work in it.
+    pub fn is_usable(&self) -> bool {
+        self.fingerprint.is_some() && self.has_folder() && self.admin_dir().exists()
+    }
+
+    pub(super) fn site(&self) -> Site {
+        Site { repository: self.origin.repository.clone(), name: self.id.to_string(), path: self.path.clone() }
     }
 
     pub(super) fn branch(&self) -> String {
-        self.origin.repository.names(&self.id).branch
+        branch_of(&self.id)
     }
 
     pub(super) fn branch_ref(&self) -> String {
@@ -73,17 +107,23 @@ impl WorktreeRecord {
 
     /// False only where it is certain.
     pub(super) fn has_folder(&self) -> bool {
-        Path::new(&self.path()).try_exists().unwrap_or(true)
+        Path::new(&self.path).try_exists().unwrap_or(true)
     }
 
-    /// Git in the worktree. Both folders are named, or git would find the main repository if `.git` were deleted.
     pub(super) fn git<'a>(&self, config: &'a Config) -> Git<'a> {
-        Git::at(config, self.path()).with("GIT_DIR", self.admin_dir()).with("GIT_WORK_TREE", self.path())
+        self.site().git(config)
     }
 
-    /// Git for refs and objects, which works when the worktree and the checkout are both gone.
     pub(super) fn shared_git<'a>(&self, config: &'a Config) -> Git<'a> {
-        Git::at(config, &self.origin.repository.common_dir).with("GIT_DIR", &self.origin.repository.common_dir)
+        self.origin.repository.git(config)
+    }
+
+    pub(super) async fn setup_files(&self, tree: &Tree) -> Result<SetupFiles> {
+        if !self.was_set_up {
+            return Ok(SetupFiles::default());
+        }
+        let id = self.id.clone();
+        ledger::run(tree, move |store| store.setup_files(&id)).await
     }
 
     pub(super) async fn save(&self, tree: &Tree, setup: Option<SetupFiles>) -> Result<()> {

@@ -3,28 +3,35 @@
 //! A first call lists what would be lost and gives a token for exactly that state. A second call with the token
 //! removes them, unless anything has changed in between.
 
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
 use super::capture::{Objects, Unmasked};
-use super::check::unusual_admin_files;
 use super::fingerprint::measure;
-use super::{WorktreeRecord, job, users};
+use super::locate::is_in_repository;
+use super::{WorktreeRecord, admin, job, nested, users};
 use crate::api::results::Removal;
 use crate::api::{Code, Loss, Name, Result};
+use crate::folders;
 use crate::ids::hex;
+use crate::tasks::blocking;
 use crate::text::{Untrusted, reveal};
 use crate::tree::Tree;
 
 const LISTED: usize = 200;
-/// What a finished commit or merge leaves in git's folder.
-const LEFTOVERS: [&str; 2] = ["COMMIT_EDITMSG", "AUTO_MERGE"];
+/// In git's folder: what a finished commit or merge leaves, and the submodules, whose commits are listed.
+const ACCOUNTED_FOR: [&str; 3] = ["COMMIT_EDITMSG", "AUTO_MERGE", "modules"];
+const EVERY_FILE: [&str; 2] = ["--untracked-files=all", "--ignored=matching"];
 
 pub async fn remove(tree: &Arc<Tree>, records: Vec<WorktreeRecord>, confirm: Option<Name>) -> Result<Removal> {
     let shared = tree.clone();
-    job(tree, records.iter().map(WorktreeRecord::path).collect(), async move { run(&shared, &records, confirm).await })
-        .await
+    job(tree, records.iter().map(|record| record.path.clone()).collect(), async move {
+        run(&shared, &records, confirm).await
+    })
+    .await
 }
 
 async fn run(tree: &Tree, records: &[WorktreeRecord], confirm: Option<Name>) -> Result<Removal> {
@@ -33,7 +40,7 @@ async fn run(tree: &Tree, records: &[WorktreeRecord], confirm: Option<Name>) -> 
         check_unused(tree, record)?;
         let loss = loss(tree, record).await;
         state.update(format!("{loss:?}"));
-        state.update(measure(record.path()).await.1);
+        state.update(measure(record.path.clone()).await.1);
         worktrees.push(loss);
     }
     let token: Name = hex(&state.finalize()[..16]).parse().map_err(|error| Code::RequestFailed.error(error))?;
@@ -55,21 +62,31 @@ async fn run(tree: &Tree, records: &[WorktreeRecord], confirm: Option<Name>) -> 
 }
 
 fn check_unused(tree: &Tree, record: &WorktreeRecord) -> Result<()> {
-    users(tree, &record.path()).next().map_or(Ok(()), |user| {
+    users(tree, &record.path).next().map_or(Ok(()), |user| {
         Err(Code::SessionInUse
-            .error(format!("{} still works in {}", record.name_user(&user), record.path()))
+            .error(format!("{} still works in {}", record.name_user(&user), record.path.clone()))
             .hint("close it first"))
     })
 }
 
 async fn loss(tree: &Tree, record: &WorktreeRecord) -> Loss {
-    let mut loss = Loss { path: record.path(), branch: record.branch(), ..Loss::default() };
-    let listed = [list_commits(tree, record, &mut loss).await, list_files(tree, record, &mut loss).await];
+    let mut loss = Loss { path: record.path.clone(), branch: record.branch(), ..Loss::default() };
+    let mut listed = vec![list_nested(tree, record, &mut loss).await];
+    if is_in_repository(tree, record).await {
+        listed.push(list_commits(tree, record, &mut loss).await);
+        listed.push(list_files(tree, record, &mut loss).await);
+    } else if record.has_folder() {
+        let checkout = &record.origin.checkout;
+        loss.warnings.push(format!("its repository at {checkout} is gone, so these files may be the only copy").into());
+        let entries = std::fs::read_dir(&record.path).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let names: BTreeSet<_> = entries.filter(|name| name != ".git").collect();
+        loss.uncommitted.extend(names.iter().map(|name| Untrusted::from(reveal(&name.to_string_lossy()))));
+    }
     let unread =
         listed.into_iter().filter_map(Result::err).map(|error| format!("this list is incomplete: {error}").into());
     loss.warnings.extend(unread);
-    let mut unusual = unusual_admin_files(record).unwrap_or_default();
-    unusual.retain(|name| !LEFTOVERS.contains(&&**name));
+    let mut unusual = admin::changed(&tree.config, record).await.unwrap_or_default();
+    unusual.retain(|name| !ACCOUNTED_FOR.contains(&&**name));
     if !unusual.is_empty() {
         loss.warnings.push(format!("git holds more state for it: {}", unusual.join(", ")).into());
     }
@@ -104,7 +121,7 @@ async fn list_commits(tree: &Tree, record: &WorktreeRecord, loss: &mut Loss) -> 
         let others = format!("--exclude={}", record.branch());
         let log = ["log", "--format=%h %s", "--stdin", "--not", &others, "--branches", "--tags", "--remotes", "--"];
         let commits = shared.feed(&log, tips.join("\n").as_bytes()).await?;
-        loss.commits = String::from_utf8_lossy(&commits).lines().map(Untrusted::new).collect();
+        loss.commits.extend(String::from_utf8_lossy(&commits).lines().map(Untrusted::new));
     }
     Ok(())
 }
@@ -115,26 +132,52 @@ async fn list_files(tree: &Tree, record: &WorktreeRecord, loss: &mut Loss) -> Re
     }
     let worktree = Unmasked::new(tree, record, Objects::Scratch).await?;
     let stray = worktree.stray.iter().map(|folder| (*b"??", folder.join("")));
-    for (state, path) in
-        worktree.git.status(&["--untracked-files=all", "--ignored=matching"]).await?.into_iter().chain(stray)
-    {
-        let list = if state == *b"!!" { &mut loss.ignored } else { &mut loss.uncommitted };
-        list.push(reveal(&path.to_string_lossy()).into());
+    add_files(loss, worktree.git.status(&EVERY_FILE).await?.into_iter().chain(stray));
+    Ok(())
+}
+
+async fn list_nested(tree: &Tree, record: &WorktreeRecord, loss: &mut Loss) -> Result<()> {
+    for repository in nested::find(record).await {
+        loss.commits
+            .extend(repository.only_copies(&tree.config, record).await?.iter().map(|line| Untrusted::new(line)));
+        if repository.has_files {
+            let status = repository.git(&tree.config, record).status(&EVERY_FILE).await?;
+            add_files(loss, status.into_iter().map(|(state, path)| (state, repository.path.join(path))));
+        }
     }
     Ok(())
 }
 
+fn add_files(loss: &mut Loss, status: impl Iterator<Item = ([u8; 2], PathBuf)>) {
+    for (state, path) in status {
+        let list = if state == *b"!!" { &mut loss.ignored } else { &mut loss.uncommitted };
+        list.push(reveal(&path.to_string_lossy()).into());
+    }
+}
+
 async fn destroy(tree: &Tree, record: &WorktreeRecord) -> Result<()> {
-    let (git, path) = (record.shared_git(&tree.config), record.path());
-    if record.has_folder() || record.admin_dir().exists() {
+    if is_in_repository(tree, record).await {
+        remove_with_git(tree, record).await?;
+    } else {
+        let folder = PathBuf::from(&record.path);
+        let removed = blocking(move || folders::remove(&folder)).await;
+        removed.map_err(|error| Code::WorktreeFailed.error(format!("cannot remove {}: {error}", record.path)))?;
+    }
+    tracing::info!(worktree = %record.id, path = record.path, "removed a worktree at the caller's word");
+    record.forget(tree).await
+}
+
+async fn remove_with_git(tree: &Tree, record: &WorktreeRecord) -> Result<()> {
+    let git = record.shared_git(&tree.config);
+    if record.admin_dir().exists() {
         // Git removes no worktree whose `.git` file is missing. One `--force` still leaves a locked worktree alone.
-        if record.has_folder() && !std::path::Path::new(&path).join(".git").exists() {
-            let _ = git.bytes(&["worktree", "repair"]).await;
+        if record.has_folder() && !Path::new(&record.path).join(".git").exists() {
+            git.output(&["worktree", "repair"], &[]).await?;
         }
-        git.bytes(&["worktree", "remove", "--force", &path]).await?;
+        git.bytes(&["worktree", "remove", "--force", &record.path]).await?;
     }
     if git.resolve(&record.branch_ref()).await?.is_some() {
         git.bytes(&["branch", "--quiet", "-D", &record.branch()]).await?;
     }
-    record.forget(tree).await
+    Ok(())
 }

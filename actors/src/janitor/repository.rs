@@ -4,17 +4,23 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::git::Git;
+use super::git::{Git, fields};
 use crate::Config;
-use crate::api::{Code, Result, SessionId, Worktree, WorktreeName};
+use crate::api::{Code, Error, Result, SessionId, WorktreeName};
 
-const FOLDER: &str = "lemon-omp-worktrees";
 pub const BRANCH_PREFIX: &str = "lemon-omp";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Repository {
     /// Git's common directory, with symlinks resolved.
     pub common_dir: String,
+}
+
+/// A worktree of the user's or of ours.
+pub struct Registered {
+    pub path: String,
+    /// The full name of the branch that it has checked out.
+    pub branch: Option<String>,
 }
 
 impl Repository {
@@ -32,77 +38,59 @@ impl Repository {
         Ok(Self { common_dir: String::from_utf8_lossy(&found).trim_end_matches('\n').to_owned() })
     }
 
-    pub fn names(&self, id: &SessionId) -> WorktreeName {
-        WorktreeName { path: format!("{}/{FOLDER}/{id}", self.common_dir), branch: format!("{BRANCH_PREFIX}/{id}") }
+    /// Git for refs and objects, which works when every work tree is gone.
+    pub(super) fn git<'a>(&self, config: &'a Config) -> Git<'a> {
+        Git::at(config, &self.common_dir).with("GIT_DIR", &self.common_dir)
     }
 
-    /// Whether `folder` is where one of our worktrees is or was.
-    pub fn manages(&self, folder: &Path) -> bool {
-        folder
-            .parent()
-            .is_some_and(|parent| parent.ends_with(FOLDER) && parent.parent() == Some(Path::new(&self.common_dir)))
+    pub async fn worktrees(&self, config: &Config) -> Result<Vec<Registered>> {
+        let listing = self.git(config).bytes(&["worktree", "list", "--porcelain", "-z"]).await?;
+        let mut all: Vec<Registered> = Vec::new();
+        for line in fields(&listing).map(String::from_utf8_lossy) {
+            if let Some(path) = line.strip_prefix("worktree ") {
+                all.push(Registered { path: path.to_owned(), branch: None });
+            } else if let Some((branch, last)) = line.strip_prefix("branch ").zip(all.last_mut()) {
+                last.branch = Some(branch.to_owned());
+            }
+        }
+        Ok(all)
     }
 
-    /// A path from a session's header is trusted only if git's own files point back at it.
+    /// The worktree of ours that holds `folder`. A session's header is trusted only if git's own files point back.
     pub fn registered_worktree(&self, folder: &Path) -> Option<WorktreeName> {
-        let id: SessionId = folder.file_name()?.to_str()?.parse().ok()?;
-        let admin = self.admin_dir(&id);
+        let (id, root) = worktree_around(folder)?;
+        let is_there = self.registered_path(&id)? == root && root.is_dir();
+        is_there.then(|| WorktreeName { path: root.display().to_string(), branch: branch_of(&id) })
+    }
+
+    /// Where git believes the worktree with this name to be.
+    pub(super) fn registered_path(&self, name: &str) -> Option<PathBuf> {
+        let admin = self.admin_dir(name);
         let back_link = admin.join(std::fs::read_to_string(admin.join("gitdir")).ok()?.trim_end_matches('\n'));
-        (self.manages(folder) && back_link.canonicalize().ok()? == folder.join(".git")).then(|| self.names(&id))
+        back_link.parent()?.canonicalize().ok()
     }
 
     /// Git names it after the worktree's folder, and that name is unique.
-    pub fn admin_dir(&self, id: &SessionId) -> PathBuf {
-        Path::new(&self.common_dir).join("worktrees").join(&**id)
+    pub fn admin_dir(&self, name: &str) -> PathBuf {
+        Path::new(&self.common_dir).join("worktrees").join(name)
     }
 }
 
-/// Where a worktree comes from, and so where it merges to.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Origin {
-    pub repository: Repository,
-    pub checkout: String,
-    /// The full name of the checkout's branch; `None` on a detached HEAD.
-    pub head_ref: Option<String>,
-    pub base: String,
+/// The name and the root of the worktree that `folder` is or was in. Ours are named after the session that made them.
+pub fn worktree_around(folder: &Path) -> Option<(SessionId, &Path)> {
+    folder.ancestors().find_map(|root| Some((root.file_name()?.to_str()?.parse().ok()?, root)))
 }
 
-impl Origin {
-    pub async fn of(config: &Config, folder: &str) -> Result<Self> {
-        let git = Git::at(config, folder);
-        let (repository, checkout, base, head_ref) = tokio::join!(
-            Repository::containing(config, folder),
-            git.text(&["rev-parse", "--show-toplevel"]),
-            git.resolve("HEAD^{commit}"),
-            git.head_ref(),
-        );
-        let repository = repository?;
-        let checkout = checkout.map_err(|_| {
-            not_a_repo(
-                format!("{folder} is a bare repository or a Git directory, with no work tree"),
-                "give a checkout as --cwd",
-            )
-        })?;
-        let base = base?.ok_or_else(|| {
-            not_a_repo(
-                format!("the repository at {checkout} has no commit to branch from"),
-                "commit once, or leave out --isolate",
-            )
-        })?;
-        Ok(Self { repository, checkout, head_ref: head_ref?, base })
-    }
-
-    pub fn worktree(&self, id: &SessionId) -> Worktree {
-        let base = self.base.chars().take(12).collect();
-        Worktree::in_use(self.repository.names(id), Some(base), self.checkout.clone())
-    }
+pub fn branch_of(id: &str) -> String {
+    format!("{BRANCH_PREFIX}/{id}")
 }
 
 /// The commit and the branch that a folder is on.
 pub async fn head_of(config: &Config, folder: &str) -> Option<String> {
-    Git::at(config, folder).text(&["rev-parse", "HEAD", "--symbolic-full-name", "HEAD"]).await.ok()
+    let output = Git::at(config, folder).output(&["rev-parse", "HEAD", "--symbolic-full-name", "HEAD"], &[]).await;
+    String::from_utf8(output.ok()?.success().ok()?).ok()
 }
 
-fn not_a_repo(message: String, cure: &str) -> crate::api::Error {
+pub(super) fn not_a_repo(message: String, cure: &str) -> Error {
     Code::NotAGitRepo.error(message).field("cwd").hint(cure)
 }

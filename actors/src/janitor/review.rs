@@ -1,9 +1,9 @@
 //! Looking at a worktree. Nothing here changes it, so nothing here waits for a turn.
 
-use super::WorktreeRecord;
 use super::capture::{Capture, Objects};
 use super::fingerprint::measure;
-use super::git::Git;
+use super::locate::is_in_repository;
+use super::{WorktreeRecord, nested};
 use crate::api::results::Changes;
 use crate::api::{Code, KeptWorktree, Result};
 use crate::text::Untrusted;
@@ -11,19 +11,26 @@ use crate::tree::Tree;
 
 const MAX_PATCH_BYTES: usize = 32 << 20;
 
+/// What a merge would bring to the target. Where it would conflict, what the worker did since it last took the target in.
 pub async fn diff(tree: &Tree, record: &WorktreeRecord, with_patch: bool) -> Result<Changes> {
-    let (work, base) = (Capture::take(tree, record, Objects::Scratch).await?, &record.origin.base);
+    let work = Capture::take(tree, record, Objects::Scratch).await?;
+    let (from, to, conflicts) = match work.try_merge(&work.target).await? {
+        Ok(merged) => (&work.target, merged, Vec::new()),
+        Err(conflicts) => (&work.fork, work.tree.clone(), conflicts),
+    };
     let mut changes = Changes {
-        base: base.clone(),
-        files: work.changed_files(base, &work.tree).await?,
-        left_out: work.left_out,
+        base: from.clone(),
+        state: work.state(),
+        files: work.changed_files(from, &to).await?,
+        conflicts,
+        left_out: work.left_out.clone(),
         patch: None,
     };
     if with_patch {
-        let patch = work.git.bytes(&["diff-tree", "-r", "--patch", "--find-renames", base, &work.tree]).await?;
+        let patch = work.git.bytes(&["diff-tree", "-r", "--patch", "--find-renames", from, &to]).await?;
         if patch.len() > MAX_PATCH_BYTES {
             let message = format!("the patch is {} MiB, and the limit is {}", patch.len() >> 20, MAX_PATCH_BYTES >> 20);
-            return Err(Code::WorktreeFailed.error(message).hint(format!("use --stat, or git in {}", record.path())));
+            return Err(Code::WorktreeFailed.error(message).hint(format!("use --stat, or git in {}", record.path)));
         }
         changes.patch = Some(String::from_utf8_lossy(&patch).into_owned());
     }
@@ -32,39 +39,54 @@ pub async fn diff(tree: &Tree, record: &WorktreeRecord, with_patch: bool) -> Res
 
 /// `None` for one that the user has removed with git, branch and all; its record is then dropped.
 pub async fn inspect(tree: &Tree, record: &WorktreeRecord) -> Option<KeptWorktree> {
-    if !record.has_folder() && record.shared_git(&tree.config).resolve(&record.branch_ref()).await == Ok(None) {
-        let _ = record.forget(tree).await;
+    let is_known = is_in_repository(tree, record).await;
+    if !is_known && was_removed_with_git(record) {
+        record.forget(tree).await.ok()?;
+        tracing::info!(worktree = %record.id, "forgot a worktree that was removed with git");
         return None;
     }
-    let ((bytes, _), merged) = tokio::join!(measure(record.path()), is_merged(tree, record));
+    let merged = async { if is_known { is_merged(tree, record).await.ok() } else { None } };
+    let ((bytes, _), merged) = tokio::join!(measure(record.path.clone()), merged);
+    let reason = match (is_known, record.has_folder()) {
+        (false, _) => Some(Untrusted::new("its repository is gone")),
+        (true, false) => Some(Untrusted::new("its folder is gone")),
+        (true, true) => record.reason.clone(),
+    };
     Some(KeptWorktree {
         id: record.id.clone(),
         title: record.title.clone(),
-        path: record.path(),
+        path: record.path.clone(),
         branch: record.branch(),
         repo: record.origin.checkout.clone(),
         created_at: record.created_at,
         bytes,
-        reason: if record.has_folder() { record.reason.clone() } else { Some(Untrusted::new("its folder is gone")) },
-        merged: merged.ok(),
+        reason,
+        merged,
     })
+}
+
+/// Git leaves the folder that held it. If that is gone too, the worktree may have moved with it.
+fn was_removed_with_git(record: &WorktreeRecord) -> bool {
+    let has_parent = std::path::Path::new(&record.path).parent().is_some_and(std::path::Path::exists);
+    !record.has_folder() && has_parent && std::path::Path::new(&record.origin.repository.common_dir).exists()
 }
 
 /// A worktree with nothing to merge is not merged: it was kept for something that a merge cannot carry.
 async fn is_merged(tree: &Tree, record: &WorktreeRecord) -> Result<bool> {
-    let (work, origin) = (Capture::take(tree, record, Objects::Scratch).await?, &record.origin);
-    let target = match &origin.head_ref {
-        Some(branch) => branch.clone(),
-        None => Git::at(&tree.config, &origin.checkout).text(&["rev-parse", "HEAD"]).await?,
-    };
-    let tree_of = async |commit: &str| work.git.text(&["rev-parse", &format!("{commit}^{{tree}}")]).await;
+    let work = Capture::take(tree, record, Objects::Scratch).await?;
     let is_on_branch = work.git.resolve(&record.branch_ref()).await?.as_ref() == Some(&work.head);
-    if !is_on_branch || !work.left_out.is_empty() || work.tree == tree_of(&origin.base).await? {
+    if !is_on_branch || !work.left_out.is_empty() || work.tree == work.git.tree_of(&record.origin.base).await? {
         return Ok(false);
     }
-    if work.is_committed().await? && work.git.is_ancestor(&work.head, &target).await? {
-        return Ok(true);
+    // Also after a squash or a cherry-pick by hand, merging would change nothing.
+    let is_in_history = work.fork == work.head && work.is_committed().await?;
+    if !is_in_history && work.try_merge(&work.target).await? != Ok(work.git.tree_of(&work.target).await?) {
+        return Ok(false);
     }
-    // Squashed or cherry-picked by hand: merging would change nothing.
-    Ok(work.try_merge(&target).await? == Ok(tree_of(&target).await?))
+    for repository in nested::find(record).await {
+        if !repository.only_copies(&tree.config, record).await?.is_empty() {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }

@@ -23,7 +23,7 @@ pub(crate) use program::{Lifeline, Output, Program, read_tail, reap};
 pub(crate) use record::{Report, await_report};
 use serde::{Deserialize, Serialize};
 
-use crate::Config;
+use crate::{Config, checkout};
 
 /// Neither `pkill lemon` nor `pkill omp` matches it, so a kill by name leaves the keepers to clean up.
 const NAME: &str = "worker-keeper";
@@ -44,12 +44,18 @@ struct Orders {
     record: Option<RawFd>,
     /// A `cgroup.procs` for the program to join.
     cgroup: Option<PathBuf>,
+    /// How long the program may go on once the lifeline has closed, where that is not the usual time.
+    grace: Option<std::time::Duration>,
 }
 
-/// Call this first in `main`, before any thread starts. In a process that was started as a keeper it never returns.
+/// Call this first in `main`, before any thread starts. In a process that was started as a keeper, or for the
+/// last step of a merge, it never returns.
 pub fn enter() {
     if std::env::args_os().next().is_some_and(|name| name == NAME) {
         std::process::exit(process::run());
+    }
+    if std::env::var_os(checkout::ROLE_VARIABLE).is_some() {
+        std::process::exit(checkout::run());
     }
     ENTERED.store(true, Ordering::Relaxed);
 }

@@ -81,7 +81,8 @@ fn start() -> io::Result<i32> {
     };
     // Copies of the program's pipes would keep their readers from ever seeing an end.
     let _ = (unistd::dup2_stdin(&null), unistd::dup2_stdout(&null), unistd::dup2_stderr(&null), unistd::chdir("/"));
-    let (code, signal) = Keeper { child, code: None, stage: Stage::Running, signals, lifeline }.keep();
+    let grace = orders.grace.unwrap_or(CLOSE_GRACE);
+    let (code, signal) = Keeper { child, code: None, stage: Stage::Running, signals, lifeline, grace }.keep();
     if let Some(mut record) = record {
         let _ = record.write_all(format!("{code} {signal}\n").as_bytes());
     }
@@ -129,6 +130,7 @@ struct Keeper {
     stage: Stage,
     signals: SignalFd,
     lifeline: Option<File>,
+    grace: Duration,
 }
 
 impl Keeper {
@@ -136,7 +138,7 @@ impl Keeper {
     fn keep(mut self) -> (i32, &'static str) {
         while self.reap() {
             let event = self.next_event();
-            self.stage = event.map_or(self.stage, |event| step(self.stage, event));
+            self.stage = event.map_or(self.stage, |event| step(self.stage, event, self.grace));
         }
         let signal = match self.stage {
             Stage::Running | Stage::Closing(_) => "",
@@ -192,15 +194,15 @@ impl Keeper {
     }
 }
 
-fn step(stage: Stage, event: Event) -> Stage {
+fn step(stage: Stage, event: Event, grace: Duration) -> Stage {
     use {Event::*, Stage::*};
     match (stage, event) {
         (Killing(since), _) => {
             signals::kill_children();
             Killing(since)
         }
-        (_, Hurry) | (Terminating(_), Timeout) => step(Killing(Instant::now()), event),
-        (Running, Stop) => Closing(Instant::now() + CLOSE_GRACE),
+        (_, Hurry) | (Terminating(_), Timeout) => step(Killing(Instant::now()), event, grace),
+        (Running, Stop) => Closing(Instant::now() + grace),
         (Running | Closing(_), ChildExited | Signalled) | (Closing(_), Timeout) => {
             signals::terminate_descendants();
             Terminating(Instant::now() + TERM_GRACE)

@@ -63,8 +63,7 @@ impl Output {
 
 impl Program {
     pub fn new(config: &Config, program: impl AsRef<OsStr>, folder: &Path) -> Self {
-        // Through /proc, the keeper is this very build even after an upgrade has replaced the file.
-        let mut keeper = Command::new(config.keeper.as_deref().unwrap_or(Path::new("/proc/self/exe")));
+        let mut keeper = Command::new(executable(config));
         keeper.arg0(NAME).current_dir(folder).env_clear().envs(config.worker_environment()).env("PWD", folder);
         let orders = Orders {
             program: program.as_ref().to_owned(),
@@ -72,8 +71,20 @@ impl Program {
             lifeline: -1,
             record: None,
             cgroup: None,
+            grace: None,
         };
         Self { keeper, orders, record: None }
+    }
+
+    /// The keeper's own executable, for a role that [`enter`](super::enter) knows.
+    pub fn ourselves(config: &Config) -> Self {
+        Self::new(config, executable(config), Path::new("/"))
+    }
+
+    /// For a program that should finish though its supervisor has died.
+    pub fn with_grace(mut self, grace: Duration) -> Self {
+        self.orders.grace = Some(grace);
+        self
     }
 
     pub fn arguments(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -121,6 +132,11 @@ impl Program {
 
     /// Runs it to its end. Past the time limit it is stopped, and that is waited for.
     pub async fn run(self, input: &[u8], limit: Duration) -> io::Result<Output> {
+        self.run_until(input, limit, std::future::pending::<()>()).await
+    }
+
+    /// The same, and it is also stopped when `stop` completes.
+    pub async fn run_until(self, input: &[u8], limit: Duration, stop: impl Future) -> io::Result<Output> {
         let (mut child, lifeline) = self.spawn(Stdio::piped())?;
         let (mut stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let write = async move {
@@ -137,17 +153,25 @@ impl Program {
                 _ => Err(io::Error::other(format!("it printed more than {} MiB", MAX_OUTPUT_BYTES >> 20))),
             }
         };
-        let finished = tokio::time::timeout(limit, async {
+        let running = tokio::time::timeout(limit, async {
             let (_, stdout, stderr) = tokio::try_join!(write, read, async { Ok(read_tail(stderr).await) })?;
             io::Result::Ok((stdout, stderr, reap(&mut child, async {}).await?))
-        })
-        .await;
+        });
+        let finished = tokio::select! {
+            finished = running => finished,
+            _ = stop => Ok(Err(io::Error::other("the supervisor was stopped"))),
+        };
         drop(lifeline);
         let _ = reap(&mut child, async {}).await;
         let too_slow = |_| io::Error::new(io::ErrorKind::TimedOut, format!("it took longer than {limit:?}"));
         let (stdout, stderr, status) = finished.map_err(too_slow)??;
         Ok(Output { code: status.code(), stdout, stderr })
     }
+}
+
+/// Through /proc, it is this very build even after an upgrade has replaced the file.
+fn executable(config: &Config) -> &Path {
+    config.keeper.as_deref().unwrap_or(Path::new("/proc/self/exe"))
 }
 
 /// Waits for a keeper's outer half. Once the program is `done`, no inner half may be left to wake it if it is stopped.

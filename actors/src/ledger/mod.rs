@@ -28,7 +28,7 @@ use crate::tasks::blocking;
 use crate::tree::Tree;
 
 /// Never change one that is released; add the next.
-const MIGRATIONS: &[M] = &[M::up(include_str!("migrations/1.sql"))];
+const MIGRATIONS: &[M] = &[M::up(include_str!("migrations/1.sql")), M::up(include_str!("migrations/2.sql"))];
 
 pub enum LedgerMsg {
     /// From [`run`]; the query answers its own caller.

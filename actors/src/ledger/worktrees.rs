@@ -1,9 +1,12 @@
-//! The worktrees that we made and that still exist.
+//! The worktrees that we made and that still exist, and the merges that are under way.
+
+use std::collections::BTreeSet;
 
 use rusqlite::{OptionalExtension, Result, params};
 
 use super::{Json, Store};
-use crate::janitor::{SetupFiles, WorktreeRecord};
+use crate::api::Worktree;
+use crate::janitor::{Intent, SetupFiles, WorktreeRecord};
 
 impl Store {
     /// With no `setup`, the stored one stays.
@@ -28,10 +31,46 @@ impl Store {
         Ok(SetupFiles::from_bytes(&stored.optional()?.flatten().unwrap_or_default()))
     }
 
+    /// The names of all worktrees that ever came from these checkouts.
+    pub fn worktrees_from(&self, checkouts: &[String]) -> Result<BTreeSet<String>> {
+        let sql = "SELECT worktree FROM sessions WHERE worktree IS NOT NULL
+                   AND snapshot ->> '$.worktree.repo' IN (SELECT value FROM json_each(?))";
+        self.0.prepare_cached(sql)?.query_map([Json(checkouts)], |row| row.get(0))?.collect()
+    }
+
+    /// Tells the ended sessions where a worktree and its checkout are now. Their cost stays under the old name.
+    pub fn follow_worktree(&self, old: &Worktree, new: &Worktree) -> Result<()> {
+        let moved = "UPDATE sessions SET snapshot = json_set(snapshot, '$.worktree.path', ?2,
+                         '$.cwd', ?2 || substr(snapshot ->> '$.cwd', length(?3) + 1))
+                     WHERE worktree = ?1 AND snapshot ->> '$.worktree.path' = ?3";
+        self.0.execute(moved, [new.name(), &new.path, &old.path])?;
+        let renamed = "UPDATE sessions SET snapshot = json_set(snapshot, '$.worktree.repo', ?) WHERE worktree = ?";
+        self.0.execute(renamed, [&new.repo, new.name()]).map(drop)
+    }
+
+    pub fn save_landing(&self, worktree: &str, intent: &Intent) -> Result<()> {
+        self.0
+            .execute("REPLACE INTO landings (worktree, record) VALUES (?, ?)", params![worktree, Json(intent)])
+            .map(drop)
+    }
+
+    pub fn landing(&self, worktree: &str) -> Result<Option<Intent>> {
+        Ok(self.documents("SELECT record FROM landings WHERE worktree = ?", [worktree])?.pop())
+    }
+
+    pub fn worktrees_being_landed(&self) -> Result<Vec<WorktreeRecord>> {
+        self.documents("SELECT record FROM worktrees WHERE id IN (SELECT worktree FROM landings)", [])
+    }
+
+    pub fn forget_landing(&self, worktree: &str) -> Result<()> {
+        self.0.execute("DELETE FROM landings WHERE worktree = ?", [worktree]).map(drop)
+    }
+
     /// The sessions that worked in it stop saying that it is kept.
     pub fn forget_worktree(&mut self, id: &str) -> Result<()> {
         let transaction = self.0.transaction()?;
         transaction.execute("DELETE FROM worktrees WHERE id = ?", [id])?;
+        transaction.execute("DELETE FROM landings WHERE worktree = ?", [id])?;
         transaction.execute(
             "UPDATE sessions SET snapshot = json_set(snapshot, '$.worktree.kept', json('false'), '$.worktree.reason', NULL)
              WHERE worktree = ? AND ended_at IS NOT NULL",

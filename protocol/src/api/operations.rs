@@ -103,7 +103,7 @@ operations! {
         [NotInstalled, NoHost, QueueFull, TooManySessions, BudgetExceeded, HostLow, NotAGitRepo, WorktreeFailed, StartupFailed, OutcomeUnknown];
     /// Checks every task, then starts them all at once. Results come in task order, each with its own error.
     "omp.sessions.startMany" Write: start_many(StartMany) -> TaskResults, [NotInstalled, InvalidTask, TooManySessions, QueueFull, BudgetExceeded, HostLow];
-    /// Reopens a stored session under a new id, in its own worktree if that is still there.
+    /// Reopens a stored session under a new id. One that was isolated gets its worktree, or else a new one.
     "omp.sessions.resume" Write: resume(Resume) -> OneSession,
         [SessionNotFound, SessionInUse, NotInstalled, TooManySessions, BudgetExceeded, HostLow, NotAGitRepo, WorktreeFailed, StartupFailed, OutcomeUnknown];
     /// Steers the running turn, queues a follow-up, or stops the turn and starts another. An idle session starts a turn.
@@ -127,15 +127,15 @@ operations! {
         [SessionNotFound, SessionNotRunning, SessionNotReady, Rejected];
     /// The stored sessions of a workspace and of its repository's workers, last written first.
     "omp.sessions.discover" Read: discover(Discover) -> Discovered, [];
-    /// All that an isolated worker changed against its base, committed or not.
+    /// What merging an isolated worker's work, committed or not, would bring to its target.
     "omp.sessions.diff" Read: diff(Diff) -> Changes, [SessionNotFound, NoWorktree, WorktreeFailed];
     /// Packs the same work as a git bundle, and changes neither the worktree nor its branch.
     "omp.sessions.bundle" Write: bundle(Bundle) -> Bundled, [SessionNotFound, NoWorktree, WorktreeFailed];
     /// A chunk of the session's latest bundle, which is removed when its end has been read.
     "omp.sessions.readBundle" Write: read_bundle(ReadBundle) -> Chunk, [SessionNotFound, NoWorktree, NotFound];
-    /// Commits what is left in the worktree, and merges its branch into the checkout that it came from.
+    /// Merges the work, committed or not, into its target branch in one step, or changes nothing.
     "omp.sessions.merge" Write: merge(Merge) -> Merged,
-        [SessionNotFound, NoWorktree, MergeRefused, MergeConflict, WorktreeFailed, OutcomeUnknown];
+        [SessionNotFound, NoWorktree, MergeRefused, MergeConflict, WorktreeChanged, WorktreeFailed, OutcomeUnknown];
     /// Changes the approval mode, from the next tool call on. Loosening it also needs the scope approvals.
     "omp.sessions.setMode" Write: set_mode(SetMode) -> OneSession, [SessionNotFound, SessionNotRunning, Unsupported, OutcomeUnknown];
     /// Changes the title.

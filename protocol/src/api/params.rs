@@ -81,6 +81,8 @@ params! {
         pub approval_mode: Option<ApprovalMode>,
         /// Work in a new Git worktree, on a new branch from the checkout's HEAD.
         pub isolate: Option<bool>,
+        /// Isolate it, and begin here instead. A local branch is also the one that the work merges into.
+        pub base: Option<Revision>,
         /// What is not set here comes from the settings.
         pub budget: Option<Budget>,
         /// A full `provider/id` to move to if the model is withdrawn or keeps failing.
@@ -102,7 +104,7 @@ params! {
 
     #[serde(deny_unknown_fields)]
     pub struct Resume {
-        /// The folder that the session worked in, or any checkout of its repository if it was isolated.
+        /// The folder that the session worked in. Any will do if it was isolated, or is named by a session's id.
         pub cwd: Folder,
         pub omp_session_id: OmpSessionRef,
         pub prompt: Option<Prompt>,
@@ -112,11 +114,13 @@ params! {
         pub thinking: Option<Thinking>,
         /// The recorded one unless given.
         pub approval_mode: Option<ApprovalMode>,
-        /// Work in a new worktree, on a copy of the conversation.
+        /// Work in a new worktree, on a copy of the conversation. A session that was isolated stays so in any case.
         pub isolate: Option<bool>,
-        /// What is not set here comes from the settings.
+        /// Likewise, and that worktree begins here.
+        pub base: Option<Revision>,
+        /// What is not set here is the last session's, or else comes from the settings.
         pub budget: Option<Budget>,
-        /// A full `provider/id` to move to if the model is withdrawn or keeps failing.
+        /// The last session's unless given.
         pub fallback_model: Option<ModelSelector>,
         /// As for a start.
         pub idempotency_key: Option<Name>,
@@ -194,6 +198,7 @@ params! {
 
     pub struct ReadBundle {
         pub id: SessionRef,
+        /// The `bundle`, or one of the `largeFiles`.
         pub bundle: Slug,
         /// The last chunk's `next`.
         pub offset: Option<u64>,
@@ -203,6 +208,8 @@ params! {
         pub id: SessionRef,
         /// For the commit and the merge; made from the session's title unless given.
         pub message: Option<CommitMessage>,
+        /// The `state` of a diff. If the work is no longer that, nothing is merged.
+        pub state: Option<Name>,
     }
 
     #[serde(deny_unknown_fields)]
@@ -215,6 +222,8 @@ params! {
         pub approval_mode: Option<ApprovalMode>,
         /// For a new session.
         pub isolate: Option<bool>,
+        /// Likewise.
+        pub base: Option<Revision>,
         pub budget: Option<Budget>,
         pub fallback_model: Option<ModelSelector>,
     }
@@ -397,22 +406,21 @@ impl Start {
 
     /// It still needs a `cwd` or a `workspace`.
     pub fn nowhere(prompt: Prompt) -> Self {
-        let (cwd, workspace, on, labels, model, thinking) = Default::default();
-        let (approval_mode, isolate, budget, fallback_model, queue, idempotency_key) = Default::default();
         Self {
-            cwd,
-            workspace,
-            on,
-            labels,
             prompt,
-            model,
-            thinking,
-            approval_mode,
-            isolate,
-            budget,
-            fallback_model,
-            queue,
-            idempotency_key,
+            cwd: None,
+            workspace: None,
+            on: None,
+            labels: None,
+            model: None,
+            thinking: None,
+            approval_mode: None,
+            isolate: None,
+            base: None,
+            budget: None,
+            fallback_model: None,
+            queue: None,
+            idempotency_key: None,
         }
     }
 
@@ -450,7 +458,7 @@ impl StartMany {
                 let refusal = Class::InvalidParams.error("idempotencyKey and queue are not for one task of a batch");
                 return Err(refusal.in_task(index));
             }
-            Ok(Start { isolate: task.isolate.or(isolate), queue, ..task })
+            Ok(Start { isolate: task.isolate.or(isolate.filter(|_| task.base.is_none())), queue, ..task })
         };
         tasks.into_iter().enumerate().map(complete).collect()
     }
@@ -476,21 +484,26 @@ impl ApprovalHistory {
 
 impl Resume {
     pub fn new(cwd: Folder, omp_session_id: OmpSessionRef) -> Self {
-        let (prompt, r#continue, model, thinking, approval_mode, isolate, budget, fallback_model, idempotency_key) =
-            Default::default();
         Self {
             cwd,
             omp_session_id,
-            prompt,
-            r#continue,
-            model,
-            thinking,
-            approval_mode,
-            isolate,
-            budget,
-            fallback_model,
-            idempotency_key,
+            prompt: None,
+            r#continue: None,
+            model: None,
+            thinking: None,
+            approval_mode: None,
+            isolate: None,
+            base: None,
+            budget: None,
+            fallback_model: None,
+            idempotency_key: None,
         }
+    }
+}
+
+impl Merge {
+    pub fn new(id: SessionRef) -> Self {
+        Self { id, message: None, state: None }
     }
 }
 

@@ -75,6 +75,9 @@ results! {
         pub commit: String,
         /// Null where the caller has that commit already.
         pub bundle: Option<Slug>,
+        /// The SHA-256 digests of the LFS content that goes with it. Each is read as the bundle is.
+        #[serde(default)]
+        pub large_files: Vec<Slug>,
         pub left_out: Vec<String>,
     }
 
@@ -89,6 +92,9 @@ results! {
         pub pid: u32,
         /// The sessions that end with it.
         pub live: usize,
+        /// The merges that are under way. A drain waits for them; otherwise their hooks are ended.
+        #[serde(default)]
+        pub merging: usize,
     }
 
     pub struct Model {
@@ -221,8 +227,15 @@ results! {
     }
 
     pub struct Changes {
+        /// The commit that the patch applies to: the target's tip, or with conflicts the last one that both share.
         pub base: String,
+        /// Names the work as it is shown here, for a merge to take.
+        #[serde(default)]
+        pub state: String,
         pub files: Vec<ChangedFile>,
+        /// The files in which a merge would conflict.
+        #[serde(default)]
+        pub conflicts: Vec<String>,
         /// Repositories inside the worktree, whose files no commit of this one can hold.
         pub left_out: Vec<String>,
         /// As `git apply` takes it. It is raw: escape it before you show it.
@@ -231,13 +244,16 @@ results! {
 
     pub struct Merged {
         pub branch: String,
-        /// The checkout's branch.
+        /// The branch that it was merged into.
         pub into: String,
         pub repo: String,
         /// The merge commit; null where there was nothing to merge.
         pub commit: Option<String>,
         pub files: Vec<ChangedFile>,
         pub left_out: Vec<String>,
+        /// What a person should know, such as a hook that failed after the merge.
+        #[serde(default)]
+        pub notes: Vec<Untrusted>,
     }
 
     pub struct Done {

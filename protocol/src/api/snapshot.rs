@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::values::words;
 use super::{
-    ApprovalId, ApprovalMode, Awaited, Budget, Dollars, LimitKind, Millis, Owner, Resources, SessionId, Slug, Usage,
-    Worktree, limits,
+    ApprovalId, ApprovalMode, Awaited, Budget, Dollars, LimitKind, Millis, ModelSelector, Owner, Resources, SessionId,
+    Slug, Usage, Worktree, limits,
 };
 use crate::text::Untrusted;
 
@@ -29,6 +29,8 @@ pub struct Snapshot {
     pub worktree: Option<Worktree>,
     /// `provider/id`, as omp reports it.
     pub model: Option<Untrusted>,
+    /// What it moves to if its model is withdrawn or keeps failing.
+    pub fallback_model: Option<ModelSelector>,
     pub thinking: Option<Untrusted>,
     /// The mode in effect. Null where omp's own setting applies and omp does not tell it.
     pub approval_mode: Option<ApprovalMode>,
@@ -236,6 +238,7 @@ impl Snapshot {
             resources: None,
             worktree: None,
             model: None,
+            fallback_model: None,
             thinking: None,
             approval_mode: None,
             owner: Owner::Operator,

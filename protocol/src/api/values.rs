@@ -92,12 +92,13 @@ checked_strings! {
     /// A session's id, or any prefix that only one session has; `omp_` may be left out.
     SessionRef(text) { sized(text, 128) }
 
-    /// omp's own id of a stored session, or a unique prefix of it.
+    /// omp's own id of a stored session, or the id of a session that had it open, or a unique prefix of either.
     OmpSessionRef(text) {
-        let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        let digits = text.strip_prefix("omp_").unwrap_or(text);
+        let plain = digits.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
         require(
             plain && (4..=64).contains(&text.len()) && !text.starts_with('-'),
-            "must be 4 to 64 letters, digits or dashes, as `lemon-omp discover` shows it",
+            "must be a session's id, or 4 to 64 letters, digits or dashes as `lemon-omp discover` shows them",
         )
     }
 
@@ -117,6 +118,11 @@ checked_strings! {
             text.len() <= 64 && text.starts_with(char::is_alphanumeric) && text.split('.').all(is_word),
             "must be at most 64 of a-z, A-Z, 0-9, -, _ and inner dots, and begin with a letter or digit",
         )
+    }
+    /// A branch, a tag or a commit, as git names it: at most 256 bytes.
+    Revision(text) {
+        let plain = !text.starts_with(['-', '^']) && !text.contains(char::is_control);
+        sized(text, 256).and(require(plain, "must name a branch, a tag or a commit"))
     }
     /// A commit's full id.
     CommitId(text) {

@@ -14,6 +14,11 @@ pub struct Worktree {
     pub base: Option<String>,
     /// The checkout that it came from.
     pub repo: String,
+    /// The branch that it merges into; null for a detached HEAD, or where that is not on record.
+    pub into: Option<String>,
+    /// Its base was given as a commit, a tag or a remote branch, so a retry begins there too.
+    #[serde(default)]
+    pub pinned: bool,
     /// Null until the session has ended.
     pub kept: Option<bool>,
     /// Changed and untracked paths, when the session ended.
@@ -26,7 +31,18 @@ pub struct Worktree {
 
 impl Worktree {
     pub fn in_use(WorktreeName { path, branch }: WorktreeName, base: Option<String>, repo: String) -> Self {
-        Self { path, branch, base, repo, kept: None, dirty: None, commits: None, reason: None }
+        Self {
+            path,
+            branch,
+            base,
+            repo,
+            into: None,
+            pinned: false,
+            kept: None,
+            dirty: None,
+            commits: None,
+            reason: None,
+        }
     }
 
     /// The id of the session that made it.
@@ -56,7 +72,7 @@ pub struct KeptWorktree {
     pub created_at: Millis,
     pub bytes: u64,
     pub reason: Option<Untrusted>,
-    /// The checkout's branch holds all that `diff` shows. Null where git cannot tell.
+    /// Its target holds all of its work. Null where git cannot tell.
     pub merged: Option<bool>,
 }
 

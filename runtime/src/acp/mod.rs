@@ -31,10 +31,13 @@ pub struct Acp {
 
 impl Acp {
     pub async fn run(self, state_dir: &StateDir) -> Result<()> {
-        let SessionOptions { cwd, model, thinking, approval_mode, isolate, fallback_model, budget } = self.options;
-        let (cwd, isolate, budget) = (absolute_folder(&cwd)?, Some(isolate), Some((&budget).into()));
+        let SessionOptions { cwd, model, thinking, approval_mode, isolate, base, fallback_model, budget } =
+            self.options;
+        let cwd = absolute_folder(&cwd)?;
+        let isolate = Some(isolate || base.is_some());
+        let budget = Some((&budget).into());
         let template =
-            Open { cwd, omp_session_id: None, model, thinking, approval_mode, isolate, budget, fallback_model };
+            Open { cwd, omp_session_id: None, model, thinking, approval_mode, isolate, base, budget, fallback_model };
         let mut target = Target::find(state_dir)?;
         target.connect.long_prompts = true;
         let (written, (inbox, mut messages)) = (output::Progress::default(), mpsc::unbounded_channel());

@@ -114,6 +114,8 @@ pub fn time(session: &Snapshot) -> String {
 fn worktree(worktree: &Worktree) -> Vec<String> {
     let origin =
         format!("from {} in {}", worktree.base.as_deref().unwrap_or("an unknown base"), format::path(&worktree.repo));
+    let origin =
+        origin + &worktree.into.as_ref().map(|into| format!(", for {}", format::path(into))).unwrap_or_default();
     let hint = format!("`lemon-omp diff {0}` shows the work, `lemon-omp merge {0}` merges it", worktree.name());
     [worktree.summary(), origin].into_iter().chain((worktree.kept != Some(false)).then_some(hint)).collect()
 }

@@ -1,6 +1,6 @@
 //! Results, in plain words.
 
-use lemon_omp_protocol::api::results::{Merged, Model};
+use lemon_omp_protocol::api::results::{Changes, Merged, Model};
 use lemon_omp_protocol::api::{Delivery, Error, SessionId, Slug, Snapshot, StoredSession};
 
 use super::{format, patch};
@@ -38,6 +38,16 @@ pub fn merged(merged: &Merged) -> String {
         Some(commit) => format!("merged {branch} into {into} as {commit:.12}"),
         None => format!("nothing to merge: {into} already has all of {branch}"),
     }
+}
+
+pub fn conflicts(changes: &Changes) -> Option<String> {
+    let files: Vec<_> = changes.conflicts.iter().map(|file| format::path(file)).collect();
+    (!files.is_empty()).then(|| format!("a merge would conflict in {}", files.join(", ")))
+}
+
+/// The outcome and its notes, for a screen that has one line for them.
+pub fn merged_with_notes(result: &Merged) -> String {
+    [merged(result)].into_iter().chain(result.notes.iter().map(ToString::to_string)).collect::<Vec<_>>().join("; ")
 }
 
 /// The message, the steps of a change that was made in part, and the cure.

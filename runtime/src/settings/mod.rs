@@ -167,6 +167,7 @@ impl Settings {
             }
         }
         settings.config.approval_timeout.take_if(|_| !settings.asks_for_approval);
+        settings.config.group_may_enter = settings.group_socket.is_some();
         Ok(settings)
     }
 

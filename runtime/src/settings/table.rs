@@ -123,6 +123,8 @@ table! { |set, value|
         => set.has_delegated_cgroup = value.either("true", "false")?;
     "LEMON_OMP_EXTENSIONS", "`off` keeps omp from loading the user's and the workspace's extensions [default: on]"
         => set.config.extensions = value.either("on", "off")?;
+    "LEMON_OMP_WORKTREE_DIR", "Where new worktrees go, outside any repository [default: ~/lemon-omp-worktrees]"
+        => set.config.worktree_dir = Some(value.path()?);
     "LEMON_OMP_WORKTREE_SETUP", "A shell command to run in each new worktree"
         => set.config.worktree_setup = Some(value.text.to_owned());
     "LEMON_OMP_GIT_TIMEOUT_MS", "The limit for each git command, and for the set-up command [default: 600000]"

@@ -27,7 +27,8 @@ pub enum Dialog {
         title: String,
         text: Wrapped,
         scroll: usize,
-        merges: Option<SessionId>,
+        /// The merge of exactly what it shows.
+        merges: Option<Merge>,
     },
     /// Row 0 keeps the model as it is.
     Models {
@@ -57,7 +58,7 @@ impl Dialog {
         Self::Editor { purpose, text }
     }
 
-    pub fn reader(title: String, text: String, merges: Option<SessionId>) -> Self {
+    pub fn reader(title: String, text: String, merges: Option<Merge>) -> Self {
         Self::Reader { title, text: Wrapped::new(text), scroll: 0, merges }
     }
 
@@ -116,8 +117,8 @@ impl Dialog {
             (Self::Editor { purpose: Purpose::Start { isolate, .. }, .. }, KeyCode::BackTab) => *isolate = !*isolate,
             (Self::Editor { text, .. }, _) => _ = text.input(key),
 
-            (Self::Reader { merges: Some(id), .. }, KeyCode::Char('M')) => {
-                submit(panel, Merge { id: id.clone().into(), message: None }, |_, merged| phrases::merged(&merged));
+            (Self::Reader { merges: Some(merge), .. }, KeyCode::Char('M')) => {
+                submit(panel, merge.clone(), |_, merged| phrases::merged_with_notes(&merged));
             }
             (Self::Reader { scroll, .. }, key) => {
                 *scroll = moved(key, *scroll, panel.page, usize::MAX).unwrap_or(*scroll)

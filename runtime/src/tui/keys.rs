@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
-use lemon_omp_protocol::api::params::{Cancel, Close, Diff, Discover, ReadSubagent, Resolve};
+use lemon_omp_protocol::api::params::{Cancel, Close, Diff, Discover, Merge, ReadSubagent, Resolve};
 use lemon_omp_protocol::api::results::{Changes, SubagentTranscript};
 use lemon_omp_protocol::api::{Choice, Limit, SendMode, SessionId};
 
@@ -164,11 +164,13 @@ fn diff(id: SessionId, changes: &Changes) -> Dialog {
     let text = changes.patch.as_deref().unwrap_or_default();
     let parts = [
         format::left_out(&changes.left_out),
+        phrases::conflicts(changes).unwrap_or_default(),
         phrases::cut_patch(text, &id).unwrap_or_default(),
         patch::colour(patch::lines(text).take(patch::SHOWN_LINES)),
     ];
     let text = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n");
-    Dialog::reader(format!("Changes of {id}: {}", format::totals(&changes.files)), text, Some(id))
+    let merge = changes.state.parse().ok().map(|state| Merge { state: Some(state), ..Merge::new(id.clone().into()) });
+    Dialog::reader(format!("Changes of {id}: {}", format::totals(&changes.files)), text, merge)
 }
 
 fn subagent(read: &SubagentTranscript) -> Dialog {

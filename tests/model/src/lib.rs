@@ -99,7 +99,7 @@ impl Model {
     pub fn configure(&self, agent_dir: &Path, more_settings: &str) -> std::io::Result<()> {
         let model = |id: &str, reasoning: bool, input: f64, output: f64| {
             let cost = serde_json::json!({"input": input, "output": output, "cacheRead": 0, "cacheWrite": 0});
-            serde_json::json!({"id": id, "name": id, "reasoning": reasoning, "contextWindow": 200_000, "maxTokens": 8000, "cost": cost})
+            serde_json::json!({"id": id, "name": id, "reasoning": reasoning, "input": ["text", "image"], "contextWindow": 200_000, "maxTokens": 8000, "cost": cost})
         };
         // JSON is YAML.
         let models = serde_json::json!({"providers": {"mock": {

@@ -103,20 +103,38 @@ fn resume_with_isolate_works_on_a_copy_and_leaves_the_checkout_alone() {
 }
 
 #[test]
-fn a_session_whose_worktree_is_gone_or_not_ours_falls_back_and_says_so() {
+fn a_session_whose_worktree_is_gone_or_not_ours_gets_a_new_one_in_its_own_repository() {
     let world = World::default();
     let first = world.run(&["--isolate"], [Step::say("Untouched.")]);
     assert_eq!(discover(&world, ".")[0].worktree, None);
-    for is_impostor in [false, true] {
-        if is_impostor {
+    world.sh("git init -q ../other; git -C ../other commit -q --allow-empty -m Other; git switch -qc elsewhere");
+    let steps = script([Step::bash("cat README.md && echo theirs > README.md")]);
+    let ways = [(omp_id(&first), ".", false), (&*first.id, "../other", false), (&first.id[4..12], "/", true)];
+    for (reference, cwd, has_impostor) in ways {
+        if has_impostor {
             std::fs::create_dir_all(&first.cwd).unwrap();
         }
-        let ran = world.cli(&["resume", omp_id(&first), &script([Step::bash("pwd >> where")])]).ok().says("instead");
+        let ran = world.cli(&["resume", "--cwd", cwd, reference, &steps]).ok().says("works in a new one");
         let resumed = world.wait(ran.stdout.trim());
-        assert_eq!((Path::new(&resumed.cwd), resumed.worktree), (&*world.repo, None));
+        let worktree = resumed.worktree.unwrap();
+        assert_eq!((Path::new(&worktree.repo), worktree.into.as_deref()), (&*world.repo, Some("main")));
+        assert!(worktree.path != first.cwd && !resumed.recent_tools[0].is_error);
         world.cli(&["close", &resumed.id]).ok();
     }
-    assert_eq!(world.read("where").lines().count(), 2);
+    assert_eq!(world.sh("git status --short; git -C ../other status --short"), "");
+}
+
+#[test]
+fn a_resume_keeps_the_budget_and_the_fallback_model_unless_told_otherwise() {
+    let world = World::default();
+    let options = ["--max-cost", "2", "--max-turns", "9", "--fallback-model", "mock/vendor/free"];
+    let first = world.run(&options, [Step::say("Done.")]);
+    let refused_by_big = Step { fails: Some(Fails::OnModel("big".to_owned())), ..Step::fail(404) };
+    let resumed =
+        world.json(&["resume", "--cwd", "/", "--max-turns", "5", &first.id, &script([refused_by_big])]).ok().session();
+    assert_eq!((&resumed.cwd, resumed.budget.max_cost), (&first.cwd, first.budget.max_cost));
+    assert_eq!(resumed.budget.max_turns.unwrap().get(), 5);
+    assert_eq!(world.wait(&resumed.id).model.as_deref(), Some("mock/vendor/free"));
 }
 
 #[test]

@@ -18,6 +18,8 @@ fn after(world: &World, prepare: &str, work: &str) -> Worktree {
 
 const SUBMODULE: &str = "git init -q ../lib && git -C ../lib commit -q --allow-empty -m Lib && \
                          git -c protocol.file.allow=always submodule add -q ../lib lib && git commit -qm Lib";
+const EMPTY_SUBMODULE: &str = "git init -q ../lib && git -C ../lib commit -q --allow-empty -m Lib && \
+    git -c protocol.file.allow=always submodule add -q ../lib lib && git commit -qm Lib && git submodule -q deinit lib";
 const COMMIT: &str = "echo work > new; git add new; git commit -qm Work";
 
 macro_rules! kept {
@@ -59,8 +61,8 @@ kept! {
     an_edit_that_a_clean_filter_strips_is_kept:
         "git config filter.strip.clean 'grep -v output'; echo '*.md filter=strip' > .gitattributes; git add .; git commit -qm Filter",
         "echo output >> README.md; git add README.md" => "does not list";
-    a_file_in_a_submodule_that_is_not_checked_out_is_kept: SUBMODULE, "echo work > lib/new" => "does not list";
-    a_checked_out_submodule_is_kept: SUBMODULE, "git -c protocol.file.allow=always submodule update -q --init; git submodule deinit -q lib" => "modules";
+    a_file_in_a_submodule_that_is_not_checked_out_is_kept: EMPTY_SUBMODULE, "echo work > lib/new" => "does not list";
+    a_checked_out_submodule_is_kept: EMPTY_SUBMODULE, "git -c protocol.file.allow=always submodule update -q --init; git submodule deinit -q lib" => "modules";
     a_staged_edit_whose_file_is_restored_is_kept: "", "cp README.md ~/old; echo work >> README.md; git add README.md; cp ~/old README.md" => "staged";
     a_commit_on_a_detached_head_is_kept: "", format!("git checkout -q --detach; {COMMIT}; git checkout -q -") => "reflog";
     a_commit_that_was_reset_away_is_kept: "git config core.logAllRefUpdates false", format!("{COMMIT}; git reset -q --hard HEAD~") => "reflog";
@@ -99,7 +101,7 @@ fn a_worktree_is_checked_on_every_way_of_ending() {
     for end in endings {
         let id = world.start(&["--isolate"], [Step::say("Untouched.")]);
         let path = world.wait(&id).cwd;
-        assert_eq!(path, format!("{}/.git/lemon-omp-worktrees/{id}", world.repo.display()));
+        assert_eq!(path, format!("{}/lemon-omp-worktrees/{id}", world.home.display()));
         end(&world);
         let worktree = world.until(&id, |session| session.status.has_ended()).worktree.unwrap();
         assert_eq!(

@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::prelude::*;
 
 /// A closed session's id, and its worktree.
-fn worked(world: &World, line: &str) -> (String, String) {
+pub fn worked(world: &World, line: &str) -> (String, String) {
     let session = world.run(&["--isolate"], [Step::bash(line), Step::say("Done.")]);
     (session.id.to_string(), session.cwd)
 }
@@ -57,12 +57,12 @@ fn merge_commits_the_rest_with_the_users_hooks_and_spares_unrelated_work() {
     assert_eq!(state(&world, &path), before);
     world.sh("touch ~/allow-pre-commit");
     world.cli(&["merge", &id, "-m", "-Move it"]).exits(1).says("pre-merge-commit says no");
-    assert_eq!(world.sh("git status --short"), " M .gitignore\n?? untracked");
+    assert_eq!(state(&world, &path), before);
     world.sh("touch ~/allow-pre-merge-commit");
     world.cli(&["merge", &id, "-m", "Take it"]).ok().says("into main");
     assert_eq!(
         world.sh("git log --topo-order --format=%s; cat README.md/b; git status --short"),
-        "Take it\n-Move it\nA\nStart\nb\n M .gitignore\n?? untracked"
+        "Take it\nTake it\nA\nStart\nb\n M .gitignore\n?? untracked"
     );
     assert_eq!(world.sh(&format!("git -C '{path}' status --short")), "");
     world.cli(&["merge", &id]).ok().says("nothing to merge");
@@ -86,7 +86,7 @@ fn merge_refuses_and_leaves_both_sides_as_they_were() {
         ("echo mine > .env", "OMP_MERGE_REFUSED", ": .env", "rm .env"),
         ("echo mine > folder", "OMP_MERGE_REFUSED", ": folder", "rm folder"),
         ("touch staged; git add staged", "OMP_MERGE_REFUSED", "staged", "git rm -qf staged"),
-        ("git checkout -qb other", "OMP_MERGE_REFUSED", "is on other", "git checkout -q main"),
+        ("git branch -m renamed", "OMP_MERGE_REFUSED", "main is gone", "git branch -m main"),
         ("git -C $W checkout -qb elsewhere", "OMP_MERGE_REFUSED", "is on elsewhere", "git -C $W checkout -q -"),
         (
             "git merge -q --no-ff --no-commit $(git commit-tree -p HEAD -m Side HEAD^{tree})",

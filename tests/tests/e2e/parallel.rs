@@ -103,7 +103,7 @@ fn a_submodule_a_linked_worktree_and_a_subfolder_each_merge_back_where_they_came
     let world = World::default();
     world.sh("git clone -q . ../lib; git -c protocol.file.allow=always submodule add -q ../lib lib; mkdir deep; touch deep/x; git add .; git commit -qm Lib");
     world.sh("git -C lib checkout -q --detach; git worktree add -qb linked '../linked é'");
-    for (cwd, checkout) in [("lib", "lib"), ("../linked é", "../linked é"), ("deep", ".")] {
+    for (cwd, checkout) in [("lib", "lib"), ("../linked é", "../linked é"), ("deep", "deep")] {
         let session = world.run(&["--isolate", "--cwd", cwd], [Step::write("made", cwd), Step::say("Done.")]);
         world.cli(&["merge", &session.id]).ok();
         assert_eq!(world.read(format!("{checkout}/made")), cwd);

@@ -5,7 +5,7 @@ use lemon_omp_protocol::api::{ChangedFile, SessionRef, params};
 use crate::cli::format::{self, BAD, GOOD};
 use crate::cli::table::{Cell, table};
 use crate::cli::{Context, Exit, Outcome};
-use crate::present::patch;
+use crate::present::{patch, phrases};
 
 #[derive(clap::Args)]
 pub struct Diff {
@@ -19,15 +19,24 @@ pub struct Diff {
 impl Diff {
     pub async fn run(self, context: &Context) -> Outcome {
         let screen = context.screen;
-        let changes = context.connect().await?.call(params::Diff { id: self.id, stat: Some(self.stat) }).await?;
+        let changes =
+            context.connect().await?.call(params::Diff { id: self.id.clone(), stat: Some(self.stat) }).await?;
         match &changes.patch {
-            _ if changes.files.is_empty() && !screen.json => screen.note("no changes"),
+            _ if changes.files.is_empty() && !screen.json => screen.note("no changes to merge"),
             // For `git apply`, which needs every byte.
             Some(patch) if !screen.json && !std::io::stdout().is_terminal() => screen.write_raw(patch)?,
             Some(patch) => _ = screen.result(&changes, |_| patch::colour(patch::lines(patch)))?,
             None => _ = screen.result(&changes, |changes| stat(&changes.files))?,
         }
         screen.note(&format::left_out(&changes.left_out));
+        if let Some(conflicts) = phrases::conflicts(&changes) {
+            screen.note(&format::paint(format::WARN, conflicts));
+        } else if !changes.files.is_empty() {
+            screen.note(&format::dim(format!(
+                "to merge exactly this: lemon-omp merge {} --state {}",
+                self.id, changes.state
+            )));
+        }
         Ok(Exit::Done)
     }
 }

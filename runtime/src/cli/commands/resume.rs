@@ -7,8 +7,8 @@ use crate::options::SessionOptions;
 
 #[derive(clap::Args)]
 pub struct Resume {
-    /// omp's id from `lemon-omp discover`, or a unique prefix
-    omp_id: OmpSessionRef,
+    /// A session's id, or omp's id from `lemon-omp discover`, or a unique prefix of either
+    id: OmpSessionRef,
     #[command(flatten)]
     options: SessionOptions,
     /// Tell the model to finish its unfinished work
@@ -20,16 +20,18 @@ pub struct Resume {
 
 impl Resume {
     pub async fn run(self, context: &Context) -> Outcome {
-        let SessionOptions { cwd, model, thinking, approval_mode, isolate, fallback_model, budget } = self.options;
+        let SessionOptions { cwd, model, thinking, approval_mode, isolate, base, fallback_model, budget } =
+            self.options;
         let params = params::Resume {
             cwd: folder(&cwd)?,
-            omp_session_id: self.omp_id,
+            omp_session_id: self.id,
             prompt: (!self.prompt.is_empty()).then(|| prompt(&self.prompt)).transpose()?,
             r#continue: Some(self.go_on),
             model,
             thinking,
             approval_mode,
-            isolate: Some(isolate),
+            isolate: Some(isolate || base.is_some()),
+            base,
             budget: Some((&budget).into()),
             fallback_model,
             idempotency_key: None,

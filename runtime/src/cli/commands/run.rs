@@ -76,11 +76,15 @@ struct Turn<'a> {
     /// The model's latest words: the answer, unless more work follows.
     answer: Option<Untrusted>,
     answer_is_shown: bool,
+    /// The caveats that were shown at the start.
+    warned: Vec<String>,
 }
 
 impl<'a> Turn<'a> {
     fn new(screen: Screen, client: &'a Client, session: Arc<Snapshot>) -> Self {
         screen.note(&format::dim(format!("{}{}", session.id, format::with_model(&session))));
+        let warned = format::caveats(&session);
+        warned.iter().for_each(|line| screen.note(line));
         let id = session.id.clone().into();
         Self {
             screen,
@@ -90,6 +94,7 @@ impl<'a> Turn<'a> {
             cursor: 0,
             answer: None,
             answer_is_shown: false,
+            warned,
         }
     }
 
@@ -169,7 +174,7 @@ impl<'a> Turn<'a> {
         {
             self.show(page.entries, page.cursor);
         }
-        let Self { screen, progress, answer, answer_is_shown, .. } = self;
+        let Self { screen, progress, answer, answer_is_shown, warned, .. } = self;
         drop(progress);
         let exit = Exit::after(&session);
         let answer = answer
@@ -186,6 +191,7 @@ impl<'a> Turn<'a> {
         screen.note(&format!("{} in {elapsed}: {}", format::or_dash(outcome), format::usage(&session.usage)));
         format::caveats(&session)
             .into_iter()
+            .filter(|line| !warned.contains(line))
             .chain(format::worktree_fate(&session))
             .for_each(|line| screen.note(&line));
         printed

@@ -29,7 +29,8 @@ impl Start {
     }
 
     pub fn params(self) -> Outcome<params::Start> {
-        let SessionOptions { cwd, model, thinking, approval_mode, isolate, fallback_model, budget } = self.options;
+        let SessionOptions { cwd, model, thinking, approval_mode, isolate, base, fallback_model, budget } =
+            self.options;
         Ok(params::Start {
             cwd: self.placement.workspace.is_none().then(|| folder(&cwd)).transpose()?,
             labels: self.placement.labels(),
@@ -39,7 +40,8 @@ impl Start {
             model,
             thinking,
             approval_mode,
-            isolate: Some(isolate),
+            isolate: Some(isolate || base.is_some()),
+            base,
             budget: Some((&budget).into()),
             fallback_model,
             queue: Some(self.queue),

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use lemon_omp_protocol::api::results::{TaskResult, TaskResults};
@@ -49,6 +50,9 @@ impl StartMany {
         let failures = started.results.iter().filter_map(|result| result.error.as_ref());
         let exit = failures.map(|error| Exit::for_code(error.details.code)).max().unwrap_or(Exit::Done);
         let sessions: Vec<_> = started.results.iter().filter_map(|result| result.session.clone()).collect();
+        let notices: BTreeSet<_> =
+            sessions.iter().flat_map(|session| &session.notices).map(|notice| &**notice).collect();
+        notices.iter().for_each(|notice| context.screen.note(&format::paint(format::WARN, notice)));
         if !self.wait || sessions.is_empty() {
             return context.screen.verdict(exit, &started, describe);
         }
@@ -119,6 +123,7 @@ impl StartMany {
         let json = serde_json::value::to_raw_value(&fields).map_err(crate::failure)?;
         let (task, options): (params::Start, _) = (parse_params(&json)?, &self.options);
         Ok(params::Start {
+            base: task.base.or(options.base.clone().filter(|_| task.isolate != Some(false))),
             model: task.model.or(options.model.clone()),
             thinking: task.thinking.or(options.thinking),
             approval_mode: task.approval_mode.or(options.approval_mode),

@@ -23,6 +23,13 @@ impl Stop {
         if self.drain && stopping.live > 0 {
             context.screen.note("waiting for the turns to end; the daemon goes on draining if you leave");
         }
+        if stopping.merging > 0 {
+            let merges = counted(stopping.merging as u64, "merge");
+            context.screen.note(&match self.drain {
+                true => format!("waiting for {merges}; `lemon-omp stop` ends their hooks"),
+                false => format!("ending {merges}; each lands whole or not at all"),
+            });
+        }
         client.closed().await;
         if let Some(state_dir) = target.state_dir() {
             wait_for_exit(state_dir).await;

@@ -51,6 +51,7 @@ pub struct Form {
     approval: String,
     decision: String,
     confirm: String,
+    state: String,
 }
 
 pub fn given<T: FromStr<Err = BadValue>>(label: &str, text: &str) -> Result<Option<T>> {
@@ -126,7 +127,9 @@ pub async fn run(omp: &Handle, form: &Form, idempotency_key: Option<Name>) -> Re
             here(&format!("{} the request of {}", resolved.decision.in_words(), resolved.run_id))
         }
         Operation::Merge => {
-            here(&phrases::merged(&omp.call(Merge { id: id()?, message: given("commit message", &form.text)? }).await?))
+            let message = given("commit message", &form.text)?;
+            let state = Some(needed("state of the diff", &form.state)?);
+            here(&phrases::merged_with_notes(&omp.call(Merge { id: id()?, message, state }).await?))
         }
         Operation::Discard => {
             omp.call(Discard { id: id()?, confirm: Some(needed("confirmation", &form.confirm)?) }).await?;

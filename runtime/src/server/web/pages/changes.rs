@@ -12,15 +12,17 @@ impl Page<'_> {
         let changes = self.omp.call(Diff { id: id.clone().into(), stat: None }).await?;
         let text = changes.patch.as_deref().unwrap_or_default();
         let fields = html! {
+            input type="hidden" name="state" value=(changes.state);
             label { "Commit message" input name="text" placeholder="made from the session's title"; }
             div.buttons { button.primary { "Merge" } a.button href={ (session_url(id)) "/discard" } { "Discard…" } }
         };
         Ok(html! {
             div.heading {
                 h1 { "Changes" }
-                p.muted { a.id href=(session_url(id)) { (id) } " · " (format::totals(&changes.files)) " since " code { (format!("{:.12}", changes.base)) } }
+                p.muted { a.id href=(session_url(id)) { (id) } " · " (format::totals(&changes.files)) " against " code { (format!("{:.12}", changes.base)) } }
             }
             @for folder in &changes.left_out { p.note.warn { "Left out: the files in " (format::path(folder)) ", which is another repository." } }
+            @if let Some(conflicts) = phrases::conflicts(&changes) { p.note.warn { "As it stands, " (conflicts) "." } }
             div.card #merge { (self.form("merge", id, fields)) }
             @if let Some(cut) = phrases::cut_patch(text, id) { p.note.warn { (cut) } }
             @if changes.files.is_empty() { div.empty { h2 { "No changes" } } } @else { (parts::patch(patch::lines(text).take(patch::SHOWN_LINES))) }

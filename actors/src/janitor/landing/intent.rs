@@ -1,0 +1,103 @@
+//! What a merge records before it acts, and the tidying that follows it. The same tidying recovers from a kill.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::target;
+use crate::api::{Result, SessionId};
+use crate::checkout::Action;
+use crate::janitor::git::io_failure;
+use crate::janitor::site::Site;
+use crate::janitor::{WorktreeRecord, job};
+use crate::tree::Tree;
+use crate::{folders, ledger};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Intent {
+    /// The worktree that the hooks run in.
+    pub(super) stage: Option<Site>,
+    pub(super) moving: Option<Moving>,
+}
+
+/// The target is about to move to `commit`.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Moving {
+    pub checkout: Option<String>,
+    pub commit: String,
+    pub work: Option<Frozen>,
+}
+
+/// The worker's `head` and its files' `tree`, as the one `commit` that stands for both.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Frozen {
+    pub head: String,
+    pub tree: String,
+    pub commit: String,
+}
+
+impl Intent {
+    pub(super) async fn save(&self, tree: &Tree, worktree: &SessionId) -> Result<()> {
+        let (intent, worktree) = (self.clone(), worktree.clone());
+        ledger::run(tree, move |store| store.save_landing(&worktree, &intent)).await
+    }
+}
+
+/// For the merges that an earlier supervisor or janitor left unfinished.
+pub async fn recover_all(tree: Arc<Tree>) {
+    for record in ledger::run(&tree, |store| store.worktrees_being_landed()).await.unwrap_or_default() {
+        let (shared, id) = (tree.clone(), record.id.clone());
+        match job(&tree, super::folders(&record), async move { recover(&shared, &record).await }).await {
+            Ok(()) => tracing::info!(worktree = %id, "tidied up after a merge that was cut short"),
+            Err(error) => tracing::warn!(worktree = %id, %error, "cannot tidy up after a merge that was cut short"),
+        }
+    }
+}
+
+pub async fn recover(tree: &Tree, record: &WorktreeRecord) -> Result<()> {
+    let id = record.id.clone();
+    let Some(intent) = ledger::run(tree, move |store| store.landing(&id)).await? else { return Ok(()) };
+    let (config, origin) = (&tree.config, &record.origin);
+    if let Some(stage) = &intent.stage {
+        stage.scrap().await;
+        std::fs::remove_file(folders::keeper_record(&config.state_dir, &stage.name)).ok();
+    }
+    let mut adopted = Ok(());
+    if let Some(Moving { checkout, commit, work }) = intent.moving {
+        let checkout = checkout.filter(|folder| std::path::Path::new(folder).is_dir());
+        target::ask(config, origin, &checkout, Action::Recover).await?;
+        if let Some(work) = work
+            && target::has_landed(config, origin, &commit).await?
+        {
+            adopted = work.adopt(tree, record).await;
+        }
+    }
+    let id = record.id.clone();
+    ledger::run(tree, move |store| store.forget_landing(&id)).await.and(adopted)
+}
+
+impl Frozen {
+    /// Makes the commit the worker's, with what hooks changed in it, unless the worker has committed since.
+    pub async fn adopt(&self, tree: &Tree, record: &WorktreeRecord) -> Result<()> {
+        let (shared, branch) = (record.shared_git(&tree.config), record.branch_ref());
+        if self.commit == self.head || shared.resolve(&branch).await?.as_ref() != Some(&self.head) {
+            return Ok(());
+        }
+        let git = record.git(&tree.config);
+        let is_checked_out = record.has_folder() && git.head_ref().await?.as_ref() == Some(&branch);
+        if is_checked_out && shared.resolve(&format!("{}^{{tree}}", self.commit)).await?.as_ref() != Some(&self.tree) {
+            let scratch = tempfile::tempdir_in(folders::scratch_dir(&tree.config.state_dir));
+            let scratch = scratch.map_err(io_failure("the state folder"))?;
+            let writer = git.clone().with("GIT_INDEX_FILE", scratch.path().join("index"));
+            writer.bytes(&["read-tree", &self.tree]).await?;
+            writer.bytes(&["update-index", "-q", "--ignore-submodules", "--refresh"]).await?;
+            writer.bytes(&["read-tree", "-m", "-u", &self.tree, &self.commit]).await?;
+        }
+        shared.bytes(&["update-ref", "-m", "commit: by lemon-omp", &branch, &self.commit, &self.head]).await?;
+        if is_checked_out {
+            git.bytes(&["reset", "--quiet", "--mixed"]).await?;
+        }
+        Ok(())
+    }
+}

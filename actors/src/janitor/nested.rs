@@ -1,0 +1,94 @@
+//! The repositories inside a worktree: its submodules, and whatever the worker cloned or began.
+//!
+//! Their commits go with the worktree, whatever the outer repository has committed or ignores.
+
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use super::WorktreeRecord;
+use super::git::Git;
+use crate::Config;
+use crate::api::Result;
+use crate::tasks::blocking;
+
+pub struct Nested {
+    /// From the worktree's root. For a submodule whose folder is gone or emptied, its name.
+    pub path: PathBuf,
+    pub git_dir: PathBuf,
+    pub has_files: bool,
+}
+
+pub async fn find(record: &WorktreeRecord) -> Vec<Nested> {
+    let (root, modules) = (PathBuf::from(&record.path), record.admin_dir().join("modules"));
+    blocking(move || {
+        let mut all = with_files(&root);
+        for git_dir in git_dirs_below(&modules) {
+            if !all.iter().any(|known| known.git_dir == git_dir) {
+                let path = git_dir.strip_prefix(&modules).unwrap_or(&git_dir).to_owned();
+                all.push(Nested { path, git_dir, has_files: false });
+            }
+        }
+        all
+    })
+    .await
+}
+
+/// Every `.git` below the root's own.
+pub fn links_below(root: &Path) -> Vec<PathBuf> {
+    let is_in_git_dir =
+        |entry: &walkdir::DirEntry| entry.path().parent().is_some_and(|parent| parent.ends_with(".git"));
+    let entries = WalkDir::new(root).into_iter().filter_entry(|entry| entry.depth() == 0 || !is_in_git_dir(entry));
+    let links = entries.flatten().filter(|entry| entry.depth() > 1 && entry.file_name() == ".git");
+    links.map(walkdir::DirEntry::into_path).collect()
+}
+
+fn with_files(root: &Path) -> Vec<Nested> {
+    let nested = |link: PathBuf| {
+        let folder = link.parent()?;
+        let git_dir = match std::fs::read_to_string(&link) {
+            Ok(text) => folder.join(text.strip_prefix("gitdir: ")?.trim_end()),
+            Err(_) => link.clone(),
+        };
+        let git_dir = git_dir.canonicalize().ok().filter(|git_dir| git_dir.join("HEAD").is_file())?;
+        Some(Nested { path: folder.strip_prefix(root).ok()?.to_owned(), git_dir, has_files: true })
+    };
+    links_below(root).into_iter().filter_map(nested).collect()
+}
+
+pub fn git_dirs_below(modules: &Path) -> Vec<PathBuf> {
+    let folders =
+        WalkDir::new(modules).into_iter().filter_entry(|entry| entry.file_type().is_dir() && !is_cache(entry.path()));
+    folders.flatten().map(walkdir::DirEntry::into_path).filter(|folder| is_git_dir(folder)).collect()
+}
+
+fn is_git_dir(folder: &Path) -> bool {
+    folder.join("HEAD").is_file() && folder.join("objects").is_dir()
+}
+
+/// A git folder's objects and index, which change as it is read. Work in them shows in a ref, a reflog or a diff.
+pub fn is_cache(path: &Path) -> bool {
+    (path.ends_with("objects") || path.ends_with("index")) && path.parent().is_some_and(is_git_dir)
+}
+
+impl Nested {
+    pub fn git<'a>(&self, config: &'a Config, record: &WorktreeRecord) -> Git<'a> {
+        let folder = if self.has_files { Path::new(&record.path).join(&self.path) } else { self.git_dir.clone() };
+        Git::at(config, &folder).with("GIT_DIR", &self.git_dir).with("GIT_WORK_TREE", folder)
+    }
+
+    /// Its commits that neither a remote nor the repository at the same place in the checkout has, one to a line.
+    pub async fn only_copies(&self, config: &Config, record: &WorktreeRecord) -> Result<Vec<String>> {
+        let counterpart = Path::new(&record.origin.checkout).join(&self.path);
+        let mut elsewhere = String::new();
+        if counterpart.join(".git").exists() {
+            let tips = Git::at(config, counterpart).text(&["rev-list", "--no-walk", "--all"]).await?;
+            elsewhere.extend(tips.lines().map(|tip| format!("^{tip}\n")));
+        }
+        // A clone brings tags of commits that are on no branch. A commit that was made here is in a reflog.
+        let own = ["--exclude=refs/tags/*", "--all", "--reflog"];
+        let log = [&["log", "--format=%h %s", "--ignore-missing"], &own[..], &["--stdin", "--not", "--remotes", "--"]];
+        let commits = self.git(config, record).feed(&log.concat(), elsewhere.as_bytes()).await?;
+        Ok(String::from_utf8_lossy(&commits).lines().map(|line| format!("{}: {line}", self.path.display())).collect())
+    }
+}
