@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Repository, WorktreeRecord, job, nested};
+use super::{Repository, WorktreeRecord, job, submodules};
 use crate::api::{Code, Error, Result};
 use crate::ledger;
 use crate::tasks::blocking;
@@ -109,23 +109,11 @@ async fn relink(tree: &Tree, before: &WorktreeRecord, moved: WorktreeRecord) -> 
     let record = WorktreeRecord { origin: moved.origin, path: moved.path, inode: moved.inode, ..current };
     if record.has_folder() {
         record.shared_git(&tree.config).bytes(&["worktree", "repair", &record.path]).await?;
-        let (root, old, new) = (record.path.clone(), before.admin_dir(), record.admin_dir());
-        let relinked = blocking(move || relink_submodules(root.as_ref(), &old, &new)).await;
-        relinked.map_err(super::git::io_failure(&record.path))?;
+        submodules::relink(&tree.config, record.path.as_ref(), &record.admin_dir()).await?;
     }
     record.save(tree, None).await?;
     let (old, new) = (before.worktree(), record.worktree());
     ledger::run(tree, move |store| store.follow_worktree(&old, &new)).await?;
     tracing::info!(worktree = %record.id, checkout = record.origin.checkout, path = record.path, "followed a move");
     Ok(record)
-}
-
-fn relink_submodules(root: &Path, old_admin: &Path, new_admin: &Path) -> std::io::Result<()> {
-    for link in nested::links_below(root) {
-        let text = std::fs::read_to_string(&link).unwrap_or_default();
-        if let Ok(rest) = Path::new(text.trim_start_matches("gitdir: ").trim_end()).strip_prefix(old_admin) {
-            std::fs::write(&link, format!("gitdir: {}\n", new_admin.join(rest).display()))?;
-        }
-    }
-    Ok(())
 }

@@ -35,7 +35,7 @@ pub async fn find(record: &WorktreeRecord) -> Vec<Nested> {
 }
 
 /// Every `.git` below the root's own.
-pub fn links_below(root: &Path) -> Vec<PathBuf> {
+fn links_below(root: &Path) -> Vec<PathBuf> {
     let is_in_git_dir =
         |entry: &walkdir::DirEntry| entry.path().parent().is_some_and(|parent| parent.ends_with(".git"));
     let entries = WalkDir::new(root).into_iter().filter_entry(|entry| entry.depth() == 0 || !is_in_git_dir(entry));

@@ -66,10 +66,33 @@ async fn clone(config: &Config, source: &Path, folder: &Path, git_dir: &Path, co
     git.bytes(&["config", "--unset", "remote.origin.url"]).await?;
     git.bytes(&["config", "include.path", &format!("{shared}/config")]).await?;
     git.bytes(&["config", "lfs.storage", &format!("{shared}/lfs")]).await?;
+    // As `git submodule update` would write it, so that running that changes nothing here.
+    git.bytes(&["config", "core.worktree", &way_between(git_dir, folder).to_string_lossy()]).await?;
     if filters::may_need_keys(&git.settings(r"^filter\.").await?) {
         filters::copy_keys(&original, git_dir.to_owned()).await?;
     }
     git.bytes(&["checkout", "--quiet", "--detach", commit]).await.map(drop)
+}
+
+fn way_between(from: &Path, to: &Path) -> PathBuf {
+    let shared = from.components().zip(to.components()).take_while(|(one, other)| one == other).count();
+    let up = from.components().skip(shared).map(|_| Component::ParentDir);
+    up.chain(to.components().skip(shared)).collect()
+}
+
+/// After the repository or the worktree has moved, makes each submodule and its git folder point at each other again.
+pub async fn relink(config: &Config, root: &Path, git_dir: &Path) -> Result<()> {
+    for Declared { name, path } in declared(config, root).await? {
+        let (folder, own_git_dir) = (root.join(path), git_dir.join("modules").join(name));
+        if folder.join(".git").is_file() && own_git_dir.is_dir() {
+            let link = format!("gitdir: {}\n", own_git_dir.display());
+            std::fs::write(folder.join(".git"), link).map_err(io_failure(folder.display()))?;
+            let settings = Git::at(config, "/").with("GIT_CONFIG", own_git_dir.join("config"));
+            settings.bytes(&["config", "core.worktree", &way_between(&own_git_dir, &folder).to_string_lossy()]).await?;
+            Box::pin(relink(config, &folder, &own_git_dir)).await?;
+        }
+    }
+    Ok(())
 }
 
 /// Gives the checkout's submodule the commit that a merge is about to point to. Returns what the user should know.

@@ -19,7 +19,7 @@ fn after(world: &World, prepare: &str, work: &str) -> Worktree {
 const SUBMODULE: &str = "git init -q ../lib && git -C ../lib commit -q --allow-empty -m Lib && \
                          git -c protocol.file.allow=always submodule add -q ../lib lib && git commit -qm Lib";
 const EMPTY_SUBMODULE: &str = "git init -q ../lib && git -C ../lib commit -q --allow-empty -m Lib && \
-    git -c protocol.file.allow=always submodule add -q ../lib lib && git commit -qm Lib && git submodule -q deinit lib";
+    git -c protocol.file.allow=always submodule add -q $PWD/../lib lib && git commit -qm Lib && git submodule -q deinit lib";
 const COMMIT: &str = "echo work > new; git add new; git commit -qm Work";
 
 macro_rules! kept {

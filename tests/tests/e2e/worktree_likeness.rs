@@ -100,6 +100,17 @@ fn a_commit_in_a_submodule_comes_with_the_merge_and_survives_a_prune() {
 }
 
 #[test]
+fn submodules_follow_a_renamed_repository() {
+    let world = World::default();
+    add_submodules(&world);
+    world.sh("mkdir ../far; cp -r . ../far/app");
+    let id = worked(&world, &["--cwd", "../far/app"], "echo work > lib/file && git -C lib commit -qam Inner").id;
+    world.sh("mkdir ../far/deeper; mv ../far/app ../far/deeper");
+    world.cli(&["merge", &id]).ok();
+    assert_eq!(world.sh("cd ../far/deeper/app; git submodule -q update --no-fetch lib; cat lib/file"), "work");
+}
+
+#[test]
 fn a_filter_finds_its_key_in_the_git_folder() {
     let world = World::default();
     let filter = r#"tr a-z "$(cat "$(git rev-parse --git-dir)/cipher/key")""#;
