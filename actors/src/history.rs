@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -20,6 +20,7 @@ const HEADER_BYTES: usize = 5 << 10;
 const SUMMARY_BYTES: u64 = 32 << 10;
 /// For a last message that does not fit the usual tail.
 const LONG_TAIL_BYTES: u64 = 1 << 20;
+const PROMPTS_BYTES: u64 = 4 << 20;
 const TRANSCRIPT_TAILS: [u64; 3] = [256 << 10, 2 << 20, 16 << 20];
 
 pub struct SessionFile {
@@ -120,6 +121,13 @@ impl SessionFile {
             summary => Ok(summary),
         }
     }
+}
+
+/// What the user said near the start of a conversation.
+pub fn first_prompts(path: &Path) -> io::Result<String> {
+    let mut head = Vec::new();
+    File::open(path)?.take(PROMPTS_BYTES).read_to_end(&mut head)?;
+    Ok(history::prompts(&head))
 }
 
 /// The last messages of a subagent's file. omp's own command for this sends the whole file, twice over.

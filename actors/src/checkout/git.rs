@@ -30,8 +30,8 @@ pub struct Checkout {
 pub struct Change {
     pub path: PathBuf,
     pub is_in_old: bool,
-    /// The new mode and object, as `update-index --index-info` takes them.
-    pub new_entry: Option<String>,
+    /// The new mode and object.
+    pub new_entry: Option<(String, String)>,
 }
 
 impl Checkout {
@@ -101,7 +101,7 @@ impl Checkout {
             let about = String::from_utf8_lossy(row[0].get(1..)?);
             let [old_mode, new_mode, _, object, ..] = about.split(' ').collect::<Vec<_>>()[..] else { return None };
             let is_in_old = !NO_FILE.contains(&old_mode);
-            let new_entry = (!NO_FILE.contains(&new_mode)).then(|| format!("{new_mode} {object}"));
+            let new_entry = (!NO_FILE.contains(&new_mode)).then(|| (new_mode.to_owned(), object.to_owned()));
             (is_in_old || new_entry.is_some()).then(|| Change { path: path(&row[1]), is_in_old, new_entry })
         };
         Ok(rows.chunks_exact(2).filter_map(change).collect())

@@ -12,7 +12,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::git::{Checkout, path};
+use super::git::{Change, Checkout, path};
 use super::{Action, Orders, Outcome, Step, obstacles};
 
 /// Editors and prompts take the lock for a moment all the time.
@@ -33,6 +33,8 @@ pub fn carry_out(orders: Orders) -> io::Result<Outcome> {
     {
         return Ok(Outcome::NotUndone(error.to_string()));
     }
+    // What a dead step left if its lock was deleted by hand. It must not pass for a sign that the next one has begun.
+    remove_next_index(&checkout)?;
     match orders.action {
         Action::Recover => Ok(Outcome::Clear),
         Action::Try(step) => {
@@ -118,41 +120,65 @@ fn settle(checkout: &Checkout, step: &Step) -> io::Result<bool> {
         checkout.text(&["update-ref", "ORIG_HEAD", &step.old]).ok();
     } else if has_begun {
         undone = undo(checkout, step);
-        fs::remove_file(next.with_extension("lock")).ok();
-        fs::remove_file(&next)?;
+        remove_next_index(checkout)?;
     }
     fs::remove_file(checkout.git_dir.join(LOCK))?;
     undone.map(|()| is_taken)
 }
 
-/// Takes back only what the step wrote. A file with any other content is the user's, and stays.
+fn remove_next_index(checkout: &Checkout) -> io::Result<()> {
+    let next = checkout.git_dir.join(NEXT_INDEX);
+    [next.with_extension("lock"), next].into_iter().filter(|file| file.exists()).try_for_each(fs::remove_file)
+}
+
+/// Takes back only what the step wrote. A file with any other content may be the user's, so it stays and is named.
 fn undo(checkout: &Checkout, step: &Step) -> io::Result<()> {
     let changes = checkout.changes(&step.old, &step.new)?;
-    let scratch = tempfile::tempdir()?;
-    let written = checkout.with_index(&scratch.path().join("index"));
-    let mut entries = Vec::new();
+    let unlike_new = unlike_new(checkout, &changes)?;
+    let status = checkout.fields(&["status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"])?;
+    let unlike_old: BTreeSet<_> = status.iter().map(|row| path(row.get(3..).unwrap_or_default())).collect();
+    let mut doubtful = Vec::new();
     for change in &changes {
-        if let Some(entry) = &change.new_entry {
-            entries.extend([entry.as_bytes(), b"\t", change.path.as_os_str().as_bytes(), b"\0"].concat());
-        }
-    }
-    written.feed(&["update-index", "-z", "--index-info"], &entries)?;
-    written.text(&["update-index", "-q", "--refresh"])?;
-    let differing = paths(&written, &["diff-files", "--name-only", "-z"])?;
-    for change in changes.iter().filter(|change| change.new_entry.is_some()) {
+        let Some((_, object)) = &change.new_entry else { continue };
         let file = checkout.root.join(&change.path);
-        let was_only_opened = file.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() == 0);
-        if was_only_opened || !differing.contains(&change.path) {
-            fs::remove_file(&file)?;
-            for emptied in change.path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()) {
-                fs::remove_dir(checkout.root.join(emptied)).ok();
-            }
+        let is_untouched = change.is_in_old && !unlike_old.contains(&change.path);
+        if is_untouched || !file.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+            continue;
+        }
+        let is_half_written =
+            || io::Result::Ok(checkout.feed(&["cat-file", "blob", object], &[])?.starts_with(&fs::read(&file)?));
+        if unlike_new.contains(&change.path) && !is_half_written()? {
+            doubtful.push(change.path.display().to_string());
+            continue;
+        }
+        fs::remove_file(&file)?;
+        for emptied in change.path.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty()) {
+            fs::remove_dir(checkout.root.join(emptied)).ok();
         }
     }
     let missing = paths(checkout, &["ls-files", "--deleted", "-z"])?;
     let restored = changes.iter().filter(|change| missing.contains(&change.path));
     let names: Vec<_> = restored.flat_map(|change| [change.path.as_os_str().as_bytes(), b"\0"].concat()).collect();
-    checkout.feed(&["checkout-index", "-z", "--stdin"], &names).map(drop)
+    checkout.feed(&["checkout-index", "-z", "--stdin"], &names)?;
+    match doubtful.is_empty() {
+        true => Ok(()),
+        false => Err(io::Error::other(format!("these are neither as before nor as merged: {}", doubtful.join(", ")))),
+    }
+}
+
+fn unlike_new(checkout: &Checkout, changes: &[Change]) -> io::Result<BTreeSet<PathBuf>> {
+    let scratch = tempfile::tempdir()?;
+    let written = checkout.with_index(&scratch.path().join("index"));
+    let mut entries = Vec::new();
+    for change in changes {
+        if let Some((mode, object)) = &change.new_entry {
+            entries
+                .extend([format!("{mode} {object}\t").as_bytes(), change.path.as_os_str().as_bytes(), b"\0"].concat());
+        }
+    }
+    written.feed(&["update-index", "-z", "--index-info"], &entries)?;
+    written.text(&["update-index", "-q", "--refresh"])?;
+    paths(&written, &["diff-files", "--name-only", "-z"])
 }
 
 fn paths(checkout: &Checkout, arguments: &[&str]) -> io::Result<BTreeSet<PathBuf>> {

@@ -15,7 +15,8 @@ use super::workplace::{Request, settle_in};
 use crate::api::params::Resume;
 use crate::api::results::OneSession;
 use crate::api::{Class, Code, Error, Folder, OmpSessionRef, Prompt, Result};
-use crate::history::{Scan, SessionFile};
+use crate::history::{self, Scan, SessionFile};
+use crate::tasks::blocking;
 use crate::text::Untrusted;
 
 pub async fn resume(caller: &Caller, params: Resume) -> Result<OneSession> {
@@ -72,6 +73,10 @@ pub async fn draft_resume(caller: &Caller, params: Resume, copies: Copies) -> Re
         may_go_elsewhere: is_by_our_id,
     };
     settle_in(caller, &mut draft, &workspace, &file, before, request).await?;
+    if draft.plan.origin.is_some() {
+        let path = file.path.clone();
+        draft.plan.earlier_prompts = blocking(move || history::first_prompts(&path)).await.unwrap_or_default();
+    }
     let id = file.header.id;
     let is_in_place = Path::new(&draft.session.cwd) == file.cwd;
     draft.session.omp_session_id = is_in_place.then(|| id.clone());

@@ -65,6 +65,13 @@ async fn stay_isolated(
     };
     let kept = match &record {
         Some(record) if record.is_usable() => Some(record.worktree()),
+        Some(record)
+            if Path::new(&record.path).exists()
+                && !request.wants_new_worktree
+                && !janitor::is_in_repository(tree, record).await =>
+        {
+            return Err(janitor::lost(record));
+        }
         Some(_) => None,
         None => unrecorded(caller, old_cwd).await,
     };
@@ -100,6 +107,12 @@ async fn stay_isolated(
         let commits = record.map(|record| format!("; any commits stay on {}", record.worktree().branch));
         let notice =
             format!("Its worktree is gone, so a copy of the session works in a new one{}", commits.unwrap_or_default());
+        draft.session.add_notice(&notice.into());
+    }
+    if let Some(into) =
+        before.and_then(|before| before.into).filter(|into| request.base.is_none() && into != origin.target_name())
+    {
+        let notice = format!("Its branch {into} is gone, so the work will merge into {}", origin.target_name());
         draft.session.add_notice(&notice.into());
     }
     draft.isolate_from(caller, Origin { subfolder, ..origin }).await

@@ -5,7 +5,7 @@ use futures_util::{StreamExt, stream};
 use super::Caller;
 use crate::api::params::{Bundle, Diff, Discard, ListWorktrees, Merge, Prune, ReadBundle};
 use crate::api::results::{Bundled, Changes, Chunk, Merged, Removal, WorktreeList};
-use crate::api::{Code, KeptWorktree, Result, SessionRef};
+use crate::api::{Code, KeptWorktree, Result, SessionRef, Status};
 use crate::janitor::{self, WorktreeRecord};
 use crate::ledger;
 
@@ -23,9 +23,12 @@ impl Caller {
             .await?
             .filter(|record| self.view.sees(&record.owner))
             .ok_or_else(|| match worktree.base {
-                Some(_) => {
-                    Code::NoWorktree.error(format!("the worktree of session {id} has been removed, or is not made yet"))
-                }
+                Some(_) if matches!(session.status, Status::Queued | Status::Starting) => Code::NoWorktree
+                    .error(format!("session {id} has no worktree yet"))
+                    .hint("wait until it has started"),
+                Some(_) => Code::NoWorktree
+                    .error(format!("the worktree of session {id} has been removed"))
+                    .hint("`lemon-omp worktrees` lists the kept ones"),
                 None => Code::NoWorktree
                     .error(format!("the base of {} is not on record", worktree.path))
                     .hint("use git there"),

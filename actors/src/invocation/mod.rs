@@ -52,6 +52,9 @@ pub struct Plan {
     pub is_queued: bool,
     /// Set where a worktree is to be made.
     pub origin: Option<Origin>,
+    /// Of a conversation that moves to a new worktree, which needs the files that they name.
+    #[serde(skip)]
+    pub earlier_prompts: String,
 }
 
 pub enum InvocationMsg {

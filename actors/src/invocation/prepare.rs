@@ -55,8 +55,9 @@ async fn make_workspace(tree: &Arc<Tree>, live: &Live, plan: &Plan) -> Result<()
         _ => Err(std::io::Error::other("its worktree has just been removed; resume again for a new one")),
     });
     made.await.map_err(|error| Code::WorktreeFailed.error(format!("cannot work in {}: {error}", session.cwd)))?;
-    if let Some((record, prompt)) = record.zip(plan.prompt.as_ref()) {
-        live.add_notices(attachments::bring(tree, &live.id, &record, prompt).await?);
+    if let Some(record) = record {
+        let prompts = format!("{}\n{}", plan.earlier_prompts, plan.prompt.as_deref().unwrap_or_default());
+        live.add_notices(attachments::bring(tree, &live.id, &record, &prompts).await?);
         attachments::drop_aside(&tree.config, &live.id).await;
     }
     Ok(())

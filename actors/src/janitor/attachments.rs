@@ -61,20 +61,31 @@ pub async fn anchored(origin: &Origin, message: Prompt) -> Prompt {
     .await
 }
 
+/// Those of `paths` that neither the base nor the target has. A tracked file is git's to bring, and the worker's to delete.
+async fn untracked(config: &Config, origin: &Origin, mut paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+    paths.retain(|path| !path.to_string_lossy().contains('\n'));
+    for commit in [Some(&origin.base), origin.head_ref.as_ref()].into_iter().flatten() {
+        if paths.is_empty() {
+            break;
+        }
+        let asked: String = paths.iter().map(|path| format!("{commit}:{}\n", path.display())).collect();
+        let answers =
+            origin.repository.git(config).feed(&["cat-file", "--batch-check=found"], asked.as_bytes()).await?;
+        let mut answers = answers.split(|&byte| byte == b'\n');
+        paths.retain(|_| answers.next() != Some(b"found"));
+    }
+    Ok(paths)
+}
+
 /// Copies a queued task's files aside. Returns notices, as the others here do.
 pub async fn set_aside(config: &Config, id: &SessionId, origin: &Origin, message: &str) -> Result<Vec<String>> {
-    let mut paths = named(origin, message);
-    paths.retain(|path| !path.to_string_lossy().contains('\n'));
+    let paths = untracked(config, origin, named(origin, message)).await?;
     if paths.is_empty() {
         return Ok(Vec::new());
     }
-    let asked: String = paths.iter().map(|path| format!("{}:{}\n", origin.base, path.display())).collect();
-    let answers = origin.repository.git(config).feed(&["cat-file", "--batch-check=found"], asked.as_bytes()).await?;
-    let is_missing = answers.split(|&byte| byte == b'\n').map(|answer| answer != b"found");
-    let missing = paths.into_iter().zip(is_missing).filter_map(|(path, is_missing)| is_missing.then_some(path));
     let aside = folders::attachments(&config.state_dir, id);
     folders::make_private(&aside).map_err(not_copied)?;
-    Ok(copy(origin.checkout.clone().into(), aside, missing.collect()).await?.1)
+    Ok(copy(origin.checkout.clone().into(), aside, paths).await?.1)
 }
 
 pub async fn drop_aside(config: &Config, id: &SessionId) {
@@ -97,13 +108,17 @@ pub async fn bring(
     }
     let aside = folders::attachments(&tree.config.state_dir, id);
     let (root, checkout) = (PathBuf::from(&record.path), PathBuf::from(&record.origin.checkout));
-    let (source, paths) = blocking(move || {
-        let source = if aside.exists() { aside } else { checkout };
+    let (source, is_set_aside, mut paths) = blocking(move || {
+        let is_set_aside = aside.exists();
+        let source = if is_set_aside { aside } else { checkout };
         let is_wanted = |path: &PathBuf| root.join(path).symlink_metadata().is_err() && source.join(path).exists();
         let paths: Vec<_> = paths.into_iter().filter(is_wanted).collect();
-        (source, paths)
+        (source, is_set_aside, paths)
     })
     .await;
+    if !is_set_aside {
+        paths = untracked(&tree.config, &record.origin, paths).await?;
+    }
     if paths.is_empty() {
         return Ok(Vec::new());
     }

@@ -1,5 +1,6 @@
 //! A worker's work as a git bundle, for a checkout on another machine.
 
+use std::collections::BTreeSet;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -32,11 +33,11 @@ async fn write(tree: &Tree, record: &WorktreeRecord, have: &[CommitId]) -> Resul
     let git = record.shared_git(&tree.config);
     let commit = if work.history_holds_setup().await? {
         // As in a merge, one commit replaces those that hold the set-up's files.
-        git.our_commit(&work.tree, &work.fork, &format!("Work of {}", record.id)).await?
+        git.our_commit(&work.tree, &work.foundation, &format!("Work of {}", record.id)).await?
     } else if work.is_committed().await? {
         work.head.clone()
     } else {
-        git.our_commit(&work.tree, &work.head, &format!("Uncommitted work of {}", record.id)).await?
+        git.our_commit(&work.tree, &[&work.head], &format!("Uncommitted work of {}", record.id)).await?
     };
     let asked: String = have.iter().map(|commit| format!("{commit}^{{commit}}\n")).collect();
     let known = git.feed(&["cat-file", "--batch-check=^%(objectname)"], asked.as_bytes()).await?;
@@ -48,7 +49,11 @@ async fn write(tree: &Tree, record: &WorktreeRecord, have: &[CommitId]) -> Resul
     let large_files = offer_large_files(&git, record, &commit, &known, &folder).await?;
     let is_known = git.feed(&["rev-list", "--max-count=1", &commit, "--stdin"], known.as_bytes()).await?.is_empty();
     let bundle = if is_known { None } else { Some(pack(&git, record, &commit, &known, &folder).await?) };
-    Ok(Bundled { branch: record.branch(), commit, bundle, large_files, left_out: work.left_out })
+    // A bundle holds one repository, so a submodule's commits stay behind.
+    let links = work.changed_links(&work.foundation[0], &commit).await?;
+    let mut left_out = BTreeSet::from_iter(work.left_out);
+    left_out.extend(links.iter().map(|(path, _)| path.display().to_string()));
+    Ok(Bundled { branch: record.branch(), commit, bundle, large_files, left_out: Vec::from_iter(left_out) })
 }
 
 async fn pack(git: &Git<'_>, record: &WorktreeRecord, commit: &str, known: &str, folder: &Path) -> Result<Slug> {

@@ -38,10 +38,14 @@ pub struct Capture<'a> {
     pub target: String,
     /// The last commit that it shares with the target.
     pub fork: String,
+    /// The commits below the worker's own: the fork, and the base where the target lacks that.
+    pub foundation: Vec<String>,
+    /// The base, if the user has since taken it out of the target by an amend, a reset or a rebase.
+    pub disowned_base: Option<String>,
     /// Repositories and submodule folders with content that the tree cannot hold.
     pub left_out: Vec<String>,
     pub setup: SetupFiles,
-    /// Where the tree differs from the fork.
+    /// Where the tree differs from the foundation.
     changed: BTreeSet<PathBuf>,
     _scratch: TempDir,
 }
@@ -115,6 +119,10 @@ impl<'a> Capture<'a> {
         let target = target.unwrap_or_else(|| origin.base.clone());
         let fork = git.maybe(&["merge-base", &target, &head]).await?.unwrap_or_else(|| origin.base.clone());
 
+        let (foundation, untouched) = foundation(&git, &origin.base, &fork, &head).await?;
+        let disowned_base =
+            Some(origin.base.clone()).filter(|base| !origin.is_pinned && *base != fork && foundation.contains(base));
+
         let root = PathBuf::from(&record.path);
         let mut left_out = BTreeSet::from_iter(stray);
         if record.has_folder() {
@@ -122,8 +130,9 @@ impl<'a> Capture<'a> {
         } else {
             git.bytes(&["read-tree", &head]).await?;
         }
-        let staged =
-            git.bytes(&["diff-index", "--cached", "--raw", "--no-abbrev", "--no-renames", "-z", &fork, "--"]).await?;
+        let staged = git
+            .bytes(&["diff-index", "--cached", "--raw", "--no-abbrev", "--no-renames", "-z", &untouched, "--"])
+            .await?;
         let (mut restored, mut kept) = split_off_setup(record, &setup, differences(&staged)).await;
         if record.has_folder() && kept.iter().any(Difference::is_link) {
             // A link to a repository that no `.gitmodules` names would be an empty folder in every other checkout.
@@ -145,6 +154,8 @@ impl<'a> Capture<'a> {
             head,
             target,
             fork,
+            foundation,
+            disowned_base,
             left_out: left_out.iter().map(|path| path.display().to_string()).collect(),
             setup,
             changed: kept.into_iter().map(|difference| difference.path).collect(),
@@ -165,25 +176,24 @@ impl<'a> Capture<'a> {
         Ok(self.git.tree_of(&self.head).await? == self.tree)
     }
 
-    /// Whether its commits hold a file of the set-up, by name or by content, in a form that no diff would show.
+    /// Whether its commits hold a file of the set-up in a form that no diff would show.
     pub async fn history_holds_setup(&self) -> Result<bool> {
-        if self.setup.is_empty() || self.head == self.fork {
-            return Ok(false);
-        }
-        let unseen = format!("{}\n^{}\n^{}\n", self.head, self.target, self.tree);
-        if self.git.blobs(&unseen, &[]).await?.iter().any(|(_, path)| self.setup.lists(path)) {
-            return Ok(true);
-        }
-        let small = self.git.blobs(&unseen, &[SMALL_BLOBS]).await?;
-        Ok(self.setup.had_any_of(&self.git.contents(small.iter().map(|(object, _)| &**object)).await?))
+        let known = self.foundation.iter().chain([&self.target, &self.tree]).map(|object| format!("^{object}\n"));
+        let unseen = format!("{}\n{}", self.head, known.collect::<String>());
+        holds_setup(&self.git, &unseen, &self.setup, Path::new("")).await
     }
 
     /// The tree that merging this work into `target` would give, or the files that conflict. It changes nothing.
     pub async fn try_merge(&self, target: &str) -> Result<Result<String, Vec<String>>> {
+        if let Some(base) = &self.disowned_base {
+            // Both sides as children of the base, so that only what the worker did comes over.
+            let target = self.git.our_commit(&self.git.tree_of(target).await?, &[base], "target").await?;
+            return self.merge(&target, &self.git.our_commit(&self.tree, &[base], "trial").await?).await;
+        }
         if target == self.fork {
             return Ok(Ok(self.tree.clone()));
         }
-        self.merge(target, &self.git.our_commit(&self.tree, &self.head, "trial").await?).await
+        self.merge(target, &self.git.our_commit(&self.tree, &[&self.head], "trial").await?).await
     }
 
     /// The same for a commit.
@@ -218,6 +228,31 @@ impl<'a> Capture<'a> {
             .map(|link| (link.path, link.new_object))
             .collect())
     }
+}
+
+/// Also gives the tree that the worker would have if it had done nothing but take the target in.
+async fn foundation(git: &Git<'_>, base: &str, fork: &str, head: &str) -> Result<(Vec<String>, String)> {
+    if base == fork || git.is_ancestor(base, fork).await? || !git.is_ancestor(base, head).await? {
+        return Ok((vec![fork.to_owned()], fork.to_owned()));
+    }
+    if git.is_ancestor(fork, base).await? {
+        return Ok((vec![base.to_owned()], base.to_owned()));
+    }
+    let both = git.maybe(&["merge-tree", "--write-tree", base, fork]).await?;
+    Ok((vec![base.to_owned(), fork.to_owned()], both.unwrap_or_else(|| base.to_owned())))
+}
+
+/// Whether any blob of these `revisions`, of the repository at `folder` in the worktree, is a file of the set-up by
+/// name or by content.
+pub async fn holds_setup(git: &Git<'_>, revisions: &str, setup: &SetupFiles, folder: &Path) -> Result<bool> {
+    if setup.is_empty() {
+        return Ok(false);
+    }
+    if git.blobs(revisions, &[]).await?.iter().any(|(_, path)| setup.lists(&folder.join(path))) {
+        return Ok(true);
+    }
+    let small = git.blobs(revisions, &[SMALL_BLOBS]).await?;
+    Ok(setup.had_any_of(&git.contents(small.iter().map(|(object, _)| &**object)).await?))
 }
 
 /// Brings the copied index up to the files. Returns the repositories in it that have uncommitted content.

@@ -105,16 +105,19 @@ impl<'a> Git<'a> {
     }
 
     /// A commit that no branch holds, and that is plainly not the user's.
-    pub async fn our_commit(&self, tree: &str, parent: &str, message: &str) -> Result<String> {
+    pub async fn our_commit(&self, tree: &str, parents: &[impl AsRef<str>], message: &str) -> Result<String> {
         let names = ["GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME"].map(|variable| (variable, "lemon-omp"));
         let emails = ["GIT_AUTHOR_EMAIL", "GIT_COMMITTER_EMAIL"].map(|variable| (variable, OUR_EMAIL));
         let git = names.into_iter().chain(emails).fold(self.clone(), |git, (name, value)| git.with(name, value));
-        git.text(&["commit-tree", "--no-gpg-sign", "-m", message, "-p", parent, tree]).await
+        let mut command = vec!["commit-tree", "--no-gpg-sign", "-m", message, tree];
+        command.extend(parents.iter().flat_map(|parent| ["-p", parent.as_ref()]));
+        git.text(&command).await
     }
 
     /// The blobs of these revisions, given one to a line, each with one of its paths.
     pub async fn blobs(&self, revisions: &str, options: &[&str]) -> Result<Vec<(String, PathBuf)>> {
-        let list = ["rev-list", "--objects", "--filter=object:type=blob", "--filter-provided-objects"];
+        let list =
+            ["rev-list", "--objects", "--filter=object:type=blob", "--filter-provided-objects", "--ignore-missing"];
         let rows = self.feed(&[&list, options, &["--stdin"]].concat(), revisions.as_bytes()).await?;
         let blob = |row: &[u8]| {
             let (object, name) = row.split_at(memchr::memchr(b' ', row)?);

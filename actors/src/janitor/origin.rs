@@ -28,8 +28,8 @@ pub struct Origin {
 /// What a worker will not see, though the user may expect it to.
 #[derive(Clone, Default)]
 pub struct LeftBehind {
-    /// From the checkout's root. An untracked folder counts as one.
-    uncommitted: Vec<PathBuf>,
+    /// As `git status` lists them. An untracked folder counts as one.
+    uncommitted: Vec<([u8; 2], PathBuf)>,
     /// That the base is behind its upstream, in words.
     lag: Option<String>,
 }
@@ -139,7 +139,7 @@ impl Origin {
     pub async fn left_behind(&self, config: &Config) -> LeftBehind {
         let git = Git::at(config, &self.checkout);
         let (status, lag) = tokio::join!(git.status(&["--untracked-files=normal"]), self.lag(&git));
-        LeftBehind { uncommitted: status.unwrap_or_default().into_iter().map(|(_, path)| path).collect(), lag }
+        LeftBehind { uncommitted: status.unwrap_or_default(), lag }
     }
 
     async fn lag(&self, git: &Git<'_>) -> Option<String> {
@@ -153,9 +153,10 @@ impl Origin {
 }
 
 impl LeftBehind {
-    /// One line. The `named` files go with the prompt.
+    /// One line. Of the `named` files, the untracked ones go with the prompt.
     pub fn notice(&self, named: &[PathBuf]) -> Option<String> {
-        let count = self.uncommitted.iter().filter(|path| !named.contains(path)).count() as u64;
+        let count =
+            self.uncommitted.iter().filter(|(state, path)| state != b"??" || !named.contains(path)).count() as u64;
         let changes = format!("{} in the checkout left behind", counted(count, "uncommitted change"));
         let parts: Vec<_> = (count > 0).then_some(changes).into_iter().chain(self.lag.clone()).collect();
         (!parts.is_empty()).then(|| parts.join("; "))

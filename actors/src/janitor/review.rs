@@ -16,7 +16,7 @@ pub async fn diff(tree: &Tree, record: &WorktreeRecord, with_patch: bool) -> Res
     let work = Capture::take(tree, record, Objects::Scratch).await?;
     let (from, to, conflicts) = match work.try_merge(&work.target).await? {
         Ok(merged) => (&work.target, merged, Vec::new()),
-        Err(conflicts) => (&work.fork, work.tree.clone(), conflicts),
+        Err(conflicts) => (work.disowned_base.as_ref().unwrap_or(&work.fork), work.tree.clone(), conflicts),
     };
     let mut changes = Changes {
         base: from.clone(),
@@ -27,7 +27,8 @@ pub async fn diff(tree: &Tree, record: &WorktreeRecord, with_patch: bool) -> Res
         patch: None,
     };
     if with_patch {
-        let patch = work.git.bytes(&["diff-tree", "-r", "--patch", "--find-renames", from, &to]).await?;
+        let patch =
+            work.git.bytes(&["diff-tree", "-r", "--patch", "--find-renames", "--submodule=diff", from, &to]).await?;
         if patch.len() > MAX_PATCH_BYTES {
             let message = format!("the patch is {} MiB, and the limit is {}", patch.len() >> 20, MAX_PATCH_BYTES >> 20);
             return Err(Code::WorktreeFailed.error(message).hint(format!("use --stat, or git in {}", record.path)));

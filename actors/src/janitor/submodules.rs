@@ -5,10 +5,11 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use super::capture::holds_setup;
 use super::git::{Git, io_failure};
-use super::{WorktreeRecord, filters};
+use super::{SetupFiles, WorktreeRecord, filters};
 use crate::Config;
-use crate::api::Result;
+use crate::api::{Code, Result};
 
 pub struct Declared {
     name: String,
@@ -96,7 +97,13 @@ pub async fn relink(config: &Config, root: &Path, git_dir: &Path) -> Result<()> 
 }
 
 /// Gives the checkout's submodule the commit that a merge is about to point to. Returns what the user should know.
-pub async fn carry(config: &Config, record: &WorktreeRecord, path: &Path, commit: &str) -> Result<String> {
+pub async fn carry(
+    config: &Config,
+    record: &WorktreeRecord,
+    setup: &SetupFiles,
+    path: &Path,
+    commit: &str,
+) -> Result<String> {
     let ours = Path::new(&record.path).join(path);
     let theirs = Path::new(&record.origin.checkout).join(path);
     let name = path.display();
@@ -108,6 +115,15 @@ pub async fn carry(config: &Config, record: &WorktreeRecord, path: &Path, commit
     let update = "`git submodule update` checks it out";
     if is_known && !git.text(&["for-each-ref", "--count=1", "--contains", commit]).await?.is_empty() {
         return Ok(format!("the submodule {name} is now at {commit:.12}; {update}"));
+    }
+    let known: String =
+        git.text(&["rev-list", "--no-walk", "--all"]).await?.lines().map(|tip| format!("^{tip}\n")).collect();
+    if holds_setup(&Git::at(config, &ours), &format!("{commit}\n{known}"), setup, path).await? {
+        return Err(Code::MergeRefused
+            .error(format!(
+                "nothing was merged, because the worker's commits in the submodule {name} hold files of the set-up"
+            ))
+            .hint(format!("have the worker rewrite those commits without them, or do that in {}", ours.display())));
     }
     let branch = format!("{}-{commit:.7}", record.branch());
     let fetch = ["-c", "protocol.file.allow=always", "-c", "protocol.version=2", "fetch", "--quiet", "--no-tags"];

@@ -111,6 +111,12 @@ fn last_model(bytes: &[u8]) -> Option<Untrusted> {
     })
 }
 
+/// The user's messages, each on lines of its own.
+pub fn prompts(bytes: &[u8]) -> String {
+    let prompts = entries(bytes).filter_map(|entry| entry.message).filter(Message::is_prompt);
+    prompts.map(|prompt| format!("{}\n", prompt.text)).collect()
+}
+
 /// The last `limit` messages in `tail`, oldest first.
 pub fn last_messages(tail: &[u8], limit: usize) -> Vec<TranscriptMessage> {
     let shown = |message: Message| TranscriptMessage {

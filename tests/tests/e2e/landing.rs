@@ -46,6 +46,30 @@ fn what_a_hook_changes_is_shown_before_it_lands_under_a_state() {
 }
 
 #[test]
+fn a_formatter_that_mends_and_fails_lets_the_next_try_pass() {
+    let world = World::default();
+    let (id, _) = worked(&world, "echo loose > a");
+    world.write_script(".git/hooks/pre-commit", "! grep loose a || { sed -i s/loose/formatted/ a; exit 1; }");
+    world.cli(&["merge", &id]).exits(1).says("what it changed is now in");
+    world.cli(&["merge", &id]).ok();
+    assert_eq!(world.read("a"), "formatted\n");
+}
+
+#[test]
+fn commits_that_the_user_took_out_of_the_target_do_not_come_back() {
+    for rewrite in ["git reset -q --hard HEAD~", "echo fine > mistake; git commit -qa --amend -m Amended"] {
+        let world = World::default();
+        world.sh("echo WRONG > mistake; git add .; git commit -qm Mistake");
+        let (id, _) = worked(&world, "touch committed; git add .; git commit -qm Work; touch uncommitted");
+        world.sh(rewrite);
+        world.cli(&["diff", "--stat", &id]).ok().says("2 files");
+        world.cli(&["merge", &id]).ok();
+        assert_eq!(world.sh("test -e committed -a -e uncommitted; git log --oneline -m -SWRONG main"), "", "{rewrite}");
+        world.cli(&["worktrees"]).says("yes");
+    }
+}
+
+#[test]
 fn hooks_in_an_ignored_folder_bind_the_worker_and_the_merge() {
     let world = World::default();
     world.write(".husky/_/.gitignore", "*");
@@ -98,6 +122,22 @@ fn a_filter_that_fails_halfway_leaves_the_checkout_as_it_was() {
     assert!(world.read(world.state.join("daemon.log")).contains("git failed"));
     world.sh("git config filter.picky.smudge cat");
     world.cli(&["merge", &id]).ok();
+}
+
+#[test]
+fn a_file_that_is_half_written_is_taken_back_and_an_old_steps_leftover_deletes_nothing() {
+    let mut world = World::default();
+    // As a full disk would, this cuts the writing of a large file short.
+    world.write_script("../bin/git", "PATH=${PATH#*:}; case $* in *read-tree*) ulimit -f 100;; esac; exec git \"$@\"");
+    let path = format!("{}/bin:{}", world.root().display(), world.environment["PATH"]);
+    world.environment.insert("PATH".to_owned(), path);
+    let (id, _) = worked(&world, "seq 99999 > README.md; touch empty");
+    world.cli(&["merge", &id]).exits(1).says("nothing was merged");
+    assert_eq!(world.sh("git status --short"), "");
+
+    world.sh("touch empty; cp .git/index .git/lemon-omp-next-index");
+    world.cli(&["merge", &id]).exits(1).says("uncommitted work");
+    assert_eq!(world.sh("git status --short"), "?? empty");
 }
 
 #[test]

@@ -37,6 +37,7 @@ fn a_repository_that_is_renamed_or_moved_is_followed_and_a_new_clone_is_not_take
         let checkout = world.root().join(new_place);
         if must_be_shown {
             world.cli(&["diff", &merged.id]).exits(1).says("lemon-omp discover");
+            world.cli(&["resume", &merged.id]).exits(1).says("lemon-omp discover");
             world.cli(&["discover", "--cwd", checkout.to_str().unwrap()]).ok();
         }
         world.cli(&["worktrees"]).ok().says(&merged.id).says(new_place);

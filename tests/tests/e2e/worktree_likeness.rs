@@ -217,3 +217,53 @@ fn one_line_says_what_is_left_behind() {
     assert_eq!(ran.stderr.lines().filter(|shown| *shown == line).count(), 1, "{}", ran.stderr);
     world.cli(&["start-many", "--queue", "--isolate", "--task", "Read @named"]).ok().says(line);
 }
+
+#[test]
+fn naming_a_tracked_file_changes_nothing_in_the_worktree_and_hides_no_warning() {
+    let world = World::default();
+    world.sh("echo edit >> README.md");
+    let prompt = format!("Move @README.md {}", script([Step::bash("git mv README.md NEW.md; git commit -qm Move")]));
+    let id = world.cli(&["start", "--isolate", &prompt]).ok().says("1 uncommitted change").stdout.trim().to_owned();
+    world.wait(&id);
+    world.sh("git checkout -q .; touch later; git add .; git commit -qm Later");
+    let merged = world
+        .tell(&id, &format!("Why @README.md ? See @later {}", script([Step::bash("git merge -q --no-edit main")])));
+    assert!(!merged.recent_tools[0].is_error);
+    assert_eq!(diff_paths(&world, &id), ["NEW.md", "README.md"]);
+}
+
+#[test]
+fn a_base_that_is_ahead_of_the_target_lands_whole_though_the_setup_touches_its_files() {
+    let world = World::default().with("LEMON_OMP_WORKTREE_SETUP", "echo local >> lock.json");
+    world
+        .sh("echo old > lock.json; git add .; git commit -qm Lock; echo upstream > lock.json; git commit -qam Upstream
+        git tag ahead; git reset -q --hard HEAD~");
+    let id = worked(&world, &["--base", "ahead"], "touch work; git add -A; git commit -qm Everything").id;
+    world.cli(&["merge", &id]).ok();
+    assert_eq!(
+        world.sh("git merge-base --is-ancestor ahead main; git log --oneline -Slocal; cat lock.json"),
+        "upstream"
+    );
+}
+
+#[test]
+fn a_submodules_commits_are_shown_and_refused_if_they_hold_a_secret_of_the_setup() {
+    let world = World::default().with("LEMON_OMP_WORKTREE_SETUP", "echo KEY=SECRET > lib/local.conf");
+    add_submodules(&world);
+    let id = worked(&world, &[], "cd lib; echo work > file; git add -A; git commit -qm Everything").id;
+    world.cli(&["diff", &id]).ok().says("+work");
+    world.cli(&["merge", &id]).exits(1).says("submodule lib hold files of the set-up");
+    world.cli(&["fetch", &id, "--branch", "fetched"]).ok().says("left out: the files in lib");
+    assert_eq!(world.sh("git -C lib log --all --oneline -SSECRET"), "");
+}
+
+#[test]
+fn a_retry_in_a_new_worktree_gets_the_files_that_the_first_prompt_named() {
+    let world = World::default();
+    world.write("spec.txt", "The plan.");
+    let failed =
+        world.json(&["run", "--isolate", &format!("Do @spec.txt {}", script([Step::fail(404)]))]).exits(1).session();
+    assert_eq!(failed.worktree.unwrap().kept, Some(false));
+    let retry = world.json(&["resume", &failed.id, "--continue"]).ok().session();
+    assert_eq!(world.read(format!("{}/spec.txt", retry.cwd)), "The plan.");
+}

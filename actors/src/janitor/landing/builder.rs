@@ -16,7 +16,8 @@ const MESSAGE_HOOKS: [&str; 2] = ["prepare-commit-msg", "commit-msg"];
 
 pub struct Draft {
     pub tree: String,
-    /// One for the worker's uncommitted files, and two for the merge.
+    /// Otherwise it is the commit of the worker's files.
+    pub is_merge: bool,
     pub parents: Vec<String>,
     pub message: String,
 }
@@ -30,12 +31,8 @@ pub struct Builder<'a> {
 }
 
 impl Draft {
-    fn is_merge(&self) -> bool {
-        self.parents.len() > 1
-    }
-
     fn first_hook(&self) -> &'static str {
-        if self.is_merge() { "pre-merge-commit" } else { "pre-commit" }
+        if self.is_merge { "pre-merge-commit" } else { "pre-commit" }
     }
 }
 
@@ -72,8 +69,20 @@ impl<'a> Builder<'a> {
         let commit = git.feed(&command, &message).await;
         let commit = commit
             .map_err(|error| refusal(format!("nothing was merged: {error}"), "mend the cause and merge again"))?;
-        self.has_committed_work |= !draft.is_merge();
+        self.has_committed_work |= !draft.is_merge;
         Ok(String::from_utf8_lossy(&commit).trim_end().to_owned())
+    }
+
+    /// The staged `tree` with what hooks have done to the files that it changes, if they have done anything.
+    pub async fn as_the_hooks_left(&self, tree: &str) -> Result<Option<String>> {
+        let Some(stage) = &self.intent.stage else { return Ok(None) };
+        let git = stage.git(&self.tree.config);
+        let files = git
+            .bytes(&["diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=d", "HEAD", tree])
+            .await?;
+        git.bytes(&["read-tree", tree]).await?;
+        git.feed(&["update-index", "-z", "--stdin"], &files).await?;
+        Ok(Some(git.text(&["write-tree"]).await?).filter(|left| left != tree))
     }
 
     /// A worktree whose HEAD is the first parent, and whose index and files are the draft's.
@@ -106,7 +115,7 @@ impl<'a> Builder<'a> {
         self.intent.stage = Some(stage.clone());
         self.intent.save(tree, &record.id).await?;
 
-        let commit = record.shared_git(&tree.config).our_commit(&draft.tree, &draft.parents[0], "staged").await?;
+        let commit = record.shared_git(&tree.config).our_commit(&draft.tree, &draft.parents, "staged").await?;
         let checkout =
             if Path::new(&origin.checkout).is_dir() { &origin.checkout } else { &origin.repository.common_dir };
         stage.check_out(tree, checkout, &commit, None).await?;
@@ -120,13 +129,13 @@ impl<'a> Builder<'a> {
     /// In the order of `git commit` and `git merge`. Only a commit takes in what its hook has staged.
     async fn run_hooks(&self, stage: &Site, draft: &mut Draft) -> Result<()> {
         self.hooks.run(&stage.path, draft.first_hook(), &[]).await?;
-        let (name, source) = if draft.is_merge() { ("MERGE_MSG", "merge") } else { ("COMMIT_EDITMSG", "message") };
+        let (name, source) = if draft.is_merge { ("MERGE_MSG", "merge") } else { ("COMMIT_EDITMSG", "message") };
         let file = stage.admin_dir().join(name).display().to_string();
         std::fs::write(&file, format!("{}\n", draft.message.trim_end())).map_err(io_failure(&file))?;
         self.hooks.run(&stage.path, "prepare-commit-msg", &[&file, source]).await?;
         self.hooks.run(&stage.path, "commit-msg", &[&file]).await?;
         draft.message = String::from_utf8_lossy(&std::fs::read(&file).map_err(io_failure(&file))?).into_owned();
-        if !draft.is_merge() {
+        if !draft.is_merge {
             draft.tree = stage.git(&self.tree.config).text(&["write-tree"]).await?;
         }
         Ok(())

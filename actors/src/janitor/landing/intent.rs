@@ -63,18 +63,19 @@ pub async fn recover(tree: &Tree, record: &WorktreeRecord) -> Result<()> {
         stage.scrap().await;
         std::fs::remove_file(folders::keeper_record(&config.state_dir, &stage.name)).ok();
     }
-    let mut adopted = Ok(());
+    let mut tidied = Ok(());
     if let Some(Moving { checkout, commit, work }) = intent.moving {
         let checkout = checkout.filter(|folder| std::path::Path::new(folder).is_dir());
-        target::ask(config, origin, &checkout, Action::Recover).await?;
+        let outcome = target::ask(config, origin, &checkout, Action::Recover).await?;
+        tidied = target::judge(outcome, &checkout, origin);
         if let Some(work) = work
             && target::has_landed(config, origin, &commit).await?
         {
-            adopted = work.adopt(tree, record).await;
+            tidied = tidied.and(work.adopt(tree, record).await);
         }
     }
     let id = record.id.clone();
-    ledger::run(tree, move |store| store.forget_landing(&id)).await.and(adopted)
+    ledger::run(tree, move |store| store.forget_landing(&id)).await.and(tidied)
 }
 
 impl Frozen {
@@ -87,12 +88,7 @@ impl Frozen {
         let git = record.git(&tree.config);
         let is_checked_out = record.has_folder() && git.head_ref().await?.as_ref() == Some(&branch);
         if is_checked_out && shared.resolve(&format!("{}^{{tree}}", self.commit)).await?.as_ref() != Some(&self.tree) {
-            let scratch = tempfile::tempdir_in(folders::scratch_dir(&tree.config.state_dir));
-            let scratch = scratch.map_err(io_failure("the state folder"))?;
-            let writer = git.clone().with("GIT_INDEX_FILE", scratch.path().join("index"));
-            writer.bytes(&["read-tree", &self.tree]).await?;
-            writer.bytes(&["update-index", "-q", "--ignore-submodules", "--refresh"]).await?;
-            writer.bytes(&["read-tree", "-m", "-u", &self.tree, &self.commit]).await?;
+            write_changes(tree, record, &self.tree, &self.commit).await?;
         }
         shared.bytes(&["update-ref", "-m", "commit: by lemon-omp", &branch, &self.commit, &self.head]).await?;
         if is_checked_out {
@@ -100,4 +96,14 @@ impl Frozen {
         }
         Ok(())
     }
+}
+
+/// Changes the worker's files as `to` differs from `from`, unless one of those files is no longer as in `from`.
+pub(super) async fn write_changes(tree: &Tree, record: &WorktreeRecord, from: &str, to: &str) -> Result<()> {
+    let scratch = tempfile::tempdir_in(folders::scratch_dir(&tree.config.state_dir));
+    let scratch = scratch.map_err(io_failure("the state folder"))?;
+    let writer = record.git(&tree.config).with("GIT_INDEX_FILE", scratch.path().join("index"));
+    writer.bytes(&["read-tree", from]).await?;
+    writer.bytes(&["update-index", "-q", "--ignore-submodules", "--refresh"]).await?;
+    writer.bytes(&["read-tree", "-m", "-u", from, to]).await.map(drop)
 }

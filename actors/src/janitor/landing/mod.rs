@@ -88,7 +88,7 @@ async fn check_worker(tree: &Tree, record: &WorktreeRecord) -> Result<()> {
     let branch = git.head_ref().await?;
     if branch != Some(record.branch_ref()) {
         let message = format!("{} is on {}, not on {}", record.path, short(branch.as_deref()), record.branch());
-        return Err(refusal(message, "switch back, or merge with git"));
+        return Err(refusal(message, "switch back to it there, and merge the other branch into it"));
     }
     Ok(())
 }
@@ -117,12 +117,12 @@ impl Landing<'_> {
         };
         let mut frozen: Option<Frozen> = None;
         for _ in 0..MAX_BUILDS {
-            let old = origin.target(config).await?.ok_or_else(|| target::gone(origin))?;
+            let old = origin.target(config).await?.ok_or_else(|| target::gone(record))?;
             let result = match &frozen {
                 Some(frozen) => work.merge(&old, &frozen.commit).await?,
                 None => work.try_merge(&old).await?,
             };
-            let result = result.map_err(|files| conflict(record, files))?;
+            let result = result.map_err(|files| self.conflict(files))?;
             merged.files = work.changed_files(&old, &result).await?;
             if merged.files.is_empty() {
                 return Ok((merged, None));
@@ -140,16 +140,19 @@ impl Landing<'_> {
             }
             let commit = match &frozen {
                 Some(frozen) => frozen.commit.clone(),
-                None => frozen.insert(self.freeze().await?).commit.clone(),
+                None => frozen.insert(self.freeze(&step).await?).commit.clone(),
             };
             // A hook may have changed the work.
-            let result = work.merge(&step.old, &commit).await?.map_err(|files| conflict(record, files))?;
+            let result = work.merge(&step.old, &commit).await?.map_err(|files| self.conflict(files))?;
             let parents = vec![step.old.clone(), commit];
-            let new = self.builder.commit(Draft { tree: result, parents, message: self.merge_message() }).await?;
+            let new = self
+                .builder
+                .commit(Draft { tree: result, is_merge: true, parents, message: self.merge_message() })
+                .await?;
             merged.files = work.changed_files(&step.old, &new).await?;
             merged.notes.clear();
             for (path, commit) in work.changed_links(&step.old, &new).await? {
-                merged.notes.push(submodules::carry(config, record, &path, &commit).await?.into());
+                merged.notes.push(submodules::carry(config, record, &work.setup, &path, &commit).await?.into());
             }
             let moving = Moving { checkout: checkout.clone(), commit: new.clone(), work: frozen.clone() };
             self.builder.intend(moving).await?;
@@ -173,20 +176,26 @@ impl Landing<'_> {
         }
     }
 
-    /// The work as one commit, which no later step of the worker can change.
-    async fn freeze(&mut self) -> Result<Frozen> {
+    /// The work as one commit, which no later step of the worker can change. `step` has its result on the target.
+    async fn freeze(&mut self, step: &Step) -> Result<Frozen> {
         let work = self.work;
         let frozen = |commit| Frozen { head: work.head.clone(), tree: work.tree.clone(), commit };
-        let holds_setup = work.history_holds_setup().await?;
-        if !holds_setup && work.is_committed().await? {
+        // In the first two cases one commit replaces the worker's, which would bring what no diff has shown.
+        let (tree, parents) = if work.disowned_base.is_some() {
+            (step.new.clone(), vec![step.old.clone()])
+        } else if work.history_holds_setup().await? {
+            (work.tree.clone(), work.foundation.clone())
+        } else if work.is_committed().await? {
             return Ok(frozen(work.head.clone()));
-        }
-        // One commit replaces the worker's, or a copied `.env` would reach the target's history.
-        let parent = if holds_setup { &work.fork } else { &work.head };
+        } else {
+            (work.tree.clone(), vec![work.head.clone()])
+        };
         let message = self.request.message.as_ref().map_or_else(|| self.title(), ToString::to_string);
-        let draft = Draft { tree: work.tree.clone(), parents: vec![parent.clone()], message };
-        let frozen = frozen(self.builder.commit(draft).await?);
-        let changed = work.changed_files(&work.tree, &frozen.commit).await?;
+        let frozen = match self.builder.commit(Draft { tree: tree.clone(), is_merge: false, parents, message }).await {
+            Ok(commit) => frozen(commit),
+            Err(refused) => return Err(self.keep_fixes(&tree, refused).await),
+        };
+        let changed = work.changed_files(&tree, &frozen.commit).await?;
         let changed: Vec<_> = changed.into_iter().map(|file| file.path).collect();
         if changed.iter().any(|path| work.setup.lists(path.as_ref()) && !work.shows(path.as_ref())) {
             let what = "nothing was merged, because a hook added files of the set-up";
@@ -202,6 +211,32 @@ impl Landing<'_> {
         Ok(frozen)
     }
 
+    /// A formatter mends files and fails, and passes at the next try. So its changes go to the worker's files.
+    async fn keep_fixes(&self, tree: &str, refused: Error) -> Error {
+        let keep = async {
+            let Some(fixed) = self.builder.as_the_hooks_left(tree).await?.filter(|_| self.record.has_folder()) else {
+                return Ok(false);
+            };
+            intent::write_changes(self.tree, self.record, tree, &fixed).await.map(|()| true)
+        };
+        match keep.await {
+            Ok(true) => {
+                refused.hint(format!("what it changed is now in {}; read the diff and merge again", self.record.path))
+            }
+            Ok(false) | Err(_) => refused,
+        }
+    }
+
+    fn conflict(&self, files: Vec<String>) -> Error {
+        let target = self.record.origin.target_name();
+        let cure = match &self.work.disowned_base {
+            Some(base) => format!("commit, run `git rebase --onto {target} {base:.12}`"),
+            None => format!("merge {target} into its branch"),
+        };
+        with_files(Code::MergeConflict, "nothing was merged, because these files conflict", files)
+            .hint(format!("have the worker {cure} and resolve them, or do that in {}", self.record.path))
+    }
+
     fn title(&self) -> String {
         let record = self.record;
         record.title.as_ref().map_or(format!("Work of {}", record.id), |title| title.line(72).to_string())
@@ -211,12 +246,6 @@ impl Landing<'_> {
         let usual = || format!("Merge branch '{}'\n\n{}", self.record.branch(), self.title());
         self.request.message.as_ref().map_or_else(usual, ToString::to_string)
     }
-}
-
-fn conflict(record: &WorktreeRecord, files: Vec<String>) -> Error {
-    let (target, path) = (record.origin.target_name(), &record.path);
-    with_files(Code::MergeConflict, "nothing was merged, because these files conflict", files)
-        .hint(format!("have the worker merge {target} into its branch and resolve them, or do that in {path}"))
 }
 
 fn midway(folder: &str) -> Error {

@@ -8,7 +8,7 @@ use crate::Config;
 use crate::api::{Code, Error, Result};
 use crate::checkout::{Action, Orders, Outcome, ROLE_VARIABLE, Step};
 use crate::janitor::git::Git;
-use crate::janitor::{Origin, Repository};
+use crate::janitor::{Origin, Repository, WorktreeRecord};
 use crate::keeper::Program;
 
 /// How long a step may go on after its supervisor has died, before it is undone.
@@ -108,15 +108,15 @@ pub fn judge(outcome: Outcome, checkout: &Option<String>, origin: &Origin) -> Re
     }
 }
 
-pub fn gone(origin: &Origin) -> Error {
-    match &origin.head_ref {
-        Some(_) => refusal(
-            format!("nothing was merged, because the branch {} is gone", origin.target_name()),
-            "make it again, or merge with git",
-        ),
-        None => refusal(
-            format!("nothing was merged, because {} has left the commit that the worker began at", origin.checkout),
-            "check that commit out again, or merge with git",
-        ),
-    }
+pub fn gone(record: &WorktreeRecord) -> Error {
+    let origin = &record.origin;
+    let (cause, cure) = match &origin.head_ref {
+        Some(_) => (format!("the branch {} is gone", origin.target_name()), "make it again"),
+        None => {
+            (format!("{} has left the commit that the worker began at", origin.checkout), "check that commit out again")
+        }
+    };
+    let other_cure =
+        format!("`lemon-omp fetch {} --branch NAME` makes a branch of all the work, for `git merge`", record.id);
+    refusal(format!("nothing was merged, because {cause}"), format!("{cure}; or {other_cure}"))
 }
