@@ -15,6 +15,9 @@ pub const CHILD_TEXT: usize = 500;
 pub const TRANSCRIPT_MESSAGE: usize = 2000;
 pub const LAST_TEXT: usize = 2000;
 pub const RESULT: usize = 4000;
+pub const WAITING_MESSAGE: usize = 2000;
+/// In the log, which shows [`TRANSCRIPT_MESSAGE`] of it unless it is asked for all.
+pub const TOOL_OUTPUT: usize = 256 << 10;
 
 // Rows.
 pub const ACTIVE_TOOLS: usize = 16;

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::values::words;
 use super::{
-    ApprovalId, ApprovalMode, Awaited, Budget, Dollars, LimitKind, Millis, ModelSelector, Owner, Resources, SessionId,
-    Slug, Usage, Worktree, limits,
+    ApprovalId, ApprovalMode, Awaited, Budget, Delivery, Dollars, LimitKind, Millis, ModelSelector, Owner, Resources,
+    SessionId, Slug, Usage, Worktree, limits,
 };
 use crate::text::Untrusted;
 
@@ -78,6 +78,9 @@ pub struct Snapshot {
     pub notices: Vec<Untrusted>,
     /// Follow-ups that wait for the current answer.
     pub queued_follow_ups: usize,
+    /// The messages that were accepted and that the model has not got yet, oldest first.
+    #[serde(default)]
+    pub waiting_messages: Vec<WaitingMessage>,
     /// Dialogs that omp opened and we declined.
     pub declined_prompts: u64,
     pub pending_approvals: Vec<PendingApproval>,
@@ -158,6 +161,13 @@ pub struct Todo {
     pub content: Untrusted,
     /// Such as `pending`, `in_progress`, `completed`, `blocked` or `abandoned`.
     pub status: Untrusted,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct WaitingMessage {
+    pub delivery: Delivery,
+    /// A cut ends in `…`; the log then has all of it.
+    pub text: Untrusted,
 }
 
 /// A child of omp's own `task` tool.
@@ -262,6 +272,7 @@ impl Snapshot {
             error: None,
             notices: Vec::new(),
             queued_follow_ups: 0,
+            waiting_messages: Vec::new(),
             declined_prompts: 0,
             pending_approvals: Vec::new(),
             approvals: ApprovalCounts::default(),
