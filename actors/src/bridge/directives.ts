@@ -41,6 +41,9 @@ export function serveDirectives(pi: Api, session: Session, transcript: Transcrip
       return callTool(session, transcript, wish, signal);
     },
     complete: (question: Question) => complete(question, running.signal),
+    pendingWork: () => ({
+      pending: session.hasPendingAsyncWork() || session.isStreaming || !!session.hasPostPromptWork,
+    }),
     abort(): void {
       running.abort();
       running = new AbortController();

@@ -118,6 +118,8 @@ export interface Agent {
 
 export interface Session {
   isStreaming: boolean;
+  hasPostPromptWork?: boolean;
+  hasPendingAsyncWork(): boolean;
   messages: Message[];
   settings: Settings;
   extensionRunner: Runner;

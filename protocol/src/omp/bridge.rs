@@ -66,6 +66,24 @@ pub struct Hello {
     pub abilities: Vec<Ability>,
 }
 
+impl Hello {
+    /// Why approvals would not be binding on this omp. A session must not start while there is a reason.
+    pub fn gap(&self, requested: Option<ApprovalMode>) -> Option<&'static str> {
+        let Some(mode) = self.mode else {
+            return Some("this omp does not let the bridge read its approval mode");
+        };
+        if requested.is_some_and(|requested| mode < requested) {
+            Some("this omp runs in a looser approval mode than the one asked for")
+        } else if !self.filters_rules {
+            Some("this omp does not let the bridge take out a workspace's own allow rules")
+        } else if mode > ApprovalMode::Yolo && !self.gates_subagents {
+            Some("this omp does not let the bridge make subagents ask for approval")
+        } else {
+            None
+        }
+    }
+}
+
 /// What needs omp's internals, and is refused where they are missing.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -119,6 +137,14 @@ pub enum Directive {
     Complete(Question),
     /// Ends those two.
     Abort {},
+    /// Answered with [`PendingWork`].
+    PendingWork {},
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub struct PendingWork {
+    /// omp is at work, or has something under way that can make it go on with no prompt.
+    pub pending: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -131,7 +157,7 @@ pub struct Question {
 impl Directive {
     pub fn needs(&self) -> Vec<Ability> {
         match self {
-            Self::Adopt(_) | Self::Abort {} => vec![],
+            Self::Adopt(_) | Self::Abort {} | Self::PendingWork {} => vec![],
             Self::SetMode(_) => vec![Ability::Settings],
             Self::Transcript {} | Self::Append(_) | Self::Replace(_) => vec![Ability::Transcript],
             Self::CallTool(CallTool { record: Some(true), .. }) => vec![Ability::Tools, Ability::Transcript],

@@ -15,3 +15,6 @@ pub use decoder::Decoder;
 pub use frame::Frame;
 pub use request::{Queueing, Request};
 pub use stderr::StderrTail;
+
+/// The version that the whole suite runs on, and that hints name.
+pub const TESTED_OMP: &str = "18.2.3";

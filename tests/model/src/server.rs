@@ -13,6 +13,8 @@ use serde_json::{Value, json};
 
 use crate::{Call, Fails, Shared, step};
 
+const OUTPUT_TOKENS: u64 = 100;
+
 pub async fn serve(listener: std::net::TcpListener, shared: Arc<Shared>) -> std::io::Result<()> {
     let routes = axum::Router::new().route("/v1/chat/completions", post(complete)).layer(DefaultBodyLimit::disable());
     axum::serve(tokio::net::TcpListener::from_std(listener)?, routes.with_state(shared)).await
@@ -58,12 +60,14 @@ async fn complete(State(shared): State<Arc<Shared>>, headers: HeaderMap, body: B
         return ([("content-type", "text/event-stream")], format!("data: {error}\n\n")).into_response();
     }
     if let Some(status) = step.status.filter(|_| fails).and_then(|status| StatusCode::from_u16(status).ok()) {
-        let body = json!({"error": {"message": format!("scripted failure {}", status.as_u16())}}).to_string();
+        let message = step.message.unwrap_or_else(|| format!("scripted failure {}", status.as_u16()));
+        let body = json!({"error": {"message": message}}).to_string();
         return (status, [("content-type", "application/json"), ("retry-after-ms", "1")], body).into_response();
     }
+    let input = step.input_tokens.unwrap_or(crate::TOKENS_PER_CALL - OUTPUT_TOKENS);
     let event = |delta: Value, finish: Option<&str>| {
         let usage = finish
-            .map(|_| json!({"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": crate::TOKENS_PER_CALL}));
+            .map(|_| json!({"prompt_tokens": input, "completion_tokens": OUTPUT_TOKENS, "total_tokens": input + OUTPUT_TOKENS}));
         let choice = json!({"index": 0, "delta": delta, "finish_reason": finish});
         format!(
             "data: {}\n\n",

@@ -26,6 +26,12 @@ pub struct Step {
     /// An HTTP error in place of an answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
+    /// That error's text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// The prompt tokens to report, in place of the usual number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input_tokens: Option<u64>,
     /// Makes the failure one that passes; then the step is answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fails: Option<Fails>,
