@@ -1,6 +1,6 @@
 //! A caller as the client of the sessions that it opens: their updates wait here, in order, until it takes them.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, Weak};
 
 use tokio::sync::watch;
@@ -22,50 +22,67 @@ pub struct Client {
 struct Feed {
     updates: VecDeque<SessionUpdate>,
     bytes: usize,
+    /// Those that may still say something. They are in the feed so that the last one's end wakes every reader.
+    sessions: BTreeSet<SessionId>,
+}
+
+impl Feed {
+    fn take_page(&mut self) -> Vec<SessionUpdate> {
+        let mut page = Vec::new();
+        let until = self.bytes.saturating_sub(PAGE_BYTES);
+        while let Some(next) = self.updates.pop_front_if(|_| self.bytes > until || page.is_empty()) {
+            self.bytes -= next.update.bytes();
+            page.push(next);
+        }
+        page
+    }
 }
 
 /// A session's end of it.
-#[derive(Clone)]
-pub struct Attendant(Weak<Client>);
+pub struct Attendant {
+    client: Weak<Client>,
+    id: SessionId,
+}
 
 impl Client {
-    pub fn attendant(self: &Arc<Self>) -> Attendant {
-        Attendant(Arc::downgrade(self))
+    pub fn attendant(self: &Arc<Self>, id: SessionId) -> Attendant {
+        self.feed.send_modify(|feed| _ = feed.sessions.insert(id.clone()));
+        Attendant { client: Arc::downgrade(self), id }
     }
 
     /// Empty where no session is left to hear from.
-    pub async fn take(self: &Arc<Self>) -> Result<Vec<SessionUpdate>> {
-        let mut feed = self.feed.subscribe();
+    pub async fn take(&self) -> Result<Vec<SessionUpdate>> {
+        let mut changes = self.feed.subscribe();
         loop {
             let mut page = Vec::new();
-            self.feed.send_if_modified(|Feed { updates, bytes }| {
-                let until = bytes.saturating_sub(PAGE_BYTES);
-                while let Some(next) = updates.pop_front_if(|_| *bytes > until || page.is_empty()) {
-                    *bytes -= next.update.bytes();
-                    page.push(next);
-                }
+            let mut has_sessions = false;
+            self.feed.send_if_modified(|feed| {
+                page = feed.take_page();
+                has_sessions = !feed.sessions.is_empty();
                 false
             });
-            match () {
-                () if !page.is_empty() => return Ok(page),
-                () if *self.has_overflowed.borrow() => {
-                    let message =
-                        format!("this client fell {} MiB behind, so its sessions were closed", MAX_BYTES >> 20);
-                    return Err(Code::Unavailable.error(message).hint("connect again, and load them"));
-                }
-                () if Arc::weak_count(self) == 0 => return Ok(page),
-                () => _ = feed.changed().await,
+            if page.is_empty() && *self.has_overflowed.borrow() {
+                let message = format!("this client fell {} MiB behind, so its sessions were closed", MAX_BYTES >> 20);
+                return Err(Code::Unavailable.error(message).hint("connect again, and load them"));
             }
+            if !page.is_empty() || !has_sessions {
+                return Ok(page);
+            }
+            // It cannot fail: this client is the sender.
+            let _ = changes.changed().await;
         }
     }
 }
 
 impl Attendant {
-    pub fn tell(&self, id: &SessionId, update: Update) {
-        let Some(client) = self.0.upgrade().filter(|client| !*client.has_overflowed.borrow()) else { return };
+    pub fn tell(&self, update: Update) {
+        let Some(client) = self.client.upgrade().filter(|client| !*client.has_overflowed.borrow()) else { return };
         client.feed.send_modify(|feed| {
+            if matches!(&update, Update::Settled(session) if session.status.has_ended()) {
+                feed.sessions.remove(&self.id);
+            }
             feed.bytes += update.bytes();
-            feed.updates.push_back(SessionUpdate { id: id.clone(), update });
+            feed.updates.push_back(SessionUpdate { id: self.id.clone(), update });
             if feed.bytes > MAX_BYTES {
                 client.has_overflowed.send_replace(true);
             }
@@ -73,12 +90,24 @@ impl Attendant {
     }
 
     pub fn is(&self, client: &Arc<Client>) -> bool {
-        self.0.ptr_eq(&Arc::downgrade(client))
+        self.client.ptr_eq(&Arc::downgrade(client))
     }
 
-    pub async fn until_gone(&self) {
-        if let Some(mut overflow) = self.0.upgrade().map(|client| client.has_overflowed.subscribe()) {
-            let _ = overflow.wait_for(|has_overflowed| *has_overflowed).await;
+    pub fn until_gone(&self) -> impl Future<Output = ()> + use<> {
+        let overflow = self.client.upgrade().map(|client| client.has_overflowed.subscribe());
+        async move {
+            if let Some(mut overflow) = overflow {
+                let _ = overflow.wait_for(|has_overflowed| *has_overflowed).await;
+            }
+        }
+    }
+}
+
+/// A session that is refused a slot has no last update.
+impl Drop for Attendant {
+    fn drop(&mut self) {
+        if let Some(client) = self.client.upgrade() {
+            client.feed.send_if_modified(|feed| feed.sessions.remove(&self.id));
         }
     }
 }

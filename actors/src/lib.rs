@@ -53,6 +53,7 @@ pub mod ids;
 mod invocation;
 mod janitor;
 pub mod keeper;
+mod keys;
 mod ledger;
 mod monitor;
 mod notifier;

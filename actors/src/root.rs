@@ -140,6 +140,9 @@ impl Actor for Root {
         {
             state.tree.spend.send_modify(|spend| spend.add(&row.key.parse().ok().into(), row.usage, now));
         }
+        for token in ledger::run(&state.tree, |store| store.tokens()).await? {
+            state.tree.spend.send_modify(|spend| spend.add_token(&token));
+        }
         for Unfinished { session, last_seq, plan } in
             ledger::run(&state.tree, |store| store.unfinished_sessions()).await?
         {

@@ -14,6 +14,7 @@ use crate::approvals::ApprovalsMsg;
 use crate::catalog::CatalogMsg;
 use crate::invocation::Live;
 use crate::janitor::JanitorMsg;
+use crate::keys::Keys;
 use crate::ledger::LedgerMsg;
 use crate::monitor::MonitorMsg;
 use crate::notifier::NotifierMsg;
@@ -43,6 +44,7 @@ pub struct Tree {
     /// The ones in force; those in `config` are only the first.
     pub limits: watch::Sender<Arc<Limits>>,
     pub spend: watch::Sender<Spend>,
+    pub keys: Keys,
     /// The models that have metrics of their own.
     pub labelled_models: watch::Sender<BTreeSet<String>>,
     /// Set once nothing more is to be admitted.
@@ -69,6 +71,7 @@ impl Tree {
             spares: Address::default(),
             scripts_loaded: watch::Sender::default(),
             spend: watch::Sender::default(),
+            keys: Keys::default(),
             labelled_models: watch::Sender::default(),
             draining: watch::Sender::new(false),
             stopping: watch::Sender::new(false),

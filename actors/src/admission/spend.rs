@@ -1,11 +1,12 @@
 //! What has been spent today. It is kept in memory, so that the daily limits hold while the ledger cannot write.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
 use crate::Limits;
 use crate::api::limits::DAY_MS;
+use crate::api::results::Token;
 use crate::api::{Dollars, LimitKind, Millis, Owner, OwnerKey, Usage, View};
 
 /// A clock that is wrong for a moment must not make the day forget.
@@ -15,6 +16,8 @@ const KEPT_DAYS: usize = 8;
 pub struct Spend {
     /// By days since the epoch in UTC, and then by owner. The day that was added last comes first.
     days: VecDeque<(u64, BTreeMap<Option<OwnerKey>, Usage>)>,
+    /// The owners of this host's tokens. A token can name any number of owners below its own, so those share its limit.
+    namespaces: BTreeSet<OwnerKey>,
     /// The other hosts of a fleet.
     pub elsewhere: Vec<Spent>,
 }
@@ -26,6 +29,9 @@ pub struct Spent {
     day: u64,
     by_owner: Vec<(Option<OwnerKey>, Dollars)>,
     fleet_limit: Option<Dollars>,
+    /// Those of its own tokens, and those of other hosts' tokens that have spent here.
+    #[serde(default)]
+    namespaces: BTreeSet<OwnerKey>,
 }
 
 impl Spent {
@@ -33,9 +39,17 @@ impl Spent {
         Self { fleet_limit: None, ..self.clone() }
     }
 
-    /// The same total, in few bytes.
+    /// The same totals for the host and for each token's namespace, in few bytes.
     pub fn without_owners(&self) -> Self {
-        Self { by_owner: vec![(None, Dollars::from_nanos(total(self.by_owner.iter())))], ..*self }
+        let mut sums = BTreeMap::<_, u64>::new();
+        for (key, cost) in &self.by_owner {
+            // Of nested namespaces, the innermost sorts last.
+            let namespace = self.namespaces.iter().rfind(|namespace| is_within(key.as_ref(), namespace));
+            let sum = sums.entry(namespace.cloned()).or_default();
+            *sum = sum.saturating_add(cost.nanos());
+        }
+        let by_owner = sums.into_iter().map(|(key, nanos)| (key, Dollars::from_nanos(nanos))).collect();
+        Self { by_owner, namespaces: self.namespaces.clone(), ..*self }
     }
 }
 
@@ -48,10 +62,23 @@ impl Spend {
         self.days.truncate(KEPT_DAYS);
     }
 
+    pub fn add_token(&mut self, token: &Token) {
+        self.namespaces.extend(token.owner.clone());
+    }
+
+    /// Of the tokens of every host.
+    fn all_namespaces(&self) -> BTreeSet<&OwnerKey> {
+        self.elsewhere.iter().flat_map(|host| &host.namespaces).chain(&self.namespaces).collect()
+    }
+
     pub fn today(&self, limits: &Limits, now: Millis) -> Spent {
         let today = self.days.iter().filter(|(day, _)| *day == now / DAY_MS).flat_map(|(_, by_owner)| by_owner);
-        let by_owner = today.map(|(key, usage)| (key.clone(), usage.cost)).collect();
-        Spent { day: now / DAY_MS, by_owner, fleet_limit: limits.fleet_daily_cost }
+        let by_owner: Vec<_> = today.map(|(key, usage)| (key.clone(), usage.cost)).collect();
+        let has_spent = |namespace: &OwnerKey| by_owner.iter().any(|(key, _)| is_within(key.as_ref(), namespace));
+        let mut namespaces = self.all_namespaces();
+        namespaces.retain(|namespace| self.namespaces.contains(*namespace) || has_spent(namespace));
+        let namespaces = namespaces.into_iter().cloned().collect();
+        Spent { day: now / DAY_MS, by_owner, fleet_limit: limits.fleet_daily_cost, namespaces }
     }
 
     pub fn fleet_limit(&self, limits: &Limits) -> Option<Dollars> {
@@ -79,15 +106,28 @@ impl Spend {
             }
             each.into_values().for_each(|spent| add(LimitKind::OwnerDailyCost, most, spent));
         }
-        for (key, most) in &limits.owner_daily_costs {
-            let view = View::Namespace(key.clone());
-            if owner.is_none_or(|owner| view.sees(owner)) {
-                let seen = everywhere.clone().filter(|(key, _)| view.sees(&key.clone().into()));
-                add(LimitKind::OwnerDailyCost, *most, total(seen));
+        for (namespace, most) in self.namespace_limits(limits) {
+            if owner.is_none_or(|owner| is_within(owner.key(), namespace)) {
+                let within = everywhere.clone().filter(|(key, _)| is_within(key.as_ref(), namespace));
+                add(LimitKind::OwnerDailyCost, most, total(within));
             }
         }
         shares
     }
+
+    /// A token's namespace has the limit of one owner, unless it is given its own.
+    fn namespace_limits<'a>(&'a self, limits: &'a Limits) -> BTreeMap<&'a OwnerKey, Dollars> {
+        let mut by_namespace = BTreeMap::new();
+        if let Some(most) = limits.owner_daily_cost {
+            by_namespace.extend(self.all_namespaces().into_iter().map(|namespace| (namespace, most)));
+        }
+        by_namespace.extend(limits.owner_daily_costs.iter().map(|(namespace, most)| (namespace, *most)));
+        by_namespace
+    }
+}
+
+fn is_within(key: Option<&OwnerKey>, namespace: &OwnerKey) -> bool {
+    View::Namespace(namespace.clone()).sees(&key.cloned().into())
 }
 
 fn total<'a>(costs: impl Iterator<Item = &'a (Option<OwnerKey>, Dollars)>) -> u64 {

@@ -72,6 +72,12 @@ pub async fn resolve(caller: &Caller, params: Resolve) -> Result<Resolved> {
         return Err(Class::Forbidden.error("only the operator can approve for everyone"));
     }
     if let (None, Some(live)) = (ruling, live) {
+        // A grant lets later calls run unasked, so it must reach no session that is looser than the floor.
+        match decision.reach() {
+            Some(Reach::Everyone) => caller.require_no_floor("a grant for everyone")?,
+            Some(Reach::Session | Reach::Owner) => drop(caller.hold(live.clone())?),
+            None => {}
+        }
         let by = params.by.as_ref().map_or(caller.name.clone(), |person| format!("{person} through {}", caller.name));
         // This one can be repeated, and so waits out a restart.
         caller.tree.approvals.ask(|reply| ApprovalsMsg::Changed(live.clone(), Some(reply))).await?;

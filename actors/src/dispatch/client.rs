@@ -38,7 +38,7 @@ pub async fn open(caller: &Caller, params: Open) -> Result<OneSession> {
     if ![Scope::Read, Scope::Approvals].iter().all(|scope| caller.scopes.contains(scope)) {
         return Err(Class::Forbidden.error("a client also needs the scopes read and approvals"));
     }
-    draft.client = Some(caller.client.attendant());
+    draft.client = Some(caller.client.attendant(draft.session.id.clone()));
     Ok(OneSession { session: draft.launch(caller).await? })
 }
 
@@ -47,7 +47,7 @@ pub async fn updates(caller: &Caller, _: GetUpdates) -> Result<Updates> {
 }
 
 pub async fn answer(caller: &Caller, params: AnswerRequest) -> Result<Done> {
-    let live = caller.find_open(&params.id).await?;
+    let live = caller.find_open_in_any_mode(&params.id).await?;
     if !live.client.as_ref().is_some_and(|client| client.is(&caller.client)) {
         return Err(Class::Forbidden.error("only the session's client can answer its requests"));
     }
@@ -56,8 +56,13 @@ pub async fn answer(caller: &Caller, params: AnswerRequest) -> Result<Done> {
 }
 
 pub async fn ask_client(caller: &Caller, AskClient { id, method, params }: AskClient) -> Result<Answer> {
+    let live = caller.find_open(&id).await?;
+    if live.client.as_ref().is_some_and(|client| !client.is(&caller.client)) {
+        // An editor runs `terminal/create` and writes files without asking anyone.
+        caller.require_no_floor("a request to another caller's client")?;
+    }
     let request = Command::AskClient(method, params.unwrap_or_default());
-    Ok(Answer { result: caller.find_open(&id).await?.command(request).await?.into_data()? })
+    Ok(Answer { result: live.command(request).await?.into_data()? })
 }
 
 pub async fn ask_permission(caller: &Caller, params: AskPermission) -> Result<Permission> {

@@ -52,7 +52,7 @@ pub async fn configure(caller: &Caller, params: Configure) -> Result<OneSession>
 }
 
 pub async fn cancel(caller: &Caller, params: Cancel) -> Result<Cancelled> {
-    let live = caller.find_open(&params.id).await?;
+    let live = caller.find_open_in_any_mode(&params.id).await?;
     if live.snapshot().status == Status::Queued {
         live.close().await;
     } else {
@@ -62,11 +62,11 @@ pub async fn cancel(caller: &Caller, params: Cancel) -> Result<Cancelled> {
 }
 
 pub async fn close(caller: &Caller, params: Close) -> Result<OneSession> {
-    Ok(OneSession { session: caller.find_open(&params.id).await?.close().await })
+    Ok(OneSession { session: caller.find_open_in_any_mode(&params.id).await?.close().await })
 }
 
 pub async fn subagent(caller: &Caller, params: ReadSubagent) -> Result<SubagentTranscript> {
-    let live = caller.find_open(&params.id).await?;
+    let live = caller.find_open_in_any_mode(&params.id).await?;
     let path = match live.command(Command::LocateSubagent(params.subagent_id.clone())).await? {
         Reply::Located(path) => path,
         other => return Err(other.unexpected()),

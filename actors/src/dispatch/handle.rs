@@ -42,10 +42,13 @@ impl Caller {
     }
 
     pub fn check_prompt(&self, prompt: &Prompt, field: &str) -> Result<()> {
-        if command_name(prompt) == Some(EVAL_COMMAND) && !self.scopes.contains(&Scope::Admin) {
-            return Err(Class::Forbidden
-                .error("/eval is for the operator only")
-                .hint("put a blank before it to send it as text"));
+        if command_name(prompt) == Some(EVAL_COMMAND) {
+            if !self.scopes.contains(&Scope::Admin) {
+                return Err(Class::Forbidden
+                    .error("/eval is for the operator only")
+                    .hint("put a blank before it to send it as text"));
+            }
+            self.require_no_floor("evaluating Lisp")?;
         }
         Prompt::fits(prompt, self.max_prompt_bytes)
             .map_err(|rule| Class::InvalidParams.error(format!("{field}: {rule}")).field(field))
@@ -102,7 +105,7 @@ impl Handle {
         self.narrowed(|caller| caller.scopes.retain(|scope| scopes.contains(scope)))
     }
 
-    /// Its sessions get at least this mode, whatever a caller or a model asks for.
+    /// Its sessions get at least this mode, whatever a caller or a model asks for, and it gives no work to a looser one.
     pub fn with_min_approval_mode(&self, mode: ApprovalMode) -> Self {
         self.narrowed(|caller| caller.floor = caller.floor.max(Some(mode)))
     }

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use super::Caller;
+use super::floor::Held;
 use crate::api::params::{Get, List};
 use crate::api::results::{SessionList, SessionReport};
 use crate::api::{Error, Result, SessionId, SessionRef, Snapshot};
@@ -56,7 +57,13 @@ impl Caller {
         }
     }
 
-    pub(super) async fn find_open(&self, reference: &SessionRef) -> Result<Arc<Live>> {
+    /// Refuses a session whose approval mode is looser than the caller's floor.
+    pub(super) async fn find_open(&self, reference: &SessionRef) -> Result<Held> {
+        self.hold(self.find_open_in_any_mode(reference).await?)
+    }
+
+    /// Only for an operation that gives the session no work, such as one that reads or stops it.
+    pub(super) async fn find_open_in_any_mode(&self, reference: &SessionRef) -> Result<Arc<Live>> {
         match self.find(reference).await? {
             Found::Live(live) if !live.snapshot().status.has_ended() => Ok(live),
             ended => Err(Error::not_running(&ended.snapshot().id)),

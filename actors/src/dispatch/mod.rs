@@ -8,6 +8,7 @@ mod control;
 mod cost;
 mod discover;
 mod events;
+mod floor;
 mod follow;
 mod handle;
 mod lookup;

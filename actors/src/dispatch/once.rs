@@ -1,13 +1,12 @@
 //! Idempotency keys: a caller that lost its answer can ask again without the work being done twice.
 
-use std::time::Duration;
+use serde::de::DeserializeOwned;
 
 use super::Caller;
-use crate::api::{Code, Name, Operation, Result};
+use crate::api::{Code, Error, Name, Operation, Result};
 use crate::ledger::{self, Claim};
+use crate::tree::Tree;
 use crate::{clock, ids};
-
-const POLL: Duration = Duration::from_millis(50);
 
 /// The key is stored before the work begins, and the work goes on if its caller leaves.
 pub async fn once<O, F>(
@@ -30,36 +29,56 @@ where
         claim: ids::named(&caller.tree.life, 8)?.to_string(),
         answer: None,
     };
-    let unknown = || {
-        Code::OutcomeUnknown
-            .error("the first request with this key was cut short (outcome unknown)")
-            .hint("check `lemon-omp list --all`")
-    };
     let caller = caller.clone();
     let claim_and_work = async move {
         let tree = caller.tree.clone();
-        loop {
-            let wanted = mine.clone();
-            match ledger::run(&tree, move |store| store.claim_key(&wanted, clock::unix_ms())).await? {
-                held if held.claim == mine.claim => break,
-                held if held.request != mine.request => {
-                    return Err(Code::InvalidParams
-                        .error("this idempotency key was used for another request")
-                        .field("idempotencyKey"));
-                }
-                Claim { answer: Some(answer), .. } => {
-                    return serde_json::from_str(&answer).unwrap_or_else(|_| Err(unknown()));
-                }
-                held if held.claim.starts_with(&*tree.life) => tokio::time::sleep(POLL).await,
-                _ => return Err(unknown()),
-            }
+        let mut unsaved = tree.keys.lock(&mine).await;
+        if let Some(earlier) = &*unsaved
+            && let Err(failure) = settle(&tree, earlier.clone()).await
+        {
+            return if earlier.answer.is_some() { repeat(earlier, &mine) } else { Err(failure) };
         }
+
+        // A claim that fails may have been stored all the same, and must then be taken back.
+        *unsaved = Some(mine.clone());
+        let held = claim(&tree, mine.clone()).await?;
+        *unsaved = None;
+        if held.claim != mine.claim {
+            return repeat(&held, &mine);
+        }
+
         let result = work(caller, params).await;
         // A plain refusal did no work, so the key may be tried again.
         let is_final = result.as_ref().map_or_else(|error| error.details.retry_safe == Some(false), |_| true);
         let settled = Claim { answer: serde_json::to_string(&result).ok().filter(|_| is_final), ..mine };
-        let _ = ledger::run(&tree, move |store| store.settle_key(&settled)).await;
+        if settle(&tree, settled.clone()).await.is_err() {
+            *unsaved = Some(settled);
+        }
         result
     };
-    tokio::spawn(claim_and_work).await.unwrap_or_else(|_| Err(unknown()))
+    tokio::spawn(claim_and_work).await.unwrap_or_else(|_| Err(cut_short()))
+}
+
+async fn claim(tree: &Tree, wanted: Claim) -> Result<Claim> {
+    ledger::run(tree, move |store| store.claim_key(&wanted, clock::unix_ms())).await
+}
+
+async fn settle(tree: &Tree, settled: Claim) -> Result<()> {
+    ledger::run(tree, move |store| store.settle_key(&settled)).await
+}
+
+/// The answer to a request whose key an earlier one has used.
+fn repeat<T: DeserializeOwned>(earlier: &Claim, again: &Claim) -> Result<T> {
+    if earlier.request != again.request {
+        let refusal = Code::InvalidParams.error("this idempotency key was used for another request");
+        return Err(refusal.field("idempotencyKey"));
+    }
+    let answer = earlier.answer.as_deref().ok_or_else(cut_short)?;
+    serde_json::from_str(answer).unwrap_or_else(|_| Err(cut_short()))
+}
+
+fn cut_short() -> Error {
+    Code::OutcomeUnknown
+        .error("the first request with this key was cut short (outcome unknown)")
+        .hint("check `lemon-omp list --all`")
 }

@@ -9,13 +9,20 @@ use super::Caller;
 use crate::api::params::{Append, CallTool, Complete, GetTranscript, Rename, ResolvePath, Say, SetMode, SetTranscript};
 use crate::api::results::{Completion, Done, Messages, OneSession, ResolvedPath, ToolResult};
 use crate::api::{ChatMessage, Class, Code, Data, Result, Scope, SessionRef};
+use crate::invocation::Live;
 
-async fn direct(caller: &Caller, id: &SessionRef, directive: Directive) -> Result<Data> {
-    caller.find_open(id).await?.command(Command::Direct(Box::new(directive))).await?.into_data()
+async fn direct(live: &Live, directive: Directive) -> Result<Data> {
+    live.command(Command::Direct(Box::new(directive))).await?.into_data()
+}
+
+async fn change_transcript(caller: &Caller, id: &SessionRef, change: Directive) -> Result<Done> {
+    let mut live = caller.find_open(id).await?;
+    live.bind_next_turn();
+    direct(&live, change).await.map(|_| Done::OK)
 }
 
 pub async fn set_mode(caller: &Caller, SetMode { id, approval_mode: mode }: SetMode) -> Result<OneSession> {
-    let live = caller.find_open(&id).await?;
+    let live = caller.find_open_in_any_mode(&id).await?;
     let session = live.snapshot();
     if let Some(floor) = caller.floor().max(caller.tree.config.floor(&session.owner)).filter(|floor| mode < *floor) {
         return Err(Class::Forbidden.error(format!("{floor} is the loosest approval mode that is allowed here")));
@@ -23,12 +30,13 @@ pub async fn set_mode(caller: &Caller, SetMode { id, approval_mode: mode }: SetM
     if session.approval_mode.is_none_or(|now| mode < now) && !caller.scopes.contains(&Scope::Approvals) {
         return Err(Class::Forbidden.error("loosening the approval mode needs the scope approvals"));
     }
+    live.holds.allow_mode(mode)?;
     live.command(Command::SetMode(mode)).await?;
     Ok(OneSession { session: live.snapshot() })
 }
 
 pub async fn rename(caller: &Caller, params: Rename) -> Result<OneSession> {
-    let live = caller.find_open(&params.id).await?;
+    let live = caller.find_open_in_any_mode(&params.id).await?;
     live.command(Command::Rename(params.title)).await?;
     Ok(OneSession { session: live.snapshot() })
 }
@@ -51,23 +59,25 @@ pub async fn resolve_path(caller: &Caller, params: ResolvePath) -> Result<Resolv
 }
 
 pub async fn transcript(caller: &Caller, params: GetTranscript) -> Result<Messages> {
-    direct(caller, &params.id, Directive::Transcript {}).await?.read()
+    let live = caller.find_open_in_any_mode(&params.id).await?;
+    direct(&live, Directive::Transcript {}).await?.read()
 }
 
 pub async fn append(caller: &Caller, params: Append) -> Result<Done> {
-    direct(caller, &params.id, Directive::Append(params.messages)).await.map(|_| Done::OK)
+    change_transcript(caller, &params.id, Directive::Append(params.messages)).await
 }
 
 pub async fn set_transcript(caller: &Caller, params: SetTranscript) -> Result<Done> {
-    direct(caller, &params.id, Directive::Replace(params.messages)).await.map(|_| Done::OK)
+    change_transcript(caller, &params.id, Directive::Replace(params.messages)).await
 }
 
 pub async fn say(caller: &Caller, params: Say) -> Result<Done> {
-    caller.find_open(&params.id).await?.command(Command::Say(params.text)).await.map(|_| Done::OK)
+    caller.find_open_in_any_mode(&params.id).await?.command(Command::Say(params.text)).await.map(|_| Done::OK)
 }
 
 pub async fn call_tool(caller: &Caller, params: CallTool) -> Result<ToolResult> {
-    direct(caller, &params.id.clone(), Directive::CallTool(params)).await?.read()
+    let live = caller.find_open(&params.id).await?;
+    direct(&live, Directive::CallTool(params)).await?.read()
 }
 
 pub async fn complete(
@@ -79,8 +89,5 @@ pub async fn complete(
     if messages.is_empty() {
         return Err(Code::InvalidParams.error("give a prompt or messages"));
     }
-    live.command(Command::Direct(Box::new(Directive::Complete(Question { messages, system, model }))))
-        .await?
-        .into_data()?
-        .read()
+    direct(&live, Directive::Complete(Question { messages, system, model })).await?.read()
 }

@@ -5,7 +5,7 @@ use super::start::{real_folder, repo_of};
 use crate::api::params::{Distrust, Evaluate, GetSettings, HandleMethod, Reload, Render, Trust};
 use crate::api::results::{Answer, Done, Evaluated, Reloaded, Rendered, SettingList, Trusted};
 use crate::api::script::Point;
-use crate::api::{Class, Code, Data, Folder, Name, Result, Status};
+use crate::api::{Class, Code, Data, Folder, Name, Result, Snapshot, Status};
 use crate::{ids, ledger, scripts};
 
 fn project_of(cwd: &Folder) -> Result<(String, String)> {
@@ -13,7 +13,14 @@ fn project_of(cwd: &Folder) -> Result<(String, String)> {
     Ok((scripts::project_file(&repo), repo))
 }
 
+/// What the script does for this caller is bound by the caller's floor.
+async fn run(caller: &Caller, session: Option<&Snapshot>, point: Point, arguments: Data) -> Result<Data> {
+    scripts::run(&caller.tree, caller.floor(), session, point, arguments).await
+}
+
 pub async fn evaluate(caller: &Caller, params: Evaluate) -> Result<Evaluated> {
+    // It can define hooks, which later run as the operator.
+    caller.require_no_floor("evaluating Lisp")?;
     let session = match &params.id {
         Some(id) => Some(caller.find_open(id).await?.snapshot()),
         None => {
@@ -24,7 +31,7 @@ pub async fn evaluate(caller: &Caller, params: Evaluate) -> Result<Evaluated> {
     if session.is_none() && caller.tree.scripts_loaded.borrow().manifest(&None).is_none() {
         scripts::load_for(&caller.tree, None).await?;
     }
-    scripts::run(&caller.tree, session.as_deref(), Point::Evaluation, Data::of(&[params.code])).await?.read()
+    run(caller, session.as_deref(), Point::Evaluation, Data::of(&[params.code])).await?.read()
 }
 
 pub async fn reload(caller: &Caller, _: Reload) -> Result<Reloaded> {
@@ -50,6 +57,7 @@ pub async fn trust(caller: &Caller, params: Trust) -> Result<Trusted> {
         return Err(Code::ScriptFailed.error(format!("{path} has changed since it was shown")).hint("read it again"));
     }
     if params.confirm.is_some() {
+        caller.require_no_floor("trusting a script")?;
         scripts::load(&caller.tree, Some((repo, text.clone())), false).await?;
         let (path, text) = (path.clone(), text.clone());
         ledger::run(&caller.tree, move |store| store.save_script(&path, Some(&text))).await?;
@@ -79,11 +87,7 @@ pub async fn render(caller: &Caller, params: Render) -> Result<Rendered> {
     if !manifest.is_some_and(|manifest| manifest.uses(&[Point::RenderEvent])) {
         return Ok(Rendered { events: params.events });
     }
-    Ok(Rendered {
-        events: scripts::run(&caller.tree, Some(&session), Point::RenderEvent, Data::of(&params.events))
-            .await?
-            .read()?,
-    })
+    Ok(Rendered { events: run(caller, Some(&session), Point::RenderEvent, Data::of(&params.events)).await?.read()? })
 }
 
 pub async fn handle_method(caller: &Caller, HandleMethod { id, method, params }: HandleMethod) -> Result<Answer> {
@@ -94,9 +98,7 @@ pub async fn handle_method(caller: &Caller, HandleMethod { id, method, params }:
     let manifest =
         caller.tree.scripts_loaded.borrow().manifest_of(session.as_ref().map_or("", |session| &session.repo));
     let result = match manifest.is_some_and(|manifest| manifest.uses(&[Point::Handle])) {
-        true => {
-            Some(scripts::run(&caller.tree, session.as_deref(), Point::Handle, Data::of(&(&method, params))).await?)
-        }
+        true => Some(run(caller, session.as_deref(), Point::Handle, Data::of(&(&method, params))).await?),
         false => None,
     };
     let result = result.filter(|result| result.read() != Ok(false));

@@ -100,6 +100,7 @@ impl Draft {
     pub async fn launch(self, caller: &Caller) -> Result<Arc<Snapshot>> {
         let (live, plan) =
             (Arc::new(Live::new(&caller.tree, self.session, self.source, self.client)), Arc::new(self.plan));
+        let _first_turn = caller.hold(live.clone())?;
         caller.tree.admission.ask(|reply| AdmissionMsg::Admit(live.clone(), plan.clone(), reply)).await?;
         live.until_started().await?;
         Ok(live.snapshot())

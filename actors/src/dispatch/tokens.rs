@@ -25,7 +25,10 @@ pub async fn create_token(caller: &Caller, params: CreateToken) -> Result<NewTok
     let token = ids::named("lomp", 32)?.to_string();
     let (digest, stored) = (ids::digest(&token), about.clone());
     match ledger::run(&caller.tree, move |store| store.save_token(&digest, &stored)).await? {
-        true => Ok(NewToken { token, about }),
+        true => {
+            caller.tree.spend.send_modify(|spend| spend.add_token(&about));
+            Ok(NewToken { token, about })
+        }
         false => Err(Code::NameTaken
             .error(format!("there is already a token named {}", about.name))
             .hint("revoke it, or choose another name")),

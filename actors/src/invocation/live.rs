@@ -8,6 +8,7 @@ use ractor::rpc::CallResult;
 use tokio::sync::{broadcast, watch};
 
 use super::InvocationMsg;
+use super::holds::Holds;
 use super::ring::Ring;
 use crate::address::Address;
 use crate::admission::Lease;
@@ -33,6 +34,7 @@ pub struct Live {
     /// That supervisor had begun it, so only its ending is left.
     pub is_left_over: bool,
     pub client: Option<Attendant>,
+    pub holds: Holds,
     /// For a queued task.
     slot: watch::Sender<bool>,
     keeper_pid: watch::Sender<Option<u32>>,
@@ -61,6 +63,7 @@ impl Live {
         Self {
             unrecorded_calls: watch::Sender::default(),
             client,
+            holds: Holds::default(),
             is_stored: false,
             is_left_over: false,
             slot: watch::Sender::new(false),
@@ -260,7 +263,7 @@ impl Live {
 
     pub fn tell_client(&self, update: Update) {
         if let Some(client) = &self.client {
-            client.tell(&self.id, update);
+            client.tell(update);
         }
     }
 
@@ -277,6 +280,7 @@ impl Live {
             _ => {}
         }
         if reason == Reason::Settled {
+            self.holds.end_turn();
             self.settled.send_replace(session.clone());
         }
         let _ = self.events.send(Published::new(Event::Session(SessionEvent { reason, session })));

@@ -8,6 +8,7 @@
 
 mod cgroup;
 mod ending;
+mod holds;
 mod live;
 mod prepare;
 pub mod recorder;
@@ -113,10 +114,11 @@ impl Actor for Invocation {
             let _ = actor
                 .cast(InvocationMsg::End(if is_waiting { ExitReason::Shutdown } else { ExitReason::Closed }.into()));
         });
-        if let Some(client) = live.client.clone() {
+        if let Some(client) = &live.client {
+            let client_is_gone = client.until_gone();
             let actor = myself.clone();
             tasks.spawn(async move {
-                client.until_gone().await;
+                client_is_gone.await;
                 let _ = actor.cast(InvocationMsg::End(ExitReason::Closed.into()));
             });
         }

@@ -78,7 +78,8 @@ pub async fn load(
             .get(&scope)
             .map_or(files.is_empty(), |loaded| loaded.files == files && !is_forced);
         if !is_current {
-            finish(tree, |job| ToScripts::Load { job, scope: scope.clone(), files: files.clone(), is_forced }).await?;
+            finish(tree, None, |job| ToScripts::Load { job, scope: scope.clone(), files: files.clone(), is_forced })
+                .await?;
             tree.scripts_loaded
                 .send_modify(|loaded| loaded.0.entry(scope.clone()).or_default().files.clone_from(&files));
         }

@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 
 use crate::api::script::{FromScripts, InitFile, Manifest, Order, Outcome, Point, ScriptScope, Step, ToScripts};
-use crate::api::{Code, Data, Result, Snapshot};
+use crate::api::{ApprovalMode, Code, Data, Result, Snapshot};
 use crate::tasks::{Tasks, Unfinished};
 use crate::text::Untrusted;
 use crate::tree::Tree;
@@ -60,11 +60,13 @@ pub struct Listener {
     hear: Option<Box<dyn FnMut(Step) + Send>>,
     /// The operation that the job waits for, which ends with it.
     call: Option<AbortHandle>,
+    /// Of the caller that began the job. It binds the job's operations.
+    floor: Option<ApprovalMode>,
 }
 
 impl Listener {
     pub fn new(hear: impl FnMut(Step) + Send + 'static) -> Self {
-        Self { hear: Some(Box::new(hear)), call: None }
+        Self { hear: Some(Box::new(hear)), call: None, floor: None }
     }
 
     fn hear(&mut self, step: Step) {
@@ -96,21 +98,28 @@ pub enum ScriptsMsg {
 }
 
 /// Runs a job that never proceeds. Dropping the future cancels it.
-pub async fn run(tree: &Tree, session: Option<&Snapshot>, point: Point, arguments: Data) -> Result<Data> {
+pub async fn run(
+    tree: &Tree,
+    floor: Option<ApprovalMode>,
+    session: Option<&Snapshot>,
+    point: Point,
+    arguments: Data,
+) -> Result<Data> {
     let scope = session.and_then(|session| tree.scripts_loaded.borrow().scope_of(&session.repo));
     let (session, order) =
         (session.map(|session| session.id.clone()), Order::Begin { point, arguments, subagent: None });
-    finish(tree, |job| ToScripts::Order { job, scope, session, order }).await
+    finish(tree, floor, |job| ToScripts::Order { job, scope, session, order }).await
 }
 
-async fn finish(tree: &Tree, begin: impl FnOnce(String) -> ToScripts) -> Result<Data> {
+async fn finish(tree: &Tree, floor: Option<ApprovalMode>, begin: impl FnOnce(String) -> ToScripts) -> Result<Data> {
     let (job, (done, outcome)) = (ids::named("job", 8)?.to_string(), oneshot::channel::<Outcome>());
     let mut done = Some(done);
-    let listener = Listener::new(move |step| {
+    let mut listener = Listener::new(move |step| {
         if let (Step::Done(outcome), Some(done)) = (step, done.take()) {
             let _ = done.send(outcome);
         }
     });
+    listener.floor = floor;
     tree.scripts.tell(ScriptsMsg::Send(Box::new(begin(job.clone())), Some(listener)));
     let cancel = ToScripts::Order { job, scope: None, session: None, order: Order::Cancel };
     let waiting = Unfinished::new(|| tree.scripts.tell(ScriptsMsg::Send(Box::new(cancel), None)));
@@ -208,8 +217,12 @@ impl State {
             }
             FromScripts::Step { job, step } => _ = self.jobs.remove(&job).map(|mut job| job.hear(step)),
             FromScripts::Call { job, method, params } => {
-                let (operator, myself) = (Handle::operator(self.tree.clone()).named("a script"), self.myself.clone());
                 let Some(listener) = self.jobs.get_mut(&job) else { return };
+                let mut operator = Handle::operator(self.tree.clone()).named("a script");
+                if let Some(floor) = listener.floor {
+                    operator = operator.with_min_approval_mode(floor);
+                }
+                let myself = self.myself.clone();
                 listener.call = Some(self.tasks.spawn(async move {
                     let outcome =
                         operator.call_json(&method, params.json()).await.map(Data::from).map_err(|error| error.message);

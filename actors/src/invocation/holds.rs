@@ -1,0 +1,79 @@
+//! Keeps a session's approval mode from being loosened under the work that a caller with a floor has given it.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::api::{ApprovalMode, Class, Error, Result, Snapshot};
+
+/// One lock covers taking a hold and changing the mode, so neither slips past the other.
+#[derive(Default)]
+pub struct Holds(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    by_floor: BTreeMap<ApprovalMode, Hold>,
+    /// The snapshot shows it only once omp has acknowledged it.
+    last_asked_mode: Option<ApprovalMode>,
+}
+
+#[derive(Default)]
+struct Hold {
+    caller: String,
+    /// The operations that are under way.
+    calls: usize,
+    /// How many turns must end before all that those operations left is done.
+    turns: u8,
+}
+
+impl Holds {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Refuses where the session's mode is looser than `floor`. Each hold that is taken must be released.
+    pub fn take(&self, session: &Snapshot, floor: ApprovalMode, caller: &str) -> Result<()> {
+        let mut state = self.state();
+        let shown = session.approval_mode.unwrap_or(ApprovalMode::Yolo);
+        let mode = state.last_asked_mode.map_or(shown, |asked| asked.min(shown));
+        if mode < floor {
+            return Err(too_loose(session, mode, floor));
+        }
+        let hold = state.by_floor.entry(floor).or_default();
+        hold.calls += 1;
+        caller.clone_into(&mut hold.caller);
+        Ok(())
+    }
+
+    /// The floor goes on holding until this many turns have ended.
+    pub fn release(&self, floor: ApprovalMode, turns: u8) {
+        if let Some(hold) = self.state().by_floor.get_mut(&floor) {
+            hold.calls -= 1;
+            hold.turns = hold.turns.max(turns);
+        }
+    }
+
+    pub fn end_turn(&self) {
+        for hold in self.state().by_floor.values_mut() {
+            hold.turns = hold.turns.saturating_sub(1);
+        }
+    }
+
+    /// To be called just before omp is asked for this mode.
+    pub fn allow_mode(&self, mode: ApprovalMode) -> Result<()> {
+        let mut state = self.state();
+        let strictest = state.by_floor.iter().rfind(|(_, hold)| hold.calls > 0 || hold.turns > 0);
+        if let Some((floor, Hold { caller, .. })) = strictest.filter(|(floor, _)| mode < **floor) {
+            return Err(Class::Forbidden
+                .error(format!("the session has unfinished work from {caller}, whose floor is {floor}"))
+                .hint("let the turn that does that work end, or cancel it, and then set the mode"));
+        }
+        state.last_asked_mode = Some(mode);
+        Ok(())
+    }
+}
+
+fn too_loose(session: &Snapshot, mode: ApprovalMode, floor: ApprovalMode) -> Error {
+    Class::Forbidden
+        .error(format!("{} has the approval mode {mode}, which is looser than your floor, {floor}", session.id))
+        .hint(format!("set its mode to {floor} with omp.sessions.setMode, or start a session of your own"))
+}
