@@ -303,7 +303,18 @@ impl State {
         self.begin_drain();
     }
 
+    /// Through a drain the queued tasks stay on the board, where they are counted, listed and can be cancelled.
+    fn put_queue_away_if_drained(&self) {
+        let open = || self.invocations.values().filter(|child| !child.live.snapshot().status.has_ended());
+        if open().all(|child| child.live.is_waiting_for_slot()) {
+            open().for_each(|child| child.live.invocation.tell(InvocationMsg::End(ExitReason::Shutdown.into())));
+        }
+    }
+
     async fn go_on_stopping(&mut self) {
+        if self.stage == Stage::EndingSessions {
+            self.put_queue_away_if_drained();
+        }
         if self.stage == Stage::EndingSessions
             && self.invocations.values().all(|child| child.live.snapshot().status.has_ended())
         {

@@ -2,6 +2,7 @@
 //!
 //! It grants nothing until the root has told it who holds a slot and who waits, so its crash costs only a moment.
 
+mod order;
 pub mod room;
 pub mod spend;
 
@@ -9,9 +10,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use order::Order;
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 
-use crate::api::{Code, Error, Owner, Result, SessionId, Snapshot, Status, counted};
+use crate::api::{Code, Error, Millis, Owner, Result, SessionId, Snapshot, Status, View, counted};
 use crate::invocation::{Live, Plan};
 use crate::root::RootMsg;
 use crate::tasks::Tasks;
@@ -27,6 +29,8 @@ pub enum AdmissionMsg {
     /// From a caller: whether this many sessions like this one would be admitted now, with so many more in a fleet's
     /// queue. It reserves nothing.
     HasRoom(usize, usize, Arc<Snapshot>, RpcReplyPort<Result<()>>),
+    /// From a caller: the queued tasks that it sees, in the order that they will be served.
+    Queue(View, RpcReplyPort<Result<Vec<SessionId>>>),
     /// From the root, once nothing of the session is left.
     Release(SessionId),
     /// From the root, after each start of this actor: every session that has not ended, oldest first.
@@ -57,9 +61,7 @@ pub struct State {
     holders: BTreeMap<SessionId, Arc<Live>>,
     /// Oldest first.
     waiting: Vec<(Owner, Arc<Live>)>,
-    /// When each owner and each namespace last had a slot from the queue, as a count of such grants.
-    last_served: HashMap<String, u64>,
-    grants: u64,
+    order: Order,
     has_timer: bool,
     /// The requests that came before the sessions were known.
     early: Option<Vec<AdmissionMsg>>,
@@ -71,15 +73,14 @@ impl Actor for Admission {
     type Arguments = Arc<Tree>;
 
     async fn pre_start(&self, myself: ActorRef<AdmissionMsg>, tree: Arc<Tree>) -> Result<State, ActorProcessingErr> {
-        let (tasks, (holders, waiting, last_served)) = (Tasks::new(myself.get_cell()), Default::default());
+        let tasks = Tasks::new(myself.get_cell());
         Ok(State {
             tree,
             myself,
             tasks,
-            holders,
-            waiting,
-            last_served,
-            grants: 0,
+            holders: BTreeMap::new(),
+            waiting: Vec::new(),
+            order: Order::default(),
             has_timer: false,
             early: Some(Vec::new()),
         })
@@ -95,10 +96,6 @@ impl Actor for Admission {
         state.serve_queue();
         Ok(())
     }
-}
-
-fn groups(owner: &Owner) -> [&str; 2] {
-    [owner.namespace(), owner.key().map_or("", |key| key)]
 }
 
 impl State {
@@ -120,6 +117,7 @@ impl State {
             (AdmissionMsg::Recheck, _) => self.has_timer = false,
             (request, Some(early)) => early.push(request),
             (AdmissionMsg::Ping(reply), None) => _ = reply.send(Ok(())),
+            (AdmissionMsg::Queue(view, reply), None) => _ = reply.send(Ok(self.queue(&view))),
             (AdmissionMsg::HasRoom(wanted, elsewhere, session, reply), None) => {
                 _ = reply.send(self.check(wanted, elsewhere, &session))
             }
@@ -136,9 +134,8 @@ impl State {
     }
 
     fn place(&mut self, live: Arc<Live>) {
-        let session = live.snapshot();
-        if session.status == Status::Queued && !live.has_slot() {
-            self.waiting.push((session.owner.clone(), live));
+        if live.is_waiting_for_slot() {
+            self.waiting.push((live.snapshot().owner.clone(), live));
         } else {
             self.holders.insert(live.id.clone(), live);
         }
@@ -197,29 +194,43 @@ impl State {
         {
             let Some(at) = self.next_in_line() else { return self.recheck_later() };
             let (owner, live) = self.waiting.remove(at);
-            self.grants += 1;
-            self.last_served.extend(groups(&owner).map(|group| (group.to_owned(), self.grants)));
+            self.order.serve(&owner);
             live.grant_slot();
             self.place(live);
         }
         if self.waiting.is_empty() {
-            self.last_served.clear();
+            self.order = Order::default();
         }
     }
 
-    /// The oldest task of whoever has the fewest slots, and then of whoever was served longest ago. One that is held
-    /// back is told why, and holds up no other.
+    /// The owner of each slot that is taken, the longest held first.
+    fn slot_owners(&self) -> Vec<Owner> {
+        let mut sessions: Vec<_> = self.holders.values().map(|live| live.snapshot()).collect();
+        sessions.sort_by_key(|session| session.launched_at.unwrap_or(Millis::MAX));
+        sessions.iter().map(|session| session.owner.clone()).collect()
+    }
+
+    /// Those that wait for the next day's money come last.
+    fn queue(&self, view: &View) -> Vec<SessionId> {
+        let mut limits = BTreeMap::new();
+        let (ready, held): (Vec<_>, Vec<_>) = self.waiting.iter().partition(|(owner, _)| {
+            limits.entry(owner.key()).or_insert_with(|| self.tree.daily_limit(owner)).is_none()
+        });
+        let mut queue = Vec::new();
+        for tasks in [ready, held] {
+            let owners: Vec<_> = tasks.iter().map(|(owner, _)| owner).collect();
+            let places = self.order.clone().forecast(&owners, self.slot_owners(), self.tree.limits().max_sessions);
+            let seen = places.into_iter().map(|place| tasks[place]).filter(|(owner, _)| view.sees(owner));
+            queue.extend(seen.map(|(_, live)| live.id.clone()));
+        }
+        queue
+    }
+
+    /// A task that is held back is told why, and holds up no other.
     fn next_in_line(&self) -> Option<usize> {
-        let running: Vec<_> = self.holders.values().map(|live| live.snapshot().owner.clone()).collect();
-        let claim = |owner: &Owner| {
-            let of = |level: usize, group: &str| {
-                (running.iter().filter(|other| groups(other)[level] == group).count(), self.last_served.get(group))
-            };
-            let [namespace, key] = groups(owner);
-            (of(0, namespace), of(1, key))
-        };
+        let holders = self.slot_owners();
         let mut order: Vec<_> = (0..self.waiting.len()).collect();
-        order.sort_by_cached_key(|at| claim(&self.waiting[*at].0));
+        order.sort_by_cached_key(|at| self.order.rank(&self.waiting[*at].0, &holders));
         let mut rooms = HashMap::new();
         order.into_iter().find(|at| {
             let (owner, live) = &self.waiting[*at];

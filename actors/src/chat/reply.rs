@@ -55,6 +55,7 @@ pub struct Details {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct TaskFailure {
+    /// Its index, from 0. The text counts from 1.
     pub task: usize,
     pub error: String,
     pub message: Untrusted,
@@ -101,7 +102,7 @@ impl Details {
             .map(|reason| format!("The wait ended ({reason}); the work goes on."));
         let failures = self.errors.iter().map(|failure| {
             let id = failure.id.as_ref().map(|id| format!(" in {id}")).unwrap_or_default();
-            format!("Task {} failed{id} ({}): {}", failure.task, failure.error, failure.message)
+            format!("Task {} failed{id} ({}): {}", failure.task + 1, failure.error, failure.message)
         });
         let total = self.usage.filter(|_| self.sessions.is_some()).map(|usage| format!("In all: {usage}"));
         lines(

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use super::Caller;
 use super::floor::Held;
+use crate::admission::AdmissionMsg;
 use crate::api::params::{Get, List};
 use crate::api::results::{SessionList, SessionReport};
-use crate::api::{Error, Result, SessionId, SessionRef, Snapshot};
+use crate::api::{Error, Result, SessionId, SessionRef, Snapshot, Status};
 use crate::invocation::Live;
 use crate::ledger;
 
@@ -88,5 +89,9 @@ pub async fn list(caller: &Caller, params: List) -> Result<SessionList> {
         let view = caller.view.clone();
         sessions.extend(ledger::run(&caller.tree, move |store| store.ended_sessions(&view, &before, limit + 1)).await?);
     }
-    Ok(SessionList::page(sessions, limit))
+    let mut list = SessionList::page(sessions, limit);
+    if caller.tree.on_board().any(|session| session.status == Status::Queued) {
+        list.queue = caller.tree.admission.ask(|reply| AdmissionMsg::Queue(caller.view.clone(), reply)).await?;
+    }
+    Ok(list)
 }

@@ -115,8 +115,8 @@ impl Live {
         self.keeper_pid.send_replace(pid);
     }
 
-    pub fn has_slot(&self) -> bool {
-        *self.slot.borrow()
+    pub fn is_waiting_for_slot(&self) -> bool {
+        self.snapshot().status == Status::Queued && !*self.slot.borrow()
     }
 
     pub fn grant_slot(&self) {

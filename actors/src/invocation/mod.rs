@@ -107,12 +107,10 @@ impl Actor for Invocation {
         let (shared, session, actor) = (tree.clone(), live.clone(), myself.clone());
         tasks.spawn(async move {
             let _ = shared.draining.subscribe().wait_for(|draining| *draining).await;
-            let is_waiting = session.snapshot().status == Status::Queued && !session.has_slot();
-            if !is_waiting {
+            if !session.is_waiting_for_slot() {
                 session.until_settled().await;
+                let _ = actor.cast(InvocationMsg::End(ExitReason::Closed.into()));
             }
-            let _ = actor
-                .cast(InvocationMsg::End(if is_waiting { ExitReason::Shutdown } else { ExitReason::Closed }.into()));
         });
         if let Some(client) = &live.client {
             let client_is_gone = client.until_gone();

@@ -101,7 +101,7 @@ impl TryFrom<Vec<ChatMessage>> for Conversation {
         let unanswered = |call: &str| BadValue::new(&format!("must follow the tool call {call:?} with its result"));
         let mut open = Vec::<&str>::new();
         for (at, message) in messages.iter().enumerate() {
-            let bad = |rule| Err(BadValue::new(&format!("must not have {rule} (message {at}, counting from 0)")));
+            let bad = |rule| Err(BadValue::new(&format!("must not have {rule} (message {})", at + 1)));
             let answered = open.iter().position(|call| Some(*call) == message.tool_call_id.as_deref());
             match (message.role, answered, open.first()) {
                 (Role::Tool, Some(call), _) => _ = open.swap_remove(call),

@@ -199,7 +199,7 @@ impl Error {
 
     /// The same fault, as that of one task in a batch.
     pub fn in_task(self, index: usize) -> Self {
-        let mut error = Code::InvalidTask.error(format!("task {index} (counting from 0): {self}; no task was started"));
+        let mut error = Code::InvalidTask.error(format!("task {}: {self}; no task was started", index + 1));
         (error.details.index, error.details.field, error.details.hint) =
             (Some(index), self.details.field, self.details.hint);
         error

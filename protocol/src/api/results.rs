@@ -139,6 +139,9 @@ results! {
         pub sessions: Vec<Arc<Snapshot>>,
         /// Set where there are more.
         pub next: Option<SessionId>,
+        /// Every queued task, on this page or not, in the order that they will start. Absent if there are none.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub queue: Vec<SessionId>,
         /// The hosts of the fleet that did not answer, whose part is missing. Absent if there are none.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub unreachable: Vec<Slug>,
@@ -406,6 +409,11 @@ results! {
 }
 
 impl TaskResult {
+    /// As people count: from 1.
+    pub fn number(&self) -> usize {
+        self.index + 1
+    }
+
     pub fn new(index: usize, started: Result<Arc<Snapshot>>) -> Self {
         let error = started
             .as_ref()
@@ -441,7 +449,7 @@ impl SessionList {
         sessions.dedup_by(|one, other| one.id == other.id);
         let next = (sessions.len() > limit).then(|| sessions[limit - 1].id.clone());
         sessions.truncate(limit);
-        Self { sessions, next, unreachable: Vec::new() }
+        Self { sessions, next, queue: Vec::new(), unreachable: Vec::new() }
     }
 }
 

@@ -8,6 +8,8 @@ use lemon_omp_protocol::api::params::{GetApprovals, List};
 use lemon_omp_protocol::api::results::PendingRow;
 use lemon_omp_protocol::api::{Call, Class, Event, Limit, Result, SessionId, Slug, Snapshot, Status, TurnOutcome};
 
+use super::queue::QueueOrder;
+
 /// How many of the newest sessions a screen shows, beside all that are open.
 pub const RECENT: usize = 200;
 
@@ -36,6 +38,8 @@ impl Group {
 #[derive(Default)]
 pub struct Board {
     sessions: BTreeMap<SessionId, Arc<Snapshot>>,
+    /// Events do not tell it, so a screen loads it again.
+    pub queue: QueueOrder,
     /// The hosts that did not answer as it was loaded.
     pub unreachable: BTreeSet<Slug>,
 }
@@ -50,6 +54,7 @@ impl Board {
                     List { include_ended: Some(include_ended), limit: Some(Limit::MOST), before, before_ms: None };
                 let page = omp.call(page).await?;
                 board.unreachable.extend(page.unreachable);
+                board.queue = QueueOrder::new(&page.queue);
                 count += page.sessions.len();
                 page.sessions.into_iter().for_each(|session| board.put(session));
                 let Some(next) = page.next else { break };
@@ -89,10 +94,12 @@ impl Board {
         self.sessions.get(id)
     }
 
-    /// A row moves only when its group changes.
+    /// A row moves only when its group changes, or its place in the queue.
     pub fn ordered(&self) -> Vec<&Arc<Snapshot>> {
         let mut sessions: Vec<_> = self.sessions.values().collect();
-        sessions.sort_by_key(|session| (Group::of(session), Reverse(session.ended_at), session.started_at));
+        sessions.sort_by_key(|session| {
+            (Group::of(session), self.queue.place(session), Reverse(session.ended_at), session.started_at)
+        });
         sessions
     }
 

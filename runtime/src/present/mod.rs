@@ -5,5 +5,6 @@ pub mod details;
 pub mod format;
 pub mod patch;
 pub mod phrases;
+pub mod queue;
 pub mod tail;
 pub mod transcript;

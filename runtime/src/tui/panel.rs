@@ -13,6 +13,7 @@ use crate::client::Client;
 use crate::present::board::{Board, Group, RECENT, pending_approvals};
 use crate::present::format::{self, BAD, GOOD};
 use crate::present::phrases;
+use crate::present::queue::QueueOrder;
 
 /// How long a request must have been on the screen before a key can be meant for it.
 const REST: Duration = Duration::from_millis(700);
@@ -20,6 +21,15 @@ const CLOCK: Duration = Duration::from_secs(1);
 
 /// What the answer to a call does to the panel.
 pub type Change = Box<dyn FnOnce(&mut Panel) + Send>;
+
+/// Of the request for the queue's order.
+#[derive(PartialEq)]
+enum Reordering {
+    Done,
+    Asked,
+    /// The queue has changed since it was asked.
+    Outdated,
+}
 
 pub struct Question {
     pub request: Arc<ApprovalRequest>,
@@ -39,6 +49,7 @@ pub struct Panel {
     pub cwd: Folder,
     changer: UnboundedSender<Change>,
     pub board: Board,
+    reordering: Reordering,
     pub requests: BTreeMap<ApprovalId, Arc<ApprovalRequest>>,
     pub selected: Option<SessionId>,
     /// The first row of the list that is on the screen.
@@ -67,6 +78,7 @@ impl Panel {
             cwd,
             changer,
             board,
+            reordering: Reordering::Done,
             requests,
             selected,
             top,
@@ -99,8 +111,33 @@ impl Panel {
         match event {
             Event::ApprovalRequested(request) => _ = self.requests.insert(request.approval_id.clone(), request),
             Event::ApprovalResolved(resolved) => _ = self.requests.remove(&resolved.approval_id),
-            event => self.board.hear(event),
+            event => {
+                let queued = self.board.count(Group::Queued);
+                self.board.hear(event);
+                if self.board.count(Group::Queued) != queued {
+                    self.reorder_queue();
+                }
+            }
         }
+    }
+
+    /// One request at a time, however many tasks are queued at once.
+    fn reorder_queue(&mut self) {
+        if self.reordering != Reordering::Done {
+            self.reordering = Reordering::Outdated;
+            return;
+        }
+        self.reordering = Reordering::Asked;
+        let client = self.client.clone();
+        self.when_done(async move { Ok(QueueOrder::load(&client).await) }, |panel, loaded| {
+            match loaded {
+                Ok(order) => panel.board.queue = order,
+                Err(error) => panel.complain(&phrases::failure(&error).join("\n")),
+            }
+            if std::mem::replace(&mut panel.reordering, Reordering::Done) == Reordering::Outdated {
+                panel.reorder_queue();
+            }
+        });
     }
 
     pub fn session(&self) -> Option<&Arc<Snapshot>> {
@@ -189,6 +226,7 @@ async fn load(client: Client) -> Result<Change> {
     Ok(Box::new(move |panel| {
         board.ordered().into_iter().for_each(|session| panel.board.put(session.clone()));
         panel.board.unreachable = board.unreachable;
+        panel.board.queue = board.queue;
         panel.requests.extend(pending.into_iter().map(|row| (row.id, row.request)));
     }))
 }

@@ -28,9 +28,9 @@ fn a_browser_starts_approves_steers_configures_reviews_merges_and_resumes() {
     browser.step(json!(["select", "[name=approval_mode]", "write"])).click("[name=isolate]").click("[name=parallel]");
     browser.click("text=Browse omp models").click("li:has-text('mock/big') >> text=Use");
     browser.see("[name=isolate]:checked", "");
-    browser.click("button:text-is('Start')").see("#receipt", "task 0").audit("new");
+    browser.click("button:text-is('Start')").see("#receipt", "task 1").audit("new");
     browser.fill("[name=cwd]", world.repo.to_str().unwrap()).step(json!(["doubleClick", "button:text-is('Start')"]));
-    browser.see("#receipt", "task 2: omp_").step(json!(["reload"]));
+    browser.see("#receipt", "task 3: omp_").step(json!(["reload"]));
     let ids: Vec<String> =
         serde_json::from_value(browser.evaluate("[...document.querySelectorAll('.worker')].map(it => it.id)")).unwrap();
     assert_eq!((ids.len(), world.json(&["list"]).json()["sessions"].as_array().unwrap().len()), (3, 3));

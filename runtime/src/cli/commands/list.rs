@@ -5,6 +5,7 @@ use lemon_omp_protocol::api::{Limit, SessionRef, Snapshot, params};
 use crate::cli::table::{Cell, table};
 use crate::cli::{Context, Outcome, format};
 use crate::present::phrases;
+use crate::present::queue::QueueOrder;
 
 #[derive(Default, clap::Args)]
 pub struct List {
@@ -23,7 +24,8 @@ impl List {
     pub async fn run(self, context: &Context) -> Outcome {
         let params =
             params::List { include_ended: Some(self.all), limit: self.limit, before: self.before, before_ms: None };
-        let list = context.connect().await?.call(params).await?;
+        let mut list = context.connect().await?.call(params).await?;
+        QueueOrder::new(&list.queue).sort(&mut list.sessions);
         let exit = context.screen.result(&list, |list| match &list.sessions[..] {
             [] if self.all => "no sessions yet; `lemon-omp run \"…\"` starts one".to_owned(),
             [] => "no open sessions; --all includes the ended ones".to_owned(),

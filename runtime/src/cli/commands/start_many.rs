@@ -173,21 +173,21 @@ fn with_defaults(task: Value, defaults: &Map<String, Value>) -> Value {
 fn describe(started: &TaskResults) -> String {
     let row = |result: &TaskResult| match (&result.session, &result.error) {
         (Some(session), _) => vec![
-            Cell::number(result.index),
+            Cell::number(result.number()),
             Cell::new(&session.id),
             Cell::new(session.status).style(format::state_style(session)),
             Cell::prose(&session.title.clone().unwrap_or_default()),
         ],
         (None, error) => {
             let code = error.as_ref().and_then(|error| error.details.code);
-            vec![Cell::number(result.index), Cell::new(format::or_dash(code)).style(format::BAD)]
+            vec![Cell::number(result.number()), Cell::new(format::or_dash(code)).style(format::BAD)]
         }
     };
     let failure = |result: &TaskResult| {
         let error = result.error.clone()?;
         let error = Error {
             details: Box::new(error.details),
-            ..Class::OperationFailed.error(format!("task {}: {}", result.index, error.message))
+            ..Class::OperationFailed.error(format!("task {}: {}", result.number(), error.message))
         };
         Some(format::error(&error))
     };

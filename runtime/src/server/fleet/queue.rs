@@ -211,6 +211,21 @@ impl Fleet {
     }
 }
 
+/// The tasks that no host has claimed, as [`pull`] takes them: the oldest of each lane in turn.
+pub fn in_serving_order(records: &[Arc<Record>]) -> Vec<SessionId> {
+    let mut unclaimed: Vec<_> = records.iter().filter(|record| record.session.host.is_none()).collect();
+    unclaimed.sort_by_key(|record| record.session.started_at);
+    let mut lengths = HashMap::<_, usize>::new();
+    let mut by_round = Vec::new();
+    for record in unclaimed {
+        let length = lengths.entry(record.task.as_ref().map(|task| &task.lane)).or_default();
+        by_round.push((*length, record.session.id.clone()));
+        *length += 1;
+    }
+    by_round.sort_by_key(|(round, _)| *round);
+    by_round.into_iter().map(|(_, id)| id).collect()
+}
+
 /// Takes tasks while there are free slots, from each lane in turn.
 pub async fn pull(fleet: Arc<Fleet>) -> Result<()> {
     let (mut lanes, mut records, mut pause) = (HashMap::<String, Lane>::new(), fleet.records.subscribe(), FIRST_PAUSE);

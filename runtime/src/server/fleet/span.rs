@@ -17,6 +17,7 @@ use lemon_omp_protocol::api::{
 use super::Ask;
 use super::front::Front;
 use super::locate::{not_found, with_host};
+use super::queue::in_serving_order;
 
 struct Answers<T> {
     own: T,
@@ -74,8 +75,10 @@ impl Front {
             self.fleet.records.borrow().all().filter(|record| self.view.sees(&record.session.owner)).cloned().collect();
         let Answers { own, others, silent } = self.everywhere(|_| params.clone()).await?;
         let (mut sessions, mut has_more) = (Vec::new(), false);
+        let mut queue = Vec::new();
         for (host, page) in [(self.fleet.name.clone(), own)].into_iter().chain(others) {
             has_more |= page.next.is_some();
+            queue.extend(page.queue);
             sessions.extend(page.sessions.into_iter().map(|session| with_host(session, Some(&host))));
         }
         let unanswered = records.iter().filter_map(|record| match &record.session.host {
@@ -87,6 +90,9 @@ impl Front {
         sessions.extend(unanswered.filter(is_listed));
         let mut list = SessionList::page(sessions, params.page_size());
         list.next = list.next.or(list.sessions.last().filter(|_| has_more).map(|last| last.id.clone()));
+        // A host takes from the fleet's queue only when its own is empty.
+        queue.extend(in_serving_order(&records));
+        list.queue = queue;
         list.unreachable = if include_ended { silent } else { self.still_in(silent) };
         Ok(list)
     }

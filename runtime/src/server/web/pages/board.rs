@@ -6,10 +6,14 @@ use maud::{Markup, html};
 
 use super::{Page, parts, session_url};
 use crate::present::board::{Group, RECENT};
+use crate::present::queue::QueueOrder;
 use crate::present::{format, phrases};
 
 impl Page<'_> {
-    pub(super) async fn all_sessions(&self) -> Result<Markup> {
+    pub(super) async fn all_sessions(&mut self) -> Result<Markup> {
+        if self.board.count(Group::Queued) > 1 {
+            self.board.queue = QueueOrder::load(self.omp).await?;
+        }
         let (host, approvals) = (self.omp.call(GetStatus {}).await?, self.approvals(|_| true).await?);
         let sessions = self.board.ordered();
         let usage: Usage = sessions.iter().map(|session| session.usage).sum();

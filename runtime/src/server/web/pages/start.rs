@@ -56,7 +56,7 @@ pub fn task_receipts(results: &[TaskResult]) -> Markup {
     html! {
         @for result in results {
             p {
-                "task " (result.index) ": "
+                "task " (result.number()) ": "
                 @if let Some(session) = &result.session { a.id href=(session_url(&session.id)) { (session.id) } }
                 @if let Some(error) = &result.error {
                     (error.message)
