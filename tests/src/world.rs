@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::{LazyLock, Mutex};
@@ -212,6 +213,8 @@ impl World {
         let mut command = Command::new(program);
         command.env_clear().envs(&self.environment).current_dir(&self.repo);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // SAFETY: it makes only async-signal-safe calls.
+        unsafe { command.pre_exec(lemon_omp_actors::keeper::reset_signals) };
         command
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Each step is timed and can be repeated, so the same steps recover a crashed invocation and a killed supervisor.
 
+use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,13 +30,17 @@ pub struct Steps {
     pub failure: Option<Error>,
     pub recorder: Option<AbortHandle>,
     pub stderr: Option<oneshot::Receiver<StderrTail>>,
+    pub record: Option<File>,
     pub actor: ActorId,
 }
 
 impl Steps {
     pub async fn run(mut self, tree: Arc<Tree>, live: Arc<Live>) {
         let proof = folders::keeper_record(&tree.config.state_dir, &live.id);
-        let report = keeper::await_report(&proof).await;
+        let report = match self.record.take() {
+            Some(record) => keeper::await_report_in(record).await,
+            None => keeper::await_report(&proof).await,
+        };
         live.set_keeper_pid(None);
         report
             .signals

@@ -14,6 +14,7 @@ mod prepare;
 pub mod recorder;
 mod ring;
 
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -79,6 +80,8 @@ pub struct State {
     stage: Stage,
     lifeline: Option<Lifeline>,
     setup: Option<TempDir>,
+    /// The keeper's. It is kept open because the state folder may be gone by the end.
+    record: Option<File>,
 }
 
 enum Stage {
@@ -127,7 +130,16 @@ impl Actor for Invocation {
                 None => InvocationMsg::End(ExitReason::Stopped.into()),
             });
         });
-        Ok(State { tree, live, myself, tasks, stage: Stage::Preparing(preparing), lifeline: None, setup: None })
+        Ok(State {
+            tree,
+            live,
+            myself,
+            tasks,
+            stage: Stage::Preparing(preparing),
+            lifeline: None,
+            setup: None,
+            record: None,
+        })
     }
 
     async fn handle(
@@ -194,9 +206,10 @@ impl State {
         let Worker { keeper, lifeline, stdin, stdout, setup, .. } =
             match spare.filter(|spare| std::fs::rename(&spare.record, &record).is_ok()) {
                 Some(spare) => spare,
-                None => recipe.spawn(config, record, cgroup::create(config, &session))?,
+                None => recipe.spawn(config, record.clone(), cgroup::create(config, &session))?,
             };
         (self.lifeline, self.setup) = (lifeline, setup);
+        self.record = File::open(record).ok();
         let (tail, stderr) = oneshot::channel();
         if let Some(mut keeper) = keeper {
             self.live.set_keeper_pid(keeper.id());
@@ -243,7 +256,14 @@ impl State {
         self.live.mark_ending();
         self.live.driver.tell(DriverMsg::CloseInput);
         self.lifeline.iter_mut().for_each(Lifeline::stop);
-        let steps = ending::Steps { ending, failure, recorder, stderr, actor: self.myself.get_id() };
+        let steps = ending::Steps {
+            ending,
+            failure,
+            recorder,
+            stderr,
+            record: self.record.take(),
+            actor: self.myself.get_id(),
+        };
         self.tasks.spawn(steps.run(self.tree.clone(), self.live.clone()));
     }
 }

@@ -4,6 +4,7 @@
 //! the other end closes, for any reason, it escalates from waiting to SIGTERM to SIGKILL until it has no descendant.
 
 mod census;
+mod inherited;
 mod peers;
 mod proc;
 mod process;
@@ -17,10 +18,11 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub(crate) use census::kibibytes;
+pub use inherited::reset_signals;
 pub use peers::{is_worker, is_worker_at};
 pub(crate) use proc::Census;
 pub(crate) use program::{Lifeline, Output, Program, read_tail, reap};
-pub(crate) use record::{Report, await_report};
+pub(crate) use record::{Report, await_report, await_report_in};
 use serde::{Deserialize, Serialize};
 
 use crate::{Config, checkout};

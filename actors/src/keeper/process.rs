@@ -24,7 +24,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{self, ForkResult, Pid};
 use rustix::process::{WaitOptions, wait};
 
-use super::{HURRY, NAME, ORDERS_VARIABLE, Orders, STOP, signals};
+use super::{HURRY, NAME, ORDERS_VARIABLE, Orders, STOP, reset_signals, signals};
 
 const CLOSE_GRACE: Duration = Duration::from_millis(1500);
 const TERM_GRACE: Duration = Duration::from_secs(1);
@@ -110,12 +110,12 @@ fn spawn(orders: &Orders, outer: Pid) -> io::Result<Pid> {
     // A group of its own, so that a `kill 0` in there misses the keeper.
     command.args(&orders.arguments).env_remove(ORDERS_VARIABLE).process_group(0);
     let cgroup = orders.cgroup.as_ref().and_then(|procs| File::create(procs).ok());
-    // SAFETY: a write and setting the signal mask are both async-signal-safe.
+    // SAFETY: a write and resetting the signals are both async-signal-safe.
     unsafe {
         command.pre_exec(move || {
             // Zero names the writer. If that fails, the sampled figure holds the limit.
             let _ = cgroup.as_ref().map(|mut procs| procs.write(b"0"));
-            Ok(SigSet::empty().thread_set_mask()?)
+            reset_signals()
         })
     };
     let child = command

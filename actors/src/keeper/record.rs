@@ -35,11 +35,14 @@ pub fn create(path: &Path) -> io::Result<File> {
 }
 
 pub async fn await_report(path: &Path) -> Report {
-    let mut file = match File::open(path) {
-        Ok(file) => file,
+    match File::open(path) {
+        Ok(file) => await_report_in(file).await,
         // No keeper was ever started.
-        Err(error) => return Report { swept: error.kind() == io::ErrorKind::NotFound, ..Report::default() },
-    };
+        Err(error) => Report { swept: error.kind() == io::ErrorKind::NotFound, ..Report::default() },
+    }
+}
+
+pub async fn await_report_in(mut file: File) -> Report {
     let began = Instant::now();
     // A thread blocked on the lock could not be given up on.
     while file.try_lock().is_err() && began.elapsed() < PATIENCE {

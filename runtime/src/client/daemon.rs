@@ -67,11 +67,12 @@ fn spawn(state_dir: &Path, lock: File) -> io::Result<(Child, usize)> {
         .stdin(lock)
         .stdout(Stdio::null())
         .stderr(log);
-    // SAFETY: both are plain system calls, which are safe between fork and exec.
+    // SAFETY: all are plain system calls, which are safe between fork and exec.
     unsafe {
         command.pre_exec(|| {
             // Whoever reads a pipe that this command inherited would otherwise wait for the daemon.
             libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, libc::CLOSE_RANGE_CLOEXEC);
+            lemon_omp_actors::keeper::reset_signals()?;
             Ok(nix::unistd::setsid().map(drop)?)
         })
     };

@@ -5,6 +5,7 @@ mod connection;
 mod fleet;
 mod gate;
 mod http;
+mod landmark;
 mod log;
 mod metrics;
 mod network;
@@ -15,13 +16,14 @@ mod web;
 mod websocket;
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{FutureExt, StreamExt};
 use gate::Gate;
-use lemon_omp_actors::Supervisor;
+use landmark::Landmark;
+use lemon_omp_actors::{Supervisor, folders};
 use lemon_omp_protocol::api::{Error, Result};
 use network::Listener;
 use sd_notify::NotifyState;
@@ -94,6 +96,7 @@ impl Serve {
             .daemon_idle_timeout
             .filter(|_| self.on_demand && api.is_none() && scrapes.is_none() && applicant.is_none());
         let supervisor = Arc::new(Supervisor::start(settings.config).await.map_err(failure)?);
+        let lock = Landmark::at(folders::supervisor_lock(&state_dir)).map_err(unusable)?;
         let membership = match applicant {
             Some(applicant) => Some(applicant.join(supervisor.clone()).await?),
             None => None,
@@ -116,12 +119,12 @@ impl Serve {
         let path = settings.group_socket.unwrap_or_else(|| endpoint::socket(&state_dir));
         let repl = Socket::listen(path.with_file_name("nrepl.sock"), is_for_group)?;
         let socket = Socket::listen(path, is_for_group)?;
-        tracing::info!(pid = std::process::id(), socket = %socket.path.display(), "listening");
+        tracing::info!(pid = std::process::id(), socket = %socket.file.path.display(), "listening");
         tokio::spawn(systemd::report_life(supervisor.clone()));
         let repls = nrepl::serve(&repl.listener, supervisor.operator().named("an nREPL client"), closing.clone());
         let daemon = Daemon { supervisor, membership, gate, closing, idle_timeout, state_dir, flags: self.flags };
         tokio::select! {
-        stopped = daemon.serve(socket, signals) => stopped,
+        stopped = daemon.serve(socket, lock, signals) => stopped,
         never = repls => match never {},
         }
     }
@@ -140,8 +143,10 @@ struct Daemon {
 
 impl Daemon {
     /// Clients are served all through a shutdown, so that their waits get the last state.
-    async fn serve(mut self, socket: Socket, mut signals: Signals) -> Result<()> {
+    async fn serve(mut self, socket: Socket, lock: Landmark, mut signals: Signals) -> Result<()> {
         let (mut clients, mut was_signalled, mut is_accepting) = (JoinSet::new(), false, true);
+        let mut losing = std::pin::pin!(landmark::until_lost(vec![lock, socket.file.clone()]));
+        let mut out_of_reach = None;
         let stopped = loop {
             tokio::select! {
                 biased;
@@ -156,6 +161,7 @@ impl Daemon {
                         self.supervisor.begin_shutdown();
                     }
                 },
+                lost = &mut losing, if out_of_reach.is_none() => out_of_reach = Some(self.give_way(&lost)),
                 Some(_) = clients.join_next() => {}
                 accepted = socket.listener.accept(), if is_accepting => match accepted {
                     Ok((stream, _)) => {
@@ -182,7 +188,17 @@ impl Daemon {
         self.closing.send_replace(true);
         let _ = tokio::time::timeout(FAREWELL, self.closing.closed()).await;
         tracing::info!("stopped");
-        stopped.map_err(failure)
+        stopped.map_err(failure)?;
+        out_of_reach.map_or(Ok(()), Err)
+    }
+
+    /// No command could stop this daemon any more, and the next one would start another beside it.
+    fn give_way(&self, lost: &Path) -> Error {
+        let reason = format!("{} was removed, renamed or replaced", lost.display());
+        tracing::error!("{reason}; shutting down");
+        tokio::spawn(systemd::tell(NotifyState::Stopping));
+        self.supervisor.begin_shutdown();
+        failure(reason).hint("run `lemon-omp stop` before you move or remove the state folder")
     }
 
     fn reload(&self) {

@@ -11,6 +11,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::watch;
 
 use super::gate::{Gate, worker_refusal};
+use super::landmark::Landmark;
 use super::{connection, failure};
 use crate::endpoint;
 use crate::transport::Lines;
@@ -20,7 +21,7 @@ pub const MAX_CONNECTIONS: usize = 256;
 /// Its file goes with it.
 pub struct Socket {
     pub listener: UnixListener,
-    pub path: PathBuf,
+    pub file: Landmark,
 }
 
 impl Socket {
@@ -36,15 +37,18 @@ impl Socket {
             let listener = UnixListener::bind(name)?;
             std::fs::set_permissions(name, Permissions::from_mode(mode)).map(|()| listener)
         };
-        let listener = endpoint::by_short_name(&path, bind)
-            .map_err(|error| failure(format!("cannot listen on {}: {error}", path.display())))?;
-        Ok(Self { listener, path })
+        let cannot_listen = |error| failure(format!("cannot listen on {}: {error}", path.display()));
+        let listener = endpoint::by_short_name(&path, bind).map_err(cannot_listen)?;
+        Ok(Self { listener, file: Landmark::at(path.clone()).map_err(cannot_listen)? })
     }
 }
 
 impl Drop for Socket {
     fn drop(&mut self) {
-        let _ = std::fs::remove_file(&self.path);
+        // Or it may be the socket of a daemon that has taken this one's place.
+        if self.file.is_in_place() {
+            let _ = std::fs::remove_file(&self.file.path);
+        }
     }
 }
 
