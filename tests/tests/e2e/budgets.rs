@@ -148,3 +148,28 @@ async fn with_a_cgroup_omp_joins_one_that_has_the_limit_and_the_kernels_kill_is_
     );
     supervisor.shutdown().await.unwrap();
 }
+
+#[test]
+fn a_tokens_conversations_share_one_daily_limit_across_a_restart_unless_it_is_given_its_own() {
+    let mut world = World::default();
+    let config = world.state.join("config.toml");
+    world.write(&config, "owner_daily_cost = 0.009");
+    let token = world.token("bot", &["--owner", "team/bot"]);
+    world.cli(&["stop"]).ok();
+    let address = world.listen();
+    let mut bot = Wire::open_websocket(&address).connect(json!({"auth": {"token": token}, "owner": "first"}));
+    let task = json!({"cwd": world.repo, "prompt": script(endless())});
+    let id = bot.call("omp.sessions.start", task)["session"]["id"].take();
+    assert_paid_for(&world.wait(id.as_str().unwrap()), 2);
+
+    let run_as = |owner: &str| {
+        let mut command = world.command(&["run", "--json", &script([Step::say("Hello.")])]);
+        Ran::from(command.env("LEMON_OMP_OWNER", owner).spawn().unwrap())
+    };
+    for _before_and_after_a_restart in 0..2 {
+        assert_eq!(code(run_as("team/bot/second"), 1), "OMP_BUDGET_EXCEEDED");
+        world.cli(&["stop"]).ok();
+    }
+    world.write(&config, "owner_daily_cost = 0.009\nowner_daily_costs = 'team/bot=1'");
+    run_as("team/bot/second").ok();
+}

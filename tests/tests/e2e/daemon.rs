@@ -124,3 +124,34 @@ fn a_ledger_from_a_newer_version_or_a_damaged_one_is_refused_untouched() {
         assert!(std::fs::read(&ledger).unwrap() == bytes);
     }
 }
+
+#[test]
+fn a_daemon_that_loses_its_state_folder_or_socket_ends_its_worker_keeps_the_work_and_says_why() {
+    let losses =
+        ["rm -r state", "mv state old; mkdir -p state/run; touch state/run/daemon.sock", "rm state/run/daemon.sock"];
+    for loss in losses {
+        let world = World::default();
+        let daemon = world.spawn(&["serve"]);
+        eventually("the daemon listens", || world.socket().exists().then_some(()));
+        let work = format!("echo work > work; /bin/sleep {}", world.nap());
+        let worktree = world.show(&world.start(&["--isolate"], [Step::bash(&work)])).cwd;
+        world.await_sleepers(1);
+
+        world.sh(&format!("cd ..; {loss}"));
+        Ran::from(daemon).exits(1).says("was removed, renamed or replaced");
+        assert_eq!(world.inhabitants(), [], "{loss}");
+        assert_eq!(world.read(format!("{worktree}/work")), "work\n");
+        assert_eq!(world.socket().exists(), loss.contains("touch"), "what took the socket's place stays");
+    }
+}
+
+#[test]
+fn a_worker_ignores_no_signal_though_the_command_that_started_the_daemon_did() {
+    for begin in ["list", "serve >/dev/null 2>&1 &"] {
+        let world = World::default().with_wrapper("grep SigIgn /proc/$$/status > ~/ignored\nexec omp \"$@\"");
+        world.sh(&format!("trap '' INT QUIT HUP USR1; '{}' {begin}", built("lemon-omp").display()));
+        eventually("the daemon listens", || world.socket().exists().then_some(()));
+        world.run(&[], [Step::say("Done.")]);
+        assert_eq!(world.read(world.home.join("ignored")), "SigIgn:\t0000000000000000\n");
+    }
+}

@@ -271,3 +271,32 @@ fn one_host_needs_no_nats_for_workspaces_and_fetch() {
     world.cli(&["fetch", &session.id, "--branch", "copy"]).ok();
     assert_eq!(world.sh("git show copy:new.txt"), "new");
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_tokens_floor_and_daily_limit_hold_on_a_host_that_does_not_know_the_token() {
+    let nats = Nats::start(1, "");
+    let mut hosts =
+        ["a", "b"].map(|name| nats.host(name).with("LEMON_OMP_OWNER_DAILY_COST", DOLLARS_PER_CALL.to_string()));
+    let address = hosts[0].listen();
+    assemble(&hosts);
+    let [a, b] = &hosts;
+    let connect = |token: &str, owner: Option<&str>| {
+        Wire::open_websocket(&address).connect(json!({"auth": {"token": token}, "owner": owner}))
+    };
+    let bot = a.token("bot", &["--owner", "bot"]);
+    let task = json!({"workspace": "app", "on": "b", "prompt": script([Step::say("Done.")])});
+    let id = connect(&bot, Some("first")).call("omp.sessions.start", task)["session"]["id"].take();
+    a.wait(id.as_str().unwrap());
+    for host in [a, b] {
+        eventually("each refuses", || {
+            let mut start = host.command(&["start", "--json", "--queue", "--model", "none/none", "Hello"]);
+            let ran = Ran::from(start.env("LEMON_OMP_OWNER", "bot/second").spawn().unwrap());
+            ran.stderr.contains("OMP_BUDGET_EXCEEDED").then_some(())
+        });
+    }
+
+    let mut strict = connect(&a.token("strict", &["--min-approval-mode", "write"]), None);
+    let bash = json!({"id": id, "name": "bash", "arguments": {"command": "true"}});
+    assert_eq!(strict.ask("omp.sessions.callTool", bash)["error"]["code"], "FORBIDDEN");
+}

@@ -16,6 +16,7 @@ mod embedding;
 mod fleet;
 mod fleet_faults;
 mod floods;
+mod floors;
 mod history;
 mod hooks;
 mod keeping_work;

@@ -230,3 +230,36 @@ fn a_websocket_that_is_never_read_slows_no_worker_and_costs_little_memory() {
     wire.call("omp.sessions.close", json!({"id": id}));
     while deaf.read()["payload"]["reason"] != "exited" {}
 }
+
+#[test]
+fn a_key_gives_its_answer_or_is_free_again_though_the_ledger_failed_to_store_that() {
+    let world = World::default().with("LEMON_OMP_BIN", built("examples/stand-in")).with("LEMON_OMP_MAX_SESSIONS", "1");
+    world.cli(&["list"]).ok();
+    let ledger = rusqlite::Connection::open(world.state.join("ledger.db")).unwrap();
+    for change in ["UPDATE", "DELETE"] {
+        let failure = "BEGIN SELECT RAISE(FAIL, 'disk full'); END";
+        ledger.execute_batch(&format!("CREATE TRIGGER no_{change} BEFORE {change} ON idempotency {failure}")).unwrap();
+    }
+    let start = |key: &str| world.json(&["start", "--idempotency-key", key, "Hello"]);
+    let id = start("done").ok().session().id;
+    assert_eq!(start("done").ok().session().id, id);
+    assert_eq!(code(start("refused"), 1), "OMP_TOO_MANY_SESSIONS");
+
+    ledger.execute_batch("DROP TRIGGER no_UPDATE; DROP TRIGGER no_DELETE").unwrap();
+    world.cli(&["close", &id]).ok();
+    assert_ne!(start("refused").ok().session().id, id);
+    assert_eq!(start("done").ok().session().id, id);
+    world.cli(&["stop"]).ok();
+    assert_eq!(start("done").ok().session().id, id);
+}
+
+#[test]
+fn every_waiting_reader_of_a_clients_updates_hears_the_end() {
+    let world = World::default();
+    let mut client = world.wire();
+    let id = client.call("omp.client.open", json!({"cwd": world.repo}))["session"]["id"].take();
+    let readers = [(); 12].map(|()| client.request("omp.client.updates", json!({})));
+    client.call("omp.sessions.close", json!({"id": id}));
+    let pages = readers.map(|reader| client.reply(&reader)["payload"]["updates"].take());
+    assert_eq!(pages.iter().filter(|page| page.to_string().contains(r#""status":"closed""#)).count(), 1, "{pages:?}");
+}

@@ -13,7 +13,7 @@ use crate::prelude::*;
 
 const SECRET: &str = "Xyzzy";
 
-async fn call(handle: &Handle, method: &str, params: &Value) -> Result<Value> {
+pub async fn call(handle: &Handle, method: &str, params: &Value) -> Result<Value> {
     let answer = handle.call_json(method, &serde_json::value::to_raw_value(params).unwrap()).await?;
     Ok(serde_json::from_str(answer.get()).unwrap())
 }
@@ -40,7 +40,7 @@ fn fill(schema: &Value, targets: &Value, with_optional: bool) -> Value {
     }
 }
 
-fn params(spec: &Spec, targets: &Value, with_optional: bool) -> Value {
+pub fn params(spec: &Spec, targets: &Value, with_optional: bool) -> Value {
     let mut generator = SchemaSettings::default().with(|settings| settings.inline_subschemas = true).into_generator();
     fill((spec.params)(&mut generator).as_value(), targets, with_optional)
 }

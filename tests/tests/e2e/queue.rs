@@ -51,9 +51,28 @@ fn owners_take_turns_and_a_bots_conversations_share_one() {
     let tasks =
         [("", "op1"), ("", "op2"), ("", "op3"), ("bot/a", "a1"), ("bot/a", "a2"), ("bot/b", "b1"), ("chat", "c1")];
     let ids = tasks.map(|(owner, prompt)| queue(&world, owner, prompt));
+    let table = world.cli(&["list"]).ok().stdout;
+    let listed: Vec<_> = table.lines().skip(2).filter_map(|row| row.split_whitespace().last()).collect();
     world.cli(&["close", &holder]).ok();
     ids.iter().for_each(|id| _ = world.wait(id));
     assert_eq!(prompts(&world)[1..], ["op1", "a1", "c1", "op2", "b1", "op3", "a2"]);
+    assert_eq!(prompts(&world)[1..], listed);
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn the_panel_moves_a_new_task_to_its_place_in_the_queue() {
+    let world = with_stand_in("1");
+    world.cli(&["start", "hold"]).ok();
+    let tmux = Tmux::open(&world, "");
+    tmux.see("hold");
+    for (owner, prompt) in [("", "First"), ("", "Third"), ("chat", "Second")] {
+        queue(&world, owner, prompt);
+    }
+    eventually("the queue is in order", || {
+        let screen = tmux.screen();
+        [screen.find("First")?, screen.find("Second")?, screen.find("Third")?].is_sorted().then_some(())
+    });
 }
 
 #[test]
@@ -114,6 +133,8 @@ fn a_drain_admits_nothing_lets_the_turn_finish_and_leaves_the_queue_for_later() 
         [code(world.json(&["start", "New"]), 1), code(world.json(&["send", &busy, "More"]), 1)],
         ["OMP_UNAVAILABLE"; 2]
     );
+    world.cli(&["status"]).says("1 of 2 open, 1 queued");
+    world.cli(&["list"]).says(&queued);
     world.model.open("later");
     Ran::from(draining).ok();
     assert_eq!(world.model.calls().len(), 2);
