@@ -51,7 +51,7 @@ fn a_batch_is_checked_whole_before_anything_starts() {
         (json!({"promt": "B"}), 2),
     ];
     for (bad, status) in bad_tasks {
-        let details = batch(json!(["A", bad])).exits(status).error()["details"].take();
+        let details = batch(json!(["A", bad])).exits(status).says("task 2: ").error()["details"].take();
         assert_eq!((&details["code"], &details["index"]), (&json!("OMP_INVALID_TASK"), &json!(1)));
     }
     assert_eq!(code(batch(json!(["A", "B", "C"])), 1), "OMP_TOO_MANY_SESSIONS");
