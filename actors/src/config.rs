@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+use crate::Source;
+use crate::api::wire::Surroundings;
 use crate::api::{ApprovalMode, Budget, Dollars, Folder, Labels, Owner, OwnerKey, Slug, View};
 
 #[derive(Clone, Debug)]
@@ -23,6 +26,15 @@ pub struct Config {
     pub retention: Option<Duration>,
     /// A shell command that gets a JSON line when a turn ends, an approval waits or a limit is hit.
     pub notify: Option<String>,
+    /// What that command gets beside the workers' environment.
+    pub notify_variables: BTreeMap<&'static str, OsString>,
+    /// Each new session shows them.
+    pub notices: Vec<String>,
+    /// Asked before each start, for settings that take the place of these.
+    #[doc(hidden)]
+    pub source: Option<Arc<dyn Source>>,
+    /// Whom the source gave these settings for.
+    pub(crate) caller: Option<Arc<Surroundings>>,
     /// A cgroup v2 that holds no process and has the memory controller on for its children.
     pub cgroup: Option<PathBuf>,
     pub idle_timeout: Option<Duration>,
@@ -59,7 +71,7 @@ pub struct Config {
     pub pretender: Option<crate::Pretender>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Limits {
     pub max_sessions: usize,
@@ -117,6 +129,10 @@ impl Config {
             stall_timeout: Some(Duration::from_secs(5 * 60)),
             retention: Some(Duration::from_secs(90 * 24 * 3600)),
             notify: None,
+            notify_variables: BTreeMap::new(),
+            notices: Vec::new(),
+            source: None,
+            caller: None,
             cgroup: None,
             idle_timeout: Some(Duration::from_secs(30 * 60)),
             approval_timeout: Some(Duration::from_secs(10 * 60)),
@@ -185,7 +201,14 @@ impl Config {
             "GIT_SHALLOW_FILE",
             "GIT_GRAFT_FILE",
         ];
-        self.environment.iter().filter(|(name, _)| !matches(name, OURS) && !matches(name, REPOSITORY))
+        // They differ from one command to the next, and say nothing to a worker.
+        const SHELL: &[&str] = &["_", "PWD", "OLDPWD", "SHLVL"];
+        self.environment.iter().filter(|(name, _)| ![OURS, REPOSITORY, SHELL].iter().any(|list| matches(name, list)))
+    }
+
+    /// Equal where programs would get the same variables.
+    pub(crate) fn environment_digest(&self) -> String {
+        crate::ids::digest(&format!("{:?}", self.worker_environment().collect::<Vec<_>>()))
     }
 }
 

@@ -61,6 +61,7 @@ mod observe;
 mod omp;
 mod root;
 mod scripts;
+mod source;
 mod spares;
 mod supervisor;
 mod tasks;
@@ -73,4 +74,4 @@ pub use faults::{Pretender, Victim};
 pub use lemon_omp_protocol::{api, text};
 pub use supervisor::{Failure, Supervisor};
 #[doc(hidden)]
-pub use {admission::spend::Spent, dispatch::Gap, dispatch::relay};
+pub use {admission::spend::Spent, dispatch::Gap, dispatch::relay, source::Reading, source::Source};

@@ -10,6 +10,7 @@ use std::time::Duration;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use serde::Serialize;
 
+use crate::Config;
 use crate::api::{ApprovalRequest, LimitKind, Snapshot};
 use crate::keeper::Program;
 use crate::observe::NOTIFY_FAILURES;
@@ -31,7 +32,8 @@ pub enum Notification {
 }
 
 pub enum NotifierMsg {
-    Notify(Notification),
+    /// With the settings of its session.
+    Notify(Notification, Arc<Config>),
     /// From a run of the command.
     Done,
     /// From the root: stop once all are sent.
@@ -43,9 +45,8 @@ pub enum NotifierMsg {
 pub struct Notifier;
 
 pub struct State {
-    tree: Arc<Tree>,
     tasks: Tasks,
-    waiting: VecDeque<Notification>,
+    waiting: VecDeque<(Notification, Arc<Config>)>,
     running: usize,
     draining: bool,
 }
@@ -55,8 +56,8 @@ impl Actor for Notifier {
     type State = State;
     type Arguments = Arc<Tree>;
 
-    async fn pre_start(&self, myself: ActorRef<NotifierMsg>, tree: Arc<Tree>) -> Result<State, ActorProcessingErr> {
-        Ok(State { tree, tasks: Tasks::new(myself.get_cell()), waiting: VecDeque::new(), running: 0, draining: false })
+    async fn pre_start(&self, myself: ActorRef<NotifierMsg>, _: Arc<Tree>) -> Result<State, ActorProcessingErr> {
+        Ok(State { tasks: Tasks::new(myself.get_cell()), waiting: VecDeque::new(), running: 0, draining: false })
     }
 
     async fn handle(
@@ -66,19 +67,21 @@ impl Actor for Notifier {
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
         match message {
-            NotifierMsg::Notify(_) if state.waiting.len() >= BACKLOG => metrics::counter!(NOTIFY_FAILURES).increment(1),
-            NotifierMsg::Notify(notification) => state.waiting.push_back(notification),
+            NotifierMsg::Notify(..) if state.waiting.len() >= BACKLOG => {
+                metrics::counter!(NOTIFY_FAILURES).increment(1)
+            }
+            NotifierMsg::Notify(notification, config) => state.waiting.push_back((notification, config)),
             NotifierMsg::Done => state.running -= 1,
             NotifierMsg::Drain => state.draining = true,
             #[cfg(feature = "faults")]
             NotifierMsg::Panic => panic!("injected fault"),
         }
-        if let Some(notification) = state.waiting.pop_front_if(|_| state.running < AT_ONCE) {
+        if let Some((notification, config)) = state.waiting.pop_front_if(|_| state.running < AT_ONCE) {
             state.running += 1;
-            let (tree, myself) = (state.tree.clone(), myself.clone());
+            let myself = myself.clone();
             state.tasks.spawn(async move {
                 // Its output may quote the notification, and so a prompt, which has no place in a log.
-                if let Err(cause) = run(&tree, &notification).await {
+                if let Err(cause) = run(&config, &notification).await {
                     metrics::counter!(NOTIFY_FAILURES).increment(1);
                     tracing::warn!(cause, "the notify command failed");
                 }
@@ -92,10 +95,13 @@ impl Actor for Notifier {
     }
 }
 
-async fn run(tree: &Tree, notification: &Notification) -> Result<(), String> {
-    let Some(command) = &tree.config.notify else { return Ok(()) };
+async fn run(config: &Config, notification: &Notification) -> Result<(), String> {
+    let Some(command) = &config.notify else { return Ok(()) };
     let line = serde_json::to_string(notification).map_err(|error| error.to_string())? + "\n";
-    let program = Program::new(&tree.config, "/bin/sh", Path::new("/")).arguments(["-c", command]);
+    let mut program = Program::new(config, "/bin/sh", Path::new("/")).arguments(["-c", command]).for_the_operator();
+    for (name, value) in &config.notify_variables {
+        program = program.variable(name, value);
+    }
     match program.run(line.as_bytes(), TIME_LIMIT).await.map_err(|error| error.to_string())?.code {
         Some(0) => Ok(()),
         code => Err(format!("exit status {}", code.unwrap_or(-1))),

@@ -78,7 +78,7 @@ fn seconds_since(then: Millis) -> f64 {
 
 fn notify(tree: &Tree, notification: Notification) {
     if tree.config.notify.is_some() {
-        tree.notifier.tell(NotifierMsg::Notify(notification));
+        tree.notifier.tell(NotifierMsg::Notify(notification, tree.config.clone()));
     }
 }
 

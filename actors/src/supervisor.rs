@@ -84,8 +84,13 @@ impl Supervisor {
 
     /// They hold for what is admitted, and for the daily limits, from now on. Open sessions keep their own budgets.
     pub fn set_limits(&self, limits: Limits) {
-        self.tree.limits.send_replace(Arc::new(limits));
-        self.tree.admission.tell(AdmissionMsg::Recheck);
+        self.tree.set_limits(limits);
+    }
+
+    /// Asks [`Config::source`] now, and not only at the next start. Returns what would stop that start.
+    #[doc(hidden)]
+    pub async fn read_settings(&self) -> Option<crate::api::Error> {
+        crate::source::read(&self.tree, None).await.refusal
     }
 
     /// Takes what the other hosts of a fleet have spent, and gives what this one has.

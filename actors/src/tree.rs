@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use crate::address::Address;
 use crate::admission::AdmissionMsg;
 use crate::admission::spend::Spend;
-use crate::api::{Host, HostState, LimitKind, Name, Owner, Published, SessionId, Snapshot, Status};
+use crate::api::{Budget, Host, HostState, LimitKind, Name, Owner, Published, SessionId, Snapshot, Status};
 use crate::approvals::ApprovalsMsg;
 use crate::catalog::CatalogMsg;
 use crate::invocation::Live;
@@ -25,8 +25,24 @@ use crate::{Config, Limits, clock};
 
 const EVENT_BACKLOG: usize = 1024;
 
+/// One supervisor, as one caller or one session sees it.
 pub struct Tree {
-    pub config: Config,
+    /// The settings and the environment of that caller, as they were last read.
+    pub config: Arc<Config>,
+    shared: Arc<Shared>,
+}
+
+impl std::ops::Deref for Tree {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.shared
+    }
+}
+
+pub struct Shared {
+    /// The host's own settings, as they were last read.
+    pub host_config: watch::Sender<Arc<Config>>,
     pub born: Instant,
     /// Tells this supervisor from earlier ones in the same state folder.
     pub life: Name,
@@ -62,9 +78,10 @@ pub struct Tree {
 
 impl Tree {
     pub fn new(config: Config, life: Name) -> Self {
-        Self {
+        let config = Arc::new(config);
+        let shared = Shared {
+            host_config: watch::Sender::new(config.clone()),
             limits: watch::Sender::new(Arc::new(config.limits.clone())),
-            config,
             monitor: Address::default(),
             notifier: Address::default(),
             scripts: Address::default(),
@@ -87,7 +104,22 @@ impl Tree {
             board: watch::Sender::default(),
             events: broadcast::Sender::new(EVENT_BACKLOG),
             hurried: watch::Sender::new(false),
-        }
+        };
+        Self { config, shared: Arc::new(shared) }
+    }
+
+    pub fn with_config(&self, config: Arc<Config>) -> Arc<Self> {
+        Arc::new(Self { config, shared: self.shared.clone() })
+    }
+
+    /// The budget of a session that brings none.
+    pub fn default_budget(&self) -> Budget {
+        if self.config.caller.is_some() { self.config.limits.budget } else { self.limits().budget }
+    }
+
+    pub fn set_limits(&self, limits: Limits) {
+        self.limits.send_replace(Arc::new(limits));
+        self.admission.tell(AdmissionMsg::Recheck);
     }
 
     pub fn lives(&self) -> impl Iterator<Item = Arc<Live>> + use<> {
@@ -104,14 +136,15 @@ impl Tree {
     }
 
     pub fn host(&self) -> Host {
+        let config = self.host_config.borrow().clone();
         Host {
-            name: self.config.host_name.clone(),
+            name: config.host_name.clone(),
             state: if *self.draining.borrow() { HostState::Draining } else { HostState::Up },
             slots: self.limits().max_sessions,
             open: self.open_sessions().count(),
             queued: self.on_board().filter(|session| session.status == Status::Queued).count(),
-            labels: self.config.labels.clone(),
-            workspaces: self.config.workspaces.keys().cloned().collect(),
+            labels: config.labels.clone(),
+            workspaces: config.workspaces.keys().cloned().collect(),
         }
     }
 

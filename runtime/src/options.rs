@@ -28,10 +28,10 @@ pub struct SessionOptions {
     #[arg(long)]
     pub model: Option<ModelSelector>,
     /// How hard the model thinks
-    #[arg(long, value_name = "LEVEL", value_parser = one_of::<Thinking>(Thinking::WORDS))]
+    #[arg(long, value_name = "LEVEL", ignore_case = true, value_parser = one_of::<Thinking>(Thinking::WORDS))]
     pub thinking: Option<Thinking>,
     /// Which tool calls need approval
-    #[arg(long, value_name = "MODE", value_parser = one_of::<ApprovalMode>(ApprovalMode::WORDS))]
+    #[arg(long, value_name = "MODE", ignore_case = true, value_parser = one_of::<ApprovalMode>(ApprovalMode::WORDS))]
     pub approval_mode: Option<ApprovalMode>,
     /// Work in a new Git worktree, on a branch of its own
     #[arg(long)]

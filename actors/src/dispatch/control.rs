@@ -13,7 +13,7 @@ use crate::tasks::blocking;
 use crate::{clock, history};
 
 pub async fn send(caller: &Caller, params: SendMessage) -> Result<Receipt> {
-    caller.check_prompt(&params.message, "message")?;
+    caller.check_prompt(&params.message)?;
     once(caller, params.idempotency_key.clone(), params, deliver).await
 }
 

@@ -10,7 +10,9 @@ use super::Events;
 use super::relay::Relay;
 use crate::api::results::Token;
 use crate::api::script::{EVAL_COMMAND, command_name};
-use crate::api::{self, ApprovalMode, Call, Class, Data, Name, Operation, OwnerKey, Prompt, Result, Scope, View};
+use crate::api::{
+    self, ApprovalMode, Budget, Call, Class, Data, Name, Operation, OwnerKey, Prompt, Result, Scope, View,
+};
 use crate::client::Client;
 use crate::tree::Tree;
 use crate::{ids, ledger};
@@ -27,7 +29,8 @@ pub(super) struct Caller {
     /// For the record of decisions.
     pub name: String,
     pub shares_history: bool,
-    pub max_prompt_bytes: usize,
+    /// For the limits that a start does not name. It beats the settings, and those of a resumed session.
+    pub budget: Budget,
     pub client: Arc<Client>,
     pub floor: Option<ApprovalMode>,
     pub relay: Option<Arc<dyn Relay>>,
@@ -41,7 +44,7 @@ impl Caller {
         self.tree.config.floor(&self.view.owner()).max(self.floor)
     }
 
-    pub fn check_prompt(&self, prompt: &Prompt, field: &str) -> Result<()> {
+    pub fn check_prompt(&self, prompt: &Prompt) -> Result<()> {
         if command_name(prompt) == Some(EVAL_COMMAND) {
             if !self.scopes.contains(&Scope::Admin) {
                 return Err(Class::Forbidden
@@ -50,8 +53,7 @@ impl Caller {
             }
             self.require_no_floor("evaluating Lisp")?;
         }
-        Prompt::fits(prompt, self.max_prompt_bytes)
-            .map_err(|rule| Class::InvalidParams.error(format!("{field}: {rule}")).field(field))
+        Ok(())
     }
 
     fn confine(&mut self, view: View) {
@@ -68,7 +70,7 @@ impl Handle {
             scopes: Scope::ALL.into(),
             name: "the operator".to_owned(),
             shares_history: false,
-            max_prompt_bytes: Prompt::MAX_BYTES,
+            budget: Budget::default(),
             client: Arc::default(),
             floor: None,
             relay: None,
@@ -108,10 +110,6 @@ impl Handle {
     /// Its sessions get at least this mode, whatever a caller or a model asks for, and it gives no work to a looser one.
     pub fn with_min_approval_mode(&self, mode: ApprovalMode) -> Self {
         self.narrowed(|caller| caller.floor = caller.floor.max(Some(mode)))
-    }
-
-    pub fn with_max_prompt_bytes(&self, bytes: usize) -> Self {
-        self.narrowed(|caller| caller.max_prompt_bytes = bytes.min(caller.max_prompt_bytes))
     }
 
     /// A handle that is a client of its own: it alone gets the updates of the sessions that it opens, and they are
@@ -174,15 +172,16 @@ impl Handle {
                 let params = Data::of(&params);
                 Data::from(self.call_json(O::SPEC.method, params.json()).await?).read()
             }
-            None => params.run(&*self.0).await,
+            None => params.run(&*self.with_settings_for(O::SPEC.method).await?.0).await,
         }
     }
 
     /// The same, by the method's name and in JSON.
     pub async fn call_json(&self, method: &str, params: &RawValue) -> Result<Box<RawValue>> {
+        let handle = self.with_settings_for(method).await?;
         match &self.0.relay {
-            Some(relay) => relay.clone().call(self.here(), method, params).await,
-            None => api::run_by_name(&*self.0, method, params).await,
+            Some(relay) => relay.clone().call(handle.here(), method, params).await,
+            None => api::run_by_name(&*handle.0, method, params).await,
         }
     }
 

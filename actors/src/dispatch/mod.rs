@@ -18,6 +18,7 @@ mod primitives;
 pub mod relay;
 mod resume;
 mod scripts;
+mod settings;
 mod start;
 mod status;
 mod tokens;

@@ -14,8 +14,8 @@ use super::{Handle, once, resume, start};
 use crate::admission::AdmissionMsg;
 use crate::api::params::Start;
 use crate::api::{
-    ApprovalId, ApprovalMode, ApprovalRecord, Event, ExitReason, Folder, Host, Millis, Name, Needs, OmpSessionRef,
-    Operation, Published, Reason, Result, Scope, SessionEvent, Slug, Snapshot, Status, View,
+    ApprovalId, ApprovalMode, ApprovalRecord, Budget, Event, ExitReason, Folder, Host, Millis, Name, Needs,
+    OmpSessionRef, Operation, Published, Reason, Result, Scope, SessionEvent, Slug, Snapshot, Status, View,
 };
 use crate::{clock, ledger};
 
@@ -47,7 +47,8 @@ pub struct Standing {
     scopes: Vec<Scope>,
     name: String,
     shares_history: bool,
-    max_prompt_bytes: usize,
+    #[serde(default)]
+    budget: Budget,
     floor: Option<ApprovalMode>,
 }
 
@@ -79,14 +80,15 @@ impl Handle {
             scopes: caller.scopes.clone(),
             name: caller.name.clone(),
             shares_history: caller.shares_history,
-            max_prompt_bytes: caller.max_prompt_bytes,
+            budget: caller.budget,
             floor: caller.floor(),
         }
     }
 
     /// Like every other way to make a handle, it can only narrow.
     pub fn standing_in(&self, other: Standing) -> Self {
-        self.with_scopes(&other.scopes).with_max_prompt_bytes(other.max_prompt_bytes).narrowed(|caller| {
+        self.with_scopes(&other.scopes).narrowed(|caller| {
+            caller.budget = other.budget.or(caller.budget);
             (caller.name, caller.floor) = (other.name, caller.floor.max(other.floor));
             if caller.view == View::Everything {
                 (caller.view, caller.shares_history) = (other.view, other.shares_history);
@@ -144,9 +146,11 @@ impl Handle {
 
     /// Starts a task under the id that it was given. Unless it fails, the ledger has it.
     pub async fn adopt(&self, task: &Snapshot, params: Start) -> Result<()> {
-        let mut draft = start::draft(&self.0, task.clone(), params, &mut Default::default()).await?;
+        // The task was accepted long ago, so a setting that is broken now must not fail it.
+        let (handle, _) = self.read_settings(None).await;
+        let mut draft = start::draft(&handle.0, task.clone(), params, &mut Default::default()).await?;
         draft.session.updated_at = draft.session.updated_at.max(task.updated_at);
-        draft.launch(&self.0).await.map(drop)
+        draft.launch(&handle.0).await.map(drop)
     }
 
     /// Records the end of a task that no supervisor has ever had.

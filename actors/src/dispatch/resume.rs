@@ -20,7 +20,7 @@ use crate::tasks::blocking;
 use crate::text::Untrusted;
 
 pub async fn resume(caller: &Caller, params: Resume) -> Result<OneSession> {
-    params.prompt.iter().try_for_each(|prompt| caller.check_prompt(prompt, "prompt"))?;
+    params.prompt.iter().try_for_each(|prompt| caller.check_prompt(prompt))?;
     once(caller, params.idempotency_key.clone(), params, async |caller, params| {
         Ok(OneSession { session: draft_resume(&caller, params, Copies::Ignored).await?.launch(&caller).await? })
     })
@@ -53,7 +53,8 @@ pub async fn draft_resume(caller: &Caller, params: Resume, copies: Copies) -> Re
     let stored = workspace.describe(&file, last_run.as_ref()).map_err(|_| damaged(&file.path))?;
 
     let before = last_run.as_ref();
-    let budget = params.budget.unwrap_or_default().or(before.map(|run| run.budget).unwrap_or_default());
+    let budget =
+        params.budget.unwrap_or_default().or(caller.budget).or(before.map(|run| run.budget).unwrap_or_default());
     let fallback_model = params.fallback_model.or_else(|| before?.fallback_model.clone());
     draft.set_mode(caller, params.approval_mode.or_else(|| before?.approval_mode));
     draft.set_budget(caller, Some(budget), fallback_model)?;

@@ -54,7 +54,7 @@ impl Draft {
         fallback_model: Option<ModelSelector>,
     ) -> Result<()> {
         check_fallback(fallback_model.as_ref())?;
-        self.session.budget = budget.unwrap_or_default().or(caller.tree.limits().budget);
+        self.session.budget = budget.unwrap_or_default().or(caller.budget).or(caller.tree.default_budget());
         self.session.fallback_model.clone_from(&fallback_model);
         self.plan.fallback_model = fallback_model;
         Ok(())
@@ -146,7 +146,7 @@ pub fn real_folder(folder: &Folder) -> Result<String> {
 
 /// Its first state, as far as that is the same on any host.
 pub fn describe(caller: &Caller, task: &Start) -> Result<Snapshot> {
-    caller.check_prompt(&task.prompt, "prompt").and(check_fallback(task.fallback_model.as_ref()))?;
+    caller.check_prompt(&task.prompt).and(check_fallback(task.fallback_model.as_ref()))?;
     let mut session = blank(caller)?;
     session.title = Untrusted::new(&task.prompt).line(limits::TITLE).unless_blank();
     if let Place::Named(needs) = task.place()? {

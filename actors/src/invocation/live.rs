@@ -24,6 +24,8 @@ use crate::text::Untrusted;
 use crate::tree::Tree;
 
 pub struct Live {
+    /// The settings and the environment that its caller had. They are never stored.
+    pub config: Arc<crate::Config>,
     pub id: SessionId,
     pub invocation: Address<InvocationMsg>,
     pub driver: Address<DriverMsg>,
@@ -61,6 +63,7 @@ impl Live {
     pub fn new(tree: &Tree, snapshot: Snapshot, source: Option<Untrusted>, client: Option<Attendant>) -> Self {
         let snapshot = Arc::new(snapshot);
         Self {
+            config: tree.config.clone(),
             unrecorded_calls: watch::Sender::default(),
             client,
             holds: Holds::default(),

@@ -27,7 +27,7 @@ use tempfile::TempDir;
 use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 
-use crate::api::{ApprovalMode, Code, Error, ExitReason, ModelSelector, Prompt, Result, Status, Thinking};
+use crate::api::{Code, Error, ExitReason, ModelSelector, Prompt, Result, Status, Thinking};
 use crate::driver::{Driver, DriverMsg, Wiring};
 use crate::janitor::Origin;
 use crate::keeper::{self, Lifeline};
@@ -101,6 +101,7 @@ impl Actor for Invocation {
         (tree, live, plan): Self::Arguments,
     ) -> Result<State, ActorProcessingErr> {
         live.invocation.set(myself.clone());
+        let tree = tree.with_config(live.config.clone());
         let mut tasks = Tasks::new(myself.get_cell());
         let (shared, actor) = (tree.clone(), myself.clone());
         tasks.spawn(async move {
@@ -187,7 +188,7 @@ impl Actor for Invocation {
 }
 
 impl State {
-    async fn launch(&mut self, Prepared { plan, recipe, spare, may_have_spares }: Prepared) -> Result<()> {
+    async fn launch(&mut self, Prepared { plan, recipe, spare, may_have_spares, has_floor }: Prepared) -> Result<()> {
         let (config, session) = (&self.tree.config, self.live.snapshot());
         let opening = Opening {
             manifest: recipe.manifest.clone(),
@@ -196,7 +197,7 @@ impl State {
             history: plan.history.clone(),
             idle_timeout: config.idle_timeout,
             approval_timeout: config.approval_timeout,
-            has_floor: plan.has_floor || config.floor(&session.owner) > Some(ApprovalMode::Yolo),
+            has_floor: plan.has_floor || has_floor,
             fallback_model: plan.fallback_model.clone(),
             closes_after_turn: plan.is_queued,
             stall_timeout: config.stall_timeout,
@@ -225,7 +226,7 @@ impl State {
             let (tree, live) = (self.tree.clone(), self.live.clone());
             self.tasks.spawn(async move {
                 if live.until_started().await.is_ok() {
-                    tree.spares.tell(SparesMsg::Follow(recipe));
+                    tree.spares.tell(SparesMsg::Follow(recipe, tree.config.clone()));
                 }
             });
         }

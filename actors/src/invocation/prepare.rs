@@ -10,7 +10,10 @@ use crate::omp::{Recipe, Worker};
 use crate::tasks::blocking;
 use crate::text::Untrusted;
 use crate::tree::Tree;
-use crate::{clock, ledger, scripts, spares};
+use crate::{clock, ledger, scripts, source, spares};
+
+const OUTLIVED_ITS_CALLER: &str =
+    "It was queued before a restart, so it has the daemon's variables and not those of the command that queued it";
 
 pub struct Prepared {
     pub plan: Arc<Plan>,
@@ -18,11 +21,18 @@ pub struct Prepared {
     pub spare: Option<Worker>,
     /// Another session could be started with the same recipe.
     pub may_have_spares: bool,
+    /// By the settings of now, which may be stricter than when it was queued.
+    pub has_floor: bool,
 }
 
 pub async fn run(tree: &Arc<Tree>, live: &Live, plan: Arc<Plan>) -> Result<Prepared> {
+    if live.is_stored {
+        live.add_notices(vec![OUTLIVED_ITS_CALLER.to_owned()]);
+    }
+    live.add_notices(tree.config.notices.clone());
+    let mut floor = tree.config.floor(&live.snapshot().owner);
     if live.snapshot().status == Status::Queued {
-        wait_in_queue(tree, live, &plan).await?;
+        floor = wait_in_queue(tree, live, &plan).await?;
     } else {
         recorder::save(tree, live, live.snapshot()).await?;
     }
@@ -34,7 +44,7 @@ pub async fn run(tree: &Arc<Tree>, live: &Live, plan: Arc<Plan>) -> Result<Prepa
     let has_cgroup = config.cgroup.is_some() && session.budget.max_memory_bytes.is_some();
     let may_have_spares = config.spares > 0 && plan.stored.is_none() && session.worktree.is_none() && !has_cgroup;
     let spare = if may_have_spares { spares::take(tree, &recipe).await } else { None };
-    Ok(Prepared { plan, recipe, spare, may_have_spares })
+    Ok(Prepared { plan, recipe, spare, may_have_spares, has_floor: floor > Some(ApprovalMode::Yolo) })
 }
 
 async fn make_workspace(tree: &Arc<Tree>, live: &Live, plan: &Plan) -> Result<()> {
@@ -81,8 +91,8 @@ async fn make_worktree(tree: &Arc<Tree>, live: &Live, origin: &Origin) -> Result
     Ok(created.record)
 }
 
-/// The task leaves the stored queue before anything of it runs, so it never starts twice.
-async fn wait_in_queue(tree: &Tree, live: &Live, plan: &Arc<Plan>) -> Result<()> {
+/// The task leaves the stored queue before anything of it runs, so it never starts twice. Returns its floor.
+async fn wait_in_queue(tree: &Arc<Tree>, live: &Live, plan: &Arc<Plan>) -> Result<Option<ApprovalMode>> {
     if !live.is_stored {
         if let Some((origin, prompt)) = plan.origin.as_ref().zip(plan.prompt.as_ref()) {
             live.add_notices(attachments::set_aside(&tree.config, &live.id, origin, prompt).await?);
@@ -92,15 +102,16 @@ async fn wait_in_queue(tree: &Tree, live: &Live, plan: &Arc<Plan>) -> Result<()>
     }
     live.report_start(Ok(()));
     live.until_slot().await;
+    let current = source::read(tree, tree.config.caller.clone()).await.tree;
+    let floor = current.config.floor(&live.snapshot().owner);
     live.update(|session| {
         (session.status, session.activity, session.launched_at) =
             (Status::Starting, Some(Untrusted::new("Starting")), Some(clock::unix_ms()));
         // The floor may have been raised while it waited.
-        session.approval_mode =
-            session.approval_mode.max(tree.config.floor(&session.owner).filter(|floor| *floor > ApprovalMode::Yolo));
+        session.approval_mode = session.approval_mode.max(floor.filter(|floor| *floor > ApprovalMode::Yolo));
     });
     while recorder::save(tree, live, live.snapshot()).await.is_err() {
         tokio::time::sleep(recorder::RETRY_PAUSE).await;
     }
-    Ok(())
+    Ok(floor)
 }

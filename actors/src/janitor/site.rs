@@ -69,7 +69,7 @@ impl Site {
         outcome.map_err(|output| {
             Code::WorktreeFailed
                 .error(format!("the worktree's set-up command failed: {output}"))
-                .hint("mend LEMON_OMP_WORKTREE_SETUP, then run `lemon-omp stop` so that the daemon reads it again")
+                .hint("mend LEMON_OMP_WORKTREE_SETUP, and try again")
         })
     }
 

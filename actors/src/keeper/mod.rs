@@ -29,6 +29,8 @@ use crate::{Config, checkout};
 
 /// Neither `pkill lemon` nor `pkill omp` matches it, so a kill by name leaves the keepers to clean up.
 const NAME: &str = "worker-keeper";
+/// What /proc calls the keeper of the operator's own command, so that its descendants do not count as workers.
+const OPERATORS_NAME: &str = "command-keeper";
 /// The orders travel in the environment for the same reason: `pkill -f` reads the command line.
 const ORDERS_VARIABLE: &str = "LEMON_OMP_KEEPER_ORDERS";
 
@@ -48,6 +50,7 @@ struct Orders {
     cgroup: Option<PathBuf>,
     /// How long the program may go on once the lifeline has closed, where that is not the usual time.
     grace: Option<std::time::Duration>,
+    is_for_operator: bool,
 }
 
 /// Call this first in `main`, before any thread starts. In a process that was started as a keeper, or for the

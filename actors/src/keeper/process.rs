@@ -64,7 +64,8 @@ fn start() -> io::Result<i32> {
     let orders: Orders = serde_json::from_str(&std::env::var(ORDERS_VARIABLE).map_err(io::Error::other)?)?;
     let lifeline = adopt(orders.lifeline)?;
     let record = orders.record.map(adopt).transpose()?;
-    prctl::set_name(&std::ffi::CString::new(NAME)?)?;
+    let name = if orders.is_for_operator { super::OPERATORS_NAME } else { NAME };
+    prctl::set_name(&std::ffi::CString::new(name)?)?;
     // SAFETY: the default action is no handler. An inherited SIG_IGN would hide every child's status.
     unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
     let watched = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);

@@ -72,6 +72,7 @@ impl Program {
             record: None,
             cgroup: None,
             grace: None,
+            is_for_operator: false,
         };
         Self { keeper, orders, record: None }
     }
@@ -84,6 +85,12 @@ impl Program {
     /// For a program that should finish though its supervisor has died.
     pub fn with_grace(mut self, grace: Duration) -> Self {
         self.orders.grace = Some(grace);
+        self
+    }
+
+    /// It may use the daemon. A worker gains nothing by starting such a keeper, because its own stays above it.
+    pub fn for_the_operator(mut self) -> Self {
+        self.orders.is_for_operator = true;
         self
     }
 

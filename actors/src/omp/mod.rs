@@ -26,9 +26,9 @@ use crate::{Config, SessionDir, driver, folders};
 pub fn locate(config: &Config) -> Result<PathBuf> {
     which::which_in(&config.omp, config.variable("PATH"), "/").map_err(|_| {
         let place = if config.omp.is_absolute() { "is no executable file" } else { "is not on the PATH" };
-        Code::NotInstalled.error(format!("omp is not installed: {} {place}", config.omp.display())).hint(
-            "install it (npm install -g bun @oh-my-pi/pi-coding-agent), or set LEMON_OMP_BIN and run `lemon-omp stop`",
-        )
+        Code::NotInstalled
+            .error(format!("omp is not installed: {} {place}", config.omp.display()))
+            .hint("install it (npm install -g bun @oh-my-pi/pi-coding-agent), or set LEMON_OMP_BIN")
     })
 }
 
@@ -40,6 +40,7 @@ pub struct Recipe {
     pub manifest: Arc<Manifest>,
     pub has_client: bool,
     arguments: Vec<OsString>,
+    environment_digest: String,
 }
 
 impl Recipe {
@@ -52,7 +53,14 @@ impl Recipe {
     ) -> Result<Self> {
         let model = plan.model.as_ref().or(manifest.options.model.as_ref().filter(|_| plan.stored.is_none()));
         let (omp, arguments) = (locate(config)?, arguments(config, plan, session, model)?);
-        Ok(Self { omp, cwd: session.cwd.clone(), manifest, has_client, arguments })
+        Ok(Self {
+            omp,
+            cwd: session.cwd.clone(),
+            manifest,
+            has_client,
+            arguments,
+            environment_digest: config.environment_digest(),
+        })
     }
 
     /// Its keeper leaves its proof in `record`.

@@ -16,7 +16,7 @@ use crate::api::Result;
 use crate::omp::{Recipe, Worker};
 use crate::tasks::Tasks;
 use crate::tree::Tree;
-use crate::{folders, ids, keeper};
+use crate::{Config, folders, ids, keeper};
 
 /// A stale one is never handed out. This is only how soon a fresh one is ready.
 const CHECK_INTERVAL: Duration = Duration::from_secs(20);
@@ -24,10 +24,10 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(20);
 pub enum SparesMsg {
     /// From an invocation, with the present stamp.
     Take(Recipe, String, RpcReplyPort<Option<Worker>>),
-    /// From an invocation that has started.
-    Follow(Recipe),
+    /// From an invocation that has started, with the settings that the recipe was made of.
+    Follow(Recipe, Arc<Config>),
     /// From its own task.
-    Stamped(Recipe, String),
+    Stamped(Recipe, Arc<Config>, String),
     /// From the root, which stops once they are gone.
     Dismiss(RpcReplyPort<()>),
     #[cfg(feature = "faults")]
@@ -81,29 +81,27 @@ impl Actor for Spares {
                 let fits = state.kind == Some((recipe, stamp)) && !state.workers.is_empty();
                 let _ = reply.send(fits.then(|| state.workers.remove(0)));
             }
-            SparesMsg::Follow(recipe) => {
-                let tree = state.tree.clone();
-                state.owed = tree.config.spares.saturating_sub(state.workers.len());
+            SparesMsg::Follow(recipe, config) => {
+                state.owed = config.spares.saturating_sub(state.workers.len());
                 let checker = state.tasks.spawn(async move {
-                    while myself
-                        .cast(SparesMsg::Stamped(
-                            recipe.clone(),
-                            stamp::take(&tree.config, &recipe.omp, &recipe.cwd).await,
-                        ))
-                        .is_ok()
-                    {
+                    loop {
+                        let stamp = stamp::take(&config, &recipe.omp, &recipe.cwd).await;
+                        if myself.cast(SparesMsg::Stamped(recipe.clone(), config.clone(), stamp)).is_err() {
+                            return;
+                        }
                         tokio::time::sleep(CHECK_INTERVAL).await;
                     }
                 });
                 state.checker.replace(checker).inspect(|earlier| earlier.abort());
             }
-            SparesMsg::Stamped(recipe, stamp) => {
+            SparesMsg::Stamped(recipe, config, stamp) => {
+                let wanted = state.tree.host_config.borrow().spares;
                 let kind = (recipe, stamp);
-                if state.kind.as_ref() != Some(&kind) {
+                if state.kind.as_ref() != Some(&kind) || state.workers.len() > wanted {
                     state.discard(|_| true);
-                    state.owed = state.tree.config.spares;
+                    state.owed = wanted;
                 }
-                if let Err(error) = state.fill(&kind.0) {
+                if let Err(error) = state.fill(&kind.0, &config) {
                     tracing::warn!(%error, "cannot start a spare");
                 }
                 state.kind = Some(kind);
@@ -137,7 +135,7 @@ impl State {
         }
     }
 
-    fn fill(&mut self, recipe: &Recipe) -> Result<()> {
+    fn fill(&mut self, recipe: &Recipe, config: &Config) -> Result<()> {
         let mut booting = 1;
         // Sessions come first, so a spare must leave room for one.
         while self.owed > 0
@@ -146,7 +144,7 @@ impl State {
         {
             (self.owed, booting) = (self.owed - 1, booting + 1);
             let record = folders::scratch_dir(&self.tree.config.state_dir).join(&*ids::named("spare", 6)?);
-            self.workers.push(recipe.spawn(&self.tree.config, record, None)?);
+            self.workers.push(recipe.spawn(config, record, None)?);
         }
         Ok(())
     }

@@ -59,14 +59,10 @@ words! {
 
     /// A person's answer. The lasting ones cover the same call in this session, for its owner, or for everyone.
     Choice {
-        #[serde(alias = "approveOnce")]
-        ApproveOnce = "approve_once",
-        #[serde(alias = "approveSession")]
-        ApproveSession = "approve_session",
-        #[serde(alias = "approveAgent")]
-        ApproveAgent = "approve_agent",
-        #[serde(alias = "approveGlobal")]
-        ApproveGlobal = "approve_global",
+        ApproveOnce = "approve_once" or "approveOnce",
+        ApproveSession = "approve_session" or "approveSession",
+        ApproveAgent = "approve_agent" or "approveAgent",
+        ApproveGlobal = "approve_global" or "approveGlobal",
         Deny = "deny",
     }
 

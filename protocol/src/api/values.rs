@@ -64,9 +64,9 @@ macro_rules! checked_strings {
 }
 
 checked_strings! {
-    /// Text for the model: not blank, at most 16,384 bytes, or 65,536 from Rust and from the chat tool.
+    /// Text for the model: not blank, at most 524,288 bytes.
     Prompt(text) {
-        sized(text, usize::MAX).and(Prompt::fits(text, Prompt::MAX_BYTES))
+        sized(text, usize::MAX).and(Prompt::fits(text))
     }
 
     /// A model, best as `provider/id`: at most 128 bytes.
@@ -133,13 +133,12 @@ checked_strings! {
 }
 
 impl Prompt {
-    pub const MAX_BYTES: usize = 64 << 10;
-    /// The control plane's limit, unless a client asks for the larger.
-    pub const USUAL_MAX_BYTES: usize = 16 << 10;
+    pub const MAX_BYTES: usize = 512 << 10;
 
-    pub fn fits(text: &str, max_bytes: usize) -> Result<(), BadValue> {
+    fn fits(text: &str) -> Result<(), BadValue> {
         let cure = "put the text in a file and name it as @path";
-        require(text.len() <= max_bytes, &format!("is {} bytes long, and the limit is {max_bytes}; {cure}", text.len()))
+        let rule = format!("is {} bytes long, and the limit is {}; {cure}", text.len(), Self::MAX_BYTES);
+        require(text.len() <= Self::MAX_BYTES, &rule)
     }
 
     /// What `continue` tells the model.
@@ -226,10 +225,10 @@ impl<const MAX: usize> JsonSchema for Limit<MAX> {
     }
 }
 
-/// Declares enums whose variants are words on the wire, on a command line and on a screen.
+/// Declares enums whose variants are words on the wire, on a command line and on a screen. They are read in any case.
 macro_rules! words {
-    ($($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:literal,)* })*) => {$(
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+    ($($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:literal $(or $alias:literal)?,)* })*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, schemars::JsonSchema)]
         $(#[$meta])*
         pub enum $name {
             $($(#[$variant_meta])* #[serde(rename = $word)] $variant,)*
@@ -249,10 +248,17 @@ macro_rules! words {
             type Err = $crate::api::BadValue;
 
             fn from_str(word: &str) -> Result<Self, Self::Err> {
-                match word {
-                    $($word => Ok(Self::$variant),)*
-                    _ => Err($crate::api::BadValue::not_one_of(Self::WORDS)),
-                }
+                $(if [$word $(, $alias)?].iter().any(|known| known.eq_ignore_ascii_case(word)) {
+                    return Ok(Self::$variant);
+                })*
+                Err($crate::api::BadValue::not_one_of(Self::WORDS))
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(field: D) -> Result<Self, D::Error> {
+                let word = <String as serde::Deserialize>::deserialize(field)?;
+                word.parse().map_err(|_| serde::de::Error::unknown_variant(&word, Self::WORDS))
             }
         }
 

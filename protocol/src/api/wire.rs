@@ -1,11 +1,16 @@
 //! The frames of the control plane: one JSON object each.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{ApprovalMode, Class, Error, Event, OPERATIONS, OwnerKey, Published, Result, Scope};
 
-pub const MAX_REQUEST_BYTES: usize = 1 << 20;
+/// Room for the longest prompt with every byte escaped, and for a batch of eight plain ones.
+pub const MAX_REQUEST_BYTES: usize = 6 << 20;
 pub const MAX_BUFFERED_BYTES: usize = 8 << 20;
 pub const CONNECT: &str = "connect";
 
@@ -101,14 +106,35 @@ pub struct Connect {
     /// Lets that owner find and resume the history that has no owner. Only the operator may ask for it.
     pub share_history: bool,
     pub min_approval_mode: Option<ApprovalMode>,
-    /// Raises the limit on a prompt from 16 to 64 KiB.
-    pub long_prompts: bool,
+    pub surroundings: Option<Surroundings>,
     pub role: Option<String>,
     /// With or without `operator.` in front. All of them unless given.
     pub scopes: Option<Vec<String>>,
     pub client: Option<ClientName>,
     /// False spares a client that only calls from the events.
     pub events: Option<bool>,
+}
+
+/// What our own commands tell the daemon of their environment. It is kept in memory alone.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Surroundings {
+    /// The `LEMON_OMP_*` variables: a limit or floor as its text, and any other as a digest, since it may be a secret.
+    pub settings: BTreeMap<String, String>,
+    /// Only for a daemon of the same user, on its socket.
+    pub shell: Option<Shell>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Shell {
+    /// Where relative paths start.
+    pub folder: PathBuf,
+    pub variables: Vec<(OsString, OsString)>,
+}
+
+impl std::fmt::Debug for Surroundings {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_struct("Surroundings").finish_non_exhaustive()
+    }
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -38,8 +38,7 @@ impl Acp {
         let budget = Some((&budget).into());
         let template =
             Open { cwd, omp_session_id: None, model, thinking, approval_mode, isolate, base, budget, fallback_model };
-        let mut target = Target::find(state_dir)?;
-        target.connect.long_prompts = true;
+        let target = Target::find(state_dir)?;
         let (written, (inbox, mut messages)) = (output::Progress::default(), mpsc::unbounded_channel());
         let (transport, flushed) = output::stdio(written.clone());
         let mut known = None;

@@ -27,9 +27,7 @@ pub fn prompt(words: &[String]) -> Outcome<Prompt> {
     } else {
         words.join(" ")
     };
-    Prompt::fits(&text, Prompt::USUAL_MAX_BYTES)
-        .and_then(|()| text.try_into())
-        .map_err(|rule| Fault::usage(format!("the prompt {rule}")))
+    Prompt::try_from(text).map_err(|rule| Fault::usage(format!("the prompt {rule}")))
 }
 
 /// Without a byte-order mark.

@@ -45,7 +45,8 @@ impl Mcp {
                 .map_err(|rule| failure(format!("the folder cannot name the owner: it {rule}")).hint("give --owner"))
         };
         connect.owner = Some(self.owner.or(connect.owner.take()).map_or_else(by_folder, Ok)?);
-        (connect.share_history, connect.long_prompts, connect.min_approval_mode) = (true, true, self.min_approval_mode);
+        connect.share_history = true;
+        connect.min_approval_mode = self.min_approval_mode;
         let server = Server { target, cwd, client: Mutex::default() };
         server.serve(rmcp::transport::stdio()).await.map_err(failure)?.waiting().await.map(drop).map_err(failure)
     }

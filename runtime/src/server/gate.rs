@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lemon_omp_actors::Handle;
 use lemon_omp_protocol::api::wire::Connect;
-use lemon_omp_protocol::api::{Class, Error, Prompt, Result};
+use lemon_omp_protocol::api::{Class, Error, Result};
 use sha2::{Digest, Sha256};
 
 use super::web::Web;
@@ -16,8 +16,8 @@ pub struct Gate {
     operator: Handle,
     /// As a digest, so that the time of a comparison tells nothing of the token.
     operator_token: Option<[u8; 32]>,
-    /// Whom the socket's own permissions vouch for. On the network there is nobody.
-    peer: Option<String>,
+    /// The user whom the socket's own permissions vouch for. On the network there is nobody.
+    peer: Option<u32>,
     pub web: Arc<Web>,
 }
 
@@ -31,7 +31,7 @@ impl Gate {
     }
 
     pub fn for_local_user(&self, uid: u32) -> Self {
-        Self { peer: Some(format!("uid {uid}")), ..self.clone() }
+        Self { peer: Some(uid), ..self.clone() }
     }
 
     pub async fn admit(&self, connect: &Connect) -> Result<Handle> {
@@ -41,7 +41,7 @@ impl Gate {
                 self.operator.named("the operator's token")
             }
             (Some(token), _) => self.operator.with_token(token).await?,
-            (None, Some(user)) => self.operator.named(user),
+            (None, Some(uid)) => self.operator.named(&format!("uid {uid}")),
             (None, None) => {
                 return Err(Class::Unauthorized
                     .error("a token is needed")
@@ -49,8 +49,11 @@ impl Gate {
             }
         };
         handle = handle.as_new_client().with_scopes(&connect.granted_scopes()?);
-        if !connect.long_prompts {
-            handle = handle.with_max_prompt_bytes(Prompt::USUAL_MAX_BYTES);
+        if let Some(mut surroundings) = connect.surroundings.clone() {
+            // Variables such as PATH choose what runs as the daemon's user.
+            let is_own_user = token.is_none() && self.peer == Some(nix::unistd::geteuid().as_raw());
+            surroundings.shell.take_if(|_| !is_own_user);
+            handle = handle.in_surroundings(surroundings).await;
         }
         if let Some(mode) = connect.min_approval_mode {
             handle = handle.with_min_approval_mode(mode);

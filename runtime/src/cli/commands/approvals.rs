@@ -61,7 +61,7 @@ pub struct Approve {
     /// From `lemon-omp approvals`
     approval_id: ApprovalId,
     /// Also approve this very call from now on
-    #[arg(long = "for", value_name = "WHOM", value_parser = one_of::<Reach>(Reach::WORDS))]
+    #[arg(long = "for", value_name = "WHOM", ignore_case = true, value_parser = one_of::<Reach>(Reach::WORDS))]
     reach: Option<Reach>,
 }
 

@@ -81,7 +81,7 @@ pub struct Configure {
     #[arg(long, required_unless_present = "thinking")]
     model: Option<ModelSelector>,
     /// How hard the model thinks; omp may lower it to what the model has
-    #[arg(long, value_name = "LEVEL", value_parser = one_of::<Thinking>(Thinking::WORDS))]
+    #[arg(long, value_name = "LEVEL", ignore_case = true, value_parser = one_of::<Thinking>(Thinking::WORDS))]
     thinking: Option<Thinking>,
 }
 

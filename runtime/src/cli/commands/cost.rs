@@ -16,7 +16,7 @@ pub struct Cost {
     #[arg(long, value_name = "WHEN", value_parser = parse_since)]
     since: Option<Millis>,
     /// What each row is [default: model]
-    #[arg(long, value_name = "WHAT", value_parser = one_of::<Grouping>(Grouping::WORDS))]
+    #[arg(long, value_name = "WHAT", ignore_case = true, value_parser = one_of::<Grouping>(Grouping::WORDS))]
     by: Option<Grouping>,
     /// Print CSV
     #[arg(long, conflicts_with = "json")]

@@ -17,13 +17,13 @@ enum Action {
     Create {
         name: Name,
         /// What it may do; repeat it, or use commas [default: read,write,approvals]
-        #[arg(long, value_delimiter = ',', value_parser = one_of::<Scope>(Scope::WORDS))]
+        #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = one_of::<Scope>(Scope::WORDS))]
         scope: Option<Vec<Scope>>,
         /// Confine it to the owner KEY and to every KEY/…
         #[arg(long, value_name = "KEY")]
         owner: Option<OwnerKey>,
         /// The loosest approval mode that its sessions may have
-        #[arg(long, value_name = "MODE", value_parser = one_of::<ApprovalMode>(ApprovalMode::WORDS))]
+        #[arg(long, value_name = "MODE", ignore_case = true, value_parser = one_of::<ApprovalMode>(ApprovalMode::WORDS))]
         min_approval_mode: Option<ApprovalMode>,
     },
     /// List the tokens

@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use lemon_omp_actors::{Handle, ids};
 use lemon_omp_protocol::api::params::{CreateToken, RevokeToken};
 use lemon_omp_protocol::api::wire::{WEB_LINK, WebLink};
-use lemon_omp_protocol::api::{Class, Error, Prompt, Result, Scope};
+use lemon_omp_protocol::api::{Class, Error, Result, Scope};
 
 use super::{Refusal, Web};
 
@@ -115,6 +115,6 @@ impl FromRequestParts<Arc<Web>> for Visitor {
             Class::Unauthorized => unknown("you are not logged in"),
             _ => error,
         })?;
-        Ok(Self { handle: handle.with_max_prompt_bytes(Prompt::USUAL_MAX_BYTES), secret })
+        Ok(Self { handle, secret })
     }
 }

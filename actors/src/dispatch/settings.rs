@@ -1,0 +1,42 @@
+//! Which operations read the settings afresh, and which of them a setting that cannot take effect stops.
+
+use std::sync::Arc;
+
+use super::Handle;
+use crate::api::params::{GetStatus, Merge, Models, Open, Resume, SetMode, Start, StartMany};
+use crate::api::wire::Surroundings;
+use crate::api::{Error, Operation, Result, Scope};
+use crate::source;
+
+const STARTING: [&str; 4] = [Start::SPEC.method, StartMany::SPEC.method, Resume::SPEC.method, Open::SPEC.method];
+/// These go on with the last settings that could be used.
+const READING: [&str; 4] = [GetStatus::SPEC.method, Models::SPEC.method, Merge::SPEC.method, SetMode::SPEC.method];
+
+impl Handle {
+    /// A handle whose sessions and programs get what the host's [`Source`](crate::Source) makes of these.
+    #[doc(hidden)]
+    pub async fn in_surroundings(&self, surroundings: Surroundings) -> Self {
+        self.read_settings(Some(Arc::new(surroundings))).await.0
+    }
+
+    pub(super) async fn with_settings_for(&self, method: &str) -> Result<Self> {
+        let is_start = STARTING.contains(&method);
+        if !is_start && !READING.contains(&method) {
+            return Ok(self.clone());
+        }
+        match self.read_settings(self.0.tree.config.caller.clone()).await {
+            // Without the scope, the call is refused for that.
+            (_, Some(refusal)) if is_start && self.0.scopes.contains(&Scope::Write) => Err(refusal),
+            (handle, _) => Ok(handle),
+        }
+    }
+
+    pub(super) async fn read_settings(&self, surroundings: Option<Arc<Surroundings>>) -> (Self, Option<Error>) {
+        let fresh = source::read(&self.0.tree, surroundings).await;
+        let handle = self.narrowed(|caller| {
+            caller.tree = fresh.tree;
+            caller.budget = fresh.budget.or(caller.budget);
+        });
+        (handle, fresh.refusal)
+    }
+}
