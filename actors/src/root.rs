@@ -280,10 +280,10 @@ impl State {
         self.tree.admission.tell(AdmissionMsg::Release(live.id.clone()));
         let before = live.snapshot();
         if let Some(limit) = last.limit.filter(|_| before.limit != last.limit) {
-            observe::limit_hit(&self.tree, last.clone(), limit);
+            observe::limit_hit(&self.tree.with_config(live.config.clone()), last.clone(), limit);
         }
         if matches!(before.status, Status::Starting | Status::Running) {
-            observe::turn_ended(&self.tree, last.clone());
+            observe::turn_ended(&self.tree.with_config(live.config.clone()), last.clone());
         }
         live.publish_end(last, failure);
     }

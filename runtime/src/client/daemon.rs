@@ -14,6 +14,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::{Client, Target, unavailable};
 use crate::endpoint;
+use crate::settings::environment;
 
 /// It may first have to wait for another daemon to stop, and to clean up after one that was killed.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -64,6 +65,8 @@ fn spawn(state_dir: &Path, lock: File) -> io::Result<(Child, usize)> {
     command
         .args(["serve", "--on-demand", "--json", "--state-dir"])
         .arg(state_dir)
+        .env_clear()
+        .envs(environment::for_daemon())
         .stdin(lock)
         .stdout(Stdio::null())
         .stderr(log);

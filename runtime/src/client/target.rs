@@ -12,7 +12,7 @@ use super::link::{self, SILENCE, silent};
 use super::remote::{self, Remote};
 use super::{Client, daemon, unavailable};
 use crate::endpoint;
-use crate::settings::StateDir;
+use crate::settings::{StateDir, environment};
 use crate::transport::Lines;
 
 const MAX_ANSWER_BYTES: usize = 256 << 20;
@@ -66,16 +66,23 @@ impl Target {
 
     /// `None` if no daemon is there. With `events`, all that happens from now on goes to it.
     pub async fn connect(&self, events: Option<&UnboundedSender<Event>>) -> Result<Option<Client>> {
-        let (connect, events) = (&Connect { events: Some(events.is_some()), ..self.connect.clone() }, events.cloned());
+        let handshake = |is_own_daemon| Connect {
+            events: Some(events.is_some()),
+            surroundings: Some(environment::surroundings(is_own_daemon)),
+            ..self.connect.clone()
+        };
         let attempt = async {
             let socket = match &self.place {
                 Place::StateDir(state_dir) => &endpoint::socket(state_dir),
                 Place::Socket(socket) => socket,
                 Place::Network(url) => {
-                    return link::open(Remote::open(url, MAX_ANSWER_BYTES).await?, connect, events).await;
+                    return link::open(Remote::open(url, MAX_ANSWER_BYTES).await?, &handshake(false), events.cloned())
+                        .await;
                 }
             };
-            link::open(open_socket(socket)?, connect, events).await
+            let Some(stream) = open_socket(socket)? else { return Ok(None) };
+            let is_own_daemon = stream.peer_cred().is_ok_and(|peer| peer.uid() == nix::unistd::geteuid().as_raw());
+            link::open(Some(Lines::new(stream, MAX_ANSWER_BYTES)), &handshake(is_own_daemon), events.cloned()).await
         };
         tokio::time::timeout(SILENCE, attempt).await.map_err(|_| silent())?
     }
@@ -93,11 +100,11 @@ impl Target {
     }
 }
 
-fn open_socket(socket: &Path) -> Result<Option<Lines>> {
+fn open_socket(socket: &Path) -> Result<Option<tokio::net::UnixStream>> {
     let connected = endpoint::by_short_name(socket, |name| std::os::unix::net::UnixStream::connect(name))
         .and_then(|stream| stream.set_nonblocking(true).and_then(|()| tokio::net::UnixStream::from_std(stream)));
     match connected {
-        Ok(stream) => Ok(Some(Lines::new(stream, MAX_ANSWER_BYTES))),
+        Ok(stream) => Ok(Some(stream)),
         Err(error)
             if matches!(
                 error.kind(),

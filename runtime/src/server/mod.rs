@@ -36,7 +36,7 @@ use web::Web;
 
 use crate::endpoint;
 use crate::failure;
-use crate::settings::{Flags, Settings};
+use crate::settings::{Flags, Inputs, Reader};
 
 /// For the last answers to reach their clients.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -58,7 +58,8 @@ pub struct Serve {
 impl Serve {
     pub async fn run(mut self, state_dir: PathBuf) -> Result<()> {
         self.flags.file = self.config.map(std::path::absolute).transpose().map_err(failure)?;
-        let mut settings = Settings::load(&state_dir, &self.flags)?;
+        let inputs = Inputs::read(&state_dir, &self.flags)?;
+        let mut settings = inputs.settings()?;
         let unusable = |error: io::Error| {
             failure(format!("cannot use {}: {error}", state_dir.display()))
                 .hint("set LEMON_OMP_STATE_DIR to a folder that you can write")
@@ -95,6 +96,9 @@ impl Serve {
         let idle_timeout = settings
             .daemon_idle_timeout
             .filter(|_| self.on_demand && api.is_none() && scrapes.is_none() && applicant.is_none());
+        let is_for_group = settings.group_socket.is_some();
+        let path = settings.group_socket.unwrap_or_else(|| endpoint::socket(&state_dir));
+        Reader::install(inputs, self.on_demand, &mut settings.config, &path);
         let supervisor = Arc::new(Supervisor::start(settings.config).await.map_err(failure)?);
         let lock = Landmark::at(folders::supervisor_lock(&state_dir)).map_err(unusable)?;
         let membership = match applicant {
@@ -115,14 +119,12 @@ impl Serve {
             tracing::info!(url = %listener.url(), "listening");
             tokio::spawn(listener.serve(http::routes(gate.clone(), closing.clone()).merge(web.routes())));
         }
-        let is_for_group = settings.group_socket.is_some();
-        let path = settings.group_socket.unwrap_or_else(|| endpoint::socket(&state_dir));
         let repl = Socket::listen(path.with_file_name("nrepl.sock"), is_for_group)?;
         let socket = Socket::listen(path, is_for_group)?;
         tracing::info!(pid = std::process::id(), socket = %socket.file.path.display(), "listening");
         tokio::spawn(systemd::report_life(supervisor.clone()));
         let repls = nrepl::serve(&repl.listener, supervisor.operator().named("an nREPL client"), closing.clone());
-        let daemon = Daemon { supervisor, membership, gate, closing, idle_timeout, state_dir, flags: self.flags };
+        let daemon = Daemon { supervisor, membership, gate, closing, idle_timeout };
         tokio::select! {
         stopped = daemon.serve(socket, lock, signals) => stopped,
         never = repls => match never {},
@@ -137,8 +139,6 @@ struct Daemon {
     /// Tells the connections to give their last answers.
     closing: watch::Sender<bool>,
     idle_timeout: Option<Duration>,
-    state_dir: PathBuf,
-    flags: Flags,
 }
 
 impl Daemon {
@@ -202,14 +202,13 @@ impl Daemon {
     }
 
     fn reload(&self) {
-        match Settings::load(&self.state_dir, &self.flags) {
-            Ok(settings) => {
-                self.supervisor.set_limits(settings.config.limits);
-                tracing::info!("reloaded the limits");
+        let supervisor = self.supervisor.clone();
+        tokio::spawn(async move {
+            match supervisor.read_settings().await {
+                None => tracing::info!("reloaded the settings"),
+                Some(error) => tracing::error!(cause = &*error.message, "nothing starts until the settings are mended"),
             }
-            // Not its text: a parser's message quotes the line, which may hold a secret.
-            Err(error) => tracing::error!(cause = error.message.lines().next(), "kept the old limits"),
-        }
+        });
     }
 
     /// An open web page counts as a client: it subscribes to `closing`.

@@ -1,6 +1,9 @@
 //! The daemon's settings. One table gives each its key in `config.toml`, its variable and its flag; a flag beats the
 //! environment, and the environment beats the file.
 
+pub mod environment;
+mod given;
+mod reader;
 mod table;
 pub mod value;
 
@@ -10,14 +13,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
+use given::{Given, Variables};
 use lemon_omp_actors::Config;
 use lemon_omp_protocol::api::{Class, Error, Result};
+pub use reader::Reader;
 use table::{PAIRS, SESSION_DIR, SWITCHES, Setting, TABLE};
 use value::{Value, absolute};
 
 const PREFIX: &str = "LEMON_OMP_";
-/// Read by clients, or before there is a file to read.
-const NOT_SETTINGS: [&str; 4] = ["LEMON_OMP_STATE_DIR", "LEMON_OMP_URL", "LEMON_OMP_TOKEN", "LEMON_OMP_OWNER"];
 
 pub struct Settings {
     pub config: Config,
@@ -56,6 +59,10 @@ pub struct Fleet {
 }
 
 impl Setting {
+    fn named(variable: &str) -> Option<&'static Self> {
+        TABLE.iter().find(|setting| setting.variable == variable)
+    }
+
     fn key(&self) -> String {
         self.variable.trim_start_matches(PREFIX).to_lowercase()
     }
@@ -126,11 +133,48 @@ impl Args for Flags {
     }
 }
 
+/// All that a daemon's settings are made of, as it starts.
+pub struct Inputs {
+    state_dir: PathBuf,
+    named_file: Option<PathBuf>,
+    file: Vec<Given>,
+    environment: Variables,
+    /// From that environment, and then from the flags.
+    own: Vec<Given>,
+}
+
+impl Inputs {
+    pub fn read(state_dir: &Path, flags: &Flags) -> Result<Self> {
+        // The daemon leaves this folder, and still reads the paths that start in it.
+        let folder = std::env::current_dir().unwrap_or(".".into());
+        let environment = std::env::vars_os().collect();
+        let flag = |setting: &'static Setting| {
+            Given::new(setting, format!("--{}", setting.flag()), Ok(flags.given.get(setting.variable)?), &folder)
+        };
+        let mut own = given::in_variables(&environment, &folder);
+        own.extend(TABLE.iter().filter_map(flag));
+        let file = given::in_file(flags.file.as_deref(), state_dir)?;
+        Ok(Self { state_dir: state_dir.to_owned(), named_file: flags.file.clone(), file, environment, own })
+    }
+
+    pub fn settings(&self) -> Result<Settings> {
+        let mut settings = Settings::of(&self.state_dir, self.environment.clone(), self.file.iter().chain(&self.own))?;
+        let names = self.environment.keys().filter(|name| environment::is_meant_as_setting(name));
+        let unknown = names.map(|name| name.to_string_lossy()).filter(|name| Setting::named(name).is_none());
+        settings.warnings.extend(unknown.map(|name| format!("{name} is not a setting")));
+        Ok(settings)
+    }
+}
+
 impl Settings {
-    /// Every value is checked, also one that another overrides.
     pub fn load(state_dir: &Path, flags: &Flags) -> Result<Self> {
+        Inputs::read(state_dir, flags)?.settings()
+    }
+
+    /// Every value is checked, also one that another overrides.
+    fn of<'a>(state_dir: &Path, environment: Variables, all: impl Iterator<Item = &'a Given>) -> Result<Self> {
         let mut config = Config::new(state_dir);
-        config.environment = std::env::vars_os().collect();
+        config.environment = environment;
         // Its keeper resolves this to the very same build, even after an upgrade.
         config.script_host = cfg!(feature = "lisp").then(|| "/proc/self/exe".into());
         let mut settings = Self {
@@ -143,75 +187,23 @@ impl Settings {
             has_delegated_cgroup: false,
             asks_for_approval: true,
         };
-        let usual = Some(state_dir.join("config.toml")).filter(|path| path.symlink_metadata().is_ok());
-        flags
-            .file
-            .clone()
-            .or(usual)
-            .map_or(Ok(()), |file| settings.read_file(&file, file.parent().unwrap_or(state_dir)))?;
-        for (name, text) in std::env::vars_os() {
-            let name = name.to_string_lossy();
-            match TABLE.iter().find(|setting| setting.variable == name) {
-                Some(setting) => {
-                    settings.set(setting, &name, text.to_str().ok_or("it is not UTF-8"), Path::new("."))?
-                }
-                None if name.starts_with(PREFIX) && !NOT_SETTINGS.contains(&&*name) => {
-                    settings.warnings.push(format!("{name} is not a setting"));
-                }
-                None => {}
-            }
-        }
-        for setting in TABLE {
-            if let Some(text) = flags.given.get(setting.variable) {
-                settings.set(setting, &format!("--{}", setting.flag()), Ok(text), Path::new("."))?;
-            }
+        for given in all {
+            settings.set(given)?;
         }
         settings.config.approval_timeout.take_if(|_| !settings.asks_for_approval);
         settings.config.group_may_enter = settings.group_socket.is_some();
         Ok(settings)
     }
 
-    fn read_file(&mut self, path: &Path, base: &Path) -> Result<()> {
-        let file = path.display();
-        let unreadable =
-            |error| refusal(format!("cannot read {file}: {error}")).hint("it must be a readable file in UTF-8");
-        let text = std::fs::read_to_string(path).map_err(unreadable)?;
-        let table: toml::Table =
-            text.parse().map_err(|error| refusal(format!("{file}: {error}").trim_end().to_owned()))?;
-        let mut seen = BTreeMap::new();
-        for (key, value) in &table {
-            let Some(setting) = TABLE.iter().find(|setting| setting.key() == *key || setting.variable == key) else {
-                let keys: Vec<_> = TABLE.iter().map(Setting::key).collect();
-                return Err(
-                    refusal(format!("{file}: unknown key {key:?}")).hint(format!("the keys are {}", keys.join(", ")))
-                );
-            };
-            if let Some(other) = seen.insert(setting.variable, key) {
-                return Err(refusal(format!("{file}: {other} and {key} are the same setting")).hint("keep one"));
-            }
-            let plain = match value {
-                toml::Value::Boolean(_) if !SWITCHES.contains(&setting.variable) => None,
-                toml::Value::Table(pairs) if PAIRS.contains(&setting.variable) => {
-                    let pair = |(key, value): (&String, &toml::Value)| Some(format!("{key}={}", scalar(value)?));
-                    pairs.iter().map(pair).collect::<Option<Vec<_>>>().map(|pairs| pairs.join(","))
-                }
-                value => scalar(value),
-            };
-            let text = value
-                .as_str()
-                .or(plain.as_deref().filter(|_| setting.variable != SESSION_DIR))
-                .ok_or("it must be a string or a number");
-            self.set(setting, &format!("{key} in {file}"), text, base)?;
-        }
-        Ok(())
-    }
-
-    /// A blank value counts as not given.
-    fn set(&mut self, setting: &Setting, place: &str, text: Result<&str, &str>, base: &Path) -> Result<()> {
-        let applied = match text.map(str::trim) {
-            Ok("") => Ok(()),
+    fn set(&mut self, Given { setting, place, text, base }: &Given) -> Result<()> {
+        let applied = match text {
             Ok(text) => {
-                (setting.apply)(self, &Value { text, base }).map_err(|rule| format!("{place} is {text:?}, but {rule}"))
+                let broken = |rule| format!("{place} is {text:?}, but {rule}");
+                if setting.variable == SESSION_DIR {
+                    // That is a mistake in the text, and not a folder that happens to be unusable.
+                    value::check_expanded(text.as_ref(), base).map_err(broken).map_err(refusal)?;
+                }
+                (setting.apply)(self, &Value { text, base }).map_err(broken)
             }
             Err(rule) => Err(format!("{place} is bad: {rule}")),
         };
@@ -220,15 +212,5 @@ impl Settings {
             applied => applied.map_err(refusal)?,
         }
         Ok(())
-    }
-}
-
-fn scalar(value: &toml::Value) -> Option<String> {
-    match value {
-        toml::Value::String(text) => Some(text.clone()),
-        toml::Value::Integer(number) => Some(number.to_string()),
-        toml::Value::Float(number) => Some(number.to_string()),
-        toml::Value::Boolean(truth) => Some(truth.to_string()),
-        _ => None,
     }
 }

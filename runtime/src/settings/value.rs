@@ -33,10 +33,11 @@ impl Value<'_> {
 
     /// Whether it is the first.
     pub fn either(&self, first: &str, second: &str) -> Result<bool, String> {
-        [first, second]
-            .contains(&self.text)
-            .then_some(self.text == first)
-            .ok_or(format!("it must be {first} or {second}"))
+        match self.text.to_lowercase() {
+            word if word == first => Ok(true),
+            word if word == second => Ok(false),
+            _ => Err(format!("it must be {first} or {second}")),
+        }
     }
 
     pub fn address(&self) -> Result<SocketAddr, String> {
@@ -57,7 +58,7 @@ impl Value<'_> {
     pub fn pairs<K: FromStr<Err = BadValue> + Ord, V: FromStr<Err = BadValue>>(
         &self,
     ) -> Result<BTreeMap<K, V>, String> {
-        self.text.split(',').map(pair).collect()
+        each_once(self.text.split(',').map(pair))
     }
 
     pub fn workspaces(&self) -> Result<BTreeMap<Slug, Folder>, String> {
@@ -68,12 +69,23 @@ impl Value<'_> {
                 .ok_or("it must be NAME=FOLDER,NAME=FOLDER")?;
             Ok((checked(name.trim())?, checked(&absolute(path.trim().as_ref(), self.base)?.to_string_lossy())?))
         };
-        self.text.split(',').map(workspace).collect()
+        each_once(self.text.split(',').map(workspace))
     }
 
     pub fn path(&self) -> Result<PathBuf, String> {
         absolute(self.text.as_ref(), self.base)
     }
+}
+
+fn each_once<K: Ord, V>(pairs: impl Iterator<Item = Result<(K, V), String>>) -> Result<BTreeMap<K, V>, String> {
+    let mut all = BTreeMap::new();
+    for pair in pairs {
+        let (key, value) = pair?;
+        if all.insert(key, value).is_some() {
+            return Err("it has the same key twice".to_owned());
+        }
+    }
+    Ok(all)
 }
 
 pub fn pair<K: FromStr<Err = BadValue>, V: FromStr<Err = BadValue>>(text: &str) -> Result<(K, V), String> {
@@ -85,39 +97,92 @@ fn checked<T: FromStr<Err = BadValue>>(text: &str) -> Result<T, String> {
     text.parse().map_err(|rule| format!("{text:?} {rule}"))
 }
 
+/// Refuses what only a shell would expand, such as `$HOME/work` or `~ann/work`, unless a folder has that very name.
+pub fn check_expanded(path: &Path, base: &Path) -> Result<(), String> {
+    let is_for_shell = |part: &Path| {
+        let name = part.file_name().unwrap_or_default().to_string_lossy();
+        let is_home_of_another = name.len() > 1 && name.starts_with('~') && part.parent() == Some(Path::new(""));
+        name.contains('$') || is_home_of_another
+    };
+    match path.ancestors().find(|part| is_for_shell(part) && !base.join(part).exists()) {
+        Some(part) => {
+            Err(format!("no shell expands {} here; write the path in full, or begin it with ~/", part.display()))
+        }
+        None => Ok(()),
+    }
+}
+
 /// Expands `~`, and starts a relative path at `base`.
 pub fn absolute(path: &Path, base: &Path) -> Result<PathBuf, String> {
     let path = match path.strip_prefix("~") {
-        Ok(rest) => std::env::home_dir().ok_or("there is no home folder; set HOME")?.join(rest),
-        Err(_) => base.join(path),
+        Ok(rest) => &std::env::home_dir().ok_or("there is no home folder; set HOME")?.join(rest),
+        Err(_) => path,
     };
+    check_expanded(path, base)?;
+    let path = base.join(path);
     match path.as_os_str().as_encoded_bytes().contains(&0) {
         true => Err("a path cannot hold a NUL".to_owned()),
         false => std::path::absolute(path).map_err(|error| error.to_string()),
     }
 }
 
-/// A bare number is seconds, as for `timeout(1)`.
+/// Each number needs its unit, which may be in any case but for a lone `M`.
 pub fn duration(text: &str) -> Result<Duration, String> {
-    text.parse()
-        .map(Duration::from_secs)
-        .or_else(|_| humantime::parse_duration(text))
-        .map_err(|_| "it must be a time such as 90s, 30m or 2h".to_owned())
+    refuse_split_number(text)?;
+    if text.parse::<f64>().is_ok_and(|number| number > 0.0) {
+        return Err(format!("it needs a unit, such as {text}s, {text}min, {text}h or {text}d"));
+    }
+    if has_unit(text, "M") {
+        return Err(MINUTES_OR_MONTHS.to_owned());
+    }
+    humantime::parse_duration(&text.to_lowercase()).map_err(|_| "it must be a time such as 90s, 30m or 2h".to_owned())
+}
+
+const MINUTES_OR_MONTHS: &str = "that unit may be minutes or months; write min or months";
+
+fn has_unit(text: &str, unit: &str) -> bool {
+    text.split(|letter: char| !letter.is_alphabetic()).any(|word| word == unit)
+}
+
+/// The parsers would read `1 30m` as 130 minutes.
+fn refuse_split_number(text: &str) -> Result<(), String> {
+    let words: Vec<_> = text.split_whitespace().collect();
+    let is_digit = |letter: char| letter.is_ascii_digit();
+    match words.windows(2).any(|pair| pair[0].ends_with(is_digit) && pair[1].starts_with(is_digit)) {
+        true => Err("a number has a blank in it, or lacks its unit".to_owned()),
+        false => Ok(()),
+    }
+}
+
+/// How long to wait. A bare number is seconds, as for `timeout(1)`.
+pub fn patience(text: &str) -> Result<Duration, String> {
+    text.parse().map(Duration::from_secs).or_else(|_| duration(text))
+}
+
+/// Zero is for ever. Here `6m` is likelier to mean months than minutes, and a wrong guess deletes.
+pub fn retention(text: &str) -> Result<Option<Duration>, String> {
+    if has_unit(text, "m") {
+        return Err(MINUTES_OR_MONTHS.to_owned());
+    }
+    Ok(Some(duration(text)?).filter(|time| !time.is_zero()))
 }
 
 pub fn milliseconds(text: &str) -> Result<NonZeroU64, String> {
     NonZeroU64::new(duration(text)?.as_millis().min(1 << 48) as u64).ok_or("it must be more than zero".to_owned())
 }
 
-/// As in systemd, K, M and G are powers of 1024.
+/// As in systemd, K, M and G are powers of 1024. A bare number is bytes, unless it is too small to have meant that.
 pub fn bytes(text: &str) -> Result<u64, String> {
+    refuse_split_number(text)?;
+    if text.parse::<f64>().is_ok_and(|number| number > 0.0 && number < f64::from(1 << 20)) {
+        return Err(format!("it needs a unit, such as {text}M or {text}G"));
+    }
     parse_size::Config::new()
         .with_binary()
         .parse_size(text)
         .map_err(|_| "it must be a size such as 512M or 2G".to_owned())
 }
 
-/// A bare number that small was surely meant in other units.
 pub fn memory(text: &str) -> Result<NonZeroU64, String> {
     NonZeroU64::new(bytes(text)?)
         .filter(|bytes| bytes.get() >= 1 << 20)

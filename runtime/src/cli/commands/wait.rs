@@ -18,7 +18,7 @@ pub struct Wait {
     #[arg(long)]
     any: bool,
     /// Give up after this long, such as 30s or 5m; the turns go on
-    #[arg(long, value_name = "TIME", value_parser = crate::settings::value::duration)]
+    #[arg(long, value_name = "TIME", value_parser = crate::settings::value::patience)]
     timeout: Option<Duration>,
 }
 

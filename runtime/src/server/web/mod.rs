@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use axum::Router;
-use axum::extract::{Request, State};
+use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderValue, StatusCode, Uri, header};
 use axum::middleware::{self, Next};
@@ -19,6 +19,7 @@ use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use lemon_omp_actors::{Handle, folders};
 use lemon_omp_protocol::api::params::ListTokens;
+use lemon_omp_protocol::api::wire::MAX_REQUEST_BYTES;
 use lemon_omp_protocol::api::{Class, Error, Result};
 use login::{Links, Visitor};
 use pages::Page;
@@ -102,7 +103,7 @@ impl Web {
             .route("/omp/login/{code}", get(login::log_in))
             .route("/omp/logout", post(login::log_out))
             .route("/omp/live", get(live::follow))
-            .route("/omp/do", post(receipts::submit))
+            .route("/omp/do", post(receipts::submit).layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES)))
             .route("/omp", get(show))
             .route("/omp/{*page}", get(show))
             .route_layer(middleware::from_fn_with_state(self.clone(), guard))
