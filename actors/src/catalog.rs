@@ -1,4 +1,5 @@
-//! The catalog owns what omp says of itself: its version and its models, cached for each executable.
+//! The catalog owns what omp says of itself: its version and its models, cached for each executable, and what the
+//! bridge can do on it.
 //!
 //! One fetch of each kind runs at a time, and all who ask meanwhile share it. Its crash costs the cache.
 
@@ -10,6 +11,7 @@ use lemon_omp_protocol::omp::catalog::Catalog as Models;
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 use tokio::time::Instant;
 
+use crate::api::results::BridgeReport;
 use crate::api::{Code, Result, limits};
 use crate::keeper::Program;
 use crate::tasks::Tasks;
@@ -23,9 +25,11 @@ pub enum CatalogMsg {
     /// From callers, with the omp to ask. Answered from the cache, or when the fetch ends.
     Version(PathBuf, RpcReplyPort<Result<Untrusted>>),
     Models(PathBuf, RpcReplyPort<Result<Arc<Models>>>),
+    Bridge(PathBuf, RpcReplyPort<Result<BridgeReport>>),
     /// From the fetches.
     VersionFetched(Result<Untrusted>),
     ModelsFetched(Result<Arc<Models>>),
+    BridgeChecked(Result<BridgeReport>),
     #[cfg(feature = "faults")]
     Panic,
 }
@@ -37,6 +41,7 @@ pub struct State {
     tasks: Tasks,
     version: Cache<Untrusted>,
     models: Cache<Arc<Models>>,
+    bridge: Cache<BridgeReport>,
 }
 
 impl Actor for Catalog {
@@ -45,7 +50,13 @@ impl Actor for Catalog {
     type Arguments = Arc<Tree>;
 
     async fn pre_start(&self, myself: ActorRef<CatalogMsg>, tree: Arc<Tree>) -> Result<State, ActorProcessingErr> {
-        Ok(State { tree, tasks: Tasks::new(myself.get_cell()), version: Cache::new(), models: Cache::new() })
+        Ok(State {
+            tree,
+            tasks: Tasks::new(myself.get_cell()),
+            version: Cache::new(),
+            models: Cache::new(),
+            bridge: Cache::new(),
+        })
     }
 
     async fn handle(
@@ -70,6 +81,16 @@ impl Actor for Catalog {
                         .spawn(async move { _ = myself.cast(CatalogMsg::ModelsFetched(models(&tree, omp).await)) });
                 }
             }
+            CatalogMsg::Bridge(omp, reply) => {
+                if state.bridge.must_fetch(&omp, reply) {
+                    state.tasks.spawn(async move {
+                        let report = crate::omp::check_bridge(&tree.config, omp).await;
+                        _ = myself.cast(CatalogMsg::BridgeChecked(report));
+                    });
+                }
+            }
+            // It also depends on omp's settings and extensions, which may be mended at any time.
+            CatalogMsg::BridgeChecked(result) => state.bridge.fill(result, |_| false),
             CatalogMsg::VersionFetched(result) => state.version.fill(result, |_| true),
             // Someone with no model is about to set one up, and will ask again.
             CatalogMsg::ModelsFetched(result) => state.models.fill(result, |models| !models.is_empty()),

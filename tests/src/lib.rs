@@ -18,7 +18,7 @@ pub use lemon_omp_scripted_model::*;
 pub use nats::{Line, Nats, assemble};
 pub use tmux::Tmux;
 pub use wire::{Stream, Wire};
-pub use world::{Ran, World, built, installed, omp_folder, project};
+pub use world::{NEWER_OMP, OLDER_OMP, OMP_VERSION, Ran, World, built, installed, omp_folder, project};
 
 /// How long a test waits for something that must happen, on however busy a machine.
 pub const PATIENCE: Duration = Duration::from_secs(90);

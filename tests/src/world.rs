@@ -18,7 +18,10 @@ use tempfile::TempDir;
 use crate::processes::{self, Process};
 use crate::{Model, Step, Wire, eventually, script};
 
-pub const OMP_VERSION: &str = "18.2.3";
+pub const OMP_VERSION: &str = lemon_omp_protocol::omp::TESTED_OMP;
+/// The bridge is also tested on these two.
+pub const OLDER_OMP: &str = "17.3.5";
+pub const NEWER_OMP: &str = "18.3.4";
 
 pub fn project() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -33,7 +36,8 @@ pub fn built(name: &str) -> PathBuf {
 
 /// Installs that version the first time.
 pub fn omp_folder(version: &str) -> PathBuf {
-    installed("deploy/install-omp", version)
+    let installer = if version == NEWER_OMP { "tests/clients/install-newer-omp" } else { "deploy/install-omp" };
+    installed(installer, version)
 }
 
 /// The folder that an installer of this project prints.

@@ -3,56 +3,96 @@
 import { readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { resolve } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { areFunctions, shared } from "./channel.ts";
+import { layersOf, override, read } from "./settings.ts";
 import type { Agent, Call, Fields, Layer, Pattern, Settings, Ui } from "./types.ts";
 
+const MODE = "tools.approvalMode";
 const MODES = ["yolo", "write", "always-ask"];
 const POLICIES = ["allow", "prompt", "deny"];
 const MAX_COMPARED_BYTES = 1 << 20;
+const UNANSWERED =
+  "The tool did not run, because its request for approval got no answer: it expired, was withdrawn, or had nobody to go to.";
 
 function strictest(order: string[], values: unknown[]): string | undefined {
   return order[Math.max(...values.map((value) => order.indexOf(String(value).trim().toLowerCase())))];
 }
 
+/** Tables are merged across omp's files, so it may hold more than was set. */
+function includesAll(table: unknown, wanted: unknown): boolean {
+  return Object.entries(wanted as Fields).every(([tool, policy]) => ((table as Fields)[tool] ?? null) === policy);
+}
+
 /** A workspace may add to the user's rules, and may neither allow anything nor take a rule away. */
 export function dropWorkspaceAllowances(settings: Settings): true {
-  const [user, workspace] = [settings.getGlobalSettings(), settings.getProjectSettings()];
+  const { user, workspace } = layersOf(settings);
   const [own, added] = [user.tools?.approval ?? {}, workspace.tools?.approval ?? {}];
   const policies: Fields = {};
   for (const tool of Object.keys({ ...own, ...added })) {
     const restriction = strictest(POLICIES.slice(1), [added[tool]]);
     policies[tool] = strictest(POLICIES, [own[tool], restriction]) ?? null;
   }
-  settings.override("tools.approval", policies);
+  override(settings, "tools.approval", policies, includesAll);
 
   const list = (layer: Layer): Pattern[] => (Array.isArray(layer.bash?.patterns) ? layer.bash.patterns : []);
   const only = (policy: string): Pattern[] =>
     list(workspace).filter((pattern) => strictest(POLICIES, [pattern?.approval]) === policy);
-  if (workspace.bash === null || workspace.bash?.patterns !== undefined) {
+  // Once they are overridden, later edits of the user's get through only from here.
+  shared.overridesPatterns ||= workspace.bash === null || workspace.bash?.patterns !== undefined;
+  if (shared.overridesPatterns) {
     // The first match wins.
-    settings.override("bash.patterns", [...only("deny"), ...list(user), ...only("prompt")]);
+    override(settings, "bash.patterns", [...only("deny"), ...list(user), ...only("prompt")]);
   }
+  return true;
+}
+
+export function holdMode(settings: Settings, mode: string): true {
+  override(settings, MODE, mode);
   return true;
 }
 
 /** Unless the caller chose the mode, the strictest of the floor, the user's and the workspace's applies. */
 export function settleMode(settings: Settings, isChosen: boolean): string | undefined {
-  const layers = isChosen ? [] : [settings.getGlobalSettings(), settings.getProjectSettings()];
-  const mode = strictest(MODES, [settings.get("tools.approvalMode"), ...layers.map((it) => it.tools?.approvalMode)]);
-  if (mode && mode !== settings.get("tools.approvalMode")) settings.override("tools.approvalMode", mode);
+  const layers = isChosen ? [] : Object.values(layersOf(settings));
+  const wishes = [read(settings, MODE), ...layers.flatMap((layer) => layer.tools?.approvalMode ?? [])];
+  // omp takes a misspelt mode for yolo.
+  if (!wishes.every((wish) => strictest(MODES, [wish]))) return undefined;
+  const mode = strictest(MODES, wishes);
+  if (mode) holdMode(settings, mode);
   return mode;
 }
 
-export function canGate({ session: { extensionRunner, settings } }: Agent): boolean {
-  const parts = [extensionRunner.hasUI, extensionRunner.getUIContext, settings.override];
-  return parts.every((part) => typeof part === "function");
+/**
+ * For the moment before a tool call of the agent with these settings, as omp may have read the workspace's files again.
+ * It throws, and so blocks the call, where the rules or the mode cannot be held.
+ */
+export function holdApprovals(settings: Settings | undefined): void {
+  if (!shared.settings || !shared.mode) throw new Error("the approval mode is not known");
+  // Subagents have their rules from the main agent.
+  dropWorkspaceAllowances(shared.settings);
+  if (settings && read(settings, MODE) !== shared.mode) holdMode(settings, shared.mode);
 }
 
-/** omp runs subagents as yolo, with no dialogs. This gives them the main agent's gate. */
-export function gate({ session: { extensionRunner, settings } }: Agent, ui: Ui, mode: string): true {
-  settings.override("tools.approvalMode", mode);
+export function canGate({ session: { extensionRunner } }: Agent): boolean {
+  return areFunctions(extensionRunner.hasUI, extensionRunner.getUIContext);
+}
+
+/** omp runs subagents with no dialogs. This gives one those of the main agent. */
+export function lendDialogs({ session: { extensionRunner } }: Agent, ui: Ui): true {
   extensionRunner.hasUI = () => true;
   extensionRunner.getUIContext = () => ui;
   return true;
+}
+
+/** omp says "denied by user" of every dialog that ends without approval, even one that nobody answered. */
+export function explainUnanswered(ui: Ui): void {
+  const select = ui.select.bind(ui);
+  ui.select = async (title, options, ...rest) => {
+    const choice = await select(title, options, ...rest);
+    if (choice === undefined && isDeepStrictEqual(options, ["Approve", "Deny"])) throw new Error(UNANSWERED);
+    return choice;
+  };
 }
 
 /** The file that a write would replace: empty if there is none, and undefined if it cannot be compared. */

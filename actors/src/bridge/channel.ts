@@ -2,7 +2,7 @@
 
 import { readFileSync, rmSync } from "node:fs";
 import type { Calls } from "./approvals.ts";
-import type { Context, Fields, Runner, Usage } from "./types.ts";
+import type { Context, Fields, Registry, Runner, Settings, Usage } from "./types.ts";
 
 const CHANNEL = "lemon-omp";
 
@@ -24,9 +24,14 @@ interface Shared {
   /** As they were when omp started. */
   firstOptions?: Manifest["options"];
   hasClient: boolean;
-  /** The main agent's. */
+  /** This and the next are the main agent's. */
   context?: Context;
+  settings?: Settings;
+  registry?: Registry;
+  /** As they are outside any workspace. */
+  userSettings?: Settings;
   mode?: string;
+  overridesPatterns?: boolean;
   /** Each agent's last answer, which has omp's own price on it. The main agent's is under no id. */
   answers: Map<string | undefined, Usage>;
   agents: WeakMap<Runner, AgentState>;

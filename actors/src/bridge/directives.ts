@@ -1,6 +1,7 @@
 // Carries out what lemon-omp asks of the main agent.
 
-import { ask, type Manifest, outcomeOf, shared, tell } from "./channel.ts";
+import { holdMode } from "./approvals.ts";
+import { ask, type Manifest, outcomeOf, probe, shared, tell } from "./channel.ts";
 import { type ChatMessage, fromChat } from "./messages.ts";
 import { complete, type Question } from "./models.ts";
 import { callTool, registerTools, type Wish } from "./tools.ts";
@@ -24,12 +25,21 @@ export function serveDirectives(pi: Api, session: Session, transcript: Transcrip
     await pi.setActiveTools([...others, ...manifest.tools.map((tool) => tool.name)]);
   }
 
+  /** omp gives a background job new details with each piece of its output. */
+  const seenDetails = new WeakSet<object>();
+  function takeSignsOfOutput(): boolean {
+    const details = probe(() => session.asyncJobManager.getRunningJobs().flatMap((job) => job.latestDetails ?? []));
+    const unseen = (details ?? []).filter((it) => !seenDetails.has(it));
+    for (const it of unseen) seenDetails.add(it);
+    return unseen.length > 0;
+  }
+
   const actions: Record<string, (argument: never) => unknown> = {
     adopt(manifest: Manifest): void {
       adopting = outcomeOf(() => adopt(manifest));
     },
     setMode(mode: string): void {
-      session.settings.override("tools.approvalMode", mode);
+      holdMode(session.settings, mode);
       shared.mode = mode;
     },
     transcript: () => ({ messages: transcript.read() }),
@@ -41,9 +51,11 @@ export function serveDirectives(pi: Api, session: Session, transcript: Transcrip
       return callTool(session, transcript, wish, signal);
     },
     complete: (question: Question) => complete(question, running.signal),
-    pendingWork: () => ({
-      pending: session.hasPendingAsyncWork() || session.isStreaming || !!session.hasPostPromptWork,
-    }),
+    pendingWork(): object {
+      const { isStreaming, isCompacting, isRetrying, hasPostPromptWork } = session;
+      const signs = [session.hasPendingAsyncWork(), isStreaming, isCompacting, isRetrying, hasPostPromptWork];
+      return { pending: signs.some(Boolean), hasPrinted: takeSignsOfOutput() };
+    },
     abort(): void {
       running.abort();
       running = new AbortController();

@@ -4,24 +4,35 @@
 // omp runs the factory again for each subagent, in the same process.
 
 import * as ai from "@oh-my-pi/pi-ai";
-import { Calls, canGate, dropWorkspaceAllowances, gate, replacedText, settleMode, watchRewrites } from "./approvals.ts";
-import { type AgentState, areFunctions, ask, probe, shared, tell } from "./channel.ts";
+import {
+  Calls,
+  canGate,
+  dropWorkspaceAllowances,
+  explainUnanswered,
+  holdApprovals,
+  lendDialogs,
+  replacedText,
+  settleMode,
+  watchRewrites,
+} from "./approvals.ts";
+import { type AgentState, areFunctions, ask, causeOf, outcomeOf, probe, shared, tell } from "./channel.ts";
 import { serveClient } from "./client.ts";
 import { serveDirectives } from "./directives.ts";
 import { wrapModelCalls } from "./models.ts";
 import { applyProvider, rebindModel } from "./provider.ts";
+import { openSettings } from "./settings.ts";
 import { registerTools, wrapTools } from "./tools.ts";
 import { Transcript } from "./transcript.ts";
 import type { Agent, Api, Call, Context, Session } from "./types.ts";
-import { countCalls, gateCalls, mayCall } from "./usage.ts";
+import { countCalls, gateCalls, gateCompaction, mayCall } from "./usage.ts";
 
 export default function bridge(pi: Api): void {
   const isMain = !shared.context;
   const state: AgentState = { calls: new Calls(), hidden: new Set() };
   let agent: Agent | undefined;
   let transcript: Transcript | undefined;
-  /** The mode that a subagent has been given. */
-  let gatedAs: string | undefined;
+  let hasDialogs = isMain;
+  let gatesCompaction = false;
   let gatesCalls = false;
   let wrapsCalls = false;
 
@@ -39,17 +50,20 @@ export default function bridge(pi: Api): void {
       probe(() => shared.agents.set(self.session.extensionRunner, state));
       probe(() => watchRewrites(self, state.calls));
       gatesCalls = !!probe(() => gateCalls(self, state.subagent));
+      gatesCompaction = !!probe(() => gateCompaction(pi, self, state.subagent));
       wrapsCalls = !!probe(() => wrapModelCalls(self, state, () => transcript?.store(false)));
     }
     agent = self && { id: self.id, session: self.session };
-    const { context: main, mode } = shared;
-    if (!isMain) gatedAs = self && mode && probe(() => gate(self, main.ui, mode)) ? mode : undefined;
+    const { ui } = shared.context;
+    if (!isMain) hasDialogs = !!probe(() => self && lendDialogs(self, ui));
   }
 
-  const filterRules = (): boolean => !!probe(() => agent && dropWorkspaceAllowances(agent.session.settings));
-
-  function greet(context: Context): void {
+  async function greet(context: Context): Promise<void> {
     const session = agent?.session as Session;
+    shared.settings = session?.settings;
+    // Where this fails no mode can be read, and the hello says so.
+    await outcomeOf(() => openSettings(session.settings));
+    probe(() => explainUnanswered(context.ui));
     shared.mode = probe(() => settleMode(session.settings, pi.getFlag("lemon-bridge") === "chosen"));
     transcript = wrapsCalls ? probe(() => new Transcript(pi, session)) : undefined;
     const can = {
@@ -57,11 +71,11 @@ export default function bridge(pi: Api): void {
       tools: probe(() => wrapTools(session)),
       completions: probe(() => areFunctions(ai.completeSimple, context.models.resolve)),
       modelHooks: wrapsCalls && gatesCalls && areFunctions(ai.createAssistantMessageEventStream),
-      settings: probe(() => areFunctions(session.settings.override)),
+      settings: shared.mode,
     };
     const hello = {
       mode: shared.mode,
-      filtersRules: filterRules(),
+      filtersRules: !!probe(() => dropWorkspaceAllowances(session.settings)),
       gatesSubagents: !!probe(() => agent && shared.mode && canGate(agent)),
       countsCalls: !!probe(() => agent && countCalls(agent, context)),
       gatesCalls,
@@ -74,7 +88,8 @@ export default function bridge(pi: Api): void {
   pi.on("session_start", async (_, context) => {
     const isFirst = !shared.context;
     start(context);
-    if (isFirst) greet(context);
+    if (!gatesCompaction) pi.on("session_before_compact", async () => ({ cancel: !(await mayCall(state.subagent)) }));
+    if (isFirst) await greet(context);
     if (shared.manifest.options["base-url"]) await rebindModel(pi, context);
   });
 
@@ -82,20 +97,23 @@ export default function bridge(pi: Api): void {
     pi.on(event, () => transcript?.store(true));
   }
 
-  pi.on("session_before_compact", async () => ((await mayCall(state.subagent)) ? {} : { cancel: true }));
-
   pi.on<Call>("tool_call", (call, context) => {
     state.calls.begin(call);
-    // omp may have read the workspace's settings again, and a subagent may have been revived with no start.
-    if (isMain) filterRules();
-    else if (!gatedAs || gatedAs !== shared.mode) start(context);
+    // A subagent may have been revived with no start.
+    if (!hasDialogs) start(context);
+    try {
+      if (!agent && shared.mode !== "yolo") throw new Error("this subagent cannot be made to ask");
+      holdApprovals(agent?.session.settings);
+    } catch (error) {
+      return { block: true, reason: `The tool did not run, because approvals cannot be enforced: ${causeOf(error)}` };
+    }
   });
 
   pi.on("turn_end", () => state.calls.clear());
 
   // omp's dialog names no call. lemon-omp answers these one at a time, so the next dialog belongs to this one.
   pi.on<Call>("tool_approval_requested", async (call, context) => {
-    if (!isMain && !gatedAs) return;
+    if (!hasDialogs) return;
     const input = state.calls.argumentsOf(call);
     // `i` is the model's own remark on the call, which the tool never sees.
     const named = input && Object.entries(input).filter(([name]) => name !== "i");

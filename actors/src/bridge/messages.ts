@@ -23,7 +23,7 @@ export function textOf(content: Message["content"]): string {
     .join("\n");
 }
 
-export function sendsReasoning(): boolean {
+function showsReasoning(): boolean {
   return shared.manifest.options["send-reasoning?"] === true;
 }
 
@@ -35,7 +35,7 @@ export function toChat(message: Message): ChatMessage {
     return block.type === "text" ? [{ type: "text", text: block.text }] : [];
   });
   const calls = blocks.filter((block) => block.type === "toolCall");
-  const thoughts = blocks.flatMap((block) => (block.type === "thinking" && sendsReasoning() ? [block.thinking] : []));
+  const thoughts = blocks.flatMap((block) => (block.type === "thinking" && showsReasoning() ? [block.thinking] : []));
   const text = textOf(blocks) || (message.role === "assistant" ? null : "");
   return {
     role: message.role === "toolResult" ? "tool" : message.role,

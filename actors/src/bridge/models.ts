@@ -2,7 +2,7 @@
 
 import * as ai from "@oh-my-pi/pi-ai";
 import { type AgentState, causeOf, hook, isUsed, probe, shared, tell } from "./channel.ts";
-import { blocksOf, type ChatMessage, fromChat, noUsage, sendsReasoning, textOf, toChat } from "./messages.ts";
+import { blocksOf, type ChatMessage, fromChat, noUsage, textOf, toChat } from "./messages.ts";
 import type { Agent, Message, Model, Prompt, Stream, StreamOptions } from "./types.ts";
 import { mayCall } from "./usage.ts";
 
@@ -53,7 +53,8 @@ async function changed(call: ModelCall, request: Partial<Request>): Promise<Mode
 function withoutReasoning(call: ModelCall): ModelCall {
   const { api, compat = {} } = call.model;
   const isRequired = Object.entries(compat).some(([name, is]) => is && /^requires(Reasoning|Thinking)/.test(name));
-  if (sendsReasoning() || api !== "openai-completions" || isRequired) return call;
+  const isUnwanted = shared.manifest.options["send-reasoning?"] === false;
+  if (!isUnwanted || api !== "openai-completions" || isRequired) return call;
   const messages = call.prompt.messages.map((message) => {
     const content = blocksOf(message.content).filter((block) => block.type !== "thinking");
     return content.length < blocksOf(message.content).length ? { ...message, content } : message;

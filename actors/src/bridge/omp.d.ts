@@ -9,3 +9,7 @@ declare module "@oh-my-pi/pi-ai" {
   export function createAssistantMessageEventStream(): import("./types.ts").Stream;
   export function validateToolArguments(tool: unknown, call: object): Record<string, unknown>;
 }
+
+declare module "@oh-my-pi/pi-coding-agent/config/registry" {
+  export const lookup: import("./types.ts").Registry["lookup"];
+}

@@ -3,10 +3,11 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import * as ai from "@oh-my-pi/pi-ai";
+import { holdApprovals } from "./approvals.ts";
 import { areFunctions, causeOf, hook, isUsed, type Manifest, shared, tell } from "./channel.ts";
 import { blocksOf, fromChat, textOf } from "./messages.ts";
 import type { Transcript } from "./transcript.ts";
-import type { Api, Fields, Session, Tool, ToolResult } from "./types.ts";
+import type { Api, Fields, Session, Settings, Tool, ToolResult } from "./types.ts";
 
 interface Verdict {
   content: string;
@@ -32,13 +33,18 @@ export function wrapTools(session: Session): boolean {
   wrapper.execute = async function (this: Tool, id, input, signal, ...rest) {
     const { subagent, calls, hidden } = shared.agents.get(this.runner) ?? { subagent: "(unnamed)" };
     if (hidden?.has(this.name) && !id.startsWith(OURS)) throw new Error(`The tool ${this.name} is not available.`);
-    if (!isUsed("run-tool-call", "execute-tool", "tool-result-message"))
+    // A call may have waited since its `tool_call` event, and some of omp's agents load no extension to send one to.
+    const run = async (input: Fields): Promise<ToolResult> => {
+      const context = rest[1] as { settings?: Settings } | undefined;
+      holdApprovals(context?.settings ?? this.runner.sessionSettings);
       return execute.call(this, id, input, signal, ...rest);
+    };
+    if (!isUsed("run-tool-call", "execute-tool", "tool-result-message")) return run(input);
     let last: ToolResult | undefined;
     const proceed = async (rewritten: Fields): Promise<Verdict> => {
       const checked = isDeepStrictEqual(rewritten, given) ? input : validated(this, id, rewritten);
       calls?.rewrite({ toolName: this.name, toolCallId: id }, checked);
-      last = await execute.call(this, id, checked, signal, ...rest).catch(failure);
+      last = await run(checked).catch(failure);
       return { content: textOf(last.content), "error?": !!last.isError };
     };
     const given = JSON.parse(JSON.stringify(input));

@@ -5,6 +5,7 @@ export type Call = { toolCallId: string; toolName: string; input?: Fields; reaso
 export type Pattern = { approval?: unknown } | null;
 
 export interface Ui {
+  select(title: string, options: unknown[], ...rest: unknown[]): Promise<string | undefined>;
   setStatus(key: string, text: string): void;
   input(title: string, placeholder: string, options?: { signal?: AbortSignal }): Promise<string | undefined>;
 }
@@ -118,16 +119,20 @@ export interface Agent {
 
 export interface Session {
   isStreaming: boolean;
+  isCompacting: boolean;
+  isRetrying?: boolean;
   hasPostPromptWork?: boolean;
   hasPendingAsyncWork(): boolean;
   messages: Message[];
   settings: Settings;
   extensionRunner: Runner;
+  abortCompaction(): void;
   getToolByName(name: string): Tool | undefined;
   settleInFlightMessagePersistence(): Promise<void>;
   asyncJobManager: {
     acknowledgeDeliveries(ids: string[]): void;
     cancel(id: string): void;
+    getRunningJobs(): { latestDetails?: object }[];
     getJob(id: string): { promise: Promise<void>; status: string; resultText?: string; errorText?: string };
   };
   sessionManager: {
@@ -143,13 +148,16 @@ export interface Session {
     subscribe(listener: (event: { type: string; message?: Message }) => void): void;
     addBeforeModelCall(gate: (prompt: Prompt, signal?: AbortSignal) => Promise<{ stop: true } | undefined>): void;
     streamFn(model: Model, prompt: Prompt, options: StreamOptions): Stream | Promise<Stream>;
+    buildSideRequestContext(...parts: unknown[]): Promise<Prompt>;
     replaceMessages(messages: Message[]): void;
   };
 }
 
 export interface Runner {
+  sessionSettings?: Settings;
   hasUI(): boolean;
   getUIContext(): Ui;
+  emit(event: { type: string }): Promise<unknown>;
   emitToolCall(call: Call, ...rest: unknown[]): Promise<{ input?: Fields } | undefined>;
   emitContext(messages: Message[]): Promise<Message[]>;
 }
@@ -173,9 +181,22 @@ export interface Report {
   };
 }
 
+export interface Registry {
+  lookup(name: string): Setting | undefined;
+}
+
+export interface Setting {
+  get(settings: Settings): unknown;
+  override(settings: Settings, value: unknown): void;
+}
+
 export interface Settings {
+  /** This and the next are gone in 18.3. */
   get(path: string): unknown;
   override(path: string, value: unknown): void;
+  constructor: { loadReadOnly(options: { cwd: string; agentDir: string }): Promise<Settings> };
+  getAgentDir(): string;
+  /** This and the next are missing in 17. */
   getGlobalSettings(): Layer;
   getProjectSettings(): Layer;
 }

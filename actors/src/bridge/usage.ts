@@ -1,9 +1,9 @@
 // Reports each model call, and asks before the next.
 
 import * as ai from "@oh-my-pi/pi-ai";
-import { ask, hook, isUsed, probe, shared, tell } from "./channel.ts";
+import { areFunctions, ask, hook, isUsed, probe, shared, tell } from "./channel.ts";
 import { textOf } from "./messages.ts";
-import type { Agent, Context, Report } from "./types.ts";
+import type { Agent, Api, Context, Report } from "./types.ts";
 
 /** Subagents inherit this hook, and it also sees compaction. omp waits for it, so a report precedes the next call. */
 export function countCalls({ id: main, session: { agent } }: Agent, context: Context): true {
@@ -27,6 +27,34 @@ export function countCalls({ id: main, session: { agent } }: Agent, context: Con
 
 export async function mayCall(subagent: string | undefined): Promise<boolean> {
   return (await ask({ gate: { subagent } })) === true;
+}
+
+/**
+ * A handler of `session_before_compact` would turn off omp's compaction in the background. So this asks at two steps
+ * that come before the model call, and fails the step where the answer is no.
+ */
+export function gateCompaction(pi: Api, { session }: Agent, subagent: string | undefined): boolean {
+  const { agent, extensionRunner: runner } = session;
+  if (!areFunctions(runner.emit, agent.buildSideRequestContext, session.abortCompaction)) return false;
+  async function admit(): Promise<void> {
+    if (await mayCall(subagent)) return;
+    // Or omp would try its next method.
+    session.abortCompaction();
+    throw new Error("a limit of the session is reached");
+  }
+
+  // omp emits only what has a handler, and ignores what a handler throws.
+  pi.on("session.compacting", () => {});
+  const emit = runner.emit.bind(runner);
+  runner.emit = (event) => (event.type === "session.compacting" ? admit().then(() => emit(event)) : emit(event));
+
+  // A handoff in the background emits nothing. One in the foreground has been admitted above.
+  const build = agent.buildSideRequestContext.bind(agent);
+  agent.buildSideRequestContext = async (...parts) => {
+    if (!session.isCompacting) await admit();
+    return build(...parts);
+  };
+  return true;
 }
 
 export function gateCalls({ session: { agent } }: Agent, subagent: string | undefined): true {

@@ -3,6 +3,7 @@
 //! Operations run in their caller's task, so a slow one holds up nobody else.
 
 mod approvals;
+mod bridge;
 mod client;
 mod control;
 mod cost;
@@ -53,6 +54,7 @@ handlers! {
     status::hosts(ListHosts) -> HostList;
     status::shutdown(Shutdown) -> Stopping;
     status::models(Models) -> ModelList;
+    bridge::bridge(CheckBridge) -> BridgeReport;
     cost::cost(Cost) -> CostReport;
     lookup::list(List) -> SessionList;
     lookup::get(Get) -> SessionReport;

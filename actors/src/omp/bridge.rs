@@ -1,10 +1,20 @@
-//! Puts the bridge's sources where omp can load them.
+//! Puts the bridge's sources where omp can load them, and tries them out.
 
 use std::path::PathBuf;
+use std::time::Duration;
+
+use lemon_omp_protocol::omp::bridge::{Ability, Hello, News};
+use lemon_omp_protocol::omp::{Decoder, Frame, install_command};
 
 use super::unwritable;
-use crate::api::Result;
+use crate::api::results::BridgeReport;
+use crate::api::{ApprovalMode, Code, Result};
+use crate::keeper::Program;
 use crate::{Config, folders};
+
+const CHECK_TIMEOUT: Duration = Duration::from_secs(25);
+/// An omp that can hold this mode can hold each.
+const STRICTEST: ApprovalMode = ApprovalMode::AlwaysAsk;
 
 macro_rules! sources {
     ($($name:literal)*) => { [$((concat!($name, ".ts"), include_str!(concat!("../bridge/", $name, ".ts")))),*] };
@@ -13,7 +23,7 @@ macro_rules! sources {
 /// Checked at each start, because a worker could have changed or removed a file.
 pub fn install(config: &Config) -> Result<PathBuf> {
     let folder = folders::run_dir(&config.state_dir).join("bridge");
-    let sources = sources!("approvals" "channel" "client" "directives" "index" "messages" "models" "provider" "tools" "transcript" "types" "usage");
+    let sources = sources!("approvals" "channel" "client" "directives" "index" "messages" "models" "provider" "settings" "tools" "transcript" "types" "usage");
     for (path, source) in sources.map(|(name, source)| (folder.join(name), source)) {
         if !std::fs::read_to_string(&path).is_ok_and(|installed| installed == source) {
             let write = || {
@@ -26,4 +36,60 @@ pub fn install(config: &Config) -> Result<PathBuf> {
         }
     }
     Ok(folder.join("index.ts"))
+}
+
+/// Runs omp with no input, so that it ends as soon as the bridge has said hello.
+pub async fn check(config: &Config, omp: PathBuf) -> Result<BridgeReport> {
+    let folder = folders::run_dir(&config.state_dir);
+    let program = Program::new(config, omp, &folder)
+        .arguments([
+            "--mode",
+            "rpc",
+            "--no-session",
+            "--lemon-bridge",
+            "default",
+            "--approval-mode",
+            STRICTEST.as_str(),
+        ])
+        .arguments(["--extension".into(), install(config)?])
+        .arguments((!config.extensions).then_some("--no-extensions"));
+    let output = program.run(&[], CHECK_TIMEOUT).await.map_err(|error| error.to_string());
+    let stdout = output.and_then(|output| output.success()).map_err(|cause| {
+        Code::StartupFailed
+            .error(format!("omp did not start with the bridge: {cause}"))
+            .hint(format!("mend that, or install the tested omp: {}", install_command()))
+    })?;
+
+    let hello = hello_in(&stdout).unwrap_or_default();
+    let findings = findings(&hello);
+    let listed =
+        |wanted| findings.iter().filter(|(_, works)| *works == wanted).map(|(what, _)| what.to_string()).collect();
+    Ok(BridgeReport {
+        can: listed(true),
+        cannot: listed(false),
+        refusal: hello.gap(Some(STRICTEST)).map(str::to_owned),
+    })
+}
+
+/// All that the bridge tries to do, in words, and whether it can.
+fn findings(hello: &Hello) -> Vec<(&'static str, bool)> {
+    let guards = [
+        ("hold the approval mode", hello.mode.is_some()),
+        ("take out a workspace's allow rules", hello.filters_rules),
+        ("make subagents ask", hello.gates_subagents),
+        ("count every model call", hello.counts_calls),
+        ("stop a call at a limit", hello.gates_calls),
+    ];
+    let abilities = [Ability::Transcript, Ability::Tools, Ability::Completions, Ability::ModelHooks, Ability::Settings];
+    let abilities = abilities.map(|ability| (ability.in_words(), hello.abilities.contains(&ability)));
+    [guards, abilities].concat()
+}
+
+fn hello_in(stdout: &[u8]) -> Option<Hello> {
+    let mut frames = Vec::new();
+    Decoder::default().feed(stdout, &mut frames);
+    frames.into_iter().find_map(|frame| match frame {
+        Frame::Bridge(_, News::Hello(hello)) => Some(hello),
+        _ => None,
+    })
 }

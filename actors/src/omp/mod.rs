@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lemon_omp_protocol::omp::bridge::Setup;
+use lemon_omp_protocol::omp::install_command;
 use lemon_omp_protocol::session::History;
 use tempfile::TempDir;
 use tokio::io::AsyncWrite;
@@ -22,13 +23,15 @@ use crate::invocation::Plan;
 use crate::keeper::{Lifeline, Program};
 use crate::{Config, SessionDir, driver, folders};
 
+pub use bridge::check as check_bridge;
+
 /// Looks each time, so omp may be installed or replaced while the supervisor runs.
 pub fn locate(config: &Config) -> Result<PathBuf> {
     which::which_in(&config.omp, config.variable("PATH"), "/").map_err(|_| {
         let place = if config.omp.is_absolute() { "is no executable file" } else { "is not on the PATH" };
         Code::NotInstalled
             .error(format!("omp is not installed: {} {place}", config.omp.display()))
-            .hint("install it (npm install -g bun @oh-my-pi/pi-coding-agent), or set LEMON_OMP_BIN")
+            .hint(format!("install it ({}), or set LEMON_OMP_BIN", install_command()))
     })
 }
 

@@ -92,6 +92,8 @@ operations! {
     "omp.shutdown" Admin: shutdown(Shutdown) -> Stopping, [];
     /// The models that omp can use, cheapest first. It makes no model call.
     "omp.models" Read: models(Models) -> ModelList, [NotInstalled, CatalogFailed];
+    /// Starts omp with the bridge, and says what the bridge can do on it. It makes no model call.
+    "omp.bridge" Read: bridge(CheckBridge) -> BridgeReport, [NotInstalled, StartupFailed];
     /// What the model calls cost, from the ledger.
     "omp.cost" Read: cost(Cost) -> CostReport, [];
     /// Sessions, newest first.

@@ -25,6 +25,8 @@ params! {
 
     pub struct ListHosts {}
 
+    pub struct CheckBridge {}
+
     pub struct Shutdown {
         /// Admits nothing more, and closes each session when its turn has ended.
         pub drain: Option<bool>,

@@ -131,6 +131,14 @@ results! {
         pub usage: Usage,
     }
 
+    pub struct BridgeReport {
+        /// What works on this omp, in words.
+        pub can: Vec<String>,
+        pub cannot: Vec<String>,
+        /// Why a start would be refused, in at least one approval mode.
+        pub refusal: Option<String>,
+    }
+
     pub struct ModelList {
         pub models: Vec<Model>,
     }

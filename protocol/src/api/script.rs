@@ -55,7 +55,11 @@ pub const SETTINGS: [(&str, &str, &str); 9] = [
     ),
     ("base-url", "#false", "The address of the provider of `model`, in place of omp's."),
     ("api-key", "#false", "The key for the provider of `model`, in place of omp's."),
-    ("send-reasoning?", "#false", "Keep the model's reasoning in the transcript, and send it back."),
+    (
+        "send-reasoning?",
+        "'default",
+        "`#true` shows the model's reasoning in the transcript. `#false` keeps omp from sending it back to the model.",
+    ),
     ("max-turns", "#false", "The most model calls for one prompt, where the session has no such limit."),
     ("bash-timeout", "#false", "The most seconds that a command may run."),
     ("output-limit", "#false", "The kilobytes of a tool's output, such as bash's, that the model sees."),
@@ -71,7 +75,7 @@ pub struct Options {
     pub base_url: Option<String>,
     pub api_key: Option<String>,
     #[serde(rename = "send-reasoning?")]
-    pub send_reasoning: bool,
+    pub send_reasoning: Option<bool>,
     pub max_turns: Option<NonZeroU64>,
     pub bash_timeout: Option<NonZeroU64>,
     pub output_limit: Option<NonZeroU64>,

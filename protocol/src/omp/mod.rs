@@ -18,3 +18,7 @@ pub use stderr::StderrTail;
 
 /// The version that the whole suite runs on, and that hints name.
 pub const TESTED_OMP: &str = "18.2.3";
+
+pub fn install_command() -> String {
+    format!("npm install -g bun @oh-my-pi/pi-coding-agent@{TESTED_OMP}")
+}

@@ -69,11 +69,13 @@ fn options(value_of: impl Fn(&str) -> SteelVal) -> Result<Options, Fault> {
         let rule = match name {
             "model" => "a provider/id in a string",
             "base-url" | "api-key" => "a string",
-            "send-reasoning?" => "#true",
+            "send-reasoning?" => "'default, #true",
             _ => "a whole number above zero",
         };
+        // A switch can be set to #false, so it needs another value for "not set".
+        let unset = if name.ends_with('?') { json!("default") } else { json!(false) };
         match from_lisp(&value_of(name)).map_err(|_| fault(rule))? {
-            Value::Bool(false) => {}
+            value if value == unset => {}
             value if Options::deserialize(json!({name: value})).is_err() => return Err(fault(rule)),
             value => _ = fields.insert(name.to_owned(), value),
         }

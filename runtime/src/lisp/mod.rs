@@ -87,6 +87,6 @@ fn reference() -> Result<String, String> {
             page += &format!("\n### `{usage}`\n\n{}\n", doc.split_whitespace().collect::<Vec<_>>().join(" "));
         }
     }
-    page += "\n## Settings\n\nChange one with `set!`. Where it is `#false`, omp's own setting applies.\n\n| name | default | |\n|---|---|---|\n";
+    page += "\n## Settings\n\nChange one with `set!`. Where it is left at its default, omp's own setting applies.\n\n| name | default | |\n|---|---|---|\n";
     Ok(page + &SETTINGS.map(|(name, value, doc)| format!("| `{name}` | `{value}` | {doc} |\n")).concat())
 }

@@ -156,6 +156,7 @@ pub const CASES: &[Case] = &[
     ("health", nothing),
     ("omp.status", nothing),
     ("omp.hosts", nothing),
+    ("omp.bridge", |_| json!({})),
     ("omp.models", |stage| (stage.call("omp.models", json!({})), json!({})).1),
     ("omp.cost", nothing),
     ("omp.sessions.list", nothing),

@@ -155,27 +155,6 @@ fn the_mode_binds_subagents_and_theirs() {
 }
 
 #[test]
-fn where_the_bridge_cannot_reach_omps_internals_it_says_so_and_a_floor_refuses() {
-    let world = World::default();
-    let spoiler =
-        "export default (pi) => { const registry = pi.pi.AgentRegistry.global(); registry.list = () => []; };";
-    world.write(".omp/extensions/spoiler.ts", spoiler);
-    let id = world.start(&ASK, [Step::subagent("Child", [])]);
-    world.approvals(&id, 1);
-    assert!(
-        details(&world).starts_with("[On this omp, subagents cannot be made to ask")
-            && details(&world).contains("Child")
-    );
-    assert!(world.show(&id).notices[0].contains("not binding"));
-    world.cli(&["stop"]).ok();
-    world
-        .with("LEMON_OMP_MIN_APPROVAL_MODE", "write")
-        .cli(&["start", "Hello"])
-        .exits(1)
-        .says("minimum approval mode cannot be held");
-}
-
-#[test]
 fn a_workspace_cannot_allow_anything_and_the_users_own_rules_still_apply() {
     let world = World::default();
     world.omp_settings("tools:\n  approvalMode: always-ask\n  approval: {write: allow, glob: deny}\nbash:\n  patterns: [{match: 'touch forbidden', approval: deny}]\n");

@@ -2,6 +2,7 @@
 
 mod acp;
 mod approvals;
+mod bridge;
 mod budgets;
 mod cancelling;
 mod catalog;

@@ -193,7 +193,7 @@ fn a_cancel_ends_a_complete_and_a_tool_that_the_prompt_waits_for() {
 }
 
 #[test]
-fn reasoning_stays_out_of_the_transcript_unless_it_is_asked_for() {
+fn reasoning_is_shown_to_scripts_or_kept_from_the_model_only_when_that_is_asked_for() {
     let world = World::default();
     let id = idle(&world);
     let has_reasoning = || {
@@ -201,6 +201,8 @@ fn reasoning_stays_out_of_the_transcript_unless_it_is_asked_for() {
         [json!(transcript(&mut world.wire(), &id)), world.model.last_call().body]
             .map(|seen| seen.to_string().contains(r#""reasoning_content":"Pondering.""#))
     };
+    assert_eq!(has_reasoning(), [false, true]);
+    world.lisp("(set! send-reasoning? #f)");
     assert_eq!(has_reasoning(), [false; 2]);
     world.lisp("(set! send-reasoning? #t)");
     assert_eq!(has_reasoning(), [true; 2]);
@@ -211,12 +213,16 @@ fn what_needs_a_missing_internal_is_refused_by_name() {
     let world = World::default();
     world.write(
         ".omp/extensions/spoiler.ts",
-        "export default (pi) => { pi.pi.AgentRegistry.global().list = () => []; };",
+        "export default (pi) => {
+            const registry = pi.pi.AgentRegistry.global(), list = registry.list.bind(registry);
+            const lacking = {agent: {}, getToolByName: undefined};
+            const spoil = (session) => new Proxy(session, {get: (_, name) => (name in lacking ? lacking : session)[name]});
+            registry.list = () => list().map(({id, session}) => ({id, session: spoil(session)}));
+        };",
     );
     let (id, mut wire) = (idle(&world), world.wire());
-    for method in ["transcript", "append", "setTranscript", "setMode"] {
-        let refusal =
-            wire.ask(&format!("omp.sessions.{method}"), json!({"id": id, "messages": [], "approvalMode": "write"}));
+    for method in ["transcript", "append", "setTranscript"] {
+        let refusal = wire.ask(&format!("omp.sessions.{method}"), json!({"id": id, "messages": []}));
         assert_eq!(refusal["error"]["details"]["code"], "OMP_UNSUPPORTED", "{refusal}");
     }
     world.cli(&["repl", "-e", "(call-tool 'read (hash))"]).exits(1).says("does not let the bridge call or wrap tools");

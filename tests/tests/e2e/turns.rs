@@ -23,11 +23,11 @@ fn run_edits_a_file_and_prints_the_answer_the_tokens_and_the_cost() {
 
 #[test]
 fn an_older_omp_runs_a_turn() {
-    let world = World::with_omp("17.3.5");
+    let world = World::with_omp(OLDER_OMP);
     let session = world.run(&[], [Step::bash("echo old > OLD.md"), Step::say("Done.")]);
     assert_eq!((session.result.as_deref(), &*world.read("OLD.md")), (Some("Done."), "old\n"));
     assert_paid_for(&session, 2);
-    world.cli(&["status"]).says("17.3.5");
+    world.cli(&["status"]).says(OLDER_OMP);
 }
 
 #[test]

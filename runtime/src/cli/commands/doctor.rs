@@ -1,8 +1,9 @@
 use std::path::Path;
 
 use lemon_omp_actors::SessionDir;
-use lemon_omp_protocol::api::params::{GetStatus, Models};
+use lemon_omp_protocol::api::params::{CheckBridge, GetStatus, Models};
 use lemon_omp_protocol::api::{Class, Error, Limit, Result, counted};
+use lemon_omp_protocol::omp::install_command;
 use lemon_omp_protocol::text::Untrusted;
 use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
@@ -59,7 +60,8 @@ impl Doctor {
         let line = |check: &Check| {
             let mark = if check.ok { paint(GOOD, "ok  ") } else { paint(BAD, "FAIL") };
             let cure = check.cure.as_ref().map(|cure| format!("\n{:21}cure: {cure}", "")).unwrap_or_default();
-            format!("{mark}  {:15}{}{cure}", check.name, check.detail)
+            let detail = check.detail.replace('\n', &format!("\n{:21}", ""));
+            format!("{mark}  {:15}{detail}{cure}", check.name)
         };
         let exit = if report.ok { Exit::Done } else { Exit::Failed };
         context.screen.verdict(exit, &report, |report| report.checks.iter().map(line).collect::<Vec<_>>().join("\n"))
@@ -91,11 +93,13 @@ async fn check_daemon(report: &mut Report, client: &Client) -> Result<()> {
     report.add(
         "omp",
         super::status::omp(&status).map_err(|text| {
-            text.rsplit_once("; ").map_or(problem(&text, "reinstall omp"), |(what, cure)| problem(what, cure))
+            text.rsplit_once("; ").map_or(problem(&text, &reinstall()), |(what, cure)| problem(what, cure))
         }),
     );
     if status.available {
         let models = client.call(Models { limit: Some(Limit::MOST), ..Models::default() }).await;
+        // omp does not start without a model.
+        let can_start = models.as_ref().is_ok_and(|list| !list.models.is_empty());
         report.add(
             "models",
             models.and_then(|list| match list.models.len() {
@@ -110,8 +114,26 @@ async fn check_daemon(report: &mut Report, client: &Client) -> Result<()> {
                 )),
             }),
         );
+        if can_start {
+            report.add("bridge", bridge(client).await);
+        }
     }
     Ok(())
+}
+
+fn reinstall() -> String {
+    format!("install the tested omp: {}", install_command())
+}
+
+async fn bridge(client: &Client) -> Result<String> {
+    let report = client.call(CheckBridge {}).await?;
+    let can = report.can.iter().map(|what| format!("can {what}"));
+    let cannot = report.cannot.iter().map(|what| format!("cannot {what}"));
+    let findings = cannot.chain(can).collect::<Vec<_>>().join("\n");
+    match report.refusal {
+        None => Ok(findings),
+        Some(refusal) => Err(problem(format!("starts are refused: {refusal}\n{findings}"), &reinstall())),
+    }
 }
 
 /// One that is not there yet must be possible to make.

@@ -77,7 +77,7 @@ macro_rules! routes {
 
 routes! {
     here: health(Health), status(GetStatus), shutdown(Shutdown), models(Models), discover(Discover), prune(Prune),
-        open(Open), updates(GetUpdates), answer(AnswerRequest), render(Render),
+        bridge(CheckBridge), open(Open), updates(GetUpdates), answer(AnswerRequest), render(Render),
         reload(Reload), trust(Trust), distrust(Distrust), settings(GetSettings),
         create_token(CreateToken), tokens(ListTokens), revoke_token(RevokeToken);
     to_the_session: send(SendMessage), configure(Configure), subagent(ReadSubagent),
