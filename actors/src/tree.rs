@@ -158,6 +158,12 @@ impl Tree {
         shares.into_iter().find_map(|(limit, used)| (used >= 1.0).then_some(limit))
     }
 
+    pub fn has_daily_limits(&self) -> bool {
+        let limits = self.limits();
+        let shared = limits.daily_cost.or(self.spend.borrow().fleet_limit(&limits));
+        shared.or(limits.owner_daily_cost).is_some() || !limits.owner_daily_costs.is_empty()
+    }
+
     pub async fn until_stopping(&self) {
         let _ = self.stopping.subscribe().wait_for(|stopping| *stopping).await;
     }

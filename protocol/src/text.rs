@@ -34,6 +34,17 @@ impl Untrusted {
         }
     }
 
+    /// About `limit` characters, half from each end, with a line between them that counts the rest.
+    pub fn ends(&self, limit: usize) -> Self {
+        let length = if self.len() > limit { self.chars().count() } else { 0 };
+        if length <= limit {
+            return self.clone();
+        }
+        let offset = |characters| self.char_indices().nth(characters).map_or(self.len(), |(at, _)| at);
+        let (head, tail) = (&self.0[..offset(limit / 2)], &self.0[offset(length - limit / 2)..]);
+        Self(format!("{head}\n[… {} characters left out …]\n{tail}", length - limit / 2 * 2))
+    }
+
     /// Like [`head`](Self::head), with each run of white space as one blank.
     pub fn line(&self, limit: usize) -> Self {
         let spaced = self.split_whitespace().flat_map(|word| [' '].into_iter().chain(word.chars()));

@@ -116,7 +116,10 @@ fn main() {
         Some("models") => return println!("{}", json!({"models": []})),
         _ => {}
     }
-    tell_as_bridge(json!({"hello": {"filtersRules": true, "abilities": ["tools"]}}));
+    let mode = std::env::args().skip_while(|argument| argument != "--approval-mode").nth(1).unwrap_or("yolo".into());
+    tell_as_bridge(
+        json!({"hello": {"mode": mode, "filtersRules": true, "gatesSubagents": true, "abilities": ["tools"]}}),
+    );
     say(json!({"type": "ready"}));
     loop {
         hear()["message"].as_str().into_iter().for_each(turn);

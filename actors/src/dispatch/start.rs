@@ -39,12 +39,7 @@ impl Draft {
         (session.cwd, session.host) = (real_folder(cwd)?, config.host_name.clone());
         session.repo = repo_of(&session.cwd);
         omp::locate(config)?;
-        Ok(Self {
-            session,
-            plan: Plan { has_floor: caller.floor() > Some(ApprovalMode::Yolo), ..Plan::default() },
-            source: None,
-            client: None,
-        })
+        Ok(Self { session, plan: Plan::default(), source: None, client: None })
     }
 
     pub fn set_budget(

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lemon_omp_protocol::omp::Frame;
-use lemon_omp_protocol::session::{Command, Effect, Ending, Input, Now, Opening, Reply, Session, Ticket};
+use lemon_omp_protocol::session::{Command, DailyLimit, Effect, Ending, Input, Now, Opening, Reply, Session, Ticket};
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 pub use reader::stdout_pair;
 use tokio::io::AsyncWriteExt;
@@ -192,7 +192,12 @@ impl State {
     async fn check_daily_limit(&mut self, now: Now) {
         // The session's own latest calls count too.
         self.take_effects(now).await;
-        self.session.handle(Input::DailyLimit(self.tree.daily_limit(&self.live.snapshot().owner)), now);
+        let limit = match self.tree.daily_limit(&self.live.snapshot().owner) {
+            Some(reached) => DailyLimit::Reached(reached),
+            None if self.tree.has_daily_limits() => DailyLimit::NotReached,
+            None => DailyLimit::None,
+        };
+        self.session.handle(Input::DailyLimit(limit), now);
     }
 
     /// Model calls reach the ledger before anyone hears of them, unless it is failing or far behind.

@@ -310,7 +310,7 @@ impl Live {
         let (mut session, now) = (Snapshot::clone(&self.snapshot()), clock::unix_ms());
         session.resources = self.resources().map(|last| Resources { memory_bytes: 0, processes: 0, ..last });
         session.worktree = worktree.or(session.worktree);
-        if let Some(entry) = session::conclude(&mut session, ending, now) {
+        for entry in session::conclude(&mut session, ending, now) {
             self.log(entry, now);
         }
         Arc::new(session)

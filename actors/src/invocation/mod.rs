@@ -50,7 +50,6 @@ pub struct Plan {
     pub thinking: Option<Thinking>,
     /// The caller or the record chose the approval mode; it is not merely the floor.
     pub is_mode_chosen: bool,
-    pub has_floor: bool,
     pub is_queued: bool,
     /// Set where a worktree is to be made.
     pub origin: Option<Origin>,
@@ -188,7 +187,7 @@ impl Actor for Invocation {
 }
 
 impl State {
-    async fn launch(&mut self, Prepared { plan, recipe, spare, may_have_spares, has_floor }: Prepared) -> Result<()> {
+    async fn launch(&mut self, Prepared { plan, recipe, spare, may_have_spares }: Prepared) -> Result<()> {
         let (config, session) = (&self.tree.config, self.live.snapshot());
         let opening = Opening {
             manifest: recipe.manifest.clone(),
@@ -197,7 +196,6 @@ impl State {
             history: plan.history.clone(),
             idle_timeout: config.idle_timeout,
             approval_timeout: config.approval_timeout,
-            has_floor: plan.has_floor || has_floor,
             fallback_model: plan.fallback_model.clone(),
             closes_after_turn: plan.is_queued,
             stall_timeout: config.stall_timeout,

@@ -21,8 +21,6 @@ pub struct Prepared {
     pub spare: Option<Worker>,
     /// Another session could be started with the same recipe.
     pub may_have_spares: bool,
-    /// By the settings of now, which may be stricter than when it was queued.
-    pub has_floor: bool,
 }
 
 pub async fn run(tree: &Arc<Tree>, live: &Live, plan: Arc<Plan>) -> Result<Prepared> {
@@ -30,9 +28,8 @@ pub async fn run(tree: &Arc<Tree>, live: &Live, plan: Arc<Plan>) -> Result<Prepa
         live.add_notices(vec![OUTLIVED_ITS_CALLER.to_owned()]);
     }
     live.add_notices(tree.config.notices.clone());
-    let mut floor = tree.config.floor(&live.snapshot().owner);
     if live.snapshot().status == Status::Queued {
-        floor = wait_in_queue(tree, live, &plan).await?;
+        wait_in_queue(tree, live, &plan).await?;
     } else {
         recorder::save(tree, live, live.snapshot()).await?;
     }
@@ -44,7 +41,7 @@ pub async fn run(tree: &Arc<Tree>, live: &Live, plan: Arc<Plan>) -> Result<Prepa
     let has_cgroup = config.cgroup.is_some() && session.budget.max_memory_bytes.is_some();
     let may_have_spares = config.spares > 0 && plan.stored.is_none() && session.worktree.is_none() && !has_cgroup;
     let spare = if may_have_spares { spares::take(tree, &recipe).await } else { None };
-    Ok(Prepared { plan, recipe, spare, may_have_spares, has_floor: floor > Some(ApprovalMode::Yolo) })
+    Ok(Prepared { plan, recipe, spare, may_have_spares })
 }
 
 async fn make_workspace(tree: &Arc<Tree>, live: &Live, plan: &Plan) -> Result<()> {
@@ -92,7 +89,7 @@ async fn make_worktree(tree: &Arc<Tree>, live: &Live, origin: &Origin) -> Result
 }
 
 /// The task leaves the stored queue before anything of it runs, so it never starts twice. Returns its floor.
-async fn wait_in_queue(tree: &Arc<Tree>, live: &Live, plan: &Arc<Plan>) -> Result<Option<ApprovalMode>> {
+async fn wait_in_queue(tree: &Arc<Tree>, live: &Live, plan: &Arc<Plan>) -> Result<()> {
     if !live.is_stored {
         if let Some((origin, prompt)) = plan.origin.as_ref().zip(plan.prompt.as_ref()) {
             live.add_notices(attachments::set_aside(&tree.config, &live.id, origin, prompt).await?);
@@ -113,5 +110,5 @@ async fn wait_in_queue(tree: &Arc<Tree>, live: &Live, plan: &Arc<Plan>) -> Resul
     while recorder::save(tree, live, live.snapshot()).await.is_err() {
         tokio::time::sleep(recorder::RETRY_PAUSE).await;
     }
-    Ok(floor)
+    Ok(())
 }

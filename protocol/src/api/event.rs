@@ -111,6 +111,14 @@ impl Entry {
         matches!(self, Self::TextDelta { .. } | Self::ThoughtDelta { .. })
     }
 
+    /// With a long command or output cut to its two ends.
+    pub fn abridged(mut self) -> Self {
+        if let Self::ToolEnd { output: text, .. } | Self::ToolStart { subject: Some(text), .. } = &mut self {
+            *text = text.ends(super::limits::TRANSCRIPT_MESSAGE);
+        }
+        self
+    }
+
     /// Roughly what it takes in memory.
     pub fn bytes(&self) -> usize {
         let text = match self {

@@ -32,7 +32,7 @@ pub struct Snapshot {
     /// What it moves to if its model is withdrawn or keeps failing.
     pub fallback_model: Option<ModelSelector>,
     pub thinking: Option<Untrusted>,
-    /// The mode in effect. Null where omp's own setting applies and omp does not tell it.
+    /// The mode in effect. Until omp has started, the one that was asked for, if any.
     pub approval_mode: Option<ApprovalMode>,
     pub owner: Owner,
     pub status: Status,
@@ -46,7 +46,7 @@ pub struct Snapshot {
     pub last_output_at: Option<Millis>,
     /// The time since then, while it is running.
     pub silent_ms: Option<u64>,
-    /// It waits for the model, and has been silent past the stall timeout.
+    /// It waits for the model or for background work, which has been silent past the stall timeout.
     pub stalled: bool,
     /// When it was asked for.
     pub started_at: Millis,
@@ -104,7 +104,8 @@ words! {
         Aborted = "aborted",
     }
 
-    /// The first three leave a session `closed`, the rest `failed`. `stopped` means that its supervisor died.
+    /// The first three leave a session `closed`, as does a `shutdown` between turns; the rest leave it `failed`.
+    /// `stopped` means that its supervisor died.
     ExitReason {
         Closed = "closed",
         IdleTimeout = "idle_timeout",
@@ -303,12 +304,26 @@ impl Snapshot {
         self.last_turn.or((self.status == Status::Failed).then_some(TurnOutcome::Error))
     }
 
-    /// The status, with the outcome where there is one: `idle (completed)`.
+    /// How it came to rest, in a word or two: the outcome, or what would make that misleading.
+    pub fn verdict(&self) -> Option<String> {
+        let outcome = self.outcome().filter(|_| !self.status.is_busy())?;
+        Some(match (self.limit, &self.exit) {
+            (Some(limit), _) if outcome != TurnOutcome::Completed => {
+                format!("{} limit", limit.as_str().replace('_', " "))
+            }
+            _ if self.interrupted => "interrupted".to_owned(),
+            (_, Some(exit)) if self.status == Status::Failed && outcome != TurnOutcome::Error => {
+                format!("{} after its turn", exit.reason.as_str().replace('_', " "))
+            }
+            _ => outcome.to_string(),
+        })
+    }
+
+    /// The status, with the verdict where there is one: `idle (completed)`.
     pub fn state(&self) -> String {
-        match self.last_turn.filter(|_| !self.status.is_busy()) {
+        match self.verdict().filter(|_| self.last_turn.is_some()) {
             _ if self.unreachable && !self.status.has_ended() => "unreachable".to_owned(),
-            Some(_) if self.interrupted => format!("{} (interrupted)", self.status),
-            Some(outcome) => format!("{} ({outcome})", self.status),
+            Some(verdict) => format!("{} ({verdict})", self.status),
             None if self.stalled => format!("{} (stalled)", self.status),
             None => self.status.to_string(),
         }

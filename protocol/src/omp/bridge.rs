@@ -145,6 +145,9 @@ pub enum Directive {
 pub struct PendingWork {
     /// omp is at work, or has something under way that can make it go on with no prompt.
     pub pending: bool,
+    /// A background command has printed something since the last time that this was asked.
+    #[serde(default, rename = "hasPrinted")]
+    pub has_printed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

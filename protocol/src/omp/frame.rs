@@ -39,9 +39,9 @@ pub enum Frame {
 }
 
 impl Frame {
-    /// Whether a model call is about to begin.
+    /// Whether a model call may be about to begin. A waiting completion follows the end of the one before.
     pub fn precedes_call(&self) -> bool {
-        matches!(self, Self::TurnStart | Self::Bridge(_, News::Gate { .. }))
+        matches!(self, Self::TurnStart | Self::Bridge(_, News::Gate { .. } | News::Done(..)))
     }
 }
 

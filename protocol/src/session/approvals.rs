@@ -16,7 +16,6 @@ use crate::text::Untrusted;
 /// Well below the 30 s after which omp stops waiting for the bridge.
 const DIALOG_DELAY: Duration = Duration::from_secs(10);
 const MAX_ANNOUNCED: usize = 1024;
-const UNGATED: &str = "[On this omp, subagents cannot be made to ask: approving this lets them run anything.]";
 
 /// One approval, as the supervisor follows it.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,7 +55,7 @@ struct Open {
 
 impl Session {
     fn dismiss(&mut self, dialog: String) {
-        if !self.closing {
+        if !self.phase.is_closing() {
             self.effects
                 .push(Effect::Write(dialog, Request::ExtensionUiResponse { value: None, cancelled: Some(true) }));
         }
@@ -110,7 +109,7 @@ impl Session {
         }
         match self.opening.approval_timeout {
             // While a dialog is open, omp does not answer an abort.
-            _ if self.stop.is_some() || self.closing => self.dismiss(dialog.id),
+            _ if self.phase.is_stopping() || self.phase.is_closing() => self.dismiss(dialog.id),
             Some(timeout) if self.approvals.open.len() < limits::PENDING_APPROVALS => {
                 let call = Announcement { tool: tool.to_owned(), ..call.unwrap_or_default() };
                 self.ask(Asker::Omp(dialog.id), call, &dialog.title, timeout)
@@ -129,7 +128,7 @@ impl Session {
 
     pub(super) fn ask_person(&mut self, ticket: Ticket, call: Announcement) {
         match self.opening.approval_timeout.filter(|_| self.approvals.open.len() < limits::PENDING_APPROVALS) {
-            _ if self.stop.is_some() => self.callers.answer(ticket, Ok(Reply::Decided(Decision::Cancelled))),
+            _ if self.phase.is_stopping() => self.callers.answer(ticket, Ok(Reply::Decided(Decision::Cancelled))),
             None => self.callers.answer(ticket, Ok(Reply::Decided(Decision::Deny))),
             Some(timeout) => {
                 self.callers.wait_on(ticket);
@@ -141,13 +140,10 @@ impl Session {
     /// `title` is omp's summary, for a call whose arguments are not known.
     fn ask(&mut self, asker: Asker, call: Announcement, title: &str, timeout: Duration) {
         let tool = &*call.tool;
-        let mut described = match &call.arguments {
+        let described = match &call.arguments {
             Some(arguments) => describe::from_arguments(&call, arguments),
             None => describe::from_title(title),
         };
-        if matches!(tool, "task" | "eval") && !self.omp.bridge.gates_subagents {
-            described.details = format!("{UNGATED}\n{}", described.details).into();
-        }
         self.approvals.asked += 1;
         let (session, tool) = (&self.snapshot, Untrusted::new(tool).line(limits::TOOL_NAME));
         let request = ApprovalRequest {

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{Deadline, Effect, Session};
+use super::{DailyLimit, Deadline, Effect, Session};
 use crate::api::{Dollars, LimitKind, ModelCall, Usage, limits};
 use crate::omp::catalog::is_free;
 use crate::text::Untrusted;
@@ -18,13 +18,22 @@ const MAX_IN_FLIGHT: usize = 1024;
 #[derive(Debug, Default)]
 pub(super) struct Meter {
     calls: u64,
-    pub calls_of_prompt: u64,
+    calls_of_prompt: u64,
     /// The agents that have been let through, and have not yet reported. `None` is the main one.
     in_flight: BTreeSet<Option<Untrusted>>,
     is_winding_down: bool,
     is_out_of_time: bool,
-    /// A limit that other sessions count towards too.
-    pub daily_limit: Option<LimitKind>,
+    daily_limit: DailyLimit,
+}
+
+impl Meter {
+    pub fn set_daily_limit(&mut self, limit: DailyLimit) {
+        self.daily_limit = limit;
+    }
+
+    pub fn calls_of_prompt(&self) -> u64 {
+        self.calls_of_prompt
+    }
 }
 
 impl Session {
@@ -77,7 +86,26 @@ impl Session {
             (budget.max_tokens.is_some_and(|most| usage.total_tokens >= most.get()), LimitKind::Tokens),
             (self.meter.is_out_of_time, LimitKind::Time),
         ];
-        reached.into_iter().find_map(|(is_reached, limit)| is_reached.then_some(limit)).or(self.meter.daily_limit)
+        let daily = if let DailyLimit::Reached(limit) = self.meter.daily_limit { Some(limit) } else { None };
+        reached.into_iter().find_map(|(is_reached, limit)| is_reached.then_some(limit)).or(daily)
+    }
+
+    pub(super) fn limit_on_next_call(&self) -> Option<LimitKind> {
+        let max_turns = self.snapshot.budget.max_turns.or(self.opening.manifest.options.max_turns);
+        let is_out_of_turns = max_turns.is_some_and(|most| self.meter.calls_of_prompt >= most.get());
+        self.spent_limit().or(is_out_of_turns.then_some(LimitKind::Turns))
+    }
+
+    pub(super) fn has_limit_on_usage(&self) -> bool {
+        let budget = &self.snapshot.budget;
+        budget.max_cost.is_some() || budget.max_tokens.is_some() || self.meter.daily_limit != DailyLimit::None
+    }
+
+    /// A caller's own model call counts as one of the last prompt's.
+    pub(super) fn admit_completion(&mut self) -> Result<(), LimitKind> {
+        self.limit_on_next_call().map_or(Ok(()), Err)?;
+        self.meter.calls_of_prompt += 1;
+        Ok(())
     }
 
     pub(super) fn meter_new_prompt(&mut self) {
@@ -87,14 +115,12 @@ impl Session {
 
     /// Returns whether the call may start.
     pub(super) fn admit_call(&mut self) -> bool {
-        let max_turns = self.snapshot.budget.max_turns.or(self.opening.manifest.options.max_turns);
-        let is_out_of_turns = max_turns.is_some_and(|most| self.meter.calls_of_prompt >= most.get());
-        let limit = self.spent_limit().or(is_out_of_turns.then_some(LimitKind::Turns));
+        let limit = self.limit_on_next_call();
         match limit {
             Some(limit) => self.wind_down(limit),
             None => self.meter.calls_of_prompt += 1,
         }
-        limit.is_none() && self.stop.is_none() && !self.meter.is_winding_down
+        limit.is_none() && !self.phase.is_stopping() && !self.meter.is_winding_down
     }
 
     pub(super) fn on_gate(&mut self, dialog: String, agent: Option<Untrusted>) {
@@ -116,6 +142,7 @@ impl Session {
         self.meter.is_out_of_time = true;
         self.meter.in_flight.clear();
         self.wind_down(LimitKind::Time);
+        self.abort_directives();
     }
 
     fn mark(&mut self, limit: LimitKind) {
@@ -128,7 +155,7 @@ impl Session {
 
     fn wind_down(&mut self, limit: LimitKind) {
         self.mark(limit);
-        if self.turn.is_some() && !std::mem::replace(&mut self.meter.is_winding_down, true) {
+        if self.phase.turn().is_some() && !std::mem::replace(&mut self.meter.is_winding_down, true) {
             self.set(Deadline::WindDown, WIND_DOWN);
         }
         self.stop_if_wound_down();

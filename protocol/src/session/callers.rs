@@ -11,7 +11,7 @@ const COMMAND_TIMEOUT: Duration = Duration::from_secs(15);
 #[derive(Debug, Default)]
 pub(super) struct Callers {
     waiting: BTreeMap<Ticket, Caller>,
-    pub answers: Vec<Effect>,
+    answers: Vec<Effect>,
 }
 
 #[derive(Debug)]
@@ -54,6 +54,10 @@ impl Callers {
         }
     }
 
+    pub fn take_answers(&mut self) -> Vec<Effect> {
+        std::mem::take(&mut self.answers)
+    }
+
     pub fn forget(&mut self, ticket: Ticket) {
         self.waiting.remove(&ticket);
     }
@@ -71,8 +75,6 @@ impl Session {
         };
         for (ticket, caller) in self.callers.waiting.extract_if(.., is_due).collect::<Vec<_>>() {
             self.callers.answers.push(Effect::Answer(ticket, Err(caller.on_silence)));
-            // A message whose sender has left must not go out later.
-            self.deferred.retain(|(sender, ..)| *sender != ticket);
             if ticket == Ticket::START {
                 self.leave_starting();
             }

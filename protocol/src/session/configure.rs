@@ -2,9 +2,8 @@
 
 use super::requests::{Purpose, Verdict};
 use super::{Reply, Session, Ticket};
-use crate::api::{ApprovalMode, Code, Error, ModelSelector, Step, Thinking, limits};
+use crate::api::{Code, Error, ModelSelector, Step, Thinking, limits};
 use crate::omp::Request;
-use crate::omp::bridge::{Ability, Directive};
 use crate::text::Untrusted;
 
 #[derive(Debug)]
@@ -33,6 +32,9 @@ impl Change {
 
 impl Session {
     pub(super) fn configure(&mut self, ticket: Ticket, model: Option<ModelSelector>, thinking: Option<Thinking>) {
+        if let Some(refusal) = self.too_many_requests() {
+            return self.callers.answer(ticket, Err(refusal));
+        }
         let change = Change { ticket, step: Step::Model, thinking, applied: Vec::new() };
         // A model's id may hold further slashes.
         match model.as_ref().map(|model| model.split_once('/').filter(|(_, id)| !id.is_empty())) {
@@ -48,15 +50,6 @@ impl Session {
                 self.callers.answer(ticket, Err(Code::InvalidParams.error("give a model, a thinking level, or both")))
             }
         }
-    }
-
-    /// The bridge applies it before omp reads anything that is written later.
-    pub(super) fn set_mode(&mut self, ticket: Ticket, mode: ApprovalMode) {
-        if self.lacks([Ability::Settings]).is_none() {
-            self.snapshot.approval_mode = Some(mode);
-            self.notice(&format!("The approval mode is now {mode}"));
-        }
-        self.direct(ticket, Directive::SetMode(mode));
     }
 
     pub(super) fn rename(&mut self, ticket: Ticket, title: &Untrusted) {

@@ -1,7 +1,9 @@
 //! The last snapshot of a session, however it came to end.
 
 use super::startup::STARTUP_TIMEOUT;
-use crate::api::{Entry, Exit, ExitReason, LimitKind, Millis, Snapshot, Status, TurnOutcome, limits};
+use crate::api::{
+    Delivery, Entry, Exit, ExitReason, LimitKind, Millis, Snapshot, Status, TurnOutcome, WaitingMessage, limits,
+};
 use crate::text::Untrusted;
 
 #[derive(Clone, Debug)]
@@ -21,8 +23,8 @@ impl From<ExitReason> for Ending {
     }
 }
 
-/// Also gives the transcript's last entry, if a turn was cut off.
-pub fn conclude(snapshot: &mut Snapshot, ending: &Ending, now: Millis) -> Option<Entry> {
+/// Also gives the transcript's last entries: the messages that were still waiting, and the end of a turn that was cut off.
+pub fn conclude(snapshot: &mut Snapshot, ending: &Ending, now: Millis) -> Vec<Entry> {
     let was = snapshot.status;
     let reason = match ending.reason {
         ExitReason::Exited if ending.code != Some(0) || was.is_busy() => ExitReason::Crashed,
@@ -32,20 +34,34 @@ pub fn conclude(snapshot: &mut Snapshot, ending: &Ending, now: Millis) -> Option
     snapshot.status = if failure.is_some() { Status::Failed } else { Status::Closed };
     snapshot.error = failure.map(|text| Untrusted::from(text).head(limits::ERROR)).or(snapshot.error.take());
     snapshot.exit = Some(Exit { code: ending.code, reason });
-    (snapshot.updated_at, snapshot.ended_at) = (now.max(snapshot.updated_at), Some(now));
-    (snapshot.activity, snapshot.queued_follow_ups) = (None, 0);
+    snapshot.updated_at = now.max(snapshot.updated_at);
+    snapshot.ended_at = Some(now);
+    snapshot.activity = None;
+    snapshot.queued_follow_ups = 0;
     snapshot.active_tools.clear();
     snapshot.pending_approvals.clear();
     super::subagents::abort_running(snapshot, now);
-    (snapshot.waiting_for, snapshot.silent_ms, snapshot.stalled) = (None, None, false);
+    snapshot.waiting_for = None;
+    snapshot.silent_ms = None;
+    snapshot.stalled = false;
     snapshot.limit = (reason == ExitReason::OutOfMemory).then_some(LimitKind::Memory).or(snapshot.limit);
     let was_cut_off = matches!(reason, ExitReason::Stopped | ExitReason::Shutdown);
     snapshot.interrupted = was == Status::Running || (was == Status::Starting && was_cut_off);
     let outcome = if snapshot.status == Status::Failed { TurnOutcome::Error } else { TurnOutcome::Aborted };
-    was.is_busy().then(|| {
+    let mut entries = Vec::new();
+    // The session reports these itself, unless it has crashed.
+    for WaitingMessage { delivery, text } in std::mem::take(&mut snapshot.waiting_messages) {
+        let fate = match delivery {
+            Delivery::FollowUp => "not sent, because the session ended",
+            _ => "probably not sent (outcome unknown), because the session ended",
+        };
+        entries.push(super::messages::report(snapshot, delivery, &text, fate));
+    }
+    if was.is_busy() {
         snapshot.last_turn = Some(outcome);
-        Entry::TurnEnd { outcome, error: snapshot.error.clone() }
-    })
+        entries.push(Entry::TurnEnd { outcome, error: snapshot.error.clone() });
+    }
+    entries
 }
 
 fn failure(reason: ExitReason, was: Status, ending: &Ending) -> Option<String> {
@@ -56,6 +72,7 @@ fn failure(reason: ExitReason, was: Status, ending: &Ending) -> Option<String> {
     };
     let what = match reason {
         ExitReason::Closed | ExitReason::IdleTimeout | ExitReason::Exited => return None,
+        ExitReason::Shutdown if was == Status::Idle => return None,
         _ if ending.error.is_some() => return ending.error.as_deref().map(str::to_owned),
         ExitReason::Shutdown => return Some("the supervisor was shut down".to_owned()),
         ExitReason::OutOfMemory => {

@@ -3,10 +3,7 @@
 //! Give each [`Input`] to [`Session::handle`] with the time, carry out [`Session::take_effects`] in order, and send
 //! [`Input::Wake`] at [`Session::next_deadline`].
 //!
-//! ```text
-//! starting ──prompt accepted──▶ running ◀──▶ idle
-//!     └─────────────────────────────┴──────────┴──▶ closing ──▶ `conclude`: closed or failed
-//! ```
+//! `phase` has the states, and `table` what each event does in each.
 
 mod approvals;
 mod budget;
@@ -18,30 +15,36 @@ mod directives;
 mod ending;
 mod fallback;
 mod messages;
+mod outbox;
+mod phase;
 mod publish;
 mod requests;
 mod scripts;
+mod silence;
 mod startup;
 mod state;
 mod stop;
 mod subagents;
+mod table;
 mod tools;
 mod turn;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use approvals::Approval;
 pub use ending::{Ending, conclude};
+use phase::Phase;
+use table::Event;
 
 use crate::api::script::{Manifest, Order, Outcome, Step};
 use crate::api::{
     ApprovalId, ApprovalMode, Data, Decision, Delivery, Entry, Error, ExitReason, LimitKind, Millis, ModelCall,
-    ModelSelector, Name, Prompt, Reason, Result, SendMode, SessionEvent, Snapshot, Status, Thinking, Update,
+    ModelSelector, Name, Prompt, Reason, Result, SendMode, SessionEvent, Snapshot, Thinking, Update,
 };
-use crate::omp::bridge::{Announcement, Directive, News};
+use crate::omp::bridge::{Announcement, Directive};
 use crate::omp::{Frame, Request};
 use crate::text::Untrusted;
 
@@ -60,12 +63,10 @@ pub struct Opening {
     pub idle_timeout: Option<Duration>,
     /// With none, every approval is declined at once.
     pub approval_timeout: Option<Duration>,
-    /// The operator has set a floor on the approval mode, so the session must not run where it cannot hold.
-    pub has_floor: bool,
     pub fallback_model: Option<ModelSelector>,
-    /// A task from the queue gives its slot back at once.
+    /// Nobody attends a task from the queue: it gives its slot back at once, and leaves no background work.
     pub closes_after_turn: bool,
-    /// How long the model may be silent before the session says that it is stalled.
+    /// How long the model, or the background work that it has left, may be silent before that is a stall.
     pub stall_timeout: Option<Duration>,
     /// What the bridge was started with.
     pub manifest: Arc<Manifest>,
@@ -137,12 +138,21 @@ impl Reply {
     }
 }
 
+/// The limits that other sessions count towards too.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum DailyLimit {
+    #[default]
+    None,
+    NotReached,
+    Reached(LimitKind),
+}
+
 #[derive(Clone, Debug)]
 pub enum Input {
     Frame(Frame),
     Command(Ticket, Command),
-    /// Which daily limit is reached, if any. It comes before whatever could lead to a model call.
-    DailyLimit(Option<LimitKind>),
+    /// It comes before whatever could lead to a model call.
+    DailyLimit(DailyLimit),
     /// Nobody waits for this answer any more.
     CallerLeft(Ticket),
     /// The scripts have changed.
@@ -187,6 +197,12 @@ enum Deadline {
     Startup,
     /// The turn looks over, and omp has not said so.
     Settle,
+    /// omp is waited for, and has said nothing for a while.
+    Probe,
+    /// It has not answered the probe either.
+    Unresponsive,
+    /// It has not finished stopping the turn.
+    Stop,
     /// omp has had the time to kill the background jobs that ignore SIGTERM.
     JobsDead,
     /// The first pending approval expires.
@@ -197,7 +213,7 @@ enum Deadline {
     TimeUp,
     /// The calls that were under way at a limit have not ended.
     WindDown,
-    /// The model has been silent for the stall timeout.
+    /// The model or the background work has been silent for the stall timeout.
     Stall,
     /// A minor change has waited long enough.
     Publish,
@@ -216,19 +232,18 @@ pub struct Session {
     requests: requests::Requests,
     callers: callers::Callers,
     omp: state::Omp,
-    turn: Option<turn::Turn>,
+    phase: Phase,
+    /// omp has taken the first prompt, or there was none.
+    has_started: bool,
+    silence: silence::Silence,
     /// Rises with each sign of life in a turn, which makes an earlier question to omp stale.
     epoch: u64,
-    stop: Option<stop::Stop>,
-    /// Messages that wait for a stop to finish.
-    deferred: VecDeque<(Ticket, Prompt, SendMode)>,
     children: subagents::Children,
     approvals: approvals::Approvals,
     meter: budget::Meter,
     directives: directives::Directives,
     jobs: scripts::Jobs,
-    client_requests: Vec<Ticket>,
-    closing: bool,
+    client: client::Client,
 }
 
 impl Session {
@@ -249,17 +264,16 @@ impl Session {
             requests: Default::default(),
             callers: Default::default(),
             omp: Default::default(),
-            turn: None,
+            phase: Phase::Booting { is_ready: false, missed_manifest: false },
+            has_started: false,
+            silence: Default::default(),
             epoch: 0,
-            stop: None,
-            deferred: VecDeque::new(),
             children: Default::default(),
             approvals: Default::default(),
             meter: Default::default(),
             directives: Default::default(),
             jobs: Default::default(),
-            client_requests: Vec::new(),
-            closing: false,
+            client: Default::default(),
         }
     }
 
@@ -267,28 +281,29 @@ impl Session {
         self.now = now;
         match input {
             Input::Frame(frame) => {
-                self.note_output();
-                self.on_frame(frame);
+                self.note_frame(&frame);
+                self.on_event(Event::Omp(frame));
             }
-            Input::DailyLimit(limit) => self.meter.daily_limit = limit,
-            Input::Command(ticket, command) => self.on_command(ticket, command),
-            Input::CallerLeft(ticket) => self.withdraw_questions_of(ticket),
-            Input::Manifest(manifest) => self.adopt(manifest),
-            Input::Script(job, step) => self.on_step(job, step),
+            Input::Command(ticket, command) => {
+                let too_late = Error::not_ready(&self.snapshot.id, "did not get to the request in time");
+                self.callers.admit(ticket, now.instant, too_late);
+                self.on_event(Event::Caller(ticket, command));
+            }
+            Input::DailyLimit(limit) => self.meter.set_daily_limit(limit),
+            Input::CallerLeft(ticket) => self.on_event(Event::CallerLeft(ticket)),
+            Input::Manifest(manifest) => self.on_event(Event::Scripts(manifest)),
+            Input::Script(job, step) => self.on_event(Event::Job(job, step)),
             Input::Wake => self.on_wake(),
-            Input::InputClosed => self.begin_closing(),
-            Input::OutputEnded => {
-                self.begin_closing();
-                self.give_up_on_callers(None);
-                self.changed();
-            }
+            Input::InputClosed => self.on_event(Event::InputClosed),
+            Input::OutputEnded => self.on_event(Event::OutputEnded),
         }
         self.keep_idle_clock();
+        self.keep_watch();
     }
 
     pub fn take_effects(&mut self) -> Vec<Effect> {
         self.publish_if_due();
-        self.effects.append(&mut self.callers.answers);
+        self.effects.extend(self.callers.take_answers());
         std::mem::take(&mut self.effects)
     }
 
@@ -296,107 +311,21 @@ impl Session {
         self.deadlines.values().copied().chain(self.callers.next_deadline()).min()
     }
 
-    fn on_frame(&mut self, frame: Frame) {
-        match frame {
-            Frame::Ready(ready) => self.on_ready(&ready),
-            Frame::Response(response) => self.on_response(*response),
-            Frame::AgentStart => self.on_agent_start(),
-            Frame::AgentEnd(end) => self.on_agent_end(end.is_terminal != Some(false)),
-            Frame::TurnStart => self.on_model_call(),
-            Frame::Delta(stream, text) => self.on_delta(stream, text),
-            Frame::MessageEnd(message) => self.on_message(*message),
-            Frame::ToolStart(call) | Frame::Bridge(_, News::ToolStart(call)) => self.on_tool_start(*call),
-            Frame::ToolEnd(call) | Frame::Bridge(_, News::ToolEnd(call)) => self.on_tool_end(*call),
-            Frame::RetryStart(retry) => self.on_retry(&retry),
-            Frame::RetryEnd => self.on_detour_end(),
-            Frame::Compacting(true) => self.on_compaction(),
-            Frame::Compacting(false) => self.on_detour_end(),
-            Frame::Dialog(dialog) => self.on_dialog(dialog),
-            Frame::Bridge(_, News::Hello(hello)) => self.omp.bridge = hello,
-            Frame::Bridge(_, News::Call(call)) => {
-                self.count_call(call.subagent, &call.provider, &call.model, call.usage)
-            }
-            Frame::Bridge(dialog, News::Announcement(call)) => self.on_announcement(dialog, *call),
-            Frame::Bridge(dialog, News::Gate { subagent }) => self.on_gate(dialog, subagent),
-            Frame::Bridge(dialog, News::Listening {}) => self.on_listening(dialog),
-            Frame::Bridge(_, News::Done(ticket, outcome)) => self.on_directive_done(Ticket(ticket), outcome),
-            Frame::Bridge(dialog, News::Hook(job, order)) => self.on_hook(dialog, job, order),
-            Frame::Bridge(_, News::Progress(tool)) => self.tell_client(|| Update::Tool(*tool)),
-            Frame::Bridge(_, News::Change(change)) => self.tell_client(|| Update::Diff(*change)),
-            Frame::ModelChanged => self.refresh(),
-            Frame::ThinkingChanged(change) => self.on_thinking_changed(change),
-            Frame::CommandOutput(output) => self.record_answer(output.text),
-            Frame::SubagentLifecycle(event) => self.on_lifecycle(*event),
-            Frame::SubagentProgress(report) => self.on_progress(*report),
-            Frame::PromptResult(result) => self.on_prompt_result(result),
-            Frame::SessionSettled => self.on_settled(),
-        }
-    }
-
-    fn on_command(&mut self, ticket: Ticket, command: Command) {
-        let id = &self.snapshot.id;
-        self.callers.admit(ticket, self.now.instant, Error::not_ready(id, "did not get to the request in time"));
-        let refusal = match &command {
-            Command::ShowApproval(_) | Command::Decide(..) => None,
-            _ if self.closing => Some(Error::not_running(id)),
-            _ if self.snapshot.status == Status::Starting && !self.omp.has_shaken_hands => {
-                Some(Error::not_ready(id, "is still starting"))
-            }
-            Command::Send(..) | Command::Cancel if self.snapshot.status == Status::Starting => {
-                Some(Error::not_ready(id, "is still starting"))
-            }
-            Command::Send(message, _) if self.opening.manifest.has_command_for(message) => None,
-            Command::Send(..) if let Some(limit) = self.spent_limit() => Some(limit.refusal()),
-            Command::Send(..) | Command::Configure(..) if self.requests.is_full() => {
-                Some(Error::not_ready(id, "has too many requests that omp has not answered"))
-            }
-            _ => None,
-        };
-        match (refusal, command) {
-            (Some(error), _) => self.callers.answer(ticket, Err(error)),
-            (None, Command::Send(message, mode)) => self.send(ticket, message, mode),
-            (None, Command::Cancel) => self.cancel(ticket),
-            (None, Command::Configure(model, thinking)) => self.configure(ticket, model, thinking),
-            (None, Command::LocateSubagent(child)) => self.locate_subagent(ticket, &child),
-            (None, Command::SetMode(mode)) => self.set_mode(ticket, mode),
-            (None, Command::Rename(title)) => self.rename(ticket, &title),
-            (None, Command::Say(text)) => self.say(ticket, text),
-            (None, Command::Direct(directive)) => self.direct(ticket, *directive),
-            (None, Command::AskClient(method, params)) => self.ask_client(ticket, method, params),
-            (None, Command::ClientAnswer(request, outcome)) => self.on_client_answer(ticket, request, outcome),
-            (None, Command::AskPerson(call)) => self.ask_person(ticket, *call),
-            (None, Command::ShowApproval(id)) => self.show_approval(ticket, &id),
-            (None, Command::Decide(id, decision, by)) => self.decide(ticket, &id, decision, by),
-        }
-    }
-
     fn on_wake(&mut self) {
         let now = self.now.instant;
         self.give_up_on_callers(Some(now));
         while let Some((&deadline, _)) = self.deadlines.iter().find(|(_, at)| **at <= now) {
             self.deadlines.remove(&deadline);
-            match deadline {
-                Deadline::Startup => self.end(ExitReason::StartupTimeout, None),
-                Deadline::Settle => self.ask_whether_settled(),
-                Deadline::JobsDead => self.finish_stop(),
-                Deadline::Approval => self.expire_approvals(),
-                Deadline::Dialog => self.lose_step(),
-                Deadline::TimeUp => self.on_time_up(),
-                Deadline::WindDown => self.begin_stop(),
-                Deadline::Stall => self.changed(),
-                Deadline::Publish => self.changed(),
-                Deadline::Idle => self.end(ExitReason::IdleTimeout, None),
-            }
+            self.on_event(Event::Due(deadline));
         }
     }
 
     /// The clock runs only while there is no turn and no caller, and starts again after each.
     fn keep_idle_clock(&mut self) {
-        let is_idle = self.snapshot.status == Status::Idle
+        let is_idle = matches!(self.phase, Phase::Idle)
             && self.callers.is_empty()
             && !self.has_jobs()
-            && !self.has_open_approvals()
-            && !self.closing;
+            && !self.has_open_approvals();
         match self.opening.idle_timeout.filter(|_| is_idle).and_then(|timeout| self.now.instant.checked_add(timeout)) {
             Some(at) => _ = self.deadlines.entry(Deadline::Idle).or_insert(at),
             None => self.clear(Deadline::Idle),
@@ -404,7 +333,7 @@ impl Session {
     }
 
     fn set(&mut self, deadline: Deadline, after: Duration) {
-        if !self.closing {
+        if !self.phase.is_closing() {
             self.deadlines.insert(deadline, self.now.instant + after);
         }
     }
@@ -414,20 +343,23 @@ impl Session {
     }
 
     fn end(&mut self, reason: ExitReason, error: Option<Untrusted>) {
-        if !self.closing {
+        if !self.phase.is_closing() {
             self.begin_closing();
             self.effects.push(Effect::End(reason, error));
         }
     }
 
     fn begin_closing(&mut self) {
-        self.closing = true;
+        let ended = Error::not_running(&self.snapshot.id);
+        self.refuse_deferred(&ended);
+        self.phase.close();
         self.withdraw_approvals(Decision::Expired);
-        self.withdraw_client_requests(&Error::not_running(&self.snapshot.id));
+        self.withdraw_client_requests(&ended);
         self.cancel_jobs();
         self.deadlines.clear();
-        self.drop_follow_ups("the session ended");
-        self.refuse_deferred(&Error::not_running(&self.snapshot.id));
+        // omp may yet take in a message that it has been sent, so those are reported when its output ends.
+        let follow_ups = self.phase.turn_mut().map(|turn| turn.outbox.take_all_follow_ups());
+        self.report(follow_ups.unwrap_or_default(), "the session ended");
         self.changed();
     }
 

@@ -6,7 +6,7 @@ use super::configure::Change;
 use super::fallback::Move;
 use super::stop::StopStep;
 use super::{Effect, Session, Ticket};
-use crate::api::Delivery;
+use crate::api::{Delivery, Error};
 use crate::omp::Request;
 use crate::omp::frame::{Response, ResponseData};
 use crate::text::Untrusted;
@@ -23,6 +23,8 @@ pub(super) enum Purpose {
     Refresh,
     /// Holds the epoch at which the turn looked over.
     SettleCheck(u64),
+    /// Whether omp answers at all. It holds the epoch too.
+    Probe(u64),
     Message(Option<(Ticket, Delivery)>),
     Stop(StopStep),
     Configure(Change),
@@ -49,10 +51,6 @@ struct Pending {
 }
 
 impl Requests {
-    pub fn is_full(&self) -> bool {
-        self.unanswered.len() >= MAX_UNANSWERED
-    }
-
     pub fn any(&self, wanted: impl Fn(&Purpose) -> bool) -> bool {
         self.unanswered.iter().any(|pending| wanted(&pending.purpose))
     }
@@ -69,14 +67,20 @@ impl Requests {
 }
 
 impl Session {
-    pub(super) fn request(&mut self, request: Request, purpose: Purpose) {
-        if self.closing {
-            return;
-        }
+    pub(super) fn too_many_requests(&self) -> Option<Error> {
+        let refusal = || Error::not_ready(&self.snapshot.id, "has too many requests that omp has not answered");
+        (self.requests.unanswered.len() >= MAX_UNANSWERED).then(refusal)
+    }
+
+    /// Returns its id. Nothing is written once the session is closing.
+    pub(super) fn request(&mut self, request: Request, purpose: Purpose) -> String {
         self.requests.written += 1;
         let id = format!("c{}", self.requests.written);
-        self.requests.unanswered.push_back(Pending { id: id.clone(), command: request.name(), purpose });
-        self.effects.push(Effect::Write(id, request));
+        if !self.phase.is_closing() {
+            self.requests.unanswered.push_back(Pending { id: id.clone(), command: request.name(), purpose });
+            self.effects.push(Effect::Write(id.clone(), request));
+        }
+        id
     }
 
     pub(super) fn on_response(&mut self, response: Response) {
@@ -89,9 +93,9 @@ impl Session {
             requests.unanswered.iter().position(is_answered).and_then(|at| requests.unanswered.remove(at))
         else {
             if let Err(reason) = verdict
-                && id.is_some_and(|id| requests.is_prompt(&id))
+                && let Some(id) = id.filter(|id| requests.is_prompt(id))
             {
-                self.on_prompt_failed(&reason);
+                self.on_prompt_failed(&id, &reason);
             }
             return;
         };
@@ -100,10 +104,11 @@ impl Session {
             Purpose::Handshake => self.on_handshake(verdict),
             Purpose::Refresh => verdict.iter().for_each(|state| self.apply_state(state)),
             Purpose::SettleCheck(epoch) => self.on_settle_check(epoch, verdict),
+            Purpose::Probe(epoch) => self.on_probe_reply(epoch, verdict),
             Purpose::Message(sender) => {
-                requests.accepted_prompts.push_front(pending.id);
+                requests.accepted_prompts.push_front(pending.id.clone());
                 requests.accepted_prompts.truncate(REMEMBERED_PROMPTS);
-                self.on_message_reply(sender, verdict);
+                self.on_message_reply(&pending.id, sender, verdict);
             }
             Purpose::Stop(step) => self.on_stop_reply(step, verdict),
             Purpose::Fallback(change) => self.on_fallback_reply(change, verdict),

@@ -7,9 +7,11 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::messages::Outgoing;
+use super::turn::Turn;
 use super::{Effect, Session};
 use crate::api::script::{Manifest, Order, Point, SETTINGS_COMMAND, Step, command_name};
-use crate::api::{Data, Delivery, Entry, ExitReason, Offer, Prompt, TurnOutcome, Update};
+use crate::api::{Data, Delivery, ExitReason, Offer, Prompt, TurnOutcome, Update};
 use crate::omp::bridge::Directive;
 use crate::text::Untrusted;
 
@@ -52,13 +54,11 @@ struct Ran<'a> {
 impl Session {
     pub(super) fn adopt(&mut self, manifest: Arc<Manifest>) {
         self.opening.manifest = manifest.clone();
-        if !self.omp.has_shaken_hands {
-            self.omp.missed_manifest = true;
-        } else if let Err(problem) = self.check_scripts() {
+        if let Err(problem) = self.check_scripts() {
             // To go on would be to go on without the operator's rules.
             self.end(ExitReason::Crashed, Some(problem.into()));
         } else {
-            self.queue_directive(None, Directive::Adopt(manifest));
+            self.order(Directive::Adopt(manifest));
             self.tell_offer();
         }
     }
@@ -70,9 +70,9 @@ impl Session {
         });
     }
 
-    pub(super) fn start_scripts(&mut self) {
+    pub(super) fn start_scripts(&mut self, missed_manifest: bool) {
         self.tell_offer();
-        if std::mem::take(&mut self.omp.missed_manifest) {
+        if missed_manifest {
             self.adopt(self.opening.manifest.clone());
         }
         if self.opening.manifest.uses(&[Point::OnSessionStart]) {
@@ -114,13 +114,14 @@ impl Session {
             self.hold(Some(Hold::Computing(Some(message))));
         } else {
             self.hold(None);
-            self.write_prompt(&message, Delivery::Prompt, None);
+            self.write_prompt(Outgoing { text: &message, delivery: Delivery::Prompt, sender: None, is_logged: true });
         }
     }
 
     fn hold(&mut self, hold: Option<Hold>) -> Option<Hold> {
         self.changed();
-        std::mem::replace(&mut self.live_turn().hold, hold)
+        self.keep_turn_alive();
+        self.phase.turn_mut()?.replace_hold(hold)
     }
 
     /// A string is the answer.
@@ -129,9 +130,9 @@ impl Session {
         match outcome {
             Ok(value) => {
                 value.read().into_iter().for_each(|text| self.record_answer(text));
-                self.live_turn().outcome.get_or_insert((TurnOutcome::Completed, None));
+                self.phase.turn_mut().into_iter().for_each(Turn::complete);
             }
-            Err(error) => self.live_turn().outcome = Some((TurnOutcome::Error, Some(error))),
+            Err(error) => self.phase.turn_mut().into_iter().for_each(|turn| turn.fail(error.clone())),
         }
         self.go_on_if_quiet();
     }
@@ -139,8 +140,8 @@ impl Session {
     /// omp's loop has ended, and the prompt's job waits for that.
     pub(super) fn resume_prompt(&mut self, outcome: TurnOutcome, error: Option<Untrusted>) {
         self.hold(Some(Hold::Computing(None)));
-        let text = std::mem::take(&mut self.live_turn().whole_answer);
-        let ran = Data::of(&Ran { outcome, text: &text, error: error.as_ref(), calls: self.meter.calls_of_prompt });
+        let text = self.phase.turn_mut().map(Turn::take_whole_answer).unwrap_or_default();
+        let ran = Data::of(&Ran { outcome, text: &text, error: error.as_ref(), calls: self.meter.calls_of_prompt() });
         self.effects.extend(self.job_of(&Origin::Prompt).map(|job| Effect::Script(job, Order::Resume(Ok(ran)))));
     }
 
@@ -151,7 +152,7 @@ impl Session {
             Order::Begin { .. } if self.jobs.open.len() >= MAX_JOBS => {
                 self.fail_hook(dialog, "too many hooks are running")
             }
-            Order::Begin { .. } if self.stop.is_some() || self.closing => {
+            Order::Begin { .. } if self.phase.is_stopping() || self.phase.is_closing() => {
                 self.fail_hook(dialog, "the prompt was cancelled")
             }
             Order::Resume(_) if !is_open => self.fail_hook(dialog, "the script was stopped"),
@@ -193,17 +194,13 @@ impl Session {
             (Origin::Prompt, Step::Proceed(arguments)) => {
                 self.jobs.open.insert(job, Origin::Prompt);
                 let [text]: [String; 1] = arguments.read().unwrap_or_default();
-                if !matches!(self.hold(Some(Hold::Running)), Some(Hold::Computing(Some(typed))) if *typed == text) {
-                    self.effects.push(Effect::Log(Entry::Message {
-                        delivery: Delivery::FollowUp,
-                        text: Untrusted::new(&text),
-                    }));
-                }
-                self.write_prompt(&text, Delivery::FollowUp, None);
+                let before = self.hold(Some(Hold::Running));
+                let is_logged = matches!(before, Some(Hold::Computing(Some(typed))) if *typed == text);
+                self.write_prompt(Outgoing { text: &text, delivery: Delivery::FollowUp, sender: None, is_logged });
             }
             (Origin::Prompt, Step::Done(outcome)) => self.let_go(outcome),
             (Origin::Start, step) => {
-                let held = self.turn.as_mut().and_then(|turn| turn.hold.take());
+                let held = self.phase.turn_mut().and_then(|turn| turn.replace_hold(None));
                 match (held, step) {
                     (Some(_), Step::Done(Err(error))) => self.let_go(Err(error)),
                     (None, Step::Done(Err(error))) => self.notice(&format!("A script failed: {error}")),

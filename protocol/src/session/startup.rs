@@ -2,21 +2,19 @@
 
 use std::time::Duration;
 
+use super::phase::Phase;
 use super::requests::{Purpose, Verdict};
 use super::{Deadline, History, Reply, Session, Ticket};
-use crate::api::{ApprovalMode, Delivery, Error, ExitReason, Status};
-use crate::omp::Request;
+use crate::api::{Delivery, Error, ExitReason};
 use crate::omp::bridge::Ability;
 use crate::omp::frame::{Ready, ResponseData};
+use crate::omp::{Request, TESTED_OMP};
 
 /// A start takes 1 to 2 s, and eight at once on two cores take ten times that.
 pub(super) const STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Session {
-    pub(super) fn on_ready(&mut self, ready: &Ready) {
-        if std::mem::replace(&mut self.omp.is_ready, true) {
-            return;
-        }
+    pub(super) fn shake_hands(&mut self, ready: &Ready) {
         if ready.supported_protocol_versions.contains(&2) {
             self.request(Request::NegotiateProtocol { protocol_version: 2 }, Purpose::Optional);
         }
@@ -26,20 +24,24 @@ impl Session {
     }
 
     pub(super) fn on_handshake(&mut self, verdict: Verdict) {
+        let Phase::Booting { missed_manifest, .. } = self.phase else { return };
         self.clear(Deadline::Startup);
         let state = match verdict
             .map_err(|reason| format!("omp did not report its state: {reason}"))
             .and_then(|state| self.check_history(state))
             .and_then(|state| self.check_mode().and(self.check_scripts()).map(|()| state))
         {
-            _ if self.closing => return,
             Ok(state) => state,
             Err(problem) => return self.end(ExitReason::Crashed, Some(problem.into())),
         };
         self.apply_state(&state);
         self.name_session(&state);
-        self.omp.has_shaken_hands = true;
-        self.start_scripts();
+        self.phase = Phase::Idle;
+        if state.is_streaming {
+            // An extension has begun a turn of its own.
+            self.on_agent_start();
+        }
+        self.start_scripts(missed_manifest);
         self.callers.admit(Ticket::START, self.now.instant, Error::outcome_unknown(&self.snapshot.id, "the prompt"));
         match self.opening.prompt.take() {
             Some(prompt) => self.deliver(Ticket::START, &prompt, Delivery::Prompt),
@@ -65,17 +67,13 @@ impl Session {
         }
     }
 
-    /// An approval mode is never weakened without a word.
+    /// The snapshot comes with the mode that was asked for, and leaves with the one in effect.
     fn check_mode(&mut self) -> Result<(), String> {
-        self.snapshot.approval_mode = self.omp.bridge.mode.max(self.snapshot.approval_mode);
-        if self.omp.bridge.filters_rules || self.snapshot.approval_mode.is_none_or(|mode| mode == ApprovalMode::Yolo) {
-            return Ok(());
+        let bridge = self.omp.bridge();
+        if let Some(gap) = bridge.gap(self.snapshot.approval_mode) {
+            return Err(format!("approvals would not be binding: {gap}; use omp {TESTED_OMP}"));
         }
-        let gap = "this omp does not let the bridge take out a workspace's own allow rules";
-        if self.opening.has_floor {
-            return Err(format!("{gap}, so the minimum approval mode cannot be held; use omp 18.2"));
-        }
-        self.notice(&format!("The approval mode is not binding: {gap}"));
+        self.snapshot.approval_mode = bridge.mode;
         Ok(())
     }
 
@@ -92,9 +90,7 @@ impl Session {
     }
 
     pub(super) fn leave_starting(&mut self) {
-        if self.snapshot.status == Status::Starting {
-            self.snapshot.status = if self.turn.is_some() { Status::Running } else { Status::Idle };
-            self.changed();
-        }
+        self.has_started = true;
+        self.changed();
     }
 }

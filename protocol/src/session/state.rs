@@ -1,10 +1,10 @@
-//! What omp tells us about itself. `get_state` is 70 KB, so it is asked after a change and never on a timer.
+//! What omp tells us about itself. `get_state` is 70 KB, so it is asked after a change, and else only of an omp that is silent.
 
 use std::path::PathBuf;
 
 use super::Session;
 use super::requests::Purpose;
-use crate::api::limits;
+use crate::api::{ApprovalMode, limits};
 use crate::omp::Request;
 use crate::omp::bridge::Hello;
 use crate::omp::frame::{ResponseData, ThinkingChanged};
@@ -12,18 +12,49 @@ use crate::text::Untrusted;
 
 #[derive(Debug, Default)]
 pub(super) struct Omp {
-    pub is_ready: bool,
-    pub has_shaken_hands: bool,
-    /// The scripts changed while omp was starting.
-    pub missed_manifest: bool,
     /// All false until the bridge says hello.
-    pub bridge: Hello,
-    pub session_file: Option<PathBuf>,
-    /// This omp says when it has settled, and can take queued messages back (18.11).
-    pub reports_settling: bool,
-    /// Something went to the background since the last purge. Nothing tells us for sure when it is over.
-    pub may_have_jobs: bool,
+    bridge: Hello,
+    session_file: Option<PathBuf>,
+    /// This omp says when it has settled, and may be able to take queued messages back.
+    reports_settling: bool,
+    /// Something went to the background since the last purge. No frame tells us for sure when it is over.
+    may_have_jobs: bool,
     context_window: Option<f64>,
+}
+
+impl Omp {
+    pub fn greet(&mut self, hello: Hello) {
+        self.bridge = hello;
+    }
+
+    pub fn bridge(&self) -> &Hello {
+        &self.bridge
+    }
+
+    /// Why this mode would not be binding if the session changed to it.
+    pub fn gap_in_mode(&self, mode: ApprovalMode) -> Option<&'static str> {
+        Hello { mode: Some(mode), ..self.bridge.clone() }.gap(Some(mode))
+    }
+
+    pub fn session_file(&self) -> Option<&PathBuf> {
+        self.session_file.as_ref()
+    }
+
+    pub fn reports_settling(&self) -> bool {
+        self.reports_settling
+    }
+
+    pub fn may_have_jobs(&self) -> bool {
+        self.may_have_jobs
+    }
+
+    pub fn note_background_work(&mut self) {
+        self.may_have_jobs = true;
+    }
+
+    pub fn note_purge(&mut self) {
+        self.may_have_jobs = false;
+    }
 }
 
 impl Session {

@@ -59,7 +59,7 @@ impl Session {
             ..Usage::default()
         };
         (child.counted_tokens, child.counted_cost) = (tokens, cost);
-        if !self.omp.bridge.counts_calls && more != Usage::default() {
+        if !self.omp.bridge().counts_calls && more != Usage::default() {
             let selector = progress.resolved_model_identity.clone().or(self.snapshot.model.clone()).unwrap_or_default();
             let (provider, model) = selector.split_once('/').unwrap_or_default();
             self.count_call(Some(id.clone()), &Untrusted::new(provider), &Untrusted::new(model), more);
@@ -78,7 +78,7 @@ impl Session {
             self.children.extract_if(.., |_, child| child.has_ended).next()?;
         }
         let child = self.children.entry(id.clone()).or_default();
-        self.omp.may_have_jobs = true;
+        self.omp.note_background_work();
         child.file = file.or(child.file.take());
         Some(child)
     }

@@ -3,6 +3,7 @@
 use super::{Effect, Session};
 use crate::api::{ActiveTool, Entry, RecentTool, Todo, ToolUpdate, Update, limits};
 use crate::omp::frame::{TodoPhase, ToolArguments, ToolEnd, ToolStart};
+use crate::omp::message::Message;
 use crate::text::Untrusted;
 
 impl Session {
@@ -21,12 +22,12 @@ impl Session {
                 job_id: None,
             });
         }
-        let subject = subject.or(intent).map(|text| text.head(limits::TRANSCRIPT_MESSAGE));
+        let subject = subject.or(intent).map(|text| text.ends(limits::TOOL_OUTPUT));
         self.tell_client(|| {
             Update::Tool(ToolUpdate {
                 id: call.tool_call_id,
                 name: Some(name.clone()),
-                subject: subject.clone(),
+                subject: subject.as_ref().map(|text| text.head(limits::TRANSCRIPT_MESSAGE)),
                 arguments: Some(call.args),
                 ..ToolUpdate::default()
             })
@@ -41,12 +42,14 @@ impl Session {
             self.replace_todos(&phases);
         }
         let job = details.job.filter(|job| job.state == "running");
-        self.omp.may_have_jobs |= job.is_some();
+        if job.is_some() {
+            self.omp.note_background_work();
+        }
         self.effects.push(Effect::Log(Entry::ToolEnd {
             name: call.tool_name.line(limits::TOOL_NAME),
             is_error: call.is_error,
             in_background: job.is_some(),
-            output: call.result.content.head(limits::TRANSCRIPT_MESSAGE),
+            output: call.result.content.ends(limits::TOOL_OUTPUT),
         }));
         let id = call.tool_call_id.line(limits::NAME);
         let (output, is_error) = (Some(call.result.content), Some(call.is_error));
@@ -61,9 +64,20 @@ impl Session {
         self.changed();
     }
 
-    pub(super) fn on_job_delivered(&mut self, job_id: &Untrusted) {
-        if let Some(at) = self.snapshot.active_tools.iter().position(|tool| tool.job_id.as_ref() == Some(job_id)) {
-            self.retire_tool(at, false);
+    /// The output of a command that went to the background comes as a message of its own.
+    pub(super) fn on_jobs_delivered(&mut self, message: &Message) {
+        let mut name = Untrusted::new("background job");
+        for job in &message.details.jobs {
+            if let Some(at) =
+                self.snapshot.active_tools.iter().position(|tool| tool.job_id.as_ref() == Some(&job.job_id))
+            {
+                name = self.snapshot.active_tools[at].name.clone();
+                self.retire_tool(at, false);
+            }
+        }
+        if message.custom_type.as_deref() == Some("async-result") {
+            let output = message.text.ends(limits::TOOL_OUTPUT);
+            self.effects.push(Effect::Log(Entry::ToolEnd { name, is_error: false, in_background: false, output }));
             self.changed();
         }
     }
@@ -73,6 +87,7 @@ impl Session {
         let duration_ms = self.now.unix_ms.saturating_sub(started_at);
         self.snapshot.recent_tools.insert(0, RecentTool { name, intent, is_error, duration_ms });
         self.snapshot.recent_tools.truncate(limits::RECENT_TOOLS);
+        self.changed();
     }
 
     pub(super) fn replace_todos(&mut self, phases: &[TodoPhase]) {

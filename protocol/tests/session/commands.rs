@@ -100,7 +100,7 @@ fn a_prompt_that_fails_after_its_acknowledgement_fails_the_turn() {
 fn silence_is_outcome_unknown_and_nothing_is_sent_again() {
     let mut rig = Rig::running();
     let ticket = rig.send("once", SendMode::Steer);
-    rig.pass_seconds(600);
+    rig.pass_seconds(59);
     let error = rig.error(ticket);
     assert_eq!((error.code(), error.details.retry_safe), (Some(Code::OutcomeUnknown), Some(false)));
     assert_eq!(rig.written_types(), ["prompt"]);

@@ -5,5 +5,7 @@ mod commands;
 mod orderings;
 mod recorded;
 mod rig;
+mod silences;
 mod stops;
+mod truth;
 mod turns;

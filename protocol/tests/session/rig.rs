@@ -14,6 +14,12 @@ pub struct Rig {
     now: Now,
     /// Laid over every `get_state` reply.
     pub state: Value,
+    /// What the bridge says when it is asked for that.
+    pub pending_work: Value,
+    /// The directives that the bridge has got and not answered, each as its number and itself.
+    pub directives: VecDeque<Value>,
+    has_said_hello: bool,
+    dialogs: u64,
     pub snapshot: Snapshot,
     pub written: Vec<Value>,
     pub unanswered: VecDeque<Value>,
@@ -37,6 +43,11 @@ pub fn bare(kind: &str) -> Value {
     json!({"type": kind})
 }
 
+/// What the bridge tells, and does not wait for an answer to.
+pub fn bridge(news: Value) -> Value {
+    json!({"type": "extension_ui_request", "statusKey": "lemon-omp", "statusText": news.to_string()})
+}
+
 pub fn end(is_terminal: bool) -> Value {
     json!({"type": "agent_end", "isTerminal": is_terminal})
 }
@@ -52,14 +63,23 @@ pub fn backgrounded_call() -> [Value; 2] {
 impl Rig {
     /// omp has just been spawned.
     pub fn spawned(opening: Opening) -> Self {
+        Self::with_budget(opening, Budget::default())
+    }
+
+    pub fn with_budget(opening: Opening, budget: Budget) -> Self {
         let now = Now { instant: Instant::now(), unix_ms: 1_000_000 };
         let mut snapshot = Snapshot::starting(SessionId::from_random(0), "/work".to_owned(), now.unix_ms);
         snapshot.title = Some("Task".to_owned().into());
+        snapshot.budget = budget;
         Self {
             session: Session::new(snapshot.clone(), opening, now),
             decoder: Decoder::default(),
             now,
             state: json!({}),
+            pending_work: json!({"pending": true}),
+            directives: VecDeque::new(),
+            has_said_hello: false,
+            dialogs: 0,
             snapshot,
             written: Vec::new(),
             unanswered: VecDeque::new(),
@@ -98,10 +118,17 @@ impl Rig {
 
     pub fn input(&mut self, input: Input) {
         self.session.handle(input, self.now);
+        let mut was_directed = false;
         for effect in self.session.take_effects() {
             match effect {
                 Effect::Write(id, request) => {
                     let line: Value = serde_json::from_slice(&request.encode(&id).unwrap()).unwrap();
+                    if id.starts_with("listening") {
+                        self.directives
+                            .extend(serde_json::from_str::<Vec<Value>>(line["value"].as_str().unwrap()).unwrap());
+                        was_directed = true;
+                        continue;
+                    }
                     self.unanswered.extend((line["type"] != "extension_ui_response").then(|| line.clone()));
                     self.written.push(line);
                 }
@@ -116,6 +143,25 @@ impl Rig {
                 other => self.other_effects.push(other),
             }
         }
+        if was_directed {
+            self.listen();
+        }
+    }
+
+    fn listen(&mut self) {
+        self.dialogs += 1;
+        let id = format!("listening {}", self.dialogs);
+        self.hear([json!({"type": "extension_ui_request", "id": id, "title": "lemon-omp", "placeholder": r#"{"listening":{}}"#})]);
+    }
+
+    /// A completion is paid for as it ends.
+    pub fn answer_directive(&mut self) {
+        let directed = self.directives.pop_front().expect("a directive is waiting");
+        if directed[1].get("complete").is_some() {
+            let usage = assistant("", "stop")["message"]["usage"].take();
+            self.hear([bridge(json!({"call": {"provider": "mock", "model": "big", "usage": usage}}))]);
+        }
+        self.hear([bridge(json!({"done": [directed[0], {"Ok": self.pending_work}]}))]);
     }
 
     pub fn hear_bytes(&mut self, bytes: &[u8]) {
@@ -125,7 +171,17 @@ impl Rig {
     }
 
     pub fn hear(&mut self, frames: impl IntoIterator<Item = Value>) {
-        frames.into_iter().for_each(|frame| self.hear_bytes(format!("{frame}\n").as_bytes()));
+        for frame in frames {
+            self.has_said_hello |= frame["statusText"].as_str().is_some_and(|news| news.contains("hello"));
+            if frame["type"] == "ready" && !self.has_said_hello {
+                let abilities = ["settings", "completions"];
+                let hello =
+                    json!({"mode": "yolo", "filtersRules": true, "gatesSubagents": true, "abilities": abilities});
+                self.hear([bridge(json!({"hello": hello}))]);
+                self.listen();
+            }
+            self.hear_bytes(format!("{frame}\n").as_bytes());
+        }
     }
 
     pub fn command(&mut self, command: Command) -> Ticket {
@@ -157,9 +213,24 @@ impl Rig {
     }
 
     pub fn answer_all(&mut self) {
-        while !self.unanswered.is_empty() {
-            self.answer();
+        while !self.unanswered.is_empty() || !self.directives.is_empty() {
+            if self.unanswered.is_empty() { self.answer_directive() } else { self.answer() }
         }
+    }
+
+    /// omp answers every question meanwhile, and says nothing else.
+    pub fn live_through_seconds(&mut self, seconds: u64) {
+        for _ in 0..seconds {
+            self.pass_seconds(1);
+            self.answer_all();
+        }
+    }
+
+    /// How often the log has this message as said, and how often as not sent.
+    pub fn fates(&self, message: &str) -> (usize, usize) {
+        let is_said = |entry: &&Entry| matches!(entry, Entry::Message { text, .. } if **text == *message);
+        let is_unsent = |entry: &&Entry| matches!(entry, Entry::Notice { text } if text.contains("not sent") && text.ends_with(&format!(": {message}")));
+        (self.log.iter().filter(is_said).count(), self.log.iter().filter(is_unsent).count())
     }
 
     /// Wakes the session at each deadline on the way, and at no other time.

@@ -20,13 +20,13 @@ fn child(id: &str, tokens: u64, cost: f64) -> Value {
 fn only_a_terminal_end_settles_and_the_idle_clock_waits_for_it() {
     let mut rig = Rig::running();
     rig.hear([assistant("Started it.", "stop"), bare("turn_end"), end(false)]);
-    rig.pass_seconds(3600);
+    rig.live_through_seconds(3600);
     assert_eq!(rig.snapshot.activity.as_deref(), Some("Waiting for background work"));
     assert_eq!(
         (rig.snapshot.last_text.as_deref(), rig.has_settled(), rig.ending()),
         (Some("Started it."), false, None)
     );
-    assert!(rig.written.is_empty(), "get_state is not asked on a timer");
+    assert!(rig.written.len() <= 61, "get_state is asked only after a minute of silence");
     rig.hear([bare("agent_start"), bare("agent_start"), assistant("It is done.", "stop"), end(true)]);
     assert_eq!((rig.snapshot.status, rig.snapshot.result.as_deref()), (Status::Idle, Some("It is done.")));
 }
@@ -80,7 +80,7 @@ fn silence_and_a_failed_attempt_are_not_the_end() {
     rig.pass_seconds(32);
     let retry = json!({"type": "auto_retry_start", "attempt": 1, "maxAttempts": 10, "errorMessage": "500 down"});
     rig.hear([assistant("", "error"), retry]);
-    rig.pass_seconds(300);
+    rig.live_through_seconds(300);
     assert_eq!(
         (rig.snapshot.activity.as_deref(), rig.has_settled()),
         (Some("Retrying (attempt 1 of 10): 500 down"), false)
@@ -158,7 +158,7 @@ fn follow_ups_go_out_one_by_one_and_stop_at_a_failure() {
     assert_eq!((rig.prompts(), rig.has_settled()), (vec!["one"], false));
     rig.hear([bare("agent_start"), user(), assistant("", "error"), end(true)]);
     assert_eq!((rig.prompts(), rig.snapshot.last_turn), (vec!["one"], Some(TurnOutcome::Error)));
-    assert_eq!(&*rig.snapshot.notices[0], "Dropped 1 follow-up because the turn failed");
+    assert_eq!(&*rig.snapshot.notices[0], "Follow-up not sent, because the turn failed: two");
 }
 
 #[test]

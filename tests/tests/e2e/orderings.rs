@@ -90,6 +90,8 @@ impl Case<'_> {
             let history = if history.is_null() { json!(session) } else { history };
             let mut omp =
                 Omp { session, history, stdin, stdout: Some(stdout), unread: Vec::new(), unanswered: VecDeque::new() };
+            let hello = json!({"hello": {"mode": "yolo", "filtersRules": true}}).to_string();
+            omp.say(json!({"type": "extension_ui_request", "statusKey": "lemon-omp", "statusText": hello}));
             omp.say(json!({"type": "ready"}));
             self.omps.push(omp);
         }
