@@ -215,7 +215,7 @@ fn a_malformed_request_and_a_bad_value_have_different_codes() {
         (json!({"cwd": "/a"}), Class::InvalidRequest, None),
         (with("isolate", json!("yes")), Class::InvalidRequest, Some("isolate")),
         (with("prompt", json!(" \n")), Class::InvalidParams, Some("prompt")),
-        (with("prompt", json!("x".repeat(65_537))), Class::InvalidParams, Some("prompt")),
+        (with("prompt", json!("x".repeat(524_289))), Class::InvalidParams, Some("prompt")),
         (with("cwd", json!("relative")), Class::InvalidParams, Some("cwd")),
         (with("model", json!("--yolo")), Class::InvalidParams, Some("model")),
         (with("thinking", json!("hard")), Class::InvalidParams, Some("thinking")),

@@ -84,10 +84,9 @@ fn daily_limits_hold_for_an_owner_a_namespace_and_the_host_across_restarts_until
         world.cli(&["stop"]).ok();
         assert_eq!(code(run_as(owner), 1), "OMP_BUDGET_EXCEEDED");
     }
-    for (text, logged) in
-        [("daily_cost = 'a secret'", "kept the old limits"), ("daily_cost = 1\nmax_sessions = 7", "reloaded")]
+    assert_eq!(code(world.json(&["start", "--queue", "Hello"]), 1), "OMP_BUDGET_EXCEEDED");
+    for (text, logged) in [("daily_cost = 'much'", "nothing starts"), ("daily_cost = 1\nmax_sessions = 7", "reloaded")]
     {
-        assert_eq!(code(world.json(&["start", "--queue", "Hello"]), 1), "OMP_BUDGET_EXCEEDED");
         world.write(&config, text);
         world.daemon().signal(Signal::SIGHUP);
         eventually(logged, || world.read(world.state.join("daemon.log")).contains(logged).then_some(()));

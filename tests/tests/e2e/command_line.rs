@@ -59,10 +59,10 @@ fn a_prompt_may_come_from_stdin_and_keep_leaves_the_session_open() {
 #[test]
 fn bad_usage_exits_2_and_starts_no_daemon() {
     let world = World::default();
-    let too_long = "x".repeat(16_385);
+    world.write("long.log", "x".repeat(512 << 10));
     let cases: [(&[&str], &str); 7] = [
         (&["run", " "], "must not be blank"),
-        (&["run", &too_long], "the limit is 16384"),
+        (&["run", "--attach", "long.log", "Hello"], "the limit is 524288"),
         (&["start", "--thinking", "hard", "Hello"], "possible values"),
         (&["send", "--follow-up", "--redirect", "omp_1", "Hello"], "cannot be used with"),
         (&["resume", "abcd", "--continue", "Hello"], "cannot be used with"),

@@ -18,7 +18,7 @@ fn the_handshake_comes_first_and_once_and_bad_frames_leave_the_socket_open() {
     let hello = wire.read();
     assert_eq!(
         (&hello["type"], &hello["protocol"], &hello["policy"]["maxPayload"]),
-        (&json!("hello-ok"), &json!(1), &json!(1 << 20))
+        (&json!("hello-ok"), &json!(1), &json!(6 << 20))
     );
     assert_eq!(hello["auth"], json!({"role": "operator", "scopes": ["read"], "clientId": "tui"}));
     assert!(hello["features"]["methods"].as_array().unwrap().contains(&json!("health")));

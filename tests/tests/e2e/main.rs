@@ -2,6 +2,7 @@
 
 mod acp;
 mod approvals;
+mod attaching;
 mod bridge;
 mod budgets;
 mod cancelling;

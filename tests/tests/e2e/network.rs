@@ -24,7 +24,7 @@ fn a_client_written_for_lemon_approves_over_the_websocket() {
         assert_eq!([&refusal["id"], &refusal["error"]["code"]], ["unknown", "INVALID_REQUEST"]);
     }
     let too_long =
-        wire.ask("omp.sessions.start", json!({"cwd": world.repo, "prompt": "x".repeat(16_385)}))["error"].take();
+        wire.ask("omp.sessions.start", json!({"cwd": world.repo, "prompt": "x".repeat(524_289)}))["error"].take();
     assert_eq!([&too_long["code"], &too_long["details"]["field"]], ["INVALID_PARAMS", "prompt"]);
 
     let start = json!({"cwd": world.repo, "prompt": script([Step::bash("touch ran"), Step::say("Done.")]), "approvalMode": "write"});
@@ -68,7 +68,7 @@ fn http_needs_a_token_and_refuses_other_origins() {
         |method: &str, headers: &[&str], body: &str| http(&address, &format!("POST /rpc/{method}"), headers, body);
     assert_eq!(http(&address, "GET /healthz", &[], "").json(), json!({"ok": true}));
     assert_eq!(post("omp.sessions.list", &[&reader], "").json(), json!({"sessions": [], "next": null}));
-    let huge = format!("{{\"id\": \"{}\"}}", "x".repeat(1 << 20));
+    let huge = format!("{{\"id\": \"{}\"}}", "x".repeat(6 << 20));
     let cases: [(&str, &[&str], &str, u16, &str); 8] = [
         ("health", &[], "", 401, "UNAUTHORIZED"),
         ("health", &[&reader, "Origin: https://example.com"], "", 403, "FORBIDDEN"),
