@@ -11,7 +11,6 @@ use std::path::{Path, PathBuf};
 
 use lemon_omp_protocol::omp::history::{self, Header, Summary};
 
-use crate::api::results::Transcript;
 use crate::api::{LastStatus, Millis, Source};
 use crate::{Config, SessionDir, clock};
 
@@ -21,7 +20,6 @@ const SUMMARY_BYTES: u64 = 32 << 10;
 /// For a last message that does not fit the usual tail.
 const LONG_TAIL_BYTES: u64 = 1 << 20;
 const PROMPTS_BYTES: u64 = 4 << 20;
-const TRANSCRIPT_TAILS: [u64; 3] = [256 << 10, 2 << 20, 16 << 20];
 
 pub struct SessionFile {
     pub path: PathBuf,
@@ -128,27 +126,4 @@ pub fn first_prompts(path: &Path) -> io::Result<String> {
     let mut head = Vec::new();
     File::open(path)?.take(PROMPTS_BYTES).read_to_end(&mut head)?;
     Ok(history::prompts(&head))
-}
-
-/// The last messages of a subagent's file. omp's own command for this sends the whole file, twice over.
-pub fn transcript(path: &Path, limit: usize) -> io::Result<Transcript> {
-    let mut transcript = Transcript { messages: Vec::new(), from_byte: 0, next_byte: 0, reset: false };
-    let file = match File::open(path) {
-        // The file appears with the child's first answer.
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(transcript),
-        file => file?,
-    };
-    for most in TRANSCRIPT_TAILS {
-        let (from_byte, bytes) = tail(&file, most)?;
-        transcript = Transcript {
-            messages: history::last_messages(&bytes, limit),
-            from_byte,
-            next_byte: from_byte + bytes.len() as u64,
-            reset: false,
-        };
-        if from_byte == 0 || transcript.messages.len() == limit {
-            break;
-        }
-    }
-    Ok(transcript)
 }

@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lemon_omp_protocol::omp::catalog::Catalog;
-use lemon_omp_protocol::omp::history::{Header, Summary, last_messages};
+use lemon_omp_protocol::omp::history::{Header, Summary, messages_from_the_end};
 use lemon_omp_protocol::omp::{Decoder, Frame, StderrTail};
 use lemon_omp_protocol::text::{Sanitizer, Untrusted, reveal};
 use proptest::prelude::*;
@@ -114,7 +114,7 @@ proptest! {
     fn a_damaged_session_file_gives_only_clean_text(bytes in damaged(&["history/clean-exit", "history/titled", "history/killed-mid-turn"])) {
         let (summary, mut stderr) = (Summary::read(&bytes, &bytes, true), StderrTail::default());
         stderr.push(&bytes);
-        let texts = last_messages(&bytes, 5).into_iter().map(|message| message.text);
+        let texts = messages_from_the_end(&bytes, 2000).take(5).map(|(_, message)| message.text);
         let id = Header::find(&bytes).map(|header| (header.created_at(), header.id).1);
         prop_assert!(texts.chain(summary.title).chain(summary.model).chain(id).chain(stderr.reason()).all(|text| is_clean(&text)));
         prop_assert!(Catalog::parse(&bytes).is_none());

@@ -142,10 +142,7 @@ impl Chat {
         self.status = None;
         let mut answer = None;
         loop {
-            let page = self
-                .omp
-                .call(Log { id: session.id.clone().into(), after: Some(self.cursor), follow: None, deltas: None })
-                .await?;
+            let page = self.omp.call(Log { after: Some(self.cursor), ..Log::new(session.id.clone().into()) }).await?;
             if page.cursor == std::mem::replace(&mut self.cursor, page.cursor) {
                 break;
             }

@@ -91,6 +91,8 @@ pub struct Arguments {
     pub limit: Option<Limit<200>>,
     /// subagent: the child's id.
     pub subagent_id: Option<Name>,
+    /// subagent: the messages before this place.
+    pub before_byte: Option<u64>,
     /// diff: only the list of files.
     pub stat: Option<bool>,
 }

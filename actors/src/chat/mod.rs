@@ -171,9 +171,15 @@ impl<C: Call> Tool<C> {
                     id: id()?,
                     subagent_id: required(arguments.subagent_id.clone(), "subagent_id")?,
                     limit,
+                    before_byte: arguments.before_byte,
+                    full: None,
                 };
-                let messages = &details.transcript.insert(omp.call(read).await?.transcript).messages;
-                rows(messages.iter().map(|message| format!("{}: {}", message.role, message.text)), "No messages yet.")
+                let page = details.transcript.insert(omp.call(read).await?.transcript);
+                let earlier =
+                    (page.from_byte > 0).then(|| format!("Earlier messages: ask with before_byte {}.", page.from_byte));
+                let messages =
+                    page.messages.iter().map(|message| format!("{}: {}", message.role, message.with_calls()));
+                rows(earlier.into_iter().chain(messages), "No messages yet.")
             }
             Action::Diff => reply::changes(
                 details.changes.insert(omp.call(params::Diff { id: id()?, stat: arguments.stat }).await?),

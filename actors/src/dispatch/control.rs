@@ -4,13 +4,12 @@ use lemon_omp_protocol::session::{Command, Reply};
 
 use super::Caller;
 use super::once::once;
-use crate::api::params::{Cancel, Close, Configure, ReadSubagent, SendMessage};
-use crate::api::results::{Cancelled, OneSession, Receipt, SubagentTranscript};
-use crate::api::{Code, Entry, Error, Prompt, Result, SendMode, Status};
-use crate::invocation::Live;
+use crate::api::params::{Cancel, Close, Configure, SendMessage};
+use crate::api::results::{Cancelled, OneSession, Receipt};
+use crate::api::{Entry, Error, Prompt, Result, SendMode, Status};
+use crate::clock;
+use crate::invocation::{Live, recorder};
 use crate::janitor::{WorktreeRecord, attachments};
-use crate::tasks::blocking;
-use crate::{clock, history};
 
 pub async fn send(caller: &Caller, params: SendMessage) -> Result<Receipt> {
     caller.check_prompt(&params.message)?;
@@ -24,7 +23,11 @@ async fn deliver(caller: Caller, params: SendMessage) -> Result<Receipt> {
     }
     let message = with_named_files(&caller, &live, params.message).await?;
     match live.command(Command::Send(message, params.mode.unwrap_or(SendMode::Steer))).await? {
-        Reply::Delivered(delivery) => Ok(Receipt { accepted: true, delivery }),
+        Reply::Delivered(delivery) => {
+            // So that a crash reports it as not sent. It is accepted all the same, and the ledger counts its own failure.
+            recorder::save(&caller.tree, &live, live.snapshot()).await.ok();
+            Ok(Receipt { accepted: true, delivery })
+        }
         other => Err(other.unexpected()),
     }
 }
@@ -63,16 +66,4 @@ pub async fn cancel(caller: &Caller, params: Cancel) -> Result<Cancelled> {
 
 pub async fn close(caller: &Caller, params: Close) -> Result<OneSession> {
     Ok(OneSession { session: caller.find_open_in_any_mode(&params.id).await?.close().await })
-}
-
-pub async fn subagent(caller: &Caller, params: ReadSubagent) -> Result<SubagentTranscript> {
-    let live = caller.find_open_in_any_mode(&params.id).await?;
-    let path = match live.command(Command::LocateSubagent(params.subagent_id.clone())).await? {
-        Reply::Located(path) => path,
-        other => return Err(other.unexpected()),
-    };
-    let transcript = blocking(move || history::transcript(&path, params.limit.map_or(20, usize::from))).await;
-    let transcript =
-        transcript.map_err(|error| Code::Rejected.error(format!("cannot read the subagent's transcript: {error}")))?;
-    Ok(SubagentTranscript { id: live.id.clone(), subagent_id: params.subagent_id, transcript })
 }

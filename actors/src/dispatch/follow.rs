@@ -11,7 +11,7 @@ use super::Caller;
 use super::lookup::Found;
 use crate::api::params::{Log, Wait};
 use crate::api::results::{LogPage, WaitEnd, Waited};
-use crate::api::{Class, Result, SessionId, SessionRef, Snapshot, WaitMode};
+use crate::api::{Class, LogEntry, Result, SessionId, SessionRef, Snapshot, WaitMode};
 use crate::ledger;
 
 const MAX_WAITED: usize = 10_000;
@@ -71,6 +71,15 @@ where
 }
 
 pub async fn log(caller: &Caller, params: Log) -> Result<LogPage> {
+    let mut page = whole_page(caller, &params).await?;
+    if params.full != Some(true) {
+        page.entries =
+            page.entries.into_iter().map(|logged| LogEntry { entry: logged.entry.abridged(), ..logged }).collect();
+    }
+    Ok(page)
+}
+
+async fn whole_page(caller: &Caller, params: &Log) -> Result<LogPage> {
     let mut cursor = params.after.unwrap_or(0);
     let live = match caller.find(&params.id).await? {
         Found::Live(live) => live,

@@ -22,6 +22,7 @@ mod scripts;
 mod settings;
 mod start;
 mod status;
+mod subagents;
 mod tokens;
 mod workplace;
 mod worktrees;
@@ -65,7 +66,7 @@ handlers! {
     control::configure(Configure) -> OneSession;
     control::cancel(Cancel) -> Cancelled;
     control::close(Close) -> OneSession;
-    control::subagent(ReadSubagent) -> SubagentTranscript;
+    subagents::subagent(ReadSubagent) -> SubagentTranscript;
     primitives::set_mode(SetMode) -> OneSession;
     primitives::rename(Rename) -> OneSession;
     primitives::resolve_path(ResolvePath) -> ResolvedPath;

@@ -124,9 +124,9 @@ operations! {
     "omp.sessions.wait" Read: wait(Wait) -> Waited, [SessionNotFound];
     /// A page of the transcript, with every answer whole.
     "omp.sessions.log" Read: log(Log) -> LogPage, [SessionNotFound];
-    /// The last messages of a subagent, while its parent is open.
+    /// A page of a subagent's messages, by default the last, also after its parent has ended.
     "omp.sessions.subagent" Read: subagent(ReadSubagent) -> SubagentTranscript,
-        [SessionNotFound, SessionNotRunning, SessionNotReady, Rejected];
+        [SessionNotFound, SessionNotReady, Rejected];
     /// The stored sessions of a workspace and of its repository's workers, last written first.
     "omp.sessions.discover" Read: discover(Discover) -> Discovered, [];
     /// What merging an isolated worker's work, committed or not, would bring to its target.

@@ -169,6 +169,8 @@ params! {
         pub follow: Option<bool>,
         /// Includes the recent deltas of text and thought.
         pub deltas: Option<bool>,
+        /// Gives each command and its output whole, and not just 1,000 characters from each end.
+        pub full: Option<bool>,
     }
 
     pub struct ReadSubagent {
@@ -176,6 +178,10 @@ params! {
         pub subagent_id: Name,
         /// 20 unless given.
         pub limit: Option<Limit<50>>,
+        /// Gives the messages before these: pass the last page's `fromByte`.
+        pub before_byte: Option<u64>,
+        /// As for the log.
+        pub full: Option<bool>,
     }
 
     pub struct Discover {
@@ -500,6 +506,18 @@ impl Resume {
             fallback_model: None,
             idempotency_key: None,
         }
+    }
+}
+
+impl Log {
+    pub fn new(id: SessionRef) -> Self {
+        Self { id, after: None, follow: None, deltas: None, full: None }
+    }
+}
+
+impl ReadSubagent {
+    pub fn new(id: SessionRef, subagent_id: Name) -> Self {
+        Self { id, subagent_id, limit: None, before_byte: None, full: None }
     }
 }
 

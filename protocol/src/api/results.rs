@@ -215,7 +215,7 @@ results! {
 
     pub struct Transcript {
         pub messages: Vec<TranscriptMessage>,
-        /// The part of the child's history that was read.
+        /// Where they begin in the child's history; 0 if there are no earlier ones.
         pub from_byte: u64,
         pub next_byte: u64,
         /// Always false: each call reads the tail afresh.
@@ -227,6 +227,15 @@ results! {
         pub text: Untrusted,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub tool_name: Option<Untrusted>,
+        /// The tools that it calls. A subagent hands its result back with a call of `yield`.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub calls: Vec<TranscriptCall>,
+    }
+
+    pub struct TranscriptCall {
+        pub name: Untrusted,
+        /// The command or the result, or else all its arguments as JSON.
+        pub subject: Untrusted,
     }
 
     pub struct Discovered {
@@ -472,6 +481,15 @@ impl Approvals {
 impl From<Arc<Snapshot>> for SessionReport {
     fn from(session: Arc<Snapshot>) -> Self {
         Self { summary: session.summary(), session }
+    }
+}
+
+impl TranscriptMessage {
+    /// Its text, and then a line for each call.
+    pub fn with_calls(&self) -> String {
+        let calls = self.calls.iter().map(|call| format!("● {} {}", call.name, call.subject.trim()));
+        let text = Some(self.text.trim().to_owned()).filter(|text| !text.is_empty());
+        text.into_iter().chain(calls).collect::<Vec<_>>().join("\n")
     }
 }
 

@@ -1,9 +1,11 @@
 //! omp's session files, read from a bounded head and tail. Cut and damaged lines are skipped.
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::json::{lenient, parse};
 use super::message::{Message, StopReason};
+use crate::api::results::TranscriptCall;
 use crate::api::{LastStatus, Millis, TranscriptMessage, limits};
 use crate::text::Untrusted;
 
@@ -117,19 +119,49 @@ pub fn prompts(bytes: &[u8]) -> String {
     prompts.map(|prompt| format!("{}\n", prompt.text)).collect()
 }
 
-/// The last `limit` messages in `tail`, oldest first.
-pub fn last_messages(tail: &[u8], limit: usize) -> Vec<TranscriptMessage> {
-    let shown = |message: Message| TranscriptMessage {
-        role: message.role.line(limits::TOOL_NAME),
-        tool_name: message.tool_name.map(|name| name.line(limits::TOOL_NAME)),
-        text: message
-            .text
-            .unless_blank()
-            .or(message.error_message)
-            .unwrap_or_default()
-            .head(limits::TRANSCRIPT_MESSAGE),
+/// The messages in `bytes`, newest first, each with the offset of its line. Each text has at most about `most` characters.
+pub fn messages_from_the_end(bytes: &[u8], most: usize) -> impl Iterator<Item = (usize, TranscriptMessage)> {
+    let mut end = bytes.len() + 1;
+    lines(bytes).rev().filter_map(move |line| {
+        end -= line.len() + 1;
+        let message = parse::<Entry>(line)?.message?;
+        let calls = if message.is_assistant() { calls_in(line, most) } else { Vec::new() };
+        let shown = TranscriptMessage {
+            role: message.role.line(limits::TOOL_NAME),
+            tool_name: message.tool_name.map(|name| name.line(limits::TOOL_NAME)),
+            text: message.text.unless_blank().or(message.error_message).unwrap_or_default().ends(most),
+            calls,
+        };
+        Some((end, shown))
+    })
+}
+
+fn calls_in(line: &[u8], most: usize) -> Vec<TranscriptCall> {
+    #[derive(Deserialize)]
+    struct Line {
+        message: Blocks,
+    }
+    #[derive(Deserialize)]
+    struct Blocks {
+        content: Vec<Block>,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Block {
+        r#type: String,
+        name: Untrusted,
+        arguments: serde_json::Map<String, Value>,
+    }
+    let call = |Block { name, mut arguments, .. }| {
+        // The model's own remark on the call.
+        arguments.remove("i");
+        let main = arguments.remove(if &*name == "yield" { "data" } else { "command" });
+        let subject = match main.unwrap_or(Value::Object(arguments)) {
+            Value::String(text) => text,
+            other => other.to_string(),
+        };
+        TranscriptCall { name: name.line(limits::TOOL_NAME), subject: Untrusted::from(subject).ends(most) }
     };
-    let mut messages: Vec<_> = entries(tail).rev().filter_map(|entry| entry.message).take(limit).map(shown).collect();
-    messages.reverse();
-    messages
+    let blocks = parse::<Line>(line).map(|line| line.message.content).unwrap_or_default();
+    blocks.into_iter().filter(|block| block.r#type == "toolCall").map(call).collect()
 }

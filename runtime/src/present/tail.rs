@@ -21,7 +21,12 @@ impl Tail {
     pub async fn catch_up(&mut self, omp: &impl Call, id: &SessionId, most: usize) -> Result<()> {
         loop {
             let page = omp
-                .call(Log { id: id.clone().into(), after: Some(self.cursor), follow: None, deltas: Some(true) })
+                .call(Log {
+                    after: Some(self.cursor),
+                    deltas: Some(true),
+                    full: Some(most == usize::MAX),
+                    ..Log::new(id.clone().into())
+                })
                 .await?;
             let has_moved = std::mem::replace(&mut self.cursor, page.cursor) != page.cursor;
             for logged in page.entries {

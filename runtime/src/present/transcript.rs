@@ -4,7 +4,9 @@ use lemon_omp_protocol::api::{Delivery, Entry};
 
 use super::format::{self, BAD, BOLD, BUSY, DIM, WARN, paint};
 
-const OUTPUT_LINES: usize = 6;
+/// Of a command's output. Its verdict is at the end.
+const FIRST_LINES: usize = 3;
+const LAST_LINES: usize = 6;
 
 /// Each line begins with `margin`, so that quoted text cannot pass for a line of ours.
 fn quoted(margin: &str, text: &str) -> String {
@@ -13,6 +15,22 @@ fn quoted(margin: &str, text: &str) -> String {
 
 /// `None` for what has no line of its own.
 pub fn describe(entry: &Entry) -> Option<String> {
+    describe_with(entry, ends)
+}
+
+pub fn describe_whole(entry: &Entry) -> Option<String> {
+    describe_with(entry, |output| output.trim_end().to_owned())
+}
+
+fn ends(output: &str) -> String {
+    let mut lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
+    if lines.len() > FIRST_LINES + LAST_LINES + 1 {
+        lines.splice(FIRST_LINES..lines.len() - LAST_LINES, ["… (`lemon-omp log --full` has the rest)"]);
+    }
+    lines.join("\n")
+}
+
+fn describe_with(entry: &Entry, shown: fn(&str) -> String) -> Option<String> {
     Some(match entry {
         Entry::TextDelta { .. } | Entry::ThoughtDelta { .. } => return None,
         Entry::Message { delivery, text } => {
@@ -33,13 +51,8 @@ pub fn describe(entry: &Entry) -> Option<String> {
             format::dim(format!("  │ {name} goes on in the background"))
         }
         Entry::ToolEnd { is_error, output, .. } => {
-            let mut lines: Vec<_> =
-                output.lines().filter(|line| !line.trim().is_empty()).take(OUTPUT_LINES + 1).collect();
-            if let Some(last) = lines.get_mut(OUTPUT_LINES) {
-                *last = "…";
-            }
-            lines.first()?;
-            paint(if *is_error { BAD } else { DIM }, quoted(if *is_error { "  ✗ " } else { "  │ " }, &lines.join("\n")))
+            let output = Some(shown(output)).filter(|output| !output.is_empty())?;
+            paint(if *is_error { BAD } else { DIM }, quoted(if *is_error { "  ✗ " } else { "  │ " }, &output))
         }
         Entry::Notice { text } => paint(WARN, quoted("! ", text)),
         Entry::TurnEnd { outcome, error } => {

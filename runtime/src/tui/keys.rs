@@ -134,10 +134,10 @@ impl Panel {
                 self.child = neighbour(&children, self.child.as_ref(), letter == '}');
             }
             'v' => match self.child.as_ref().and_then(|child| child.parse().ok()) {
-                Some(subagent_id) => self
-                    .call(ReadSubagent { id: id.into(), subagent_id, limit: Some(Limit::MOST) }, |panel, read| {
-                        panel.offer(subagent(&read))
-                    }),
+                Some(subagent_id) => self.call(
+                    ReadSubagent { limit: Some(Limit::MOST), ..ReadSubagent::new(id.into(), subagent_id) },
+                    |panel, read| panel.offer(subagent(&read)),
+                ),
                 None => self.complain("this session has no subagent"),
             },
             _ => {}
@@ -174,13 +174,19 @@ fn diff(id: SessionId, changes: &Changes) -> Dialog {
 }
 
 fn subagent(read: &SubagentTranscript) -> Dialog {
-    let messages = read.transcript.messages.iter().filter(|message| !message.text.trim().is_empty()).map(|message| {
+    let messages = read.transcript.messages.iter().filter(|message| !message.with_calls().is_empty()).map(|message| {
         let tool = message.tool_name.as_ref().map(|tool| format!(" ({tool})")).unwrap_or_default();
-        format!("{}{tool}\n{}", paint(BOLD, &message.role), textwrap::indent(message.text.trim(), "  "))
+        format!("{}{tool}\n{}", paint(BOLD, &message.role), textwrap::indent(&message.with_calls(), "  "))
     });
+    let all = format!(
+        "`lemon-omp subagent --full {} {}` has the earlier messages.",
+        read.id,
+        format::path(&read.subagent_id)
+    );
+    let earlier = (read.transcript.from_byte > 0).then_some(all);
     Dialog::reader(
         format!("Subagent {}", format::path(&read.subagent_id)),
-        messages.collect::<Vec<_>>().join("\n"),
+        earlier.into_iter().chain(messages).collect::<Vec<_>>().join("\n"),
         None,
     )
 }

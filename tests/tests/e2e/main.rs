@@ -43,6 +43,7 @@ mod settings;
 mod spares;
 mod starting;
 mod telegram;
+mod truthfulness;
 mod turns;
 mod upgrading;
 mod watching;

@@ -177,11 +177,15 @@ fn a_subagent_has_a_row_a_cost_and_a_transcript_even_past_a_mebibyte() {
     let messages = transcript["messages"].as_array().unwrap();
     assert!(transcript["nextByte"].as_u64().unwrap() > 1 << 20, "{}", transcript["nextByte"]);
     assert_eq!((messages.len(), &messages[3]["toolName"]), (4, &json!("yield")));
-    assert_eq!(messages[0]["text"].as_str().unwrap().chars().count(), 2000);
+    assert!(messages[0]["text"].as_str().unwrap().contains("characters left out"));
+    assert_eq!(messages[2]["calls"], json!([{"name": "yield", "subject": "All read."}]));
     assert!(!transcript.to_string().contains(".jsonl"));
     assert_eq!(code(world.json(&["subagent", &id, "Nobody"]), 1), "OMP_REJECTED");
     world.cli(&["close", &id]).ok();
-    assert_eq!(code(world.json(&["subagent", &id, "Reader"]), 1), "OMP_SESSION_NOT_RUNNING");
+    world.cli(&["subagent", &id, "Reader"]).ok().says("● yield All read.").says("--full");
+    let whole = world.cli(&["subagent", &id, "Reader", "--full"]).ok().stdout;
+    assert_eq!((whole.matches("● bash seq 9000").count(), whole.matches("● yield").count()), (40, 1));
+    assert_eq!(code(world.json(&["subagent", &id, "../Reader"]), 1), "OMP_REJECTED");
 }
 
 #[test]

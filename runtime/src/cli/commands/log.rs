@@ -15,6 +15,9 @@ pub struct Log {
     /// Go on printing until the turn ends
     #[arg(long, short)]
     follow: bool,
+    /// Print each command's whole output, and not just its first and last lines
+    #[arg(long)]
+    full: bool,
 }
 
 impl Log {
@@ -27,12 +30,13 @@ impl Log {
                 after: Some(whole.cursor),
                 follow: Some(self.follow),
                 deltas: Some(self.follow),
+                full: Some(self.full),
             };
             let page = client.call(params).await?;
             let is_stuck = page.cursor == whole.cursor;
             (whole.cursor, whole.more) = (page.cursor, page.more);
             match (screen.json, self.follow) {
-                (false, _) => screen.write(&render(&page.entries, &mut streamed))?,
+                (false, _) => screen.write(&render(&page.entries, &mut streamed, self.full))?,
                 (true, true) => _ = screen.result(&page, |_| String::new())?,
                 (true, false) => whole.entries.extend(page.entries),
             }
@@ -47,7 +51,8 @@ impl Log {
 }
 
 /// `streamed` is the part of the current answer that has been printed from deltas.
-fn render(entries: &[LogEntry], streamed: &mut String) -> String {
+fn render(entries: &[LogEntry], streamed: &mut String, is_full: bool) -> String {
+    let describe = if is_full { transcript::describe_whole } else { transcript::describe };
     let mut text = String::new();
     for LogEntry { entry, .. } in entries {
         match entry {
@@ -60,7 +65,7 @@ fn render(entries: &[LogEntry], streamed: &mut String) -> String {
                 streamed.clear();
             }
             entry => {
-                let Some(line) = transcript::describe(entry) else { continue };
+                let Some(line) = describe(entry) else { continue };
                 text += &format!("{}{line}\n", if streamed.is_empty() { "" } else { "\n" });
                 // A steer may come in the middle of an answer.
                 if !matches!(entry, Entry::Message { .. } | Entry::Say { .. } | Entry::Notice { .. }) {

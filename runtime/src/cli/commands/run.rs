@@ -3,7 +3,7 @@ use std::sync::Arc;
 use futures_util::StreamExt;
 use lemon_omp_protocol::api::params::{Cancel, Close, Get, Log, Wait};
 use lemon_omp_protocol::api::results::OneSession;
-use lemon_omp_protocol::api::{Code, Entry, LogEntry, Result, SessionRef, Snapshot};
+use lemon_omp_protocol::api::{Code, Delivery, Entry, LogEntry, Result, SessionRef, Snapshot};
 use lemon_omp_protocol::text::Untrusted;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook_tokio::Signals;
@@ -99,7 +99,7 @@ impl<'a> Turn<'a> {
     }
 
     fn next_page(&self, follow: bool) -> Log {
-        Log { id: self.id.clone(), after: Some(self.cursor), follow: Some(follow), deltas: None }
+        Log { after: Some(self.cursor), follow: Some(follow), ..Log::new(self.id.clone()) }
     }
 
     async fn follow(&mut self, events: &mut Events) -> Result<Arc<Snapshot>> {
@@ -134,7 +134,7 @@ impl<'a> Turn<'a> {
 
     fn show(&mut self, entries: Vec<LogEntry>, cursor: u64) {
         self.cursor = cursor;
-        for LogEntry { entry, seq, .. } in entries {
+        for LogEntry { entry, .. } in entries {
             let is_more_work = matches!(entry, Entry::Answer { .. } | Entry::ToolStart { .. } | Entry::Message { .. });
             if let Some(earlier) = self.answer.as_ref().filter(|_| is_more_work && !self.answer_is_shown) {
                 self.progress.note(earlier.trim_end());
@@ -142,7 +142,7 @@ impl<'a> Turn<'a> {
             }
             match entry {
                 Entry::Answer { text } => (self.answer, self.answer_is_shown) = (Some(text), false),
-                Entry::Message { .. } if seq == 1 => {}
+                Entry::Message { delivery: Delivery::Prompt, .. } => {}
                 Entry::TurnEnd { .. } | Entry::ToolEnd { is_error: false, .. } => {}
                 entry => transcript::describe(&entry).iter().for_each(|line| self.progress.note(line)),
             }
@@ -186,7 +186,8 @@ impl<'a> Turn<'a> {
         if let Some(error) = session.error.as_ref().filter(|_| exit == Exit::Failed) {
             screen.note(&format!("{} {error}", format::paint(format::BAD.bold(), "error:")));
         }
-        let outcome = session.outcome().map(|outcome| format::paint(format::outcome_style(outcome), outcome));
+        let verdict = session.outcome().zip(session.verdict());
+        let outcome = verdict.map(|(outcome, verdict)| format::paint(format::outcome_style(outcome), verdict));
         let elapsed = format::duration(session.updated_at.saturating_sub(session.started_at));
         screen.note(&format!("{} in {elapsed}: {}", format::or_dash(outcome), format::usage(&session.usage)));
         format::caveats(&session)

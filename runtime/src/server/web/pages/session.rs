@@ -55,7 +55,7 @@ impl Page<'_> {
     fn transcript(&self, id: &SessionId) -> Markup {
         html! {
             section.card.transcript #transcript tabindex="0" aria-label="Transcript" {
-                @if self.tail.is_cut { p #cut { a href={ (session_url(id)) "?whole=true" } { "Show the whole transcript" } } }
+                @if self.query.whole.is_none() && (self.tail.is_cut || session.tool_calls > 0) { p #cut { a href={ (session_url(id)) "?whole=true" } { "Show the whole transcript, with all output" } } }
                 @for logged in &self.tail.entries { div id={ "entry-" (logged.seq) } { (entry(&logged.entry)) } }
                 @if !self.tail.unfinished.is_empty() { p.answer #unfinished { (self.tail.unfinished) } }
                 @if self.tail.entries.is_empty() { p.muted { "Nothing has been said." } }
@@ -92,16 +92,25 @@ impl Page<'_> {
     pub(super) async fn subagent(&self, id: &SessionId) -> Result<Markup> {
         let child = self.query.child.as_deref().unwrap_or_default().parse();
         let subagent_id = child.map_err(|rule| Class::InvalidParams.error(format!("the subagent's name {rule}")))?;
-        let read = self.omp.call(ReadSubagent { id: id.clone().into(), subagent_id, limit: Some(Limit::MOST) }).await?;
+        let before_byte = self.query.offset.map(|offset| offset as u64);
+        let page = ReadSubagent::new(id.clone().into(), subagent_id);
+        let read =
+            self.omp.call(ReadSubagent { limit: Some(Limit::MOST), before_byte, full: Some(true), ..page }).await?;
+        let earlier = Query {
+            child: self.query.child.clone(),
+            offset: Some(read.transcript.from_byte as usize),
+            ..Query::default()
+        };
         Ok(html! {
             div.heading {
                 h1 { "Subagent " (format::path(&read.subagent_id)) }
-                p.muted { "Its last messages, in " a.id href=(session_url(id)) { (id) } }
+                p.muted { "Its messages, in " a.id href=(session_url(id)) { (id) } }
             }
+            @if read.transcript.from_byte > 0 { p { a.button href=(earlier.on(&(session_url(id) + "/subagent"))) { "Earlier messages" } } }
             dl.card.messages {
-                @for message in read.transcript.messages.iter().filter(|message| !message.text.trim().is_empty()) {
+                @for message in read.transcript.messages.iter().filter(|message| !message.with_calls().is_empty()) {
                     dt { (message.role) @if let Some(tool) = &message.tool_name { " · " (tool) } }
-                    dd.answer { (message.text) }
+                    dd.answer { (message.with_calls()) }
                 }
             }
         })
