@@ -123,6 +123,7 @@ export interface Session {
   isRetrying?: boolean;
   hasPostPromptWork?: boolean;
   hasPendingAsyncWork(): boolean;
+  asyncJobManager?: { getRunningJobs(): { latestDetails?: object }[] };
   messages: Message[];
   settings: Settings;
   extensionRunner: Runner;
