@@ -13,7 +13,6 @@ type Directive = Record<string, never>;
 /** lemon-omp sends nothing that needs an internal which the hello did not name. */
 export function serveDirectives(pi: Api, session: Session, transcript: Transcript): void {
   let running = new AbortController();
-  const seenDetails = new WeakSet<object>();
   let adopting: Promise<unknown> = Promise.resolve();
 
   async function adopt(manifest: Manifest): Promise<void> {
@@ -33,14 +32,6 @@ export function serveDirectives(pi: Api, session: Session, transcript: Transcrip
     const unseen = (details ?? []).filter((it) => !seenDetails.has(it));
     for (const it of unseen) seenDetails.add(it);
     return unseen.length > 0;
-  }
-
-  /** omp gives a job new details with each piece of its output. */
-  function hasPrinted(): boolean {
-    const details = (session.asyncJobManager?.getRunningJobs() ?? []).flatMap((job) => job.latestDetails ?? []);
-    const fresh = details.filter((it) => !seenDetails.has(it));
-    for (const it of fresh) seenDetails.add(it);
-    return fresh.length > 0;
   }
 
   const actions: Record<string, (argument: never) => unknown> = {

@@ -123,7 +123,6 @@ export interface Session {
   isRetrying?: boolean;
   hasPostPromptWork?: boolean;
   hasPendingAsyncWork(): boolean;
-  asyncJobManager?: { getRunningJobs(): { latestDetails?: object }[] };
   messages: Message[];
   settings: Settings;
   extensionRunner: Runner;

@@ -18,6 +18,11 @@ pub struct Tail {
 }
 
 impl Tail {
+    pub fn has_output(&self) -> bool {
+        self.entries.iter().any(|logged| matches!(logged.entry, Entry::ToolEnd { .. }))
+    }
+
+    /// With no limit on their number, the entries also come whole.
     pub async fn catch_up(&mut self, omp: &impl Call, id: &SessionId, most: usize) -> Result<()> {
         loop {
             let page = omp

@@ -55,7 +55,7 @@ impl Page<'_> {
     fn transcript(&self, id: &SessionId) -> Markup {
         html! {
             section.card.transcript #transcript tabindex="0" aria-label="Transcript" {
-                @if self.query.whole.is_none() && (self.tail.is_cut || session.tool_calls > 0) { p #cut { a href={ (session_url(id)) "?whole=true" } { "Show the whole transcript, with all output" } } }
+                @if self.query.whole.is_none() && (self.tail.is_cut || self.tail.has_output()) { p #cut { a href={ (session_url(id)) "?whole=true" } { "Show the whole transcript, with all output" } } }
                 @for logged in &self.tail.entries { div id={ "entry-" (logged.seq) } { (entry(&logged.entry)) } }
                 @if !self.tail.unfinished.is_empty() { p.answer #unfinished { (self.tail.unfinished) } }
                 @if self.tail.entries.is_empty() { p.muted { "Nothing has been said." } }
