@@ -1,8 +1,9 @@
-//! The catalog owns what omp says of itself: its version and its models, cached for each executable, and what the
-//! bridge can do on it.
+//! The catalog owns what omp says of itself: its version and its models, cached for each executable and environment,
+//! and what the bridge can do on it.
 //!
-//! One fetch of each kind runs at a time, and all who ask meanwhile share it. Its crash costs the cache.
+//! All who ask the same while a fetch runs share it. Its crash costs the cache.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -11,6 +12,7 @@ use lemon_omp_protocol::omp::catalog::Catalog as Models;
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 use tokio::time::Instant;
 
+use crate::Config;
 use crate::api::results::BridgeReport;
 use crate::api::{Code, Result, limits};
 use crate::keeper::Program;
@@ -23,13 +25,13 @@ const KEPT_FOR: Duration = Duration::from_secs(10 * 60);
 
 pub enum CatalogMsg {
     /// From callers, with the omp to ask. Answered from the cache, or when the fetch ends.
-    Version(PathBuf, RpcReplyPort<Result<Untrusted>>),
-    Models(PathBuf, RpcReplyPort<Result<Arc<Models>>>),
-    Bridge(PathBuf, RpcReplyPort<Result<BridgeReport>>),
+    Version(PathBuf, Arc<Config>, RpcReplyPort<Result<Untrusted>>),
+    Models(PathBuf, Arc<Config>, RpcReplyPort<Result<Arc<Models>>>),
+    Bridge(PathBuf, Arc<Config>, RpcReplyPort<Result<BridgeReport>>),
     /// From the fetches.
-    VersionFetched(Result<Untrusted>),
-    ModelsFetched(Result<Arc<Models>>),
-    BridgeChecked(Result<BridgeReport>),
+    VersionFetched(Key, Result<Untrusted>),
+    ModelsFetched(Key, Result<Arc<Models>>),
+    BridgeChecked(Key, Result<BridgeReport>),
     #[cfg(feature = "faults")]
     Panic,
 }
@@ -37,7 +39,6 @@ pub enum CatalogMsg {
 pub struct Catalog;
 
 pub struct State {
-    tree: Arc<Tree>,
     tasks: Tasks,
     version: Cache<Untrusted>,
     models: Cache<Arc<Models>>,
@@ -49,9 +50,8 @@ impl Actor for Catalog {
     type State = State;
     type Arguments = Arc<Tree>;
 
-    async fn pre_start(&self, myself: ActorRef<CatalogMsg>, tree: Arc<Tree>) -> Result<State, ActorProcessingErr> {
+    async fn pre_start(&self, myself: ActorRef<CatalogMsg>, _: Arc<Tree>) -> Result<State, ActorProcessingErr> {
         Ok(State {
-            tree,
             tasks: Tasks::new(myself.get_cell()),
             version: Cache::new(),
             models: Cache::new(),
@@ -65,35 +65,37 @@ impl Actor for Catalog {
         message: CatalogMsg,
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
-        let tree = state.tree.clone();
         match message {
-            CatalogMsg::Version(omp, reply) => {
-                if state.version.must_fetch(&omp, reply) {
-                    state
-                        .tasks
-                        .spawn(async move { _ = myself.cast(CatalogMsg::VersionFetched(version(&tree, omp).await)) });
-                }
-            }
-            CatalogMsg::Models(omp, reply) => {
-                if state.models.must_fetch(&omp, reply) {
-                    state
-                        .tasks
-                        .spawn(async move { _ = myself.cast(CatalogMsg::ModelsFetched(models(&tree, omp).await)) });
-                }
-            }
-            CatalogMsg::Bridge(omp, reply) => {
-                if state.bridge.must_fetch(&omp, reply) {
+            CatalogMsg::Version(omp, config, reply) => {
+                let key = Key::new(&omp, &config);
+                if state.version.must_fetch(&key, reply) {
                     state.tasks.spawn(async move {
-                        let report = crate::omp::check_bridge(&tree.config, omp).await;
-                        _ = myself.cast(CatalogMsg::BridgeChecked(report));
+                        _ = myself.cast(CatalogMsg::VersionFetched(key, version(&config, omp).await))
+                    });
+                }
+            }
+            CatalogMsg::Models(omp, config, reply) => {
+                let key = Key::new(&omp, &config);
+                if state.models.must_fetch(&key, reply) {
+                    state.tasks.spawn(async move {
+                        _ = myself.cast(CatalogMsg::ModelsFetched(key, models(&config, omp).await))
+                    });
+                }
+            }
+            CatalogMsg::Bridge(omp, config, reply) => {
+                let key = Key::new(&omp, &config);
+                if state.bridge.must_fetch(&key, reply) {
+                    state.tasks.spawn(async move {
+                        let report = crate::omp::check_bridge(&config, omp).await;
+                        _ = myself.cast(CatalogMsg::BridgeChecked(key, report));
                     });
                 }
             }
             // It also depends on omp's settings and extensions, which may be mended at any time.
-            CatalogMsg::BridgeChecked(result) => state.bridge.fill(result, |_| false),
-            CatalogMsg::VersionFetched(result) => state.version.fill(result, |_| true),
+            CatalogMsg::BridgeChecked(key, result) => state.bridge.fill(key, result, |_| false),
+            CatalogMsg::VersionFetched(key, result) => state.version.fill(key, result, |_| true),
             // Someone with no model is about to set one up, and will ask again.
-            CatalogMsg::ModelsFetched(result) => state.models.fill(result, |models| !models.is_empty()),
+            CatalogMsg::ModelsFetched(key, result) => state.models.fill(key, result, |models| !models.is_empty()),
             #[cfg(feature = "faults")]
             CatalogMsg::Panic => panic!("injected fault"),
         }
@@ -101,49 +103,60 @@ impl Actor for Catalog {
     }
 }
 
+/// All that an answer depends on. The environment holds the keys, which decide the models.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Key {
+    omp: PathBuf,
+    modified: Option<SystemTime>,
+    environment_digest: String,
+}
+
+impl Key {
+    fn new(omp: &std::path::Path, config: &Config) -> Self {
+        let modified = omp.metadata().and_then(|file| file.modified()).ok();
+        Self { omp: omp.to_owned(), modified, environment_digest: config.environment_digest() }
+    }
+}
+
 struct Cache<T> {
-    executable: Option<(PathBuf, Option<SystemTime>)>,
-    value: Option<(Instant, T)>,
-    waiting: Vec<RpcReplyPort<Result<T>>>,
+    values: HashMap<Key, (Instant, T)>,
+    waiting: HashMap<Key, Vec<RpcReplyPort<Result<T>>>>,
 }
 
 impl<T: Clone + Send + 'static> Cache<T> {
     fn new() -> Self {
-        Self { executable: None, value: None, waiting: Vec::new() }
+        Self { values: HashMap::new(), waiting: HashMap::new() }
     }
 
-    fn must_fetch(&mut self, omp: &std::path::Path, reply: RpcReplyPort<Result<T>>) -> bool {
-        let executable = Some((omp.to_owned(), omp.metadata().and_then(|file| file.modified()).ok()));
-        if let Some((_, value)) =
-            self.value.as_ref().filter(|(at, _)| self.executable == executable && at.elapsed() < KEPT_FOR)
-        {
+    fn must_fetch(&mut self, key: &Key, reply: RpcReplyPort<Result<T>>) -> bool {
+        self.values.retain(|_, (at, _)| at.elapsed() < KEPT_FOR);
+        if let Some((_, value)) = self.values.get(key) {
             let _ = reply.send(Ok(value.clone()));
             return false;
         }
-        self.waiting.push(reply);
-        let is_first = self.waiting.len() == 1;
-        if is_first {
-            (self.executable, self.value) = (executable, None);
-        }
-        is_first
+        let waiting = self.waiting.entry(key.clone()).or_default();
+        waiting.push(reply);
+        waiting.len() == 1
     }
 
-    fn fill(&mut self, result: Result<T>, is_worth_keeping: impl Fn(&T) -> bool) {
-        for reply in self.waiting.drain(..) {
+    fn fill(&mut self, key: Key, result: Result<T>, is_worth_keeping: impl Fn(&T) -> bool) {
+        for reply in self.waiting.remove(&key).unwrap_or_default() {
             let _ = reply.send(result.clone());
         }
-        self.value = result.ok().filter(is_worth_keeping).map(|value| (Instant::now(), value));
+        if let Some(value) = result.ok().filter(is_worth_keeping) {
+            self.values.insert(key, (Instant::now(), value));
+        }
     }
 }
 
-async fn version(tree: &Tree, omp: PathBuf) -> Result<Untrusted> {
-    let output = fetch(tree, omp, &["--version"]).await?;
+async fn version(config: &Config, omp: PathBuf) -> Result<Untrusted> {
+    let output = fetch(config, omp, &["--version"]).await?;
     let text = String::from_utf8_lossy(&output);
     Ok(Untrusted::new(text.trim().trim_start_matches("omp/")).line(limits::NAME))
 }
 
-async fn models(tree: &Tree, omp: PathBuf) -> Result<Arc<Models>> {
-    let output = fetch(tree, omp, &["models", "--json"]).await?;
+async fn models(config: &Config, omp: PathBuf) -> Result<Arc<Models>> {
+    let output = fetch(config, omp, &["models", "--json"]).await?;
     Models::parse(&output).map(Arc::new).ok_or_else(|| {
         Code::CatalogFailed
             .error("`omp models --json` printed no list of models")
@@ -151,9 +164,8 @@ async fn models(tree: &Tree, omp: PathBuf) -> Result<Arc<Models>> {
     })
 }
 
-async fn fetch(tree: &Tree, omp: PathBuf, arguments: &[&str]) -> Result<Vec<u8>> {
-    let program =
-        Program::new(&tree.config, omp, &crate::folders::run_dir(&tree.config.state_dir)).arguments(arguments);
+async fn fetch(config: &Config, omp: PathBuf, arguments: &[&str]) -> Result<Vec<u8>> {
+    let program = Program::new(config, omp, &crate::folders::run_dir(&config.state_dir)).arguments(arguments);
     let output =
         program.run(&[], FETCH_TIMEOUT).await.map_err(|error| error.to_string()).and_then(|output| output.success());
     output.map_err(|cause| {

@@ -53,7 +53,7 @@ pub(crate) fn make(folder: &Path, mode: u32) -> io::Result<()> {
 }
 
 /// One that is not there counts as removed.
-pub(crate) fn remove(folder: &Path) -> io::Result<()> {
+pub fn remove(folder: &Path) -> io::Result<()> {
     match std::fs::remove_dir_all(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         removed => removed,

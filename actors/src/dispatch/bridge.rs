@@ -9,5 +9,5 @@ use crate::omp;
 
 pub async fn bridge(caller: &Caller, _: CheckBridge) -> Result<BridgeReport> {
     let bin = omp::locate(&caller.tree.config)?;
-    caller.tree.catalog.ask(|reply| CatalogMsg::Bridge(bin.clone(), reply)).await
+    caller.tree.catalog.ask(|reply| CatalogMsg::Bridge(bin.clone(), caller.tree.config.clone(), reply)).await
 }

@@ -16,7 +16,7 @@ pub async fn status(caller: &Caller, _: GetStatus) -> Result<HostStatus> {
     let tree = &caller.tree;
     let bin = omp::locate(&tree.config);
     let version = match &bin {
-        Ok(bin) => tree.catalog.ask(|reply| CatalogMsg::Version(bin.clone(), reply)).await,
+        Ok(bin) => tree.catalog.ask(|reply| CatalogMsg::Version(bin.clone(), tree.config.clone(), reply)).await,
         Err(missing) => Err(missing.clone()),
     };
     let reason = |error: &Error| {
@@ -52,6 +52,7 @@ pub async fn shutdown(caller: &Caller, params: Shutdown) -> Result<Stopping> {
 
 pub async fn models(caller: &Caller, filter: Models) -> Result<ModelList> {
     let bin = omp::locate(&caller.tree.config)?;
-    let catalog = caller.tree.catalog.ask(|reply| CatalogMsg::Models(bin.clone(), reply)).await?;
+    let catalog =
+        caller.tree.catalog.ask(|reply| CatalogMsg::Models(bin.clone(), caller.tree.config.clone(), reply)).await?;
     Ok(ModelList { models: catalog.search(&filter) })
 }

@@ -1,6 +1,7 @@
 //! The command line. Each command turns arguments into operations, and results into text.
 
 mod approver;
+mod attach;
 mod commands;
 mod progress;
 mod prompt;

@@ -2,6 +2,7 @@
 
 use lemon_omp_protocol::api::{ModelSelector, Name, SendMode, SessionRef, Thinking, params};
 
+use crate::cli::attach::Attach;
 use crate::cli::prompt::prompt;
 use crate::cli::{Context, Outcome, format};
 use crate::options::one_of;
@@ -18,6 +19,8 @@ pub struct Send {
     /// Asking again with the same key sends nothing new
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<Name>,
+    #[command(flatten)]
+    attach: Attach,
     /// A session id, or a unique prefix
     id: SessionRef,
     /// What to say; `-` reads it from stdin
@@ -28,9 +31,11 @@ pub struct Send {
 impl Send {
     pub async fn run(self, context: &Context) -> Outcome {
         let mode = self.follow_up.then_some(SendMode::FollowUp).or(self.redirect.then_some(SendMode::Redirect));
+        let message = prompt(&self.message)?;
+        let attached = self.attach.read(context).await?;
         let params = params::SendMessage {
             id: self.id,
-            message: prompt(&self.message)?,
+            message: attached.after(&message)?,
             mode,
             idempotency_key: self.idempotency_key,
         };

@@ -105,7 +105,7 @@ async fn check_daemon(report: &mut Report, client: &Client) -> Result<()> {
             models.and_then(|list| match list.models.len() {
                 0 => Err(problem(
                     "omp has no model that it can use",
-                    "run `omp` and log in; or export your provider's API key and run `lemon-omp stop`",
+                    "run `omp` and log in; or export your provider's API key",
                 )),
                 count => Ok(format!(
                     "{}{} with credentials",

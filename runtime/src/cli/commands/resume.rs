@@ -1,7 +1,9 @@
 use lemon_omp_protocol::api::{OmpSessionRef, params};
 
 use super::start::announce;
+use crate::cli::attach::Attach;
 use crate::cli::prompt::{folder, prompt};
+use crate::cli::screen::Fault;
 use crate::cli::{Context, Outcome};
 use crate::options::SessionOptions;
 
@@ -11,6 +13,8 @@ pub struct Resume {
     id: OmpSessionRef,
     #[command(flatten)]
     options: SessionOptions,
+    #[command(flatten)]
+    attach: Attach,
     /// Tell the model to finish its unfinished work
     #[arg(long = "continue", conflicts_with = "prompt")]
     go_on: bool,
@@ -22,10 +26,15 @@ impl Resume {
     pub async fn run(self, context: &Context) -> Outcome {
         let SessionOptions { cwd, model, thinking, approval_mode, isolate, base, fallback_model, budget } =
             self.options;
+        if self.prompt.is_empty() && !self.attach.is_empty() {
+            return Err(Fault::usage("--attach needs a prompt to go with"));
+        }
+        let prompt = (!self.prompt.is_empty()).then(|| prompt(&self.prompt)).transpose()?;
+        let attached = self.attach.read(context).await?;
         let params = params::Resume {
             cwd: folder(&cwd)?,
             omp_session_id: self.id,
-            prompt: (!self.prompt.is_empty()).then(|| prompt(&self.prompt)).transpose()?,
+            prompt: prompt.map(|prompt| attached.after(&prompt)).transpose()?,
             r#continue: Some(self.go_on),
             model,
             thinking,

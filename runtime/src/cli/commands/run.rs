@@ -25,7 +25,7 @@ pub struct Run {
 
 impl Run {
     pub async fn run(self, context: &Context) -> Outcome {
-        let (screen, params) = (context.screen, self.start.params()?);
+        let (screen, params) = (context.screen, self.start.params(context).await?);
         let (client, mut events) = context.connect_with_events().await?;
         let mut signals = Signals::new([SIGINT, SIGTERM])?;
         let mut starting = std::pin::pin!(client.call(params));

@@ -1,6 +1,7 @@
 use lemon_omp_protocol::api::results::OneSession;
 use lemon_omp_protocol::api::{Name, params};
 
+use crate::cli::attach::Attach;
 use crate::cli::prompt::{folder, prompt};
 use crate::cli::{Context, Outcome, format};
 use crate::options::{Placement, SessionOptions};
@@ -11,6 +12,8 @@ pub struct Start {
     options: SessionOptions,
     #[command(flatten)]
     placement: Placement,
+    #[command(flatten)]
+    attach: Attach,
     /// Wait for a slot if the host is full, and close after the turn
     #[arg(long)]
     queue: bool,
@@ -24,19 +27,21 @@ pub struct Start {
 
 impl Start {
     pub async fn run(self, context: &Context) -> Outcome {
-        let params = self.params()?;
+        let params = self.params(context).await?;
         announce(context, &context.connect().await?.call(params).await?)
     }
 
-    pub fn params(self) -> Outcome<params::Start> {
+    pub async fn params(self, context: &Context) -> Outcome<params::Start> {
         let SessionOptions { cwd, model, thinking, approval_mode, isolate, base, fallback_model, budget } =
             self.options;
+        let prompt = prompt(&self.prompt)?;
+        let attached = self.attach.read(context).await?;
         Ok(params::Start {
             cwd: self.placement.workspace.is_none().then(|| folder(&cwd)).transpose()?,
             labels: self.placement.labels(),
             workspace: self.placement.workspace,
             on: self.placement.on,
-            prompt: prompt(&self.prompt)?,
+            prompt: attached.after(&prompt)?,
             model,
             thinking,
             approval_mode,

@@ -7,6 +7,7 @@ use lemon_omp_protocol::api::{Class, Error, Folder, params, parse_params};
 use serde_json::{Map, Value, json};
 
 use super::wait;
+use crate::cli::attach::Attach;
 use crate::cli::prompt::{folder, read_text};
 use crate::cli::screen::Fault;
 use crate::cli::table::{Cell, table};
@@ -27,6 +28,8 @@ pub struct StartMany {
     /// A file of tasks in JSON or JSON Lines; `-` reads stdin
     #[arg(long, value_name = "FILE", conflicts_with = "task")]
     tasks: Option<PathBuf>,
+    #[command(flatten)]
+    attach: Attach,
     /// Let them wait for slots, and close each after its turn
     #[arg(long)]
     queue: bool,
@@ -43,7 +46,11 @@ impl StartMany {
         };
         let cwd = folder(&self.options.cwd)?;
         let check = |(index, task)| self.complete(task, &cwd).map_err(|error| Fault::Usage(error.in_task(index)));
-        let tasks = written.into_iter().enumerate().map(check).collect::<Outcome<_>>()?;
+        let mut tasks = written.into_iter().enumerate().map(check).collect::<Outcome<Vec<_>>>()?;
+        let attached = self.attach.read(context).await?;
+        for task in &mut tasks {
+            task.prompt = attached.after(&task.prompt)?;
+        }
 
         let (client, mut events) = context.connect_with_events().await?;
         let mut started = self.submit(&client, tasks).await?;
@@ -114,9 +121,9 @@ impl StartMany {
                 }
             }
             Some(Value::String(own)) => {
-                if let Ok(absolute) = value::absolute(own.as_ref(), Path::new(&**cwd)) {
-                    fields.insert("cwd".to_owned(), json!(absolute));
-                }
+                let absolute = value::absolute(own.as_ref(), Path::new(&**cwd))
+                    .map_err(|cause| Class::InvalidParams.error(format!("cwd: {cause}")).field("cwd"))?;
+                fields.insert("cwd".to_owned(), json!(absolute));
             }
             Some(_) => {}
         }

@@ -1,0 +1,112 @@
+//! `--attach`: files that go with a prompt, as they are now.
+//!
+//! Text goes into the prompt itself, so it reaches any daemon whole. An image is copied to the state folder and named
+//! with `@`, from where omp reads it.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use lemon_omp_actors::{folders, ids};
+use lemon_omp_protocol::api::Prompt;
+use lemon_omp_protocol::api::params::ListHosts;
+use sha2::{Digest, Sha256};
+
+use super::prompt::read_text;
+use super::screen::Fault;
+use super::{Context, Outcome};
+
+/// omp passes over a larger image.
+const MAX_BYTES: u64 = 25 << 20;
+/// Far longer than a task waits in the queue.
+const IMAGES_KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+
+#[derive(clap::Args)]
+pub struct Attach {
+    /// Send this text file or image with it; give it once for each
+    #[arg(long = "attach", value_name = "FILE")]
+    files: Vec<PathBuf>,
+}
+
+/// What follows the prompt.
+pub struct Attached(String);
+
+impl Attach {
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty()
+    }
+
+    pub async fn read(&self, context: &Context) -> Outcome<Attached> {
+        let mut attached = String::new();
+        for path in &self.files {
+            let name = path.display().to_string();
+            let bytes = content(path).map_err(|error| Fault::usage(format!("cannot attach {name}: {error}")))?;
+            let body = match image_type(&bytes) {
+                Some(extension) => format!("@\"{}\"", keep_image(context, &name, &bytes, extension).await?.display()),
+                None => read_text(&bytes[..], &format!("{name} is no PNG, JPEG, GIF or WebP image, and"))?,
+            };
+            attached += &format!("\n\n<attachment name={name:?}>\n{}\n</attachment>", body.trim_end());
+        }
+        Ok(Attached(attached))
+    }
+}
+
+impl Attached {
+    pub fn after(&self, prompt: &Prompt) -> Outcome<Prompt> {
+        format!("{prompt}{}", self.0)
+            .try_into()
+            .map_err(|rule| Fault::usage(format!("with its attachments, the prompt {rule}")))
+    }
+}
+
+fn content(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    match bytes.len() as u64 {
+        ..=MAX_BYTES => Ok(bytes),
+        _ => Err(io::Error::other(format!("it has more than {} MiB", MAX_BYTES >> 20))),
+    }
+}
+
+/// The types that omp takes.
+fn image_type(bytes: &[u8]) -> Option<&'static str> {
+    match bytes {
+        [0x89, b'P', b'N', b'G', ..] => Some("png"),
+        [0xff, 0xd8, 0xff, ..] => Some("jpg"),
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("gif"),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("webp"),
+        _ => None,
+    }
+}
+
+async fn keep_image(context: &Context, name: &str, bytes: &[u8], extension: &str) -> Outcome<PathBuf> {
+    let is_local = context.target()?.state_dir().is_some();
+    if !is_local || context.connect().await?.call(ListHosts {}).await?.hosts.len() > 1 {
+        return Err(Fault::usage(format!(
+            "cannot attach {name}: an image reaches only a daemon of your own that is in no fleet; \
+             put it where the worker can read it, and name it as @path"
+        )));
+    }
+    let folder = context.state_dir.path.join("images");
+    // By its content, so that a repeat with the same idempotency key is the same request.
+    let copy = folder.join(&ids::hex(&Sha256::digest(bytes))[..32]).with_extension(extension);
+    folders::make_private(&folder)?;
+    remove_old(&folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(&copy).map_err(io::Error::from)?;
+    Ok(copy)
+}
+
+fn remove_old(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        let age = path.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.elapsed().ok());
+        if age.is_some_and(|age| age > IMAGES_KEPT_FOR) {
+            folders::remove(&path)?;
+        }
+    }
+    Ok(())
+}
