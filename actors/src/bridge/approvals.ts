@@ -6,7 +6,7 @@ import { resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { areFunctions, shared } from "./channel.ts";
 import { layersOf, override, read } from "./settings.ts";
-import type { Agent, Call, Fields, Layer, Pattern, Settings, Ui } from "./types.ts";
+import type { Agent, Call, Fields, Layer, Pattern, Session, Settings, Ui } from "./types.ts";
 
 const MODE = "tools.approvalMode";
 const MODES = ["yolo", "write", "always-ask"];
@@ -86,7 +86,8 @@ export function lendDialogs({ session: { extensionRunner } }: Agent, ui: Ui): tr
 }
 
 /** omp says "denied by user" of every dialog that ends without approval, even one that nobody answered. */
-export function explainUnanswered(ui: Ui): void {
+export function explainUnanswered({ extensionRunner }: Session): void {
+  const ui = extensionRunner.getUIContext();
   const select = ui.select.bind(ui);
   ui.select = async (title, options, ...rest) => {
     const choice = await select(title, options, ...rest);

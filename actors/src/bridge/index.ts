@@ -63,7 +63,7 @@ export default function bridge(pi: Api): void {
     shared.settings = session?.settings;
     // Where this fails no mode can be read, and the hello says so.
     await outcomeOf(() => openSettings(session.settings));
-    probe(() => explainUnanswered(context.ui));
+    probe(() => explainUnanswered(session));
     shared.mode = probe(() => settleMode(session.settings, pi.getFlag("lemon-bridge") === "chosen"));
     transcript = wrapsCalls ? probe(() => new Transcript(pi, session)) : undefined;
     const can = {
