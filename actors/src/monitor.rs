@@ -11,7 +11,7 @@ use crate::invocation::{InvocationMsg, Live};
 use crate::keeper::Census;
 use crate::tasks::{Tasks, blocking};
 use crate::tree::Tree;
-use crate::{clock, ledger};
+use crate::{clock, ledger, source};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(24 * 3600);
@@ -49,11 +49,25 @@ impl Actor for Monitor {
 }
 
 async fn expire(tree: Arc<Tree>) {
-    while let Some(retention) = tree.config.retention {
-        let cutoff = clock::unix_ms().saturating_sub(retention.as_millis() as u64);
-        while ledger::run(&tree, move |store| store.expire(cutoff)).await == Ok(true) {}
-        tokio::time::sleep(EXPIRY_INTERVAL).await;
+    let mut settings = tree.host_config.subscribe();
+    loop {
+        // Read afresh, so that nothing is deleted that an edit has asked to keep.
+        let fresh = source::read(&tree, None).await;
+        let retention = fresh.tree.config.retention;
+        if let (Some(retention), None) = (retention, fresh.refusal) {
+            remove_older_than(&tree, retention).await;
+        }
+        let edited = async { settings.wait_for(|config| config.retention != retention).await.is_ok() };
+        tokio::select! {
+            _ = edited => {}
+            () = tokio::time::sleep(EXPIRY_INTERVAL) => {}
+        }
     }
+}
+
+async fn remove_older_than(tree: &Arc<Tree>, retention: Duration) {
+    let cutoff = clock::unix_ms().saturating_sub(retention.as_millis() as u64);
+    while ledger::run(tree, move |store| store.expire(cutoff)).await == Ok(true) {}
 }
 
 async fn sample(tree: Arc<Tree>) {
