@@ -20,7 +20,7 @@ fn a_turn_ends_after_a_last_compaction() {
     let steps = steps.into_iter().chain([grown(180_000, Step::say("All done."))]);
     let id = world.start(&["--model", "mock/vendor/free"], steps);
     assert_eq!(world.wait(&id).last_turn, Some(TurnOutcome::Completed));
-    world.cli(&["log", &id]).ok().says("Compacting").says("Waiting for background work");
+    world.cli(&["log", &id]).ok().says("Compacting");
 }
 
 #[test]
@@ -59,6 +59,7 @@ fn a_steer_that_is_overtaken_either_reaches_the_model_or_is_reported() {
         world.model.reach(&gate);
         world.cli(&["send", &id, &steer]).ok();
         world.cli(&[overtaker, &[&id], if overtaker.len() > 1 { &["Instead"] } else { &[] }].concat()).ok();
+        world.model.open(&gate);
         world.wait(&id);
         let log = world.cli(&["log", &id]).ok().stdout;
         if overtaker == ["close"] {

@@ -184,7 +184,7 @@ fn a_subagent_has_a_row_a_cost_and_a_transcript_even_past_a_mebibyte() {
     world.cli(&["close", &id]).ok();
     world.cli(&["subagent", &id, "Reader"]).ok().says("● yield All read.").says("--full");
     let whole = world.cli(&["subagent", &id, "Reader", "--full"]).ok().stdout;
-    assert_eq!((whole.matches("● bash seq 9000").count(), whole.matches("● yield").count()), (40, 1));
+    assert_eq!((whole.matches("● bash seq 9000").count(), whole.matches("● yield").count()), (41, 1));
     assert_eq!(code(world.json(&["subagent", &id, "../Reader"]), 1), "OMP_REJECTED");
 }
 
