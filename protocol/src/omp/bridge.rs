@@ -70,7 +70,9 @@ impl Hello {
     /// Why approvals would not be binding on this omp. A session must not start while there is a reason.
     pub fn gap(&self, requested: Option<ApprovalMode>) -> Option<&'static str> {
         let Some(mode) = self.mode else {
-            return Some("this omp does not let the bridge read its approval mode");
+            return Some(
+                "this omp does not let the bridge read its approval mode, or its setting tools.approvalMode names no mode",
+            );
         };
         if requested.is_some_and(|requested| mode < requested) {
             Some("this omp runs in a looser approval mode than the one asked for")
