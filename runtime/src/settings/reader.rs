@@ -11,7 +11,7 @@ use lemon_omp_protocol::api::{Budget, Error, Result};
 
 use super::environment::{as_told, is_for_provider};
 use super::given::{self, Given, Variables, in_force};
-use super::table::{Reach, Setting, TABLE};
+use super::table::{NATS, Reach, Setting, TABLE};
 use super::{Inputs, Settings, refusal};
 
 const RESTART: &str = "`lemon-omp stop --drain` ends the daemon when its turns have ended, and the next one reads it";
@@ -78,6 +78,10 @@ impl Reader {
         }
     }
 
+    fn is_in_fleet(&self) -> bool {
+        self.inputs.file.iter().chain(&self.inputs.own).any(|given| given.setting.variable == NATS)
+    }
+
     fn was_edited(&self, file: &[Given], setting: &Setting) -> bool {
         in_force(file, setting) != in_force(&self.inputs.file, setting)
     }
@@ -133,7 +137,9 @@ impl Reader {
             return Err(refusal(format!("{name} is not a setting"))
                 .hint("mend its name or unset it; `lemon-omp serve --help` lists them"));
         };
-        let holds = setting.reach == Reach::Limit || (setting.reach == Reach::Session && is_own_user);
+        // In a fleet the session may run on another host, which hears only of the limits.
+        let holds =
+            setting.reach == Reach::Limit || (setting.reach == Reach::Session && is_own_user && !self.is_in_fleet());
         let daemons_variable = self.inputs.environment.get(&OsString::from(name)).and_then(|text| text.to_str());
         let daemons = [in_force(&self.inputs.own, setting).or(in_force(file, setting)), daemons_variable];
         if holds || daemons.into_iter().flatten().any(|text| as_told(Some(setting), text.trim()) == told) {

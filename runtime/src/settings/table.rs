@@ -10,6 +10,7 @@ use super::Settings;
 use super::value::{self, Value};
 
 pub const SESSION_DIR: &str = "LEMON_OMP_SESSION_DIR";
+pub const NATS: &str = "LEMON_OMP_NATS";
 /// The flags that need no value.
 pub const SWITCHES: [&str; 2] = ["LEMON_OMP_BEHIND_TLS_PROXY", "LEMON_OMP_DELEGATED_CGROUP"];
 

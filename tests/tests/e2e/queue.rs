@@ -79,7 +79,10 @@ fn the_panel_moves_a_new_task_to_its_place_in_the_queue() {
 fn of_200_tasks_through_three_kills_each_starts_at_most_once_and_each_is_done_or_interrupted() {
     let world = with_stand_in("4");
     // Long enough that the file takes more than one frame.
-    world.write("../tasks", (0..200).map(|task| format!("\"task {task} {}\"\n", "x".repeat(6000))).collect::<String>());
+    world.write(
+        "../tasks",
+        (0..200).map(|task| format!("\"task {task} {}\"\n", "x".repeat(32_000))).collect::<String>(),
+    );
     let holders: Vec<_> = (0..4).map(|_| world.cli(&["start", "hold"]).ok()).collect();
     let results = world.json(&["start-many", "--queue", "--tasks", "../tasks"]).ok().json()["results"].take();
     let ids: Vec<_> =
