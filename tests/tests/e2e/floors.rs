@@ -39,7 +39,8 @@ async fn wait(handle: &Handle, id: &Value) {
 
 async fn next_approval(events: &mut Events) -> Value {
     loop {
-        if let Event::ApprovalRequested(request) = events.next().await {
+        let event = tokio::time::timeout(PATIENCE, events.next()).await.expect("a call asks for approval");
+        if let Event::ApprovalRequested(request) = event {
             return json!(request.approval_id);
         }
     }
@@ -51,7 +52,9 @@ async fn no_operation_gives_work_to_a_session_that_is_looser_than_the_callers_fl
         r#"(define (handle method params) (operation "omp.sessions.callTool" params))
            (define (render-event event) (call-tool 'bash (hash 'command "touch ran")) event)"#,
     );
-    let supervisor = Supervisor::start(world.config()).await.unwrap();
+    let mut config = world.config();
+    config.script_host = Some(built("lemon-omp"));
+    let supervisor = Supervisor::start(config).await.unwrap();
     let operator = supervisor.operator();
     let token = with_floor(&operator).await;
     let id = start(&operator, &world, "yolo", Step::say("Idle.")).await;
