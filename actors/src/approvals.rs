@@ -10,7 +10,7 @@ use std::sync::Arc;
 use lemon_omp_protocol::session::{Approval, Command};
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 
-use crate::api::{ApprovalId, ApprovalRecord, Code, Decision, Grant, Result};
+use crate::api::{ApprovalId, ApprovalRecord, ApprovalRequest, Code, Decision, Grant, Result, Ruling};
 use crate::invocation::Live;
 use crate::text::Untrusted;
 use crate::tree::Tree;
@@ -80,12 +80,36 @@ async fn attend(tree: &Tree, live: &Live, approval: Approval) {
             store.save_approval(&record)?;
             action.as_deref().map_or(Ok(None), |action| store.grant_for(action, &request))
         });
-        let _ = live
-            .command(match grant.await {
-                Ok(Some(grant)) => Command::Decide(id, Decision::ApproveOnce, grant.into()),
-                _ => Command::ShowApproval(id),
-            })
-            .await;
+        let _ = match grant.await {
+            Ok(Some(grant)) => decide(tree, live, approval.request, Decision::ApproveOnce, grant.into()).await,
+            _ => live.command(Command::ShowApproval(id)).await.map(drop),
+        };
+    }
+}
+
+/// The ruling is on the disk before the tool runs. If the session has ruled otherwise meanwhile, its record follows.
+async fn decide(
+    tree: &Tree,
+    live: &Live,
+    request: Arc<ApprovalRequest>,
+    decision: Decision,
+    by: Untrusted,
+) -> Result<()> {
+    let ruling = Ruling { decision, by: Some(by.clone()), at_ms: clock::unix_ms() };
+    record(tree, request.clone(), Some(ruling)).await;
+    let decided = live.command(Command::Decide(request.approval_id.clone(), decision, by)).await;
+    if decided.is_err() {
+        let known = live.approvals().into_iter().find(|known| known.request.approval_id == request.approval_id);
+        record(tree, request, known.and_then(|known| known.ruling)).await;
+    }
+    decided.map(drop)
+}
+
+/// A full disk holds up no decision: [`attend`] writes it once there is room.
+async fn record(tree: &Tree, request: Arc<ApprovalRequest>, ruling: Option<Ruling>) {
+    let record = ApprovalRecord { request, ruling };
+    if let Err(error) = ledger::run(tree, move |store| store.save_approval(&record)).await {
+        tracing::warn!(%error, "cannot record a decision yet");
     }
 }
 
@@ -97,7 +121,13 @@ async fn resolve(tree: &Tree, live: &Live, id: ApprovalId, decision: Decision, b
         (None, _) => None,
         (Some(reach), Some(identity)) => Some((
             ids::digest(&identity),
-            Grant { id: ids::named("grant", 6)?, reach, request, by: by.clone(), created_at_ms: clock::unix_ms() },
+            Grant {
+                id: ids::named("grant", 6)?,
+                reach,
+                request: request.clone(),
+                by: by.clone(),
+                created_at_ms: clock::unix_ms(),
+            },
         )),
         (Some(_), None) => {
             let refusal = Code::InvalidParams
@@ -105,7 +135,7 @@ async fn resolve(tree: &Tree, live: &Live, id: ApprovalId, decision: Decision, b
             return Err(refusal.field("decision").hint("approve it once, or deny it"));
         }
     };
-    live.command(Command::Decide(id, decision, by)).await?;
+    decide(tree, live, request, decision, by).await?;
     if let Some((action, grant)) = grant {
         // The call is running by now. Without the grant, the next one only asks again.
         let _ = ledger::run(tree, move |store| store.save_grant(&action, &grant)).await;

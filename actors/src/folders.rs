@@ -35,6 +35,35 @@ pub(crate) fn ledger(state_dir: &Path) -> PathBuf {
     state_dir.join("ledger.db")
 }
 
+/// There once the folder has had a ledger, which tells a deleted one from a first start.
+pub(crate) fn ledger_mark(state_dir: &Path) -> PathBuf {
+    state_dir.join("has-ledger")
+}
+
+/// Puts a file's content, or a folder's list of names, on the disk.
+pub(crate) fn sync(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+/// For a folder that may be new. An ancestor that cannot be synced is not ours, and so is not new.
+pub(crate) fn sync_with_ancestors(folder: &Path) -> io::Result<()> {
+    sync(folder)?;
+    for ancestor in folder.ancestors().skip(1) {
+        if sync(ancestor).is_err() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// For a new folder, with all that is in it.
+pub(crate) fn sync_tree(folder: &Path) -> io::Result<()> {
+    for entry in walkdir::WalkDir::new(folder).min_depth(1) {
+        sync(entry?.path())?;
+    }
+    sync_with_ancestors(folder)
+}
+
 /// Creates a folder and its parents, and closes it to other users. One that is meant to be shared, like `/tmp`, is
 /// left as it is.
 pub fn make_private(folder: &Path) -> io::Result<()> {

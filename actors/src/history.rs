@@ -99,6 +99,14 @@ fn folders(config: &Config) -> Vec<(PathBuf, Source)> {
     [(ours, Source::Lemon)].into_iter().chain(omps.map(|folder| (folder, Source::Omp))).collect()
 }
 
+/// Whether the folder that we write to is also where a plain omp keeps its history.
+pub fn shares_folder_with_omp(config: &Config) -> bool {
+    let real =
+        folders(config).into_iter().filter_map(|(folder, source)| Some((fs::canonicalize(folder).ok()?, source)));
+    let (ours, omps): (Vec<_>, Vec<_>) = real.partition(|(_, source)| *source == Source::Lemon);
+    ours.iter().any(|(ours, _)| omps.iter().any(|(omps, _)| ours == omps))
+}
+
 /// The last `most` bytes, and where they begin.
 fn tail(file: &File, most: u64) -> io::Result<(u64, Vec<u8>)> {
     let size = file.metadata()?.len();

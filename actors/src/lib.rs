@@ -59,6 +59,7 @@ mod monitor;
 mod notifier;
 mod observe;
 mod omp;
+mod retention;
 mod root;
 mod scripts;
 mod source;

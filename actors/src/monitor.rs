@@ -11,7 +11,7 @@ use crate::invocation::{InvocationMsg, Live};
 use crate::keeper::Census;
 use crate::tasks::{Tasks, blocking};
 use crate::tree::Tree;
-use crate::{clock, ledger, source};
+use crate::{clock, retention, source};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(24 * 3600);
@@ -55,7 +55,7 @@ async fn expire(tree: Arc<Tree>) {
         let fresh = source::read(&tree, None).await;
         let retention = fresh.tree.config.retention;
         if let (Some(retention), None) = (retention, fresh.refusal) {
-            remove_older_than(&tree, retention).await;
+            remove_older_than(&fresh.tree, retention).await;
         }
         let edited = async { settings.wait_for(|config| config.retention != retention).await.is_ok() };
         tokio::select! {
@@ -67,7 +67,9 @@ async fn expire(tree: Arc<Tree>) {
 
 async fn remove_older_than(tree: &Arc<Tree>, retention: Duration) {
     let cutoff = clock::unix_ms().saturating_sub(retention.as_millis() as u64);
-    while ledger::run(tree, move |store| store.expire(cutoff)).await == Ok(true) {}
+    if let Err(error) = retention::expire(tree, cutoff).await {
+        tracing::warn!(%error, "cannot remove what has expired");
+    }
 }
 
 async fn sample(tree: Arc<Tree>) {

@@ -40,6 +40,8 @@ declare! {
     describe_gauge BUDGET = "budget_used_ratio", "The share of a daily cost limit that is spent; for owners, the highest.";
     describe_gauge KEPT = "kept_worktrees", "Worktrees that were kept when their session ended.";
     describe_gauge KEPT_BYTES = "kept_worktree_bytes", "Their size when they were kept.";
+    describe_gauge LEDGER_BROKEN = "ledger_broken", "1 if the ledger is damaged or deleted, so that no session can start.";
+    describe_gauge SET_ASIDE = "ledger_rows_set_aside", "Rows of the ledger that could not be read.";
     describe_counter COST = "cost_microdollars_total", "What model calls have cost, from the ledger.";
     describe_counter TOKENS = "tokens_total", "Tokens of model calls, from the ledger.";
     describe_counter UNPRICED = "unpriced_tokens_total", "Those of them that have no listed price.";
@@ -143,6 +145,10 @@ pub async fn refresh(tree: &Tree) -> Result<()> {
         gauge!(BUDGET, "budget" => name)
             .set(shares.iter().filter(|(of, _)| *of == kind).map(|(_, used)| *used).fold(0.0, f64::max));
     }
+
+    let health = ledger::health(tree).await;
+    gauge!(LEDGER_BROKEN).set(u8::from(health.problem.is_some()));
+    gauge!(SET_ASIDE).set(health.set_aside as f64);
 
     let (models, kept) =
         ledger::run(tree, |store| Ok((store.cost(&View::Everything, 0, Grouping::Model)?, store.worktrees()?))).await?;

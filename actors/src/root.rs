@@ -133,21 +133,10 @@ impl Actor for Root {
         for part in Part::ALL {
             state.start(*part).await?;
         }
-        let now = clock::unix_ms();
-        for row in
-            ledger::run(&state.tree, move |store| store.cost(&View::Everything, now - now % DAY_MS, Grouping::Owner))
-                .await?
-        {
-            state.tree.spend.send_modify(|spend| spend.add(&row.key.parse().ok().into(), row.usage, now));
-        }
-        for token in ledger::run(&state.tree, |store| store.tokens()).await? {
-            state.tree.spend.send_modify(|spend| spend.add_token(&token));
-        }
-        for Unfinished { session, last_seq, plan } in
-            ledger::run(&state.tree, |store| store.unfinished_sessions()).await?
-        {
-            let live = Live::restored(&state.tree, session, last_seq);
-            state.spawn(live, plan.map(Arc::new), 0).await?;
+        let restored = state.restore().await;
+        // A ledger that is damaged or gone refuses every start, and the supervisor stays up to say so.
+        if ledger::require_sound(&state.tree).await.is_ok() {
+            restored?;
         }
         Ok(state)
     }
@@ -215,6 +204,27 @@ impl Actor for Root {
 }
 
 impl State {
+    /// Takes over today's spending and the unfinished sessions from the ledger.
+    async fn restore(&mut self) -> Result<(), ActorProcessingErr> {
+        let now = clock::unix_ms();
+        for row in
+            ledger::run(&self.tree, move |store| store.cost(&View::Everything, now - now % DAY_MS, Grouping::Owner))
+                .await?
+        {
+            self.tree.spend.send_modify(|spend| spend.add(&row.key.parse().ok().into(), row.usage, now));
+        }
+        for token in ledger::run(&self.tree, |store| store.tokens()).await? {
+            self.tree.spend.send_modify(|spend| spend.add_token(&token));
+        }
+        for Unfinished { session, last_seq, plan } in
+            ledger::run(&self.tree, |store| store.unfinished_sessions()).await?
+        {
+            let live = Live::restored(&self.tree, session, last_seq);
+            self.spawn(live, plan.map(Arc::new), 0).await?;
+        }
+        Ok(())
+    }
+
     async fn start(&mut self, part: Part) -> Result<(), ActorProcessingErr> {
         let actor = part.spawn(self).await.map_err(|error| match error {
             SpawnErr::StartupFailed(cause) => cause,

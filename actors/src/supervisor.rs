@@ -103,12 +103,8 @@ impl Supervisor {
     /// Whether the root, admission and the ledger all take a message. It does not return while one is stuck.
     pub async fn answers(&self) -> bool {
         let tree = &self.tree;
-        tokio::try_join!(
-            tree.root.ask(RootMsg::Ping),
-            tree.admission.ask(AdmissionMsg::Ping),
-            ledger::run(tree, |_| Ok(()))
-        )
-        .is_ok()
+        tokio::try_join!(tree.root.ask(RootMsg::Ping), tree.admission.ask(AdmissionMsg::Ping), ledger::ping(tree))
+            .is_ok()
     }
 
     /// Brings the gauges and the counters of cost up to date in the process's `metrics` recorder, for a scrape.

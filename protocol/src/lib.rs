@@ -3,8 +3,10 @@
 //! - [`omp`]: what omp writes and reads.
 //! - [`api`]: our own operations, events and errors.
 //! - [`session`]: every rule about one session, as a state machine.
+//! - [`stored`]: how records are kept, so that later versions can read them.
 
 pub mod api;
 pub mod omp;
 pub mod session;
+pub mod stored;
 pub mod text;

@@ -3,6 +3,7 @@
 //! Operations run in their caller's task, so a slow one holds up nobody else.
 
 mod approvals;
+mod backup;
 mod bridge;
 mod client;
 mod control;
@@ -54,6 +55,7 @@ handlers! {
     status::status(GetStatus) -> HostStatus;
     status::hosts(ListHosts) -> HostList;
     status::shutdown(Shutdown) -> Stopping;
+    backup::backup(Backup) -> BackedUp;
     status::models(Models) -> ModelList;
     bridge::bridge(CheckBridge) -> BridgeReport;
     cost::cost(Cost) -> CostReport;

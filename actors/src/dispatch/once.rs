@@ -1,6 +1,6 @@
 //! Idempotency keys: a caller that lost its answer can ask again without the work being done twice.
 
-use serde::de::DeserializeOwned;
+use lemon_omp_protocol::stored::{self, Answer};
 
 use super::Caller;
 use crate::api::{Code, Error, Name, Operation, Result};
@@ -36,7 +36,7 @@ where
         if let Some(earlier) = &*unsaved
             && let Err(failure) = settle(&tree, earlier.clone()).await
         {
-            return if earlier.answer.is_some() { repeat(earlier, &mine) } else { Err(failure) };
+            return if earlier.answer.is_some() { repeat::<O>(earlier, &mine) } else { Err(failure) };
         }
 
         // A claim that fails may have been stored all the same, and must then be taken back.
@@ -44,17 +44,18 @@ where
         let held = claim(&tree, mine.clone()).await?;
         *unsaved = None;
         if held.claim != mine.claim {
-            return repeat(&held, &mine);
+            return repeat::<O>(&held, &mine);
         }
 
         let result = work(caller, params).await;
         // A plain refusal did no work, so the key may be tried again.
         let is_final = result.as_ref().map_or_else(|error| error.details.retry_safe == Some(false), |_| true);
-        let settled = Claim { answer: serde_json::to_string(&result).ok().filter(|_| is_final), ..mine };
+        let answer = Answer::<O>(result);
+        let settled = Claim { answer: stored::write(&answer).ok().filter(|_| is_final), ..mine };
         if settle(&tree, settled.clone()).await.is_err() {
             *unsaved = Some(settled);
         }
-        result
+        answer.0
     };
     tokio::spawn(claim_and_work).await.unwrap_or_else(|_| Err(cut_short()))
 }
@@ -68,13 +69,20 @@ async fn settle(tree: &Tree, settled: Claim) -> Result<()> {
 }
 
 /// The answer to a request whose key an earlier one has used.
-fn repeat<T: DeserializeOwned>(earlier: &Claim, again: &Claim) -> Result<T> {
+fn repeat<O: Operation>(earlier: &Claim, again: &Claim) -> Result<O::Output> {
     if earlier.request != again.request {
         let refusal = Code::InvalidParams.error("this idempotency key was used for another request");
         return Err(refusal.field("idempotencyKey"));
     }
     let answer = earlier.answer.as_deref().ok_or_else(cut_short)?;
-    serde_json::from_str(answer).unwrap_or_else(|_| Err(cut_short()))
+    match stored::read::<Answer<O>>(answer.as_bytes()) {
+        Ok(Answer(result)) => result,
+        // The key stays taken, so that the work is not done again.
+        Err(error) => {
+            tracing::error!(%error, "the stored answer of an idempotency key cannot be read");
+            Err(cut_short())
+        }
+    }
 }
 
 fn cut_short() -> Error {

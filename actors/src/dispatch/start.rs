@@ -93,6 +93,7 @@ impl Draft {
     }
 
     pub async fn launch(self, caller: &Caller) -> Result<Arc<Snapshot>> {
+        crate::ledger::require_sound(&caller.tree).await?;
         let (live, plan) =
             (Arc::new(Live::new(&caller.tree, self.session, self.source, self.client)), Arc::new(self.plan));
         let _first_turn = caller.hold(live.clone())?;

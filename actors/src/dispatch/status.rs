@@ -23,6 +23,7 @@ pub async fn status(caller: &Caller, _: GetStatus) -> Result<HostStatus> {
         if error.code() == Some(Code::NotInstalled) { Unusable::NotInstalled } else { Unusable::NotRunnable }
     };
     let problem = |error: &Error| format!("{error}; {}", error.details.hint.as_deref().unwrap_or("try again")).into();
+    let ledger = crate::ledger::health(tree).await;
     let host = tree.host();
     Ok(HostStatus {
         available: version.is_ok(),
@@ -35,6 +36,7 @@ pub async fn status(caller: &Caller, _: GetStatus) -> Result<HostStatus> {
         queued: host.queued,
         draining: *tree.draining.borrow(),
         pid: std::process::id(),
+        ledger,
     })
 }
 

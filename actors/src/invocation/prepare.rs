@@ -99,6 +99,11 @@ async fn wait_in_queue(tree: &Arc<Tree>, live: &Live, plan: &Arc<Plan>) -> Resul
     }
     live.report_start(Ok(()));
     live.until_slot().await;
+    // A ledger that is damaged or gone could forget that the task has run.
+    while let Err(fault) = ledger::require_sound(tree).await {
+        live.hold(Some(format!("Held: {fault}").into()));
+        tokio::time::sleep(recorder::RETRY_PAUSE).await;
+    }
     let current = source::read(tree, tree.config.caller.clone()).await.tree;
     let floor = current.config.floor(&live.snapshot().owner);
     live.update(|session| {

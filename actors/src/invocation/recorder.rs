@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Live;
 use crate::api::{Result, Snapshot};
-use crate::ledger;
+use crate::ledger::{self, Durability};
 use crate::tree::Tree;
 
 pub const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -14,17 +14,25 @@ pub const RETRY_PAUSE: Duration = Duration::from_secs(1);
 pub async fn follow(tree: Arc<Tree>, live: Arc<Live>) {
     let mut state = live.watch_state();
     while state.changed().await.is_ok() {
-        if save(&tree, &live, live.snapshot()).await.is_err() {
+        let snapshot = live.snapshot();
+        // The many states within a turn need not wait for the disk. The one at its end carries them there.
+        let durability = if snapshot.status.is_busy() { Durability::Unsynced } else { Durability::Synced };
+        if write(&tree, &live, snapshot, durability).await.is_err() {
             tokio::time::sleep(RETRY_PAUSE).await;
             state.mark_changed();
         }
     }
 }
 
+/// The state and the transcript are on the disk when it returns.
 pub async fn save(tree: &Tree, live: &Live, snapshot: Arc<Snapshot>) -> Result<()> {
+    write(tree, live, snapshot, Durability::Synced).await
+}
+
+async fn write(tree: &Tree, live: &Live, snapshot: Arc<Snapshot>, durability: Durability) -> Result<()> {
     save_calls(tree, live).await?;
     let (entries, through) = live.ring.borrow().unrecorded();
-    ledger::run(tree, move |store| store.save_session(&snapshot, &entries, None)).await?;
+    ledger::run_with(tree, durability, move |store| store.save_session(&snapshot, &entries, None)).await?;
     live.ring.send_if_modified(|ring| {
         ring.mark_recorded(through);
         false

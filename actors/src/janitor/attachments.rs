@@ -85,7 +85,9 @@ pub async fn set_aside(config: &Config, id: &SessionId, origin: &Origin, message
     }
     let aside = folders::attachments(&config.state_dir, id);
     folders::make_private(&aside).map_err(not_copied)?;
-    Ok(copy(origin.checkout.clone().into(), aside, paths).await?.1)
+    let (_, notices) = copy(origin.checkout.clone().into(), aside.clone(), paths).await?;
+    blocking(move || folders::sync_tree(&aside)).await.map_err(not_copied)?;
+    Ok(notices)
 }
 
 pub async fn drop_aside(config: &Config, id: &SessionId) {

@@ -1,8 +1,9 @@
 //! Approvals and grants.
 
-use rusqlite::{OptionalExtension, Result, named_params, params};
+use rusqlite::{Result, named_params, params};
 
-use super::{Json, Seen, Store, VISIBLE};
+use super::records::Column;
+use super::{Seen, Store, VISIBLE};
 use crate::api::params::ApprovalHistory;
 use crate::api::{ApprovalRecord, ApprovalRequest, Grant, Reach, View};
 
@@ -13,27 +14,25 @@ impl Store {
         self.0
             .execute(
                 sql,
-                params![&*request.approval_id, request.owner.key().map(|key| &**key), Json(record), &*request.run_id],
+                params![&*request.approval_id, request.owner.key().map(|key| &**key), Column(record), &*request.run_id],
             )
             .map(drop)
     }
 
     pub fn approval(&self, id: &str) -> Result<Option<ApprovalRecord>> {
-        Ok(self.documents("SELECT record FROM approvals WHERE id = ?", [id])?.pop())
+        Ok(self.records("SELECT rowid, record FROM approvals WHERE id = ?", [id])?.pop())
     }
 
     /// Newest first.
     pub fn approvals(&self, view: &View, page: &ApprovalHistory) -> Result<Vec<ApprovalRecord>> {
         let sql = format!(
-            "SELECT record FROM approvals WHERE {VISIBLE} AND (:before IS NULL OR rowid < (SELECT rowid FROM approvals WHERE id = :before))
-             AND (:at IS NULL OR record ->> '$.request.requestedAtMs' < :at) ORDER BY rowid DESC LIMIT :limit"
+            "SELECT rowid, record FROM approvals WHERE {VISIBLE} AND (:before IS NULL OR rowid < (SELECT rowid FROM approvals WHERE id = :before))
+             AND (:at IS NULL OR NOT json_valid(record) OR record ->> '$.request.requestedAtMs' < :at)
+             ORDER BY rowid DESC LIMIT :limit"
         );
         let Seen { key, below } = view.into();
         let (before, at, limit) = (page.before.as_deref(), page.before_ms.map(|at| at.min(1 << 60)), page.page_size());
-        self.documents(
-            &sql,
-            named_params! {":key": key, ":below": below, ":before": before, ":at": at, ":limit": limit},
-        )
+        self.records(&sql, named_params! {":key": key, ":below": below, ":before": before, ":at": at, ":limit": limit})
     }
 
     pub fn save_grant(&self, action: &str, grant: &Grant) -> Result<()> {
@@ -41,25 +40,24 @@ impl Store {
         self.0
             .execute(
                 sql,
-                params![&*grant.id, action, grant.reach.as_str(), holder(grant.reach, &grant.request), Json(grant)],
+                params![&*grant.id, action, grant.reach.as_str(), holder(grant.reach, &grant.request), Column(grant)],
             )
             .map(drop)
     }
 
     /// The id of a grant that covers this request.
     pub fn grant_for(&self, action: &str, request: &ApprovalRequest) -> Result<Option<String>> {
-        let mut query = self.0.prepare_cached("SELECT id FROM grants WHERE action = ? AND reach = ? AND holder = ?")?;
-        let mut find = |reach: Reach| {
-            query.query_row([action, reach.as_str(), holder(reach, request)], |row| row.get(0)).optional()
-        };
-        [Reach::Session, Reach::Owner, Reach::Everyone]
-            .into_iter()
-            .find_map(|reach| find(reach).transpose())
-            .transpose()
+        let sql = "SELECT rowid, record FROM grants WHERE action = ? AND reach = ? AND holder = ?";
+        for reach in [Reach::Session, Reach::Owner, Reach::Everyone] {
+            if let Some(grant) = self.records::<Grant>(sql, [action, reach.as_str(), holder(reach, request)])?.pop() {
+                return Ok(Some(grant.id.to_string()));
+            }
+        }
+        Ok(None)
     }
 
     pub fn grants(&self) -> Result<Vec<Grant>> {
-        self.documents("SELECT record FROM grants ORDER BY rowid", [])
+        self.records("SELECT rowid, record FROM grants ORDER BY rowid", [])
     }
 
     pub fn delete_grant(&self, id: &str) -> Result<()> {

@@ -2,7 +2,8 @@
 
 use rusqlite::{Result, params};
 
-use super::{Json, Store};
+use super::Store;
+use super::records::Column;
 use crate::api::Millis;
 use crate::api::results::Token;
 
@@ -23,17 +24,17 @@ impl Store {
     pub fn save_token(&self, digest: &str, token: &Token) -> Result<bool> {
         self.0.execute(
             "INSERT OR IGNORE INTO tokens (name, digest, record) VALUES (?, ?, ?)",
-            params![&*token.name, digest, Json(token)],
+            params![&*token.name, digest, Column(token)],
         )?;
         Ok(self.token(digest)?.is_some())
     }
 
     pub fn token(&self, digest: &str) -> Result<Option<Token>> {
-        Ok(self.documents("SELECT record FROM tokens WHERE digest = ?", [digest])?.pop())
+        Ok(self.records("SELECT rowid, record FROM tokens WHERE digest = ?", [digest])?.pop())
     }
 
     pub fn tokens(&self) -> Result<Vec<Token>> {
-        self.documents("SELECT record FROM tokens ORDER BY name", [])
+        self.records("SELECT rowid, record FROM tokens ORDER BY name", [])
     }
 
     pub fn delete_token(&self, name: &str) -> Result<bool> {

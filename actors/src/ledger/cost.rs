@@ -102,25 +102,4 @@ impl Store {
         }
         Ok(sums.into_iter().map(|(key, (calls, usage))| CostRow { key, calls, usage }).collect())
     }
-
-    /// Takes the details out of some sessions that ended before `cutoff`, and returns whether there may be more. What a
-    /// resume needs stays, and so do the totals.
-    pub fn expire(&mut self, cutoff: Millis) -> Result<bool> {
-        const BATCH: usize = 100;
-        let old: Vec<Snapshot> = self.documents(
-            "SELECT snapshot FROM sessions WHERE ended_at < ? AND NOT expired LIMIT ?",
-            params![cutoff, BATCH],
-        )?;
-        let transaction = self.0.transaction()?;
-        for session in &old {
-            transaction.execute(
-                "UPDATE sessions SET expired = TRUE, snapshot = ? WHERE id = ?",
-                params![super::Json(session.without_details()), &*session.id],
-            )?;
-            transaction.execute("DELETE FROM log WHERE session = ?", [&*session.id])?;
-            transaction.execute("DELETE FROM approvals WHERE session = ?", [&*session.id])?;
-            transaction.execute("DELETE FROM calls WHERE session = ?", [&*session.id])?;
-        }
-        transaction.commit().map(|()| old.len() == BATCH)
-    }
 }

@@ -4,56 +4,85 @@
 //! half done, and whoever had no answer asks again.
 
 mod approvals;
+mod backup;
 mod callers;
 mod cost;
+mod database;
+mod fault;
+mod records;
+mod retention;
 mod scripts;
 mod sessions;
 mod worktrees;
 
-use std::path::Path;
 use std::sync::Arc;
 
+pub use backup::back_up;
 pub use callers::Claim;
+use database::Database;
+pub use database::Durability;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
-use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
-use rusqlite::{Connection, Params, ToSql};
-use rusqlite_migration::{M, MigrationDefinitionError, Migrations};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use rusqlite::Connection;
 pub use sessions::Unfinished;
 
-use crate::api::{Code, Result, View};
-use crate::folders;
+use crate::api::results::LedgerHealth;
+use crate::api::{Result, View};
 use crate::tasks::blocking;
 use crate::tree::Tree;
 
-/// Never change one that is released; add the next.
-const MIGRATIONS: &[M] = &[M::up(include_str!("migrations/1.sql")), M::up(include_str!("migrations/2.sql"))];
-
 pub enum LedgerMsg {
-    /// From [`run`]; the query answers its own caller.
-    Query(Box<dyn FnOnce(&mut Store) + Send>),
+    /// From [`ask`]; the query answers its own caller.
+    Query(Box<dyn FnOnce(&mut Database) + Send>),
     #[cfg(feature = "faults")]
     Panic,
 }
 
-/// Runs one of the [`Store`]'s queries, each of which is harmless to repeat.
+/// Runs one of the [`Store`]'s queries, each of which is harmless to repeat. What it wrote is on the disk when it returns.
 pub async fn run<T: Send + 'static>(
     tree: &Tree,
     query: impl Fn(&mut Store) -> rusqlite::Result<T> + Send + Sync + 'static,
 ) -> Result<T> {
-    let query = Arc::new(query);
-    let failed = |error| {
-        metrics::counter!(crate::observe::LEDGER_FAILURES).increment(1);
-        tracing::warn!(%error, "a query of the ledger failed");
-        Code::Unavailable
-            .error(format!("the ledger failed: {error}"))
-            .hint("check that the state folder's disk has room")
-    };
+    run_with(tree, Durability::Synced, query).await
+}
+
+pub async fn run_with<T: Send + 'static>(
+    tree: &Tree,
+    durability: Durability,
+    query: impl Fn(&mut Store) -> rusqlite::Result<T> + Send + Sync + 'static,
+) -> Result<T> {
+    ask(tree, move |database| database.query(durability, &query)).await
+}
+
+/// Fails, with the cure, if the ledger is damaged or deleted.
+pub async fn require_sound(tree: &Tree) -> Result<()> {
+    ask(tree, Database::require_sound).await
+}
+
+pub async fn health(tree: &Tree) -> LedgerHealth {
+    let set_aside = run(tree, |store| store.count_set_aside()).await;
+    let problem = require_sound(tree).await.err();
+    LedgerHealth {
+        cure: problem.as_ref().and_then(|error| error.details.hint.clone()),
+        problem: problem.map(|error| error.message),
+        // Where they cannot be counted, `problem` says why.
+        set_aside: set_aside.unwrap_or_default(),
+    }
+}
+
+/// Succeeds once the actor takes a message, whatever the state of its file.
+pub async fn ping(tree: &Tree) -> Result<()> {
+    ask(tree, |_| Ok(())).await
+}
+
+async fn ask<T: Send + 'static>(
+    tree: &Tree,
+    work: impl Fn(&mut Database) -> Result<T> + Send + Sync + 'static,
+) -> Result<T> {
+    let work = Arc::new(work);
     tree.ledger
         .ask(|reply| {
-            let query = query.clone();
-            LedgerMsg::Query(Box::new(move |store| _ = reply.send(query(store).map_err(failed))))
+            let work = work.clone();
+            LedgerMsg::Query(Box::new(move |database| _ = reply.send(work(database))))
         })
         .await
 }
@@ -63,28 +92,26 @@ pub struct Ledger;
 impl Actor for Ledger {
     type Msg = LedgerMsg;
     /// Empty while a query has it.
-    type State = Option<Store>;
+    type State = Option<Database>;
     type Arguments = Arc<Tree>;
 
-    async fn pre_start(&self, _: ActorRef<LedgerMsg>, tree: Arc<Tree>) -> Result<Option<Store>, ActorProcessingErr> {
-        let path = folders::ledger(&tree.config.state_dir);
-        let opened =
-            blocking(move || Store::open(&path).map_err(|cause| format!("cannot open {}: {cause}", path.display())));
-        Ok(Some(opened.await?))
+    async fn pre_start(&self, _: ActorRef<LedgerMsg>, tree: Arc<Tree>) -> Result<Self::State, ActorProcessingErr> {
+        let state_dir = tree.config.state_dir.clone();
+        Ok(Some(blocking(move || Database::open(state_dir)).await?))
     }
 
     async fn handle(
         &self,
         _: ActorRef<LedgerMsg>,
         message: LedgerMsg,
-        state: &mut Option<Store>,
+        state: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
         match message {
             LedgerMsg::Query(query) => {
-                let mut store = state.take().ok_or("the store is gone")?;
+                let mut database = state.take().ok_or("the database is gone")?;
                 *state = blocking(move || {
-                    query(&mut store);
-                    Some(store)
+                    query(&mut database);
+                    Some(database)
                 })
                 .await;
             }
@@ -94,57 +121,16 @@ impl Actor for Ledger {
         Ok(())
     }
 
-    async fn post_stop(&self, _: ActorRef<LedgerMsg>, state: &mut Option<Store>) -> Result<(), ActorProcessingErr> {
-        // Closing folds the write-ahead log into the file, so a stopped supervisor's ledger is one file to back up.
-        state.take();
+    async fn post_stop(&self, _: ActorRef<LedgerMsg>, state: &mut Self::State) -> Result<(), ActorProcessingErr> {
+        // Closing folds the write-ahead log into the file, so a stopped supervisor's ledger is one file.
+        let database = state.take();
+        blocking(move || drop(database)).await;
         Ok(())
     }
 }
 
+/// The queries.
 pub struct Store(Connection);
-
-impl Store {
-    fn open(path: &Path) -> Result<Self, ActorProcessingErr> {
-        // Only if new: closing any descriptor of the file would drop the locks that SQLite holds on it.
-        if !path.exists() {
-            folders::open_private(path)?;
-        }
-        let mut connection = Connection::open(path)?;
-        connection
-            .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512")
-            .map_err(|error| {
-                format!("{error}; restore it from a backup, or move it aside to start with an empty one")
-            })?;
-        match Migrations::from_slice(MIGRATIONS).to_latest(&mut connection) {
-            Err(rusqlite_migration::Error::MigrationDefinition(MigrationDefinitionError::DatabaseTooFarAhead)) => {
-                Err("a newer lemon-omp wrote it; upgrade, or choose another state folder".into())
-            }
-            migrated => Ok(migrated.map(|()| Self(connection))?),
-        }
-    }
-
-    /// The rows of a query whose one column is JSON.
-    fn documents<T: DeserializeOwned>(&self, sql: &str, params: impl Params) -> rusqlite::Result<Vec<T>> {
-        self.0.prepare_cached(sql)?.query_map(params, |row| row.get(0).map(|Json(document)| document))?.collect()
-    }
-}
-
-/// A column that holds a type as JSON.
-struct Json<T>(T);
-
-impl<T: Serialize> ToSql for Json<T> {
-    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        serde_json::to_string(&self.0)
-            .map(Into::into)
-            .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
-    }
-}
-
-impl<T: DeserializeOwned> FromSql for Json<T> {
-    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
-        serde_json::from_str(value.as_str()?).map(Json).map_err(FromSqlError::other)
-    }
-}
 
 /// [`View::sees`] as a condition on the column `owner`, for the parameters of a [`Seen`].
 const VISIBLE: &str = "(:key IS NULL OR owner = :key OR instr(owner, :below) = 1)";

@@ -3,13 +3,17 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use rusqlite::{Result, Row, named_params, params};
+use rusqlite::types::FromSqlError;
+use rusqlite::{OptionalExtension, Result, Row, named_params, params};
 
-use super::{Json, Seen, Store, VISIBLE};
-use crate::api::{LogEntry, Millis, SessionId, Snapshot, Status, View, Worktree};
+use super::records::Column;
+use super::{Seen, Store, VISIBLE};
+use crate::api::{ApprovalMode, LogEntry, Millis, SessionId, Snapshot, Status, View, Worktree};
 use crate::invocation::Plan;
+use crate::text::Untrusted;
 
 const PAGE_BYTES: usize = 1 << 20;
+const ENTRIES_AT_ONCE: usize = 64;
 
 pub struct Unfinished {
     pub session: Snapshot,
@@ -26,8 +30,8 @@ impl Store {
         let transaction = self.0.transaction()?;
         transaction
             .prepare_cached(
-                "INSERT INTO sessions (id, started_at, ended_at, omp_session_id, worktree, snapshot, owner)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
+                "INSERT INTO sessions (id, started_at, ended_at, omp_session_id, worktree, snapshot, owner, began_history)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?4 IS NULL)
                  ON CONFLICT DO UPDATE SET ended_at = ?3, omp_session_id = ?4, snapshot = ?6 WHERE ended_at IS NULL",
             )?
             .execute(params![
@@ -36,20 +40,20 @@ impl Store {
                 session.ended_at,
                 session.omp_session_id.as_deref(),
                 session.worktree.as_ref().map(Worktree::name),
-                Json(session),
+                Column(session),
                 session.owner.key().map(|key| &**key),
             ])?;
         for logged in entries {
             transaction
                 .prepare_cached("INSERT OR IGNORE INTO log (session, seq, at, entry) VALUES (?, ?, ?, ?)")?
-                .execute(params![&*session.id, logged.seq, logged.at, Json(&logged.entry)])?;
+                .execute(params![&*session.id, logged.seq, logged.at, Column(&logged.entry)])?;
         }
         if session.status != Status::Queued {
             transaction.prepare_cached("DELETE FROM queue WHERE session = ?")?.execute([&*session.id])?;
         } else if let Some(plan) = plan {
             transaction.execute(
                 "INSERT OR IGNORE INTO queue (session, plan) VALUES (?, ?)",
-                params![&*session.id, Json(plan)],
+                params![&*session.id, Column(plan)],
             )?;
         }
         if session.status.has_ended() {
@@ -60,23 +64,44 @@ impl Store {
 
     /// Oldest first.
     pub fn unfinished_sessions(&self) -> Result<Vec<Unfinished>> {
-        let sql = "SELECT snapshot, (SELECT ifnull(max(seq), 0) FROM log WHERE session = id), (SELECT plan FROM queue WHERE session = id)
+        let sql = "SELECT rowid, snapshot, (SELECT ifnull(max(seq), 0) FROM log WHERE session = id)
                    FROM sessions WHERE ended_at IS NULL ORDER BY rowid";
-        let read = |row: &Row| {
-            let Json::<Snapshot>(session) = row.get(0)?;
+        let mut unfinished = Vec::new();
+        for (mut session, last_seq) in self.rows(sql, [], |session: Snapshot, row| Ok((session, row.get(2)?)))? {
             // Calls are written before the state that shows them.
-            let session = Snapshot { usage: self.usage_of(&session.id)?, ..session };
-            Ok(Unfinished { session, last_seq: row.get(1)?, plan: row.get::<_, Option<_>>(2)?.map(|Json(plan)| plan) })
-        };
-        self.0.prepare(sql)?.query_map([], read)?.collect()
+            session.usage = self.usage_of(&session.id)?;
+            let plan = self.records("SELECT rowid, plan FROM queue WHERE session = ?", [&*session.id])?.pop();
+            if session.status == Status::Queued && plan.is_none() {
+                session.status = Status::Starting;
+                session.add_notice(&Untrusted::new("Its plan could not be read and was set aside, so it never ran"));
+            }
+            unfinished.push(Unfinished { session, last_seq, plan });
+        }
+        Ok(unfinished)
+    }
+
+    /// Puts what the other columns tell in the place of a snapshot that cannot be read. So the session keeps its owner,
+    /// its transcript and its cost, and is ended like any other.
+    pub(super) fn stand_in_for_session(&self, rowid: i64) -> Result<()> {
+        let sql = "SELECT id, owner, started_at, ended_at, omp_session_id FROM sessions WHERE rowid = ?";
+        let mut session = self.0.query_row(sql, [rowid], stand_in)?;
+        session.usage = self.usage_of(&session.id)?;
+        session.add_notice(&Untrusted::new("Its record could not be read, and was set aside"));
+        self.0.execute("UPDATE sessions SET snapshot = ? WHERE rowid = ?", params![Column(&session), rowid])?;
+        let queued = self.0.query_row("SELECT rowid FROM queue WHERE session = ?", [&*session.id], |row| row.get(0));
+        match queued.optional()? {
+            Some(rowid) => self.move_aside::<Plan>(rowid, "its session cannot be read"),
+            None => Ok(()),
+        }
     }
 
     /// Two are enough to know that a prefix is ambiguous.
     pub fn sessions_with_prefix(&self, view: &View, prefix: &str) -> Result<Vec<Arc<Snapshot>>> {
-        let sql =
-            format!("SELECT snapshot FROM sessions WHERE id >= :prefix AND id < :prefix || '~' AND {VISIBLE} LIMIT 2");
+        let sql = format!(
+            "SELECT rowid, snapshot FROM sessions WHERE id >= :prefix AND id < :prefix || '~' AND {VISIBLE} LIMIT 2"
+        );
         let Seen { key, below } = view.into();
-        self.documents(&sql, named_params! {":key": key, ":below": below, ":prefix": prefix})
+        self.records(&sql, named_params! {":key": key, ":below": below, ":prefix": prefix})
     }
 
     /// Newest first.
@@ -87,12 +112,12 @@ impl Store {
         limit: usize,
     ) -> Result<Vec<Arc<Snapshot>>> {
         let sql = format!(
-            "SELECT snapshot FROM sessions INDEXED BY sessions_by_start
+            "SELECT rowid, snapshot FROM sessions INDEXED BY sessions_by_start
              WHERE ended_at IS NOT NULL AND (started_at, id) < (:at, :id) AND {VISIBLE}
              ORDER BY started_at DESC, id DESC LIMIT :limit"
         );
         let (Seen { key, below }, id) = (view.into(), id.as_deref().unwrap_or_default());
-        self.documents(&sql, named_params! {":key": key, ":below": below, ":at": at, ":id": id, ":limit": limit})
+        self.records(&sql, named_params! {":key": key, ":below": below, ":at": at, ":id": id, ":limit": limit})
     }
 
     /// For each stored session that we have run, whether `view` sees its latest run.
@@ -108,30 +133,50 @@ impl Store {
     }
 
     pub fn sessions_ended_since(&self, since: Millis) -> Result<Vec<Arc<Snapshot>>> {
-        self.documents("SELECT snapshot FROM sessions WHERE ended_at >= ? ORDER BY ended_at", [since])
+        self.records("SELECT rowid, snapshot FROM sessions WHERE ended_at >= ? ORDER BY ended_at", [since])
     }
 
     /// Our latest session that had this stored session open.
     pub fn last_run_of(&self, omp_session_id: &str) -> Result<Option<Snapshot>> {
-        let sql = "SELECT snapshot FROM sessions WHERE omp_session_id = ? ORDER BY rowid DESC LIMIT 1";
-        Ok(self.documents(sql, [omp_session_id])?.pop())
+        let sql = "SELECT rowid, snapshot FROM sessions WHERE omp_session_id = ? ORDER BY rowid DESC LIMIT 1";
+        Ok(self.records(sql, [omp_session_id])?.pop())
     }
 
     /// The entries after `after` and up to `through`, as many as fit a page, and whether they are all.
     pub fn log_page(&self, id: &SessionId, after: u64, through: u64) -> Result<(Vec<LogEntry>, bool)> {
-        let mut query = self
-            .0
-            .prepare_cached("SELECT seq, at, entry FROM log WHERE session = ? AND seq > ? AND seq <= ? ORDER BY seq")?;
-        let mut rows = query.query(params![&**id, after.min(through), through])?;
-        let (mut page, mut bytes) = (Vec::new(), 0);
-        while let Some(row) = rows.next()? {
-            if bytes > PAGE_BYTES {
-                return Ok((page, false));
+        let sql =
+            "SELECT rowid, entry, seq, at FROM log WHERE session = ? AND seq > ? AND seq <= ? ORDER BY seq LIMIT ?";
+        let number = |entry, row: &Row| Ok(LogEntry { seq: row.get(2)?, at: row.get(3)?, entry });
+        let (mut page, mut bytes) = (Vec::<LogEntry>::new(), 0);
+        loop {
+            let from = page.last().map_or(after.min(through), |last| last.seq);
+            let entries = self.rows(sql, params![&**id, from, through, ENTRIES_AT_ONCE], number)?;
+            if entries.is_empty() {
+                return Ok((page, true));
             }
-            let logged = LogEntry { seq: row.get(0)?, at: row.get(1)?, entry: row.get::<_, Json<_>>(2)?.0 };
-            bytes += logged.entry.bytes();
-            page.push(logged);
+            for logged in entries {
+                if bytes > PAGE_BYTES {
+                    return Ok((page, false));
+                }
+                bytes += logged.entry.bytes();
+                page.push(logged);
+            }
         }
-        Ok((page, true))
     }
+}
+
+fn stand_in(row: &Row) -> Result<Snapshot> {
+    let id = SessionId::try_from(row.get::<_, String>(0)?).map_err(FromSqlError::other)?;
+    let owner = row.get::<_, Option<String>>(1)?.and_then(|key| key.parse().ok());
+    let ended_at: Option<Millis> = row.get(3)?;
+    Ok(Snapshot {
+        owner: owner.into(),
+        ended_at,
+        omp_session_id: row.get::<_, Option<String>>(4)?.map(Untrusted::from),
+        status: if ended_at.is_some() { Status::Failed } else { Status::Starting },
+        activity: None,
+        // A resume takes the mode over.
+        approval_mode: Some(ApprovalMode::AlwaysAsk),
+        ..Snapshot::starting(id, String::new(), row.get(2)?)
+    })
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use rusqlite::{OptionalExtension, Result, params};
 
-use super::{Json, Store};
+use super::Store;
+use super::records::Column;
 use crate::api::Worktree;
 use crate::janitor::{Intent, SetupFiles, WorktreeRecord};
 
@@ -13,16 +14,16 @@ impl Store {
     pub fn save_worktree(&self, record: &WorktreeRecord, setup: Option<&SetupFiles>) -> Result<()> {
         let sql = "INSERT INTO worktrees (id, record, setup) VALUES (?1, ?2, ?3)
                    ON CONFLICT DO UPDATE SET record = ?2, setup = ifnull(?3, setup)";
-        self.0.execute(sql, params![&*record.id, Json(record), setup.map(SetupFiles::to_bytes)]).map(drop)
+        self.0.execute(sql, params![&*record.id, Column(record), setup.map(SetupFiles::to_bytes)]).map(drop)
     }
 
     pub fn worktree(&self, id: &str) -> Result<Option<WorktreeRecord>> {
-        Ok(self.documents("SELECT record FROM worktrees WHERE id = ?", [id])?.pop())
+        Ok(self.records("SELECT rowid, record FROM worktrees WHERE id = ?", [id])?.pop())
     }
 
     /// Oldest first.
     pub fn worktrees(&self) -> Result<Vec<WorktreeRecord>> {
-        self.documents("SELECT record FROM worktrees ORDER BY rowid", [])
+        self.records("SELECT rowid, record FROM worktrees ORDER BY rowid", [])
     }
 
     pub fn setup_files(&self, id: &str) -> Result<SetupFiles> {
@@ -35,7 +36,7 @@ impl Store {
     pub fn worktrees_from(&self, checkouts: &[String]) -> Result<BTreeSet<String>> {
         let sql = "SELECT worktree FROM sessions WHERE worktree IS NOT NULL
                    AND snapshot ->> '$.worktree.repo' IN (SELECT value FROM json_each(?))";
-        self.0.prepare_cached(sql)?.query_map([Json(checkouts)], |row| row.get(0))?.collect()
+        self.0.prepare_cached(sql)?.query_map([serde_json::json!(checkouts).to_string()], |row| row.get(0))?.collect()
     }
 
     /// Tells the ended sessions where a worktree and its checkout are now. Their cost stays under the old name.
@@ -50,16 +51,16 @@ impl Store {
 
     pub fn save_landing(&self, worktree: &str, intent: &Intent) -> Result<()> {
         self.0
-            .execute("REPLACE INTO landings (worktree, record) VALUES (?, ?)", params![worktree, Json(intent)])
+            .execute("REPLACE INTO landings (worktree, record) VALUES (?, ?)", params![worktree, Column(intent)])
             .map(drop)
     }
 
     pub fn landing(&self, worktree: &str) -> Result<Option<Intent>> {
-        Ok(self.documents("SELECT record FROM landings WHERE worktree = ?", [worktree])?.pop())
+        Ok(self.records("SELECT rowid, record FROM landings WHERE worktree = ?", [worktree])?.pop())
     }
 
     pub fn worktrees_being_landed(&self) -> Result<Vec<WorktreeRecord>> {
-        self.documents("SELECT record FROM worktrees WHERE id IN (SELECT worktree FROM landings)", [])
+        self.records("SELECT rowid, record FROM worktrees WHERE id IN (SELECT worktree FROM landings)", [])
     }
 
     pub fn forget_landing(&self, worktree: &str) -> Result<()> {

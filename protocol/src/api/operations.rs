@@ -90,6 +90,8 @@ operations! {
     "omp.hosts" Read: hosts(ListHosts) -> HostList, [];
     /// Begins an orderly shutdown, which ends every open session. Queued tasks wait for the next start.
     "omp.shutdown" Admin: shutdown(Shutdown) -> Stopping, [];
+    /// Copies the ledger, as it is at one moment, to a new file that only the daemon's user can read.
+    "omp.backup" Admin: backup(Backup) -> BackedUp, [NameTaken];
     /// The models that omp can use, cheapest first. It makes no model call.
     "omp.models" Read: models(Models) -> ModelList, [NotInstalled, CatalogFailed];
     /// Starts omp with the bridge, and says what the bridge can do on it. It makes no model call.

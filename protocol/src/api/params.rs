@@ -27,6 +27,11 @@ params! {
 
     pub struct CheckBridge {}
 
+    pub struct Backup {
+        /// On the daemon's host. It must not exist yet.
+        pub file: Folder,
+    }
+
     pub struct Shutdown {
         /// Admits nothing more, and closes each session when its turn has ended.
         pub drain: Option<bool>,

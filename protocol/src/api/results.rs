@@ -58,6 +58,22 @@ results! {
         pub draining: bool,
         /// The supervisor's process.
         pub pid: u32,
+        #[serde(default)]
+        pub ledger: LedgerHealth,
+    }
+
+    #[derive(Default)]
+    pub struct LedgerHealth {
+        /// Set if it is damaged or deleted. No session starts then.
+        pub problem: Option<Untrusted>,
+        pub cure: Option<Untrusted>,
+        /// Rows that could not be read, and are kept in its table `set_aside`.
+        pub set_aside: u64,
+    }
+
+    pub struct BackedUp {
+        pub file: Folder,
+        pub bytes: u64,
     }
 
     pub struct HostList {

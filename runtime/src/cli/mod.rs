@@ -105,6 +105,8 @@ commands! {
     Web(web::Web),
     /// Check omp, its models, git and the folders
     Doctor(doctor::Doctor),
+    /// Copy the ledger to a new file, while the daemon runs
+    Backup(backup::Backup),
     /// Create, list or revoke tokens for the network
     Token(token::Token),
     /// Call any operation, with JSON in and out

@@ -209,6 +209,7 @@ pub const CASES: &[Case] = &[
         json!({"grantId": stage.call("exec.approvals.get", json!({}))["approvals"][0]["id"]})
     }),
     ("omp.tokens.create", |stage| json!({"name": stage.fresh_name()})),
+    ("omp.backup", |stage| json!({"file": stage.world.root().join(stage.fresh_name())})),
     ("omp.tokens.list", nothing),
     ("omp.tokens.revoke", |stage| {
         let token = json!({"name": stage.fresh_name()});

@@ -90,6 +90,7 @@ fn check_host(report: &mut Report, state_dir: &Path) {
 async fn check_daemon(report: &mut Report, client: &Client) -> Result<()> {
     let status = client.call(GetStatus {}).await?;
     report.add("daemon", Ok(format!("pid {}, {} of {} sessions open", status.pid, status.live, status.max_sessions)));
+    report.add("ledger", super::status::ledger(&status.ledger).map(|()| "sound".to_owned()));
     report.add(
         "omp",
         super::status::omp(&status).map_err(|text| {

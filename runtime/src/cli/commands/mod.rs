@@ -1,4 +1,5 @@
 pub mod approvals;
+pub mod backup;
 pub mod call;
 pub mod control;
 pub mod cost;

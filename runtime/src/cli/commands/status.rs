@@ -1,5 +1,6 @@
 use lemon_omp_protocol::api::params::GetStatus;
-use lemon_omp_protocol::api::results::HostStatus;
+use lemon_omp_protocol::api::results::{HostStatus, LedgerHealth};
+use lemon_omp_protocol::api::{Class, Error, counted};
 
 use crate::cli::{Context, Exit, Outcome, format};
 use crate::present::board::Board;
@@ -22,7 +23,14 @@ impl Status {
             let omp = omp(status).unwrap_or_else(|problem| format::paint(format::BAD, problem));
             let HostStatus { live, max_sessions, queued, pid, .. } = status;
             let draining = if status.draining { ", draining" } else { "" };
-            format!("omp       {omp}\nsessions  {live} of {max_sessions} open, {queued} queued\ndaemon    pid {pid}{draining}")
+            let ledger = match ledger(&status.ledger) {
+                Ok(()) => String::new(),
+                Err(error) => {
+                    let cure = format::or_dash(error.details.hint.as_ref());
+                    format!("\nledger    {}\n          cure: {cure}", format::paint(format::BAD, &error.message))
+                }
+            };
+            format!("omp       {omp}\nsessions  {live} of {max_sessions} open, {queued} queued\ndaemon    pid {pid}{draining}{ledger}")
         })
     }
 }
@@ -32,5 +40,18 @@ pub fn omp(status: &HostStatus) -> Result<String, String> {
     match (&status.version, &status.bin) {
         (Some(version), Some(bin)) => Ok(format!("{version} at {}", format::path(bin))),
         _ => Err(format::or_dash(status.problem.as_ref())),
+    }
+}
+
+/// What is wrong with it, and the cure.
+pub fn ledger(health: &LedgerHealth) -> Result<(), Error> {
+    match (&health.problem, health.set_aside) {
+        (Some(problem), _) => Err(Class::OperationFailed.error(problem).hint(format::or_dash(health.cure.as_ref()))),
+        (None, 0) => Ok(()),
+        (None, rows) => {
+            Err(Class::OperationFailed.error(format!("{} set aside as unreadable", counted(rows, "row"))).hint(
+                "read the table set_aside of ledger.db with sqlite3, and delete its rows once you are done with them",
+            ))
+        }
     }
 }

@@ -76,7 +76,8 @@ macro_rules! routes {
 }
 
 routes! {
-    here: health(Health), status(GetStatus), shutdown(Shutdown), models(Models), discover(Discover), prune(Prune),
+    here: health(Health), status(GetStatus), shutdown(Shutdown), backup(Backup),
+        models(Models), discover(Discover), prune(Prune),
         bridge(CheckBridge), open(Open), updates(GetUpdates), answer(AnswerRequest), render(Render),
         reload(Reload), trust(Trust), distrust(Distrust), settings(GetSettings),
         create_token(CreateToken), tokens(ListTokens), revoke_token(RevokeToken);

@@ -26,6 +26,7 @@ const BEATS_BEFORE_FORGETTING: u32 = 30;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Record {
     /// Its `host` is null while it is in the queue.
+    #[serde(with = "lemon_omp_protocol::stored")]
     pub session: Arc<Snapshot>,
     pub task: Option<Task>,
 }
@@ -125,9 +126,10 @@ impl Fleet {
         let value = if entry.operation == Operation::Put { &entry.value[..] } else { b"null" };
         records.revision = entry.revision;
         match entry.key.split('.').collect::<Vec<_>>()[..] {
-            ["sessions", id, _] if let (Ok(id), Ok(record)) = (id.parse(), serde_json::from_slice(value)) => {
-                records.apply(id, record, &self.name);
-            }
+            ["sessions", id, _] if let Ok(id) = id.parse() => match serde_json::from_slice(value) {
+                Ok(record) => records.apply(id, record, &self.name),
+                Err(error) => tracing::error!(session = %id, %error, "a record of the fleet cannot be read"),
+            },
             ["hosts", ..] if let Ok(copy) = serde_json::from_slice(value) => {
                 self.roster.send_if_modified(|roster| {
                     roster.recall(&entry.key, copy);
