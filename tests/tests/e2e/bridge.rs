@@ -20,7 +20,7 @@ fn asked(world: &World, id: &str, about: &str) -> String {
     approval
 }
 
-/// An extension of the user's that runs `code` on omp's `session` before the bridge starts.
+/// An extension of the user's that runs `code` on omp's `session` at this event.
 fn spoil(world: &World, event: &str, code: &str) {
     let session = "pi.pi.AgentRegistry.global().list()[0].session";
     let extension = format!("export default (pi) => pi.on('{event}', () => {{ const session = {session}; {code} }});");
@@ -195,7 +195,7 @@ fn with_no_script_the_model_gets_the_requests_that_a_plain_omp_sends() {
             Some(id) => _ = world.tell(id, message),
         });
         assert!(plain[1].to_string().contains(r#""reasoning_content":"Pondering.""#));
-        assert!(plain.last().unwrap().to_string().contains("handoff"), "the last request follows a compaction");
+        assert!(!plain.last().unwrap().to_string().contains("call1_0"), "a summary has replaced the first turn");
         assert_eq!(supervised.len(), plain.len());
         for (number, (supervised, plain)) in supervised.iter().zip(&plain).enumerate() {
             assert!(supervised == plain, "request {number} on {version}:\n{supervised}\n{plain}");
@@ -204,12 +204,33 @@ fn with_no_script_the_model_gets_the_requests_that_a_plain_omp_sends() {
 }
 
 #[test]
+fn with_no_script_a_subagent_asks_the_model_as_it_does_in_a_plain_omp() {
+    let world = World::default();
+    let prompt = script([Step::subagent("Child", [Step::hand_back("Yes.").gated("never")])]);
+    let request_of_child = |number: usize| {
+        let of_children = || world.model.calls().into_iter().filter(|call| call.tools().contains(&"yield"));
+        eventually("the subagent calls the model", || of_children().nth(number)).body
+    };
+    let omp = world.program("omp").args(["--mode", "rpc"]).stdin(Stdio::piped()).spawn().unwrap();
+    writeln!(omp.stdin.as_ref().unwrap(), "{}", json!({"type": "prompt", "message": prompt})).unwrap();
+    let plain = request_of_child(0);
+    Ran::from(omp).ok();
+    world.cli(&["start", &prompt]).ok();
+    assert_eq!(request_of_child(1), plain);
+}
+
+#[test]
 fn a_spent_budget_stops_compaction_in_the_background_and_in_the_foreground() {
     for (method, input_tokens) in [("handoff", 45_000), ("soft", 45_000), ("handoff", 70_000)] {
         let world = compacting(OMP_VERSION, method);
         let steps = [Step::bash("true"), reporting(input_tokens, Step::bash("true")), Step::say("Too late.")];
-        let stopped = world.json(&["run", "--keep", "--max-tokens", "40000", &script(steps)]).exits(4).session();
+        let stopped =
+            world.json(&["run", "--keep", "--max-tokens", "40000", &script(steps.clone())]).exits(4).session();
         world.cli(&["close", &stopped.id]).ok();
         assert_eq!(world.model.calls().len(), 2, "{method} at {input_tokens}");
+
+        world.start(&[], steps);
+        let asks_for_summary = |call: &Call| call.tools().is_empty() || call.body["tool_choice"] == "none";
+        eventually("a compaction with no limit", || world.model.calls().into_iter().find(asks_for_summary));
     }
 }
