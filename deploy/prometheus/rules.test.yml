@@ -102,6 +102,24 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'lemon_omp_ledger_broken{instance="a"}', values: 0x20 1x40}
+      - {series: 'lemon_omp_ledger_rows_set_aside{instance="a"}', values: 0x20 3x40}
+    alert_rule_test:
+      - {alertname: LemonOmpLedgerBroken, eval_time: 1m, exp_alerts: []}
+      - {alertname: LemonOmpRowsSetAside, eval_time: 1m, exp_alerts: []}
+      - alertname: LemonOmpLedgerBroken
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations: {summary: "The ledger is damaged or deleted, and no session can start; `lemon-omp status` has the cure."}
+      - alertname: LemonOmpRowsSetAside
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations: {summary: "Rows of the ledger could not be read; see `lemon-omp status`."}
+
+  - interval: 1m
+    input_series:
       - {series: 'lemon_omp_actor_restarts_total{instance="a"}', values: 0x20 1x40}
     alert_rule_test:
       - {alertname: LemonOmpActorRestarted, eval_time: 1m, exp_alerts: []}

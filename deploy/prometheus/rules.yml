@@ -47,6 +47,14 @@ groups:
         expr: increase(lemon_omp_ledger_failures_total[10m]) > 0
         labels: {severity: critical}
         annotations: {summary: "The ledger cannot be written or read; is the disk full?"}
+      - alert: LemonOmpLedgerBroken
+        expr: lemon_omp_ledger_broken == 1
+        labels: {severity: critical}
+        annotations: {summary: "The ledger is damaged or deleted, and no session can start; `lemon-omp status` has the cure."}
+      - alert: LemonOmpRowsSetAside
+        expr: lemon_omp_ledger_rows_set_aside > 0
+        labels: {severity: warning}
+        annotations: {summary: "Rows of the ledger could not be read; see `lemon-omp status`."}
       - alert: LemonOmpActorRestarted
         expr: sum by (instance) (increase(lemon_omp_actor_restarts_total[30m])) > 0
         labels: {severity: warning}

@@ -331,6 +331,11 @@ impl World {
         self.wait(id)
     }
 
+    /// The next daemon begins an empty one. None may be running.
+    pub fn forget_ledger(&self) {
+        self.sh("cd $LEMON_OMP_STATE_DIR; rm ledger.db* has-ledger");
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.state.join("run/daemon.sock")
     }

@@ -120,7 +120,7 @@ fn a_ledger_from_a_newer_version_or_a_damaged_one_is_refused_untouched() {
     newer[63] = 99;
     for (bytes, cause) in [(newer, "a newer lemon-omp wrote it"), (vec![b'x'; 8192], "restore it from a backup")] {
         world.write(&ledger, &bytes);
-        world.cli(&["list"]).exits(1).says(cause);
+        world.cli(&["start", "Hello"]).exits(1).says(cause);
         assert!(std::fs::read(&ledger).unwrap() == bytes);
     }
 }

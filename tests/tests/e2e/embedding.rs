@@ -69,7 +69,7 @@ async fn history_with_no_owner_is_the_operators_unless_the_host_shares_it() {
             );
         }
         supervisor.shutdown().await.unwrap();
-        std::fs::remove_file(world.state.join("ledger.db")).unwrap();
+        world.forget_ledger();
     }
 }
 

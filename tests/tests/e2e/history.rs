@@ -142,7 +142,8 @@ fn a_worktree_with_no_record_is_reused_and_kept() {
     let world = World::default();
     let first = world.run(&["--isolate"], [Step::write("a", "a"), Step::say("Done.")]);
     world.cli(&["stop"]).ok();
-    world.sh(&format!("rm $LEMON_OMP_STATE_DIR/ledger.db {}/a", first.cwd));
+    world.forget_ledger();
+    world.sh(&format!("rm {}/a", first.cwd));
     let id = world.json(&["resume", omp_id(&first)]).ok().session().id;
     let worktree = world.json(&["close", &id]).session().worktree.unwrap();
     assert_eq!((worktree.path, worktree.base, worktree.kept), (first.cwd, None, Some(true)));

@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use crate::prelude::*;
 
-fn with_metrics(world: World) -> (World, String) {
+pub fn with_metrics(world: World) -> (World, String) {
     let world = world.with("LEMON_OMP_METRICS_LISTEN", "0").with("LEMON_OMP_DAILY_COST", "0.09");
     world.cli(&["list"]).ok();
     let address = world

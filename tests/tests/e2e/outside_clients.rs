@@ -10,7 +10,7 @@ fn the_official_mcp_client_starts_approves_and_waits() {
     let world = World::default();
     world.cli(&["run", "From before"]).ok();
     world.cli(&["stop"]).ok();
-    std::fs::remove_file(world.state.join("ledger.db")).unwrap();
+    world.forget_ledger();
     let prompt = script([Step::bash("touch wanted"), Step::bash("touch refused"), Step::say("Done by MCP.")]);
     let slow = script([Step::say("Slow").gated("never")]);
     let seen = bun_client(&world, "mcp.ts", &[built("lemon-omp").to_str().unwrap(), &prompt, &slow]);
