@@ -110,6 +110,7 @@ async fn no_operation_and_no_event_crosses_from_one_owner_to_another_and_each_ne
         let targets = json!({
             "id": session["id"], "ids": [session["id"]], "before": session["id"], "ompSessionId": session["ompSessionId"],
             "approvalId": approval, "grantId": grant, "cwd": cwd, "timeoutMs": 1, "messages": [], "toolCall": {}, "events": [],
+            "file": "/nowhere/backup",
         });
         let params = params(spec, &targets, with_optional);
         let sent = params.to_string();
