@@ -141,7 +141,7 @@ impl Handle {
     pub async fn has_room(&self, task: &Snapshot, needs: &Needs) -> bool {
         let Ok(folder) = start::workspace(&self.0, needs) else { return false };
         let like = Snapshot { status: Status::Starting, repo: folder.to_string(), ..task.clone() };
-        self.may_queue(&like, 1, 0).await.is_ok()
+        self.may_queue(&like, 1, 0).await.is_ok() && ledger::require_sound(&self.0.tree).await.is_ok()
     }
 
     /// Starts a task under the id that it was given. Unless it fails, the ledger has it.

@@ -25,7 +25,7 @@ pub struct Unfinished {
 
 impl Store {
     /// An ended session is final: a late write of an earlier state changes nothing. A queued one brings its plan, and
-    /// any other state takes it out of the queue.
+    /// any other state takes it out of the queue. A repeat of the same state still writes, and so syncs an unsynced one.
     pub fn save_session(&mut self, session: &Snapshot, entries: &[LogEntry], plan: Option<&Plan>) -> Result<()> {
         let transaction = self.0.transaction()?;
         transaction

@@ -59,17 +59,26 @@ fn an_accepted_task_and_its_attachment_survive_a_power_cut() {
 }
 
 #[test]
-fn a_claimed_task_does_not_run_again_after_a_power_cut_and_its_calls_are_counted() {
+fn a_claimed_task_does_not_run_again_after_a_power_cut() {
     let world = World::default();
     let daemon = power_on(&world);
-    let task = world.start(&["--queue"], [Step::bash("echo ran >> ~/runs"), Step::say("Slow").gated("never")]);
-    world.model.reach("never");
+    let task = world.start(&["--queue"], [Step::say("Slow").gated("cut")]);
+    world.model.reach("cut");
     cut_power(&world, daemon);
 
-    let session = world.wait(&task);
-    assert_eq!(session.exit.as_ref().map(|exit| exit.reason), Some(ExitReason::Stopped));
-    assert_eq!(world.read(world.home.join("runs")), "ran\n");
-    assert_paid_for(&session, 1);
+    world.model.open("cut");
+    assert_eq!(world.wait(&task).exit.map(|exit| exit.reason), Some(ExitReason::Stopped));
+    assert_eq!(world.model.calls().len(), 1);
+}
+
+#[test]
+fn a_model_call_is_on_the_disk_before_the_next_begins() {
+    let world = World::default();
+    let daemon = power_on(&world);
+    let id = world.start(&[], [Step::bash("true"), Step::say("Slow").gated("never")]);
+    world.model.reach("never");
+    cut_power(&world, daemon);
+    assert_paid_for(&world.show(&id), 1);
 }
 
 #[test]
