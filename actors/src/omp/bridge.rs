@@ -55,20 +55,24 @@ pub async fn check(config: &Config, omp: PathBuf) -> Result<BridgeReport> {
         .arguments((!config.extensions).then_some("--no-extensions"));
     let output = program.run(&[], CHECK_TIMEOUT).await.map_err(|error| error.to_string());
     let stdout = output.and_then(|output| output.success()).map_err(|cause| {
-        Code::StartupFailed
-            .error(format!("omp did not start with the bridge: {cause}"))
-            .hint(format!("mend that, or install the tested omp: {}", install_command()))
+        Code::StartupFailed.error(format!("omp did not start with the bridge: {cause}")).hint(cure())
     })?;
 
     let hello = hello_in(&stdout).unwrap_or_default();
     let findings = findings(&hello);
     let listed =
         |wanted| findings.iter().filter(|(_, works)| *works == wanted).map(|(what, _)| what.to_string()).collect();
+    let gap = hello.gap(Some(STRICTEST));
     Ok(BridgeReport {
         can: listed(true),
         cannot: listed(false),
-        refusal: hello.gap(Some(STRICTEST)).map(str::to_owned),
+        refusal: gap.map(str::to_owned),
+        cure: gap.map(|_| cure()),
     })
+}
+
+fn cure() -> String {
+    format!("mend omp's settings or extensions, or install the tested omp: {}", install_command())
 }
 
 /// All that the bridge tries to do, in words, and whether it can.

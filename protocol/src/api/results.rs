@@ -153,6 +153,8 @@ results! {
         pub cannot: Vec<String>,
         /// Why a start would be refused, in at least one approval mode.
         pub refusal: Option<String>,
+        /// Set together with `refusal`.
+        pub cure: Option<String>,
     }
 
     pub struct ModelList {

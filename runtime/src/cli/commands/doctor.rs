@@ -3,7 +3,6 @@ use std::path::Path;
 use lemon_omp_actors::SessionDir;
 use lemon_omp_protocol::api::params::{CheckBridge, GetStatus, Models};
 use lemon_omp_protocol::api::{Class, Error, Limit, Result, counted};
-use lemon_omp_protocol::omp::install_command;
 use lemon_omp_protocol::text::Untrusted;
 use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
@@ -94,7 +93,7 @@ async fn check_daemon(report: &mut Report, client: &Client) -> Result<()> {
     report.add(
         "omp",
         super::status::omp(&status).map_err(|text| {
-            text.rsplit_once("; ").map_or(problem(&text, &reinstall()), |(what, cure)| problem(what, cure))
+            text.rsplit_once("; ").map_or(problem(&text, "reinstall omp"), |(what, cure)| problem(what, cure))
         }),
     );
     if status.available {
@@ -122,18 +121,14 @@ async fn check_daemon(report: &mut Report, client: &Client) -> Result<()> {
     Ok(())
 }
 
-fn reinstall() -> String {
-    format!("install the tested omp: {}", install_command())
-}
-
 async fn bridge(client: &Client) -> Result<String> {
     let report = client.call(CheckBridge {}).await?;
     let can = report.can.iter().map(|what| format!("can {what}"));
     let cannot = report.cannot.iter().map(|what| format!("cannot {what}"));
     let findings = cannot.chain(can).collect::<Vec<_>>().join("\n");
-    match report.refusal {
+    match report.refusal.zip(report.cure) {
         None => Ok(findings),
-        Some(refusal) => Err(problem(format!("starts are refused: {refusal}\n{findings}"), &reinstall())),
+        Some((refusal, cure)) => Err(problem(format!("starts are refused: {refusal}\n{findings}"), &cure)),
     }
 }
 
