@@ -167,7 +167,7 @@ impl Store {
 /// Every column by its name. Bytes that are not text are in base64.
 fn as_json(row: &Row) -> Result<Value> {
     let mut columns = Map::new();
-    for (index, name) in row.as_ref().column_names().into_iter().enumerate() {
+    for (index, name) in row.as_ref().column_names().enumerate() {
         let value = match row.get_ref(index)? {
             ValueRef::Null => Value::Null,
             ValueRef::Integer(number) => json!(number),
