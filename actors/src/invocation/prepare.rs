@@ -88,7 +88,7 @@ async fn make_worktree(tree: &Arc<Tree>, live: &Live, origin: &Origin) -> Result
     Ok(created.record)
 }
 
-/// The task leaves the stored queue before anything of it runs, so it never starts twice. Returns its floor.
+/// The task leaves the stored queue before anything of it runs, so it never starts twice.
 async fn wait_in_queue(tree: &Arc<Tree>, live: &Live, plan: &Arc<Plan>) -> Result<()> {
     if !live.is_stored {
         if let Some((origin, prompt)) = plan.origin.as_ref().zip(plan.prompt.as_ref()) {

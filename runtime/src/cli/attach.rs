@@ -105,7 +105,7 @@ fn remove_old(folder: &Path) -> io::Result<()> {
         let path = entry?.path();
         let age = path.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.elapsed().ok());
         if age.is_some_and(|age| age > IMAGES_KEPT_FOR) {
-            folders::remove(&path)?;
+            fs::remove_file(&path)?;
         }
     }
     Ok(())
