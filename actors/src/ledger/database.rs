@@ -16,7 +16,11 @@ use crate::api::{Code, Result};
 use crate::{folders, observe};
 
 /// Never change one that is released; add the next.
-const MIGRATIONS: &[M] = &[M::up(include_str!("migrations/1.sql")), M::up(include_str!("migrations/2.sql"))];
+const MIGRATIONS: &[M] = &[
+    M::up(include_str!("migrations/1.sql")),
+    M::up(include_str!("migrations/2.sql")),
+    M::up(include_str!("migrations/3.sql")),
+];
 const MAGIC: &[u8] = b"SQLite format 3\0";
 /// The byte of the header that is 1 in a file that has never had a write-ahead log.
 const WRITE_VERSION: usize = 18;
