@@ -18,13 +18,31 @@ pub fn mentions(text: &str) -> Vec<Mention<'_>> {
     while let Some(at) = text[read..].find('@').map(|offset| read + offset) {
         let (path, length) = path_after(&text[at + 1..]);
         read = at + 1 + length;
-        let begins_word =
-            text[..at].chars().next_back().is_none_or(|last| last.is_whitespace() || OPENERS.contains(&last));
-        if begins_word && !path.is_empty() {
+        if begins_word(text, at) && !path.is_empty() {
             found.push(Mention { span: at..read, path });
         }
     }
     found
+}
+
+/// The same text with no mention in it: each `@` that begins a word gets a backslash.
+pub fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for (at, letter) in text.char_indices() {
+        if letter == '@' && begins_word(text, at) {
+            escaped.push('\\');
+        }
+        escaped.push(letter);
+    }
+    escaped
+}
+
+fn begins_word(text: &str, at: usize) -> bool {
+    // JavaScript counts the byte-order mark as a blank.
+    text[..at]
+        .chars()
+        .next_back()
+        .is_none_or(|last| last.is_whitespace() || last == '\u{feff}' || OPENERS.contains(&last))
 }
 
 /// The path at the start of `text`, and how many bytes it takes there.

@@ -11,6 +11,7 @@ use std::time::Duration;
 use lemon_omp_actors::{folders, ids};
 use lemon_omp_protocol::api::Prompt;
 use lemon_omp_protocol::api::params::ListHosts;
+use lemon_omp_protocol::text::escape_mentions;
 use sha2::{Digest, Sha256};
 
 use super::prompt::read_text;
@@ -44,7 +45,7 @@ impl Attach {
             let bytes = content(path).map_err(|error| Fault::usage(format!("cannot attach {name}: {error}")))?;
             let body = match image_type(&bytes) {
                 Some(extension) => format!("@\"{}\"", keep_image(context, &name, &bytes, extension).await?.display()),
-                None => read_text(&bytes[..], &format!("{name} is no PNG, JPEG, GIF or WebP image, and"))?,
+                None => inert(&read_text(&bytes[..], &format!("{name} is no PNG, JPEG, GIF or WebP image, and"))?),
             };
             attached += &format!("\n\n<attachment name={name:?}>\n{}\n</attachment>", body.trim_end());
         }
@@ -57,6 +58,15 @@ impl Attached {
         format!("{prompt}{}", self.0)
             .try_into()
             .map_err(|rule| Fault::usage(format!("with its attachments, the prompt {rule}")))
+    }
+}
+
+/// omp would send the model each file that the text names with `@`, and a log can name `.env`.
+fn inert(text: &str) -> String {
+    let escaped = escape_mentions(text);
+    match escaped.len() == text.len() {
+        true => escaped,
+        false => format!("(A backslash was put before each at sign that begins a word.)\n{escaped}"),
     }
 }
 

@@ -43,6 +43,17 @@ fn a_queued_and_isolated_task_gets_its_attachments_as_they_were() {
 }
 
 #[test]
+fn an_attachment_attaches_nothing_that_it_names() {
+    let world = World::default();
+    world.write(".env", "THE-SECRET");
+    world.write("notes", "THE-NOTES");
+    world.write("build.log", "@.env\ncould not load @.env (@.env) @'a @.env' by a@b");
+    world.cli(&["run", "--attach", "build.log", "Compare with @notes"]).ok();
+    let call = world.model.last_call();
+    assert!(call.mentions("THE-NOTES") && call.mentions("by a@b") && !call.mentions("THE-SECRET"));
+}
+
+#[test]
 fn what_cannot_be_attached_is_refused_before_anything_starts() {
     let world = World::default();
     world.write("program", b"\x7fELF\0\0");
