@@ -141,7 +141,8 @@ impl<C: Call> Tool<C> {
             Action::Cancel => {
                 omp.call(params::Cancel { id: id()? }).await?;
                 details.session = self.snapshot(id()?).await;
-                "Cancelled; the session stays open.".to_owned()
+                let stays_open = details.session.as_ref().is_some_and(|session| !session.status.has_ended());
+                if stays_open { "Cancelled; the session stays open." } else { "Cancelled." }.to_owned()
             }
             Action::Close => {
                 details.session = Some(omp.call(params::Close { id: id()? }).await?.session);

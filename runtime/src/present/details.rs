@@ -69,6 +69,9 @@ pub fn describe(session: &Snapshot) -> String {
             .into_iter()
             .collect(),
     );
+    let waiting =
+        session.waiting_messages.iter().map(|message| format!("{}: {}", message.delivery, message.text.line(100)));
+    add("unread", waiting.collect());
     let active = session.active_tools.iter().map(|tool| {
         let place = if tool.job_id.is_some() { ", in the background" } else { "" };
         format!(

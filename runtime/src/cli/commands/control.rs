@@ -52,8 +52,13 @@ pub struct Cancel {
 
 impl Cancel {
     pub async fn run(self, context: &Context) -> Outcome {
-        let cancelled = context.connect().await?.call(params::Cancel { id: self.id }).await?;
-        context.screen.result(&cancelled, |_| "cancelled; the session stays open".to_owned())
+        let client = context.connect().await?;
+        let cancelled = client.call(params::Cancel { id: self.id.clone() }).await?;
+        // A queued task ends with it. A caller that may not read is told no more than is certain.
+        let after = client.call(params::Get { id: self.id }).await;
+        let stays_open = after.is_ok_and(|after| !after.session.status.has_ended());
+        let words = if stays_open { "cancelled; the session stays open" } else { "cancelled" };
+        context.screen.result(&cancelled, |_| words.to_owned())
     }
 }
 

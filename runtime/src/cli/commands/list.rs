@@ -22,10 +22,14 @@ pub struct List {
 
 impl List {
     pub async fn run(self, context: &Context) -> Outcome {
+        // Whoever asks for pages gets the order in which they follow each other.
+        let is_paging = self.limit.is_some() || self.before.is_some();
         let params =
             params::List { include_ended: Some(self.all), limit: self.limit, before: self.before, before_ms: None };
         let mut list = context.connect().await?.call(params).await?;
-        QueueOrder::new(&list.queue).sort(&mut list.sessions);
+        if !is_paging {
+            QueueOrder::new(&list.queue).sort(&mut list.sessions);
+        }
         let exit = context.screen.result(&list, |list| match &list.sessions[..] {
             [] if self.all => "no sessions yet; `lemon-omp run \"…\"` starts one".to_owned(),
             [] => "no open sessions; --all includes the ended ones".to_owned(),
