@@ -172,7 +172,11 @@ impl Handle {
                 let params = Data::of(&params);
                 Data::from(self.call_json(O::SPEC.method, params.json()).await?).read()
             }
-            None => params.run(&*self.with_settings_for(O::SPEC.method).await?.0).await,
+            None => {
+                let handle = self.with_settings_for(O::SPEC.method).await?;
+                // Or a caller that awaits many operations would hold the room for each on its stack.
+                Box::pin(params.run(&*handle.0)).await
+            }
         }
     }
 
