@@ -24,7 +24,7 @@ import { openSettings } from "./settings.ts";
 import { registerTools, wrapTools } from "./tools.ts";
 import { Transcript } from "./transcript.ts";
 import type { Agent, Api, Call, Context, Session } from "./types.ts";
-import { countCalls, gateCalls, gateCompaction, mayCall } from "./usage.ts";
+import { countCalls, gateCalls, gateCompaction, mayCompact } from "./usage.ts";
 
 export default function bridge(pi: Api): void {
   const isMain = !shared.context;
@@ -88,7 +88,7 @@ export default function bridge(pi: Api): void {
   pi.on("session_start", async (_, context) => {
     const isFirst = !shared.context;
     start(context);
-    if (!gatesCompaction) pi.on("session_before_compact", async () => ({ cancel: !(await mayCall(state.subagent)) }));
+    if (!gatesCompaction) pi.on("session_before_compact", async () => ({ cancel: !(await mayCompact(state.subagent)) }));
     if (isFirst) await greet(context);
     if (shared.manifest.options["base-url"]) await rebindModel(pi, context);
   });

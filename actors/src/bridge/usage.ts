@@ -29,6 +29,10 @@ export async function mayCall(subagent: string | undefined): Promise<boolean> {
   return (await ask({ gate: { subagent } })) === true;
 }
 
+export async function mayCompact(subagent: string | undefined): Promise<boolean> {
+  return (await ask({ gate: { subagent, compaction: true } })) === true;
+}
+
 /**
  * A handler of `session_before_compact` would turn off omp's compaction in the background. So this asks at two steps
  * that come before the model call, and fails the step where the answer is no.
@@ -37,7 +41,7 @@ export function gateCompaction(pi: Api, { session }: Agent, subagent: string | u
   const { agent, extensionRunner: runner } = session;
   if (!areFunctions(runner.emit, agent.buildSideRequestContext, session.abortCompaction)) return false;
   async function admit(): Promise<void> {
-    if (await mayCall(subagent)) return;
+    if (await mayCompact(subagent)) return;
     // Or omp would try its next method.
     session.abortCompaction();
     throw new Error("a limit of the session is reached");

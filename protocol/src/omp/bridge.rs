@@ -35,6 +35,9 @@ pub enum News {
     /// An agent is about to call the model.
     Gate {
         subagent: Option<Untrusted>,
+        /// It may run beside the agent's own call.
+        #[serde(default)]
+        compaction: bool,
     },
 }
 

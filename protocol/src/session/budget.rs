@@ -21,6 +21,8 @@ pub(super) struct Meter {
     calls_of_prompt: u64,
     /// The agents that have been let through, and have not yet reported. `None` is the main one.
     in_flight: BTreeSet<Option<Untrusted>>,
+    /// Likewise for compaction. A report does not say which of an agent's two calls it is for.
+    compacting: BTreeSet<Option<Untrusted>>,
     is_winding_down: bool,
     is_out_of_time: bool,
     daily_limit: DailyLimit,
@@ -29,6 +31,11 @@ pub(super) struct Meter {
 impl Meter {
     pub fn set_daily_limit(&mut self, limit: DailyLimit) {
         self.daily_limit = limit;
+    }
+
+    fn forget_calls(&mut self) {
+        self.in_flight.clear();
+        self.compacting.clear();
     }
 
     pub fn calls_of_prompt(&self) -> u64 {
@@ -45,7 +52,7 @@ impl Session {
         mut usage: Usage,
     ) {
         let was_spent = self.spent_limit().is_some();
-        let was_let_through = self.meter.in_flight.remove(&agent);
+        let was_let_through = self.meter.in_flight.remove(&agent) || self.meter.compacting.remove(&agent);
         if usage != Usage::default() {
             if usage.cost == Dollars::default() && !is_free(provider, model) {
                 usage.unpriced_tokens = usage.total_tokens;
@@ -132,15 +139,27 @@ impl Session {
         self.answer_bridge(dialog, &is_admitted);
     }
 
+    pub(super) fn on_compaction_gate(&mut self, dialog: String, agent: Option<Untrusted>) {
+        // The call that is under way may be the turn's last, and then no limit has stopped anything.
+        let is_passed_over = self.meter.in_flight.contains(&agent) && self.limit_on_next_call().is_some();
+        self.meter.compacting.remove(&agent);
+        let is_admitted = !is_passed_over && self.admit_call();
+        if is_admitted && self.meter.compacting.len() < MAX_IN_FLIGHT {
+            self.meter.compacting.insert(agent);
+        }
+        self.answer_bridge(dialog, &is_admitted);
+    }
+
     /// An agent that has ended has no call under way, whether or not it reported the last.
     pub(super) fn on_agent_gone(&mut self, agent: Option<Untrusted>) {
         self.meter.in_flight.remove(&agent);
+        self.meter.compacting.remove(&agent);
         self.stop_if_wound_down();
     }
 
     pub(super) fn on_time_up(&mut self) {
         self.meter.is_out_of_time = true;
-        self.meter.in_flight.clear();
+        self.meter.forget_calls();
         self.wind_down(LimitKind::Time);
         self.abort_directives();
     }
@@ -162,7 +181,7 @@ impl Session {
     }
 
     fn stop_if_wound_down(&mut self) {
-        if self.meter.is_winding_down && self.meter.in_flight.is_empty() {
+        if self.meter.is_winding_down && self.meter.in_flight.is_empty() && self.meter.compacting.is_empty() {
             self.begin_stop();
         }
     }
@@ -174,6 +193,6 @@ impl Session {
     pub(super) fn meter_turn_end(&mut self) {
         self.clear(Deadline::WindDown);
         self.meter.is_winding_down = false;
-        self.meter.in_flight.clear();
+        self.meter.forget_calls();
     }
 }

@@ -65,7 +65,12 @@ impl Session {
                 self.count_call(call.subagent, &call.provider, &call.model, call.usage)
             }
             (_, Omp(Frame::Bridge(dialog, News::Announcement(call)))) => self.on_announcement(dialog, *call),
-            (_, Omp(Frame::Bridge(dialog, News::Gate { subagent }))) => self.on_gate(dialog, subagent),
+            (_, Omp(Frame::Bridge(dialog, News::Gate { subagent, compaction: false }))) => {
+                self.on_gate(dialog, subagent)
+            }
+            (_, Omp(Frame::Bridge(dialog, News::Gate { subagent, compaction: true }))) => {
+                self.on_compaction_gate(dialog, subagent)
+            }
             (_, Omp(Frame::Bridge(dialog, News::Listening {}))) => self.on_listening(dialog),
             (_, Omp(Frame::Bridge(_, News::Done(number, outcome)))) => self.on_directive_done(number, outcome),
             (_, Omp(Frame::Bridge(dialog, News::Hook(job, order)))) => self.on_hook(dialog, job, order),

@@ -87,6 +87,21 @@ fn thirty_completions_at_once_stop_at_a_limit_of_three() {
 }
 
 #[test]
+fn compaction_beside_the_last_call_that_is_allowed_does_not_cut_it_off() {
+    let budget = Budget { max_turns: 1.try_into().ok(), ..Budget::default() };
+    let mut rig = Rig::with_budget(Opening { prompt: "Go".parse().ok(), ..Opening::default() }, budget).boot();
+    rig.answer_all();
+    let gate = |compaction: bool| {
+        let news = json!({"gate": {"compaction": compaction}}).to_string();
+        json!({"type": "extension_ui_request", "id": "gate", "title": "lemon-omp", "placeholder": news})
+    };
+    rig.hear([bare("agent_start"), user(), gate(false), gate(true)]);
+    assert!(!rig.written_types().contains(&"abort"));
+    rig.hear([gate(false)]);
+    assert!(rig.written_types().contains(&"abort"));
+}
+
+#[test]
 fn a_bad_request_falls_back_only_if_it_is_about_the_model_or_the_balance() {
     let cases = [
         ("acme/old is not a valid model ID", true),

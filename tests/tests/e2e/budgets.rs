@@ -100,7 +100,12 @@ fn without_the_bridges_internals_calls_are_still_counted_and_a_loop_is_still_sto
     let world = World::default();
     world.write(
         ".omp/extensions/spoiler.ts",
-        "export default (pi) => { pi.pi.AgentRegistry.global().list = () => []; };",
+        "export default (pi) => {
+            const registry = pi.pi.AgentRegistry.global();
+            const list = registry.list.bind(registry);
+            const spoil = ({ session }) => Object.assign(session.agent, { setTelemetry: null, addBeforeModelCall: null });
+            registry.list = () => list().filter(spoil);
+        };",
     );
     let steps = [Step::bash("true"), Step::bash("true"), Step::say("Past the limit").gated("never")];
     let stopped = world.json(&["run", "--max-cost", "0.009", &script(steps)]).exits(4).session();
