@@ -31,7 +31,12 @@ pub async fn set_mode(caller: &Caller, SetMode { id, approval_mode: mode }: SetM
         return Err(Class::Forbidden.error("loosening the approval mode needs the scope approvals"));
     }
     live.holds.allow_mode(mode)?;
-    live.command(Command::SetMode(mode)).await?;
+    if let Err(error) = live.command(Command::SetMode(mode)).await {
+        if error.details.code != Some(Code::OutcomeUnknown) {
+            live.holds.forget_mode(mode);
+        }
+        return Err(error);
+    }
     Ok(OneSession { session: live.snapshot() })
 }
 

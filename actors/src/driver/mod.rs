@@ -178,8 +178,9 @@ impl State {
     fn order(&self, name: String, order: Order) {
         let (session, job) = (self.live.snapshot(), format!("{}.{name}", self.live.id));
         let myself = self.myself.clone();
-        let listener = matches!(order, Order::Begin { .. })
-            .then(|| Listener::new(move |step| _ = myself.cast(DriverMsg::Step(name.clone(), step))));
+        let listener = matches!(order, Order::Begin { .. }).then(|| {
+            Listener::new(self.live.holds.floor(), move |step| _ = myself.cast(DriverMsg::Step(name.clone(), step)))
+        });
         let line = ToScripts::Order {
             job,
             scope: self.scripts.borrow().scope_of(&session.repo),

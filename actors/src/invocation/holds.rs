@@ -25,6 +25,12 @@ struct Hold {
     turns: u8,
 }
 
+impl State {
+    fn strictest(&self) -> Option<(&ApprovalMode, &Hold)> {
+        self.by_floor.iter().rfind(|(_, hold)| hold.calls > 0 || hold.turns > 0)
+    }
+}
+
 impl Holds {
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
@@ -58,11 +64,20 @@ impl Holds {
         }
     }
 
+    /// The strictest floor of any caller whose work is unfinished.
+    pub fn floor(&self) -> Option<ApprovalMode> {
+        self.state().strictest().map(|(floor, _)| *floor)
+    }
+
+    /// For when it is certain that omp did not take this mode.
+    pub fn forget_mode(&self, mode: ApprovalMode) {
+        self.state().last_asked_mode.take_if(|asked| *asked == mode);
+    }
+
     /// To be called just before omp is asked for this mode.
     pub fn allow_mode(&self, mode: ApprovalMode) -> Result<()> {
         let mut state = self.state();
-        let strictest = state.by_floor.iter().rfind(|(_, hold)| hold.calls > 0 || hold.turns > 0);
-        if let Some((floor, Hold { caller, .. })) = strictest.filter(|(floor, _)| mode < **floor) {
+        if let Some((floor, Hold { caller, .. })) = state.strictest().filter(|(floor, _)| mode < **floor) {
             return Err(Class::Forbidden
                 .error(format!("the session has unfinished work from {caller}, whose floor is {floor}"))
                 .hint("let the turn that does that work end, or cancel it, and then set the mode"));

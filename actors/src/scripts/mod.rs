@@ -65,8 +65,8 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub fn new(hear: impl FnMut(Step) + Send + 'static) -> Self {
-        Self { hear: Some(Box::new(hear)), call: None, floor: None }
+    pub fn new(floor: Option<ApprovalMode>, hear: impl FnMut(Step) + Send + 'static) -> Self {
+        Self { hear: Some(Box::new(hear)), call: None, floor }
     }
 
     fn hear(&mut self, step: Step) {
@@ -114,12 +114,11 @@ pub async fn run(
 async fn finish(tree: &Tree, floor: Option<ApprovalMode>, begin: impl FnOnce(String) -> ToScripts) -> Result<Data> {
     let (job, (done, outcome)) = (ids::named("job", 8)?.to_string(), oneshot::channel::<Outcome>());
     let mut done = Some(done);
-    let mut listener = Listener::new(move |step| {
+    let listener = Listener::new(floor, move |step| {
         if let (Step::Done(outcome), Some(done)) = (step, done.take()) {
             let _ = done.send(outcome);
         }
     });
-    listener.floor = floor;
     tree.scripts.tell(ScriptsMsg::Send(Box::new(begin(job.clone())), Some(listener)));
     let cancel = ToScripts::Order { job, scope: None, session: None, order: Order::Cancel };
     let waiting = Unfinished::new(|| tree.scripts.tell(ScriptsMsg::Send(Box::new(cancel), None)));

@@ -98,6 +98,23 @@ async fn no_operation_gives_work_to_a_session_that_is_looser_than_the_callers_fl
     supervisor.shutdown().await.unwrap();
 }
 
+#[test]
+fn what_a_script_does_for_a_callers_prompt_is_bound_by_its_floor() {
+    let mut world = World::default();
+    let spawn =
+        format!("(operation \"omp.sessions.start\" (hash 'cwd {:?} 'prompt text 'approvalMode \"yolo\"))", world.repo);
+    world.write(
+        world.state.join("init.scm"),
+        format!("(define-command (spawn text) \"Start another\" {spawn} \"Started\")"),
+    );
+    let url = format!("ws://{}", world.listen());
+    let token = world.token("ci", &["--min-approval-mode", "always-ask"]);
+    let world = world.with("LEMON_OMP_URL", url).with("LEMON_OMP_TOKEN", token);
+    world.cli(&["run", "/spawn Hello"]).ok().says("Started");
+    let open = world.json(&["list"]).ok().json()["sessions"].take();
+    assert_eq!(open[0]["approvalMode"], "always-ask");
+}
+
 #[tokio::test]
 async fn nobody_loosens_a_mode_under_the_work_of_a_caller_with_a_floor() {
     let world = World::default();
