@@ -219,7 +219,11 @@ impl State {
         for Unfinished { session, last_seq, plan } in
             ledger::run(&self.tree, |store| store.unfinished_sessions()).await?
         {
-            let live = Live::restored(&self.tree, session, last_seq);
+            let mut config = crate::Config::clone(&self.tree.config);
+            if let Some(plan) = &plan {
+                plan.restrict(&mut config);
+            }
+            let live = Live::restored(&self.tree.with_config(Arc::new(config)), session, last_seq);
             self.spawn(live, plan.map(Arc::new), 0).await?;
         }
         Ok(())

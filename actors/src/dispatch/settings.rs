@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use super::Handle;
-use crate::api::params::{GetStatus, Merge, Models, Open, Resume, SetMode, Start, StartMany};
+use crate::api::params::{CheckBridge, GetStatus, Merge, Models, Open, Resume, SetMode, Start, StartMany};
 use crate::api::wire::Surroundings;
 use crate::api::{Error, Operation, Result, Scope};
 use crate::source;
 
-const STARTING: [&str; 4] = [Start::SPEC.method, StartMany::SPEC.method, Resume::SPEC.method, Open::SPEC.method];
+/// The check of the bridge is among them, so that `doctor` fails where a start would.
+const STARTING: [&str; 5] =
+    [Start::SPEC.method, StartMany::SPEC.method, Resume::SPEC.method, Open::SPEC.method, CheckBridge::SPEC.method];
 /// These go on with the last settings that could be used.
 const READING: [&str; 4] = [GetStatus::SPEC.method, Models::SPEC.method, Merge::SPEC.method, SetMode::SPEC.method];
 

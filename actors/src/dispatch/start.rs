@@ -92,7 +92,8 @@ impl Draft {
         }
     }
 
-    pub async fn launch(self, caller: &Caller) -> Result<Arc<Snapshot>> {
+    pub async fn launch(mut self, caller: &Caller) -> Result<Arc<Snapshot>> {
+        self.plan.note_restrictions(&caller.tree.config);
         crate::ledger::require_sound(&caller.tree).await?;
         let (live, plan) =
             (Arc::new(Live::new(&caller.tree, self.session, self.source, self.client)), Arc::new(self.plan));

@@ -13,8 +13,8 @@ use super::ring::Ring;
 use crate::address::Address;
 use crate::admission::Lease;
 use crate::api::{
-    ApprovalId, Code, Decision, Entry, Error, Event, ExitReason, Millis, ModelCall, Published, Reason, Resources,
-    Result, Ruling, SessionEvent, SessionId, Snapshot, Status, Update, Worktree,
+    ApprovalId, Code, Decision, Entry, Error, Event, ExitReason, Millis, ModelCall, Prompt, Published, Reason,
+    Resources, Result, Ruling, SessionEvent, SessionId, Snapshot, Status, Update, Worktree,
 };
 use crate::client::Attendant;
 use crate::clock;
@@ -45,6 +45,8 @@ pub struct Live {
     /// The state at the end of the last turn, so that a wait cannot miss a turn that another follows at once.
     settled: watch::Sender<Arc<Snapshot>>,
     started: watch::Sender<Option<Result<()>>>,
+    /// Until the session answers for it.
+    first_prompt: watch::Sender<Option<Prompt>>,
     is_ending: AtomicBool,
     /// omp's id of the stored session that this one came from.
     source: Option<Untrusted>,
@@ -79,6 +81,7 @@ impl Live {
             state: watch::Sender::new(snapshot.clone()),
             settled: watch::Sender::new(snapshot),
             started: watch::Sender::new(None),
+            first_prompt: watch::Sender::new(None),
             is_ending: AtomicBool::new(false),
             source,
             events: tree.events.clone(),
@@ -116,6 +119,10 @@ impl Live {
 
     pub(super) fn set_keeper_pid(&self, pid: Option<u32>) {
         self.keeper_pid.send_replace(pid);
+    }
+
+    pub(super) fn set_first_prompt(&self, prompt: Prompt) {
+        self.first_prompt.send_replace(Some(prompt));
     }
 
     pub fn is_waiting_for_slot(&self) -> bool {
@@ -272,6 +279,9 @@ impl Live {
 
     pub fn publish(&self, reason: Reason, session: Arc<Snapshot>) {
         let before = self.state.send_replace(session.clone());
+        if !matches!(session.status, Status::Queued | Status::Starting) || !session.waiting_messages.is_empty() {
+            self.first_prompt.send_replace(None);
+        }
         let shown = |it: &Snapshot| {
             (it.todos.clone(), it.title.clone(), it.model.clone(), it.thinking.clone(), it.approval_mode)
         };
@@ -310,6 +320,15 @@ impl Live {
         let (mut session, now) = (Snapshot::clone(&self.snapshot()), clock::unix_ms());
         session.resources = self.resources().map(|last| Resources { memory_bytes: 0, processes: 0, ..last });
         session.worktree = worktree.or(session.worktree);
+        let cut_off = self.ring.borrow().unfinished_answer();
+        if let Some(text) = cut_off {
+            self.log(Entry::Answer { text }, now);
+        }
+        if let Some(prompt) = self.first_prompt.send_replace(None) {
+            let may_have_been_sent = ending.reason == ExitReason::Stopped;
+            session.waiting_messages.clear();
+            self.log(session::unsent_first_prompt(&prompt, may_have_been_sent), now);
+        }
         for entry in session::conclude(&mut session, ending, now) {
             self.log(entry, now);
         }

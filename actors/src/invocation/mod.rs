@@ -36,7 +36,7 @@ use crate::root::RootMsg;
 use crate::spares::SparesMsg;
 use crate::tasks::Tasks;
 use crate::tree::Tree;
-use crate::{folders, ids, observe};
+use crate::{Config, folders, ids, observe};
 
 /// How to start a session, beyond what its first snapshot says. A queued task's is stored.
 #[derive(Default, serde::Serialize, serde::Deserialize)]
@@ -51,11 +51,26 @@ pub struct Plan {
     /// The caller or the record chose the approval mode; it is not merely the floor.
     pub is_mode_chosen: bool,
     pub is_queued: bool,
+    /// Its caller's settings go with a restart, but these two must hold.
+    pub is_without_extensions: bool,
+    pub declines_approvals: bool,
     /// Set where a worktree is to be made.
     pub origin: Option<Origin>,
     /// Of a conversation that moves to a new worktree, which needs the files that they name.
     #[serde(skip)]
     pub earlier_prompts: String,
+}
+
+impl Plan {
+    pub fn note_restrictions(&mut self, config: &Config) {
+        self.is_without_extensions = !config.extensions;
+        self.declines_approvals = config.approval_timeout.is_none();
+    }
+
+    pub fn restrict(&self, config: &mut Config) {
+        config.extensions &= !self.is_without_extensions;
+        config.approval_timeout.take_if(|_| self.declines_approvals);
+    }
 }
 
 pub enum InvocationMsg {
@@ -101,6 +116,10 @@ impl Actor for Invocation {
     ) -> Result<State, ActorProcessingErr> {
         live.invocation.set(myself.clone());
         let tree = tree.with_config(live.config.clone());
+        if let Some(prompt) = plan.as_ref().and_then(|plan| plan.prompt.clone()) {
+            live.set_first_prompt(prompt);
+        }
+        let plan = plan.filter(|_| !live.is_left_over);
         let mut tasks = Tasks::new(myself.get_cell());
         let (shared, actor) = (tree.clone(), myself.clone());
         tasks.spawn(async move {

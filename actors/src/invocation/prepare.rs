@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Live, Plan, recorder};
-use crate::api::{ApprovalMode, Code, Result, Status};
+use super::{InvocationMsg, Live, Plan, recorder};
+use crate::api::{ApprovalMode, Code, ExitReason, Result, Status};
 use crate::janitor::{self, Origin, WorktreeRecord, attachments};
 use crate::omp::{Recipe, Worker};
 use crate::tasks::blocking;
@@ -88,7 +88,7 @@ async fn make_worktree(tree: &Arc<Tree>, live: &Live, origin: &Origin) -> Result
     Ok(created.record)
 }
 
-/// The task leaves the stored queue before anything of it runs, so it never starts twice.
+/// The task is stored as starting before anything of it runs, so it never starts twice.
 async fn wait_in_queue(tree: &Arc<Tree>, live: &Live, plan: &Arc<Plan>) -> Result<()> {
     if !live.is_stored {
         if let Some((origin, prompt)) = plan.origin.as_ref().zip(plan.prompt.as_ref()) {
@@ -102,6 +102,9 @@ async fn wait_in_queue(tree: &Arc<Tree>, live: &Live, plan: &Arc<Plan>) -> Resul
     // A ledger that is damaged or gone could forget that the task has run.
     while let Err(fault) = ledger::require_sound(tree).await {
         live.hold(Some(format!("Held: {fault}").into()));
+        if *tree.draining.borrow() {
+            live.invocation.tell(InvocationMsg::End(ExitReason::Shutdown.into()));
+        }
         tokio::time::sleep(recorder::RETRY_PAUSE).await;
     }
     let current = source::read(tree, tree.config.caller.clone()).await.tree;

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::api::{Entry, LogEntry, Millis};
+use crate::text::Untrusted;
 
 const KEPT_BYTES: usize = 128 << 10;
 /// While the ledger cannot write, entries wait here up to this size.
@@ -38,6 +39,21 @@ impl Ring {
 
     pub fn after(&self, seq: u64) -> impl Iterator<Item = &LogEntry> {
         self.entries.iter().skip(seq.saturating_sub(self.floor()) as usize)
+    }
+
+    /// What has been streamed of an answer that has no entry yet. The ledger keeps no deltas.
+    pub fn unfinished_answer(&self) -> Option<Untrusted> {
+        let entries = self.entries.iter().rev().map(|logged| &logged.entry);
+        let since_last =
+            entries.take_while(|entry| entry.is_delta() || matches!(entry, Entry::Notice { .. } | Entry::Say { .. }));
+        let mut parts: Vec<&str> = since_last
+            .filter_map(|entry| match entry {
+                Entry::TextDelta { text } => Some(&**text),
+                _ => None,
+            })
+            .collect();
+        parts.reverse();
+        Untrusted::from(parts.concat()).unless_blank()
     }
 
     /// What the ledger lacks, and the number to pass to [`mark_recorded`](Self::mark_recorded) once it has it.

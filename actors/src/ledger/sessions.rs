@@ -48,7 +48,8 @@ impl Store {
                 .prepare_cached("INSERT OR IGNORE INTO log (session, seq, at, entry) VALUES (?, ?, ?, ?)")?
                 .execute(params![&*session.id, logged.seq, logged.at, Column(&logged.entry)])?;
         }
-        if session.status != Status::Queued {
+        // While it starts, only its plan has the prompt. Its status keeps it from running again.
+        if !matches!(session.status, Status::Queued | Status::Starting) {
             transaction.prepare_cached("DELETE FROM queue WHERE session = ?")?.execute([&*session.id])?;
         } else if let Some(plan) = plan {
             transaction.execute(

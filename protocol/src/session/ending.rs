@@ -6,6 +6,9 @@ use crate::api::{
 };
 use crate::text::Untrusted;
 
+const NOT_SENT: &str = "not sent, because the session ended";
+const PROBABLY_NOT_SENT: &str = "probably not sent (outcome unknown), because the session ended";
+
 #[derive(Clone, Debug)]
 pub struct Ending {
     /// `Exited` stands for any exit that nobody asked for; the code decides whether it was a crash.
@@ -52,8 +55,8 @@ pub fn conclude(snapshot: &mut Snapshot, ending: &Ending, now: Millis) -> Vec<En
     // The session reports these itself, unless it has crashed.
     for WaitingMessage { delivery, text } in std::mem::take(&mut snapshot.waiting_messages) {
         let fate = match delivery {
-            Delivery::FollowUp => "not sent, because the session ended",
-            _ => "probably not sent (outcome unknown), because the session ended",
+            Delivery::FollowUp => NOT_SENT,
+            _ => PROBABLY_NOT_SENT,
         };
         entries.push(super::messages::report(snapshot, delivery, &text, fate));
     }
@@ -62,6 +65,12 @@ pub fn conclude(snapshot: &mut Snapshot, ending: &Ending, now: Millis) -> Vec<En
         entries.push(Entry::TurnEnd { outcome, error: snapshot.error.clone() });
     }
     entries
+}
+
+/// Keeps the prompt of a session that ended before omp had it. Of a queued task, there may be no other copy.
+pub fn unsent_first_prompt(prompt: &str, may_have_been_sent: bool) -> Entry {
+    let fate = if may_have_been_sent { PROBABLY_NOT_SENT } else { NOT_SENT };
+    super::messages::entry_of_fate(Delivery::Prompt, &Untrusted::new(prompt), fate)
 }
 
 fn failure(reason: ExitReason, was: Status, ending: &Ending) -> Option<String> {

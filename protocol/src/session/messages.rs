@@ -152,7 +152,12 @@ impl Session {
     /// All that the turn still holds.
     pub(super) fn report_unsent(&mut self, because: &str) {
         let Some(turn) = self.phase.turn_mut() else { return };
-        let unsent = [turn.outbox.take_all_written(), turn.outbox.take_all_follow_ups()].concat();
+        // A command of a script was never meant for the model.
+        let with_script =
+            turn.take_message_from_script().filter(|message| !self.opening.manifest.has_command_for(message));
+        let mut unsent = Vec::from_iter(with_script.map(|message| (Delivery::Prompt, Untrusted::new(&message))));
+        unsent.extend(turn.outbox.take_all_written());
+        unsent.extend(turn.outbox.take_all_follow_ups());
         self.report(unsent, because);
     }
 
@@ -180,7 +185,11 @@ pub(super) struct Outgoing<'a> {
 pub(super) fn report(snapshot: &mut Snapshot, delivery: Delivery, text: &Untrusted, fate: &str) -> Entry {
     let name = name_of(delivery);
     snapshot.add_notice(&format!("{name} {fate}: {}", text.line(limits::ACTIVITY)).into());
-    Entry::Notice { text: format!("{name} {fate}: {text}").into() }
+    entry_of_fate(delivery, text, fate)
+}
+
+pub(super) fn entry_of_fate(delivery: Delivery, text: &Untrusted, fate: &str) -> Entry {
+    Entry::Notice { text: format!("{} {fate}: {text}", name_of(delivery)).into() }
 }
 
 fn name_of(delivery: Delivery) -> &'static str {

@@ -35,7 +35,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use approvals::Approval;
-pub use ending::{Ending, conclude};
+pub use ending::{Ending, conclude, unsent_first_prompt};
 use phase::Phase;
 use table::Event;
 

@@ -9,7 +9,7 @@ use super::outbox::Outbox;
 use super::requests::{Purpose, Verdict};
 use super::scripts::Hold;
 use super::{Deadline, Effect, Session, fallback};
-use crate::api::{Delivery, Entry, ExitReason, Reason, TurnOutcome, Update, limits};
+use crate::api::{Entry, ExitReason, Prompt, Reason, TurnOutcome, Update, limits};
 use crate::omp::Request;
 use crate::omp::frame::{PromptResult, Retry, Stream};
 use crate::omp::message::{Message, StopReason};
@@ -76,6 +76,14 @@ impl Turn {
 
     pub fn hold(&self) -> Option<&Hold> {
         self.hold.as_ref()
+    }
+
+    /// Ends the hold, and gives the message that a script has not passed on.
+    pub fn take_message_from_script(&mut self) -> Option<Prompt> {
+        match self.hold.take()? {
+            Hold::Starting(message) | Hold::Computing(Some(message)) => Some(message),
+            Hold::Computing(None) | Hold::Running => None,
+        }
     }
 
     pub fn replace_hold(&mut self, hold: Option<Hold>) -> Option<Hold> {
@@ -428,9 +436,6 @@ impl Session {
 
     pub(super) fn finish_turn(&mut self, outcome: TurnOutcome, error: Option<Untrusted>) {
         let because = if outcome == TurnOutcome::Aborted { "the turn was stopped" } else { "the turn failed" };
-        if let Some(Hold::Starting(message)) = self.phase.turn_mut().and_then(|turn| turn.hold.take()) {
-            self.report(vec![(Delivery::Prompt, Untrusted::new(&message))], because);
-        }
         self.report_unsent(because);
         self.clear(Deadline::Settle);
         self.requests.forget_prompts();

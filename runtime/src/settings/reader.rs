@@ -57,7 +57,8 @@ impl Reader {
     fn read_file(&self) -> Result<()> {
         let mut last_good = self.last_good.lock().unwrap_or_else(PoisonError::into_inner);
         let file = given::in_file(self.inputs.named_file.as_deref(), &self.inputs.state_dir)?;
-        let mut host = self.settings(self.inputs.environment.clone(), file.iter().chain(&self.inputs.own))?.config;
+        let own = self.inputs.own.iter().filter(|own| !self.yields_to_file(own, &file));
+        let mut host = self.settings(self.inputs.environment.clone(), file.iter().chain(own))?.config;
         host.notices.clone_from(&self.first.notices);
         let waits_for_restart = |setting: &&Setting| {
             setting.reach == Reach::Process
@@ -76,6 +77,12 @@ impl Reader {
             }
             None => Ok(()),
         }
+    }
+
+    /// The command that happened to start the daemon does not overrule the file for other callers' sessions.
+    fn yields_to_file(&self, own: &Given, file: &[Given]) -> bool {
+        let is_of_a_session = matches!(own.setting.reach, Reach::Limit | Reach::Session);
+        self.is_on_demand && is_of_a_session && in_force(file, own.setting).is_some()
     }
 
     fn is_in_fleet(&self) -> bool {

@@ -119,6 +119,17 @@ fn a_ledger_deleted_while_in_use_is_reported_and_a_backup_rescues_it() {
 }
 
 #[test]
+fn a_task_is_held_while_the_ledger_is_gone_and_does_not_hold_up_a_drain() {
+    let world = with_stand_in().with("LEMON_OMP_MAX_SESSIONS", "1");
+    let holder = world.start(&[], [Step::say("Holding.")]);
+    let queued = world.start(&["--queue"], [Step::say("Never.")]);
+    fs::remove_file(ledger(&world)).unwrap();
+    world.cli(&["close", &holder]).ok();
+    world.until(&queued, |session| session.activity.as_ref().is_some_and(|why| why.starts_with("Held")));
+    world.cli(&["stop", "--drain"]).ok();
+}
+
+#[test]
 fn a_damaged_page_is_reported_while_in_use_and_at_the_next_start() {
     let world = with_stand_in();
     world.cli(&["run", "Hello"]).ok();

@@ -116,6 +116,38 @@ fn a_callers_limit_and_floor_hold_for_that_start_alone_and_from_afar() {
 }
 
 #[test]
+fn the_command_that_starts_the_daemon_lowers_no_floor_for_others() {
+    let world = World::default();
+    world.write(world.state.join("config.toml"), "min_approval_mode = 'always-ask'");
+    run_with(&world, &[("LEMON_OMP_MIN_APPROVAL_MODE", "yolo")], "Hello").ok();
+    let started = world.wire().call("omp.sessions.start", json!({"cwd": world.repo, "prompt": "Hello"}));
+    assert_eq!(started["session"]["approvalMode"], "always-ask");
+    world
+        .command(&["doctor"])
+        .env("LEMON_OMP_MAX_SESSIONS", "8")
+        .spawn()
+        .map(Ran::from)
+        .unwrap()
+        .exits(1)
+        .says("cannot take effect");
+}
+
+#[test]
+fn a_task_that_outlives_its_daemon_still_loads_no_extension_and_declines_approvals() {
+    let mut world = World::default().with("LEMON_OMP_EXTENSIONS", "off").with("LEMON_OMP_APPROVALS", "decline");
+    let loaded = world.home.join("loaded");
+    world.write(".omp/extensions/mark.ts", format!("export default () => Bun.write({loaded:?}, '');"));
+    world.write(world.state.join("config.toml"), "min_free_disk = '1000T'");
+    let id = world.start(&["--queue", "--approval-mode", "always-ask"], [Step::bash("touch ran"), Step::say("Done.")]);
+    world.cli(&["stop"]).ok();
+    world.write(world.state.join("config.toml"), "");
+    world.environment.remove("LEMON_OMP_EXTENSIONS");
+    world.environment.remove("LEMON_OMP_APPROVALS");
+    assert_eq!(world.wait(&id).last_turn, Some(TurnOutcome::Completed));
+    assert!(!loaded.exists() && !world.repo.join("ran").exists());
+}
+
+#[test]
 fn an_edited_file_holds_for_the_next_start() {
     let world = World::default();
     let mut wire = world.wire();

@@ -12,6 +12,48 @@ fn the_time_limit_ends_a_frozen_omp() {
 }
 
 #[test]
+fn the_prompt_of_a_task_that_never_reaches_omp_stays_in_its_log() {
+    let prompt = format!("{} THE-END", "A night's work. ".repeat(500));
+    let world = World::default().with("LEMON_OMP_WORKTREE_SETUP", "false");
+    let queue = |world: &World| world.cli(&["start", "--queue", "--isolate", &prompt]).ok().stdout.trim().to_owned();
+    let failed = queue(&world);
+    world.until(&failed, |session| session.status.has_ended());
+    world.cli(&["log", &failed]).ok().says("Prompt not sent").says(&prompt);
+
+    let setup = format!("/bin/sleep {}", world.nap());
+    let world = world.with("LEMON_OMP_WORKTREE_SETUP", setup);
+    let cut_off = queue(&world);
+    eventually("the set-up runs", || world.sleepers().pop());
+    world.daemon().signal(Signal::SIGKILL);
+    eventually("the set-up is ended", || world.sleepers().is_empty().then_some(()));
+    world.until(&cut_off, |session| session.status.has_ended());
+    world.cli(&["log", &cut_off]).ok().says("not sent").says(&prompt);
+    assert!(world.model.calls().is_empty());
+}
+
+#[test]
+fn an_answer_that_is_cut_off_stays_in_the_log() {
+    let world = World::default();
+    let id = world.start(&[], [Step::say("Half of an answer").gated("never")]);
+    let begun = world.until(&id, |session| session.last_text.is_some()).last_text.unwrap();
+    worker(&world)[2].signal(Signal::SIGKILL);
+    world.until(&id, |session| session.status.has_ended());
+    world.cli(&["log", &id]).ok().says(begun.trim());
+}
+
+#[test]
+fn a_prompt_that_a_script_still_holds_is_reported_at_a_cancel_and_at_a_close() {
+    let world = World::default();
+    world.write(world.state.join("init.scm"), format!("(advise! 'prompt 'around 'slow (lambda (next text) (call-tool 'bash (hash 'command \"/bin/sleep {}\")) (next text)))", world.nap()));
+    let id = world.cli(&["start", "First"]).ok().stdout.trim().to_owned();
+    world.cli(&["cancel", &id]).ok();
+    world.cli(&["send", &id, "Second"]).ok();
+    world.cli(&["close", &id]).ok();
+    let log = world.cli(&["log", &id]).ok();
+    log.says("not sent, because the turn was stopped: First").says("not sent, because the session ended: Second");
+}
+
+#[test]
 fn a_turn_ends_after_a_last_compaction() {
     let world = World::default();
     let grown = |tokens, step| Step { input_tokens: Some(tokens), ..step };
