@@ -178,7 +178,12 @@ impl Case<'_> {
             _ => Victim::Admission,
         };
         self.crashes += 1;
+        let takes_a_reader = matches!(victim, Victim::Invocation(_) | Victim::Driver(_));
         self.supervisor.inject_panic(victim).await;
+        if takes_a_reader {
+            // Its tasks hold the streams a moment longer, and what is said into them then is lost too.
+            settle().await;
+        }
     }
 
     async fn tokens(&self) -> u64 {

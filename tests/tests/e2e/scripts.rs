@@ -13,7 +13,7 @@ fn script_process(world: &World) -> Option<Process> {
 fn nothing_is_started_without_an_init_file_or_a_repl() {
     let world = World::default();
     world.cli(&["settings"]).ok().says("max-turns");
-    world.cli(&["run", "/settings"]).ok().says("- send-reasoning? = default");
+    world.cli(&["run", "/settings"]).ok().says("- send-reasoning? = 'default");
     world.cli(&["reload"]).ok().says("no init file");
     assert_eq!((script_process(&world), world.model.calls().len()), (None, 0));
     assert_eq!(world.cli_with_input(&["repl"], b"(displayln \"hi\")\n(+ 1 2)").ok().stdout, "hi\n3\n");
