@@ -99,8 +99,13 @@ fn search(record: &WorktreeRecord) -> Option<Repository> {
     };
     // Not the root's own folders: among them are /proc and other machines' disks.
     let folders = old.ancestors().filter(|folder| folder.components().count() > 2);
-    let mut found = folders.flat_map(renamed).take(MAX_FOLDERS).filter(is_the_one);
-    let common_dir = found.next().filter(|_| record.inode.is_some() || found.next().is_none())?;
+    let places = folders.flat_map(|folder| renamed(folder).into_iter().map(move |place| (folder, place)));
+    let mut found = places.take(MAX_FOLDERS).filter(|(_, place)| is_the_one(place));
+    let (moved_folder, common_dir) = found.next()?;
+    // With no inode to go by, a copy is told from the original only by being further away.
+    if record.inode.is_none() && found.next().is_some_and(|(folder, _)| folder == moved_folder) {
+        return None;
+    }
     Some(Repository { common_dir: common_dir.into_os_string().into_string().ok()? })
 }
 

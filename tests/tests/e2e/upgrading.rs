@@ -218,6 +218,7 @@ fn a_worktree_kept_at_the_old_place_is_discarded_alone() {
 #[test]
 fn a_worktree_kept_at_the_old_place_diffs_and_merges_after_its_repository_is_renamed() {
     let mut world = with_queue_held(left_by(RELEASE));
+    let _copy_further_away = left_by(RELEASE);
     world.sh("cd .. && mv repo renamed");
     world.repo = world.root().join("renamed");
     assert_eq!(changed_files(&world, KEPT), ["committed.txt", "uncommitted.txt"]);
