@@ -88,7 +88,9 @@ export default function bridge(pi: Api): void {
   pi.on("session_start", async (_, context) => {
     const isFirst = !shared.context;
     start(context);
-    if (!gatesCompaction) pi.on("session_before_compact", async () => ({ cancel: !(await mayCompact(state.subagent)) }));
+    if (!gatesCompaction) {
+      pi.on("session_before_compact", async () => ({ cancel: !(await mayCompact(state.subagent)) }));
+    }
     if (isFirst) await greet(context);
     if (shared.manifest.options["base-url"]) await rebindModel(pi, context);
   });
