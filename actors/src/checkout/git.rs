@@ -108,6 +108,13 @@ impl Checkout {
     }
 }
 
+/// With its time: git trusts the recorded state only of files that are older than the index.
+pub fn copy_index(original: &Path, copy: &Path) -> io::Result<()> {
+    let modified = original.metadata()?.modified()?;
+    std::fs::copy(original, copy)?;
+    std::fs::File::open(copy)?.set_modified(modified)
+}
+
 pub fn path(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
 }

@@ -11,7 +11,7 @@ mod step;
 use std::io::Write;
 use std::path::PathBuf;
 
-pub use git::SETTINGS;
+pub use git::{SETTINGS, copy_index};
 use nix::sys::signal::{SigHandler, Signal, signal};
 pub use obstacles::is_midway;
 use serde::{Deserialize, Serialize};

@@ -12,7 +12,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::git::{Change, Checkout, path};
+use super::git::{Change, Checkout, copy_index, path};
 use super::{Action, Orders, Outcome, Step, obstacles};
 
 /// Editors and prompts take the lock for a moment all the time.
@@ -89,9 +89,7 @@ fn write_and_move(checkout: &Checkout, step: &Step) -> io::Result<Option<Outcome
     if is_checked_out {
         let index = checkout.git_dir.join("index");
         let next = checkout.git_dir.join(NEXT_INDEX);
-        fs::copy(&index, &next)?;
-        // Git trusts the recorded state only of files that are older than the index.
-        File::open(&next)?.set_modified(index.metadata()?.modified()?)?;
+        copy_index(&index, &next)?;
         let writer = checkout.with_index(&next);
         writer.text(&["update-index", "-q", "--ignore-submodules", "--refresh"])?;
         writer.text(&["read-tree", "-m", "-u", &step.old, &step.new])?;

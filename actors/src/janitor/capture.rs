@@ -12,6 +12,7 @@ use tempfile::TempDir;
 use super::git::{Git, fields, listing, path};
 use super::{SetupFiles, WorktreeRecord, submodules};
 use crate::api::{ChangedFile, Code, Result};
+use crate::checkout::copy_index;
 use crate::tasks::blocking;
 use crate::tree::Tree;
 use crate::{Config, folders};
@@ -60,8 +61,7 @@ pub struct Unmasked<'a> {
 
 impl<'a> Unmasked<'a> {
     pub async fn new(tree: &'a Tree, record: &WorktreeRecord, objects: Objects) -> Result<Self> {
-        let failed =
-            |error| Code::WorktreeFailed.error(format!("cannot copy the index of {}: {error}", record.path.clone()));
+        let failed = |error| Code::WorktreeFailed.error(format!("cannot copy the index of {}: {error}", record.path));
         let scratch = tempfile::tempdir_in(folders::scratch_dir(&tree.config.state_dir)).map_err(failed)?;
         let mut git = if record.has_folder() { record.git(&tree.config) } else { record.shared_git(&tree.config) };
         if objects == Objects::Scratch {
@@ -73,9 +73,7 @@ impl<'a> Unmasked<'a> {
         let (original, copy) = (record.admin_dir().join("index"), scratch.path().join("index"));
         let mut unmasked = Self { git: git.with("GIT_INDEX_FILE", &copy), stray: Vec::new(), scratch };
         if record.has_folder() {
-            // With its time: git trusts the recorded state only of files that are older than the index.
-            let modified = original.metadata().and_then(|index| index.modified()).map_err(failed)?;
-            fs::copy(&original, &copy).and_then(|_| fs::File::open(&copy)?.set_modified(modified)).map_err(failed)?;
+            copy_index(&original, &copy).map_err(failed)?;
             unmasked.clear_flags(Path::new(&record.path)).await?;
         }
         Ok(unmasked)

@@ -64,7 +64,7 @@ async fn run(tree: &Tree, records: &[WorktreeRecord], confirm: Option<Name>) -> 
 fn check_unused(tree: &Tree, record: &WorktreeRecord) -> Result<()> {
     users(tree, &record.path).next().map_or(Ok(()), |user| {
         Err(Code::SessionInUse
-            .error(format!("{} still works in {}", record.name_user(&user), record.path.clone()))
+            .error(format!("{} still works in {}", record.name_user(&user), record.path))
             .hint("close it first"))
     })
 }
