@@ -215,8 +215,9 @@ struct Disturbance {
 const KILLS: [Disturbance; 2] = [
     Disturbance { line: "kill -9 $(cat ~/daemon)", survives: "true" },
     // As systemd does, this also kills the process that writes the checkout, if that is the one that runs git.
+    // The mark comes first, because that process's keeper ends this shell as soon as the process is dead.
     Disturbance {
-        line: "kill -9 $(cat ~/daemon); if grep -qz CHECKOUT_STEP /proc/$CALLER/environ; then kill -9 $CALLER; touch ~/all-killed; fi",
+        line: "kill -9 $(cat ~/daemon); if grep -qz CHECKOUT_STEP /proc/$CALLER/environ; then touch ~/all-killed; kill -9 $CALLER; fi",
         survives: "true",
     },
 ];
