@@ -1,24 +1,10 @@
 //! The `lemon-omp` binary: the daemon, and the front ends that talk to it.
 
-mod acp;
-mod cli;
-mod client;
-mod endpoint;
-#[cfg(feature = "lisp")]
-mod lisp;
-mod mcp;
-mod options;
-mod present;
-mod server;
-mod settings;
-mod transport;
-mod tui;
-
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use lemon_omp_protocol::api::{Class, Error};
+use lemon_omp_cli as cli;
 
 /// Starts, watches, steers and cleans up after omp coding agents.
 #[derive(Parser)]
@@ -40,17 +26,17 @@ enum Command {
     #[command(flatten)]
     Client(cli::Command),
     /// Open the terminal panel
-    Tui(tui::Tui),
+    Tui(lemon_omp_tui::Tui),
     /// Run the daemon in the foreground
-    Serve(server::Serve),
+    Serve(lemon_omp_server::Serve),
     /// Offer the omp tool to an MCP client on stdio
-    Mcp(mcp::Mcp),
+    Mcp(lemon_omp_mcp::Mcp),
     /// Be an agent for an editor, over ACP on stdio
-    Acp(acp::Acp),
+    Acp(lemon_omp_acp::Acp),
     /// Run the scripts; the daemon starts this
     #[cfg(feature = "lisp")]
     #[command(hide = true)]
-    LispHost(lisp::Host),
+    LispHost(lemon_omp_lisp::Host),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages into a folder
@@ -58,8 +44,9 @@ enum Command {
     Man { folder: PathBuf },
 }
 
-fn failure(cause: impl std::fmt::Display) -> Error {
-    Class::OperationFailed.error(cause)
+/// The program that runs scripts. Its keeper resolves this to the very same build, even after an upgrade.
+fn script_host() -> Option<PathBuf> {
+    cfg!(feature = "lisp").then(|| "/proc/self/exe".into())
 }
 
 fn main() -> ExitCode {
@@ -73,13 +60,13 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: Arguments, screen: cli::Screen) -> cli::Outcome {
-    let state_dir = settings::state_dir(arguments.state_dir)?;
+    let state_dir = lemon_omp_settings::state_dir(arguments.state_dir)?;
     // One thread is enough for hundreds of workers, and it spares every frame a hand-over between threads.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = match arguments.command.unwrap_or(Command::Client(cli::Command::default())) {
         Command::Client(command) => runtime.block_on(command.run(&cli::Context { screen, state_dir })),
         Command::Serve(serve) => {
-            runtime.block_on(serve.run(state_dir.path)).map(|()| cli::Exit::Done).map_err(Into::into)
+            runtime.block_on(serve.run(state_dir.path, script_host())).map(|()| cli::Exit::Done).map_err(Into::into)
         }
         Command::Tui(tui) => runtime.block_on(tui.run(&state_dir)).map(|()| cli::Exit::Done).map_err(Into::into),
         Command::Mcp(mcp) => runtime.block_on(mcp.run(&state_dir)).map(|()| cli::Exit::Done).map_err(Into::into),

@@ -121,6 +121,11 @@ impl Code {
     }
 }
 
+/// An error that has no class or code of its own.
+pub fn failure(cause: impl Display) -> Error {
+    Class::OperationFailed.error(cause)
+}
+
 impl Class {
     /// An error with no inner code.
     pub fn error(self, message: impl Display) -> Error {

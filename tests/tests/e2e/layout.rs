@@ -74,21 +74,18 @@ fn the_actors_do_not_print() {
 #[test]
 fn no_front_end_imports_another_or_knows_a_sessions_rules() {
     for front_end in FRONT_ENDS {
-        let others: Vec<_> =
-            FRONT_ENDS.iter().filter(|other| **other != front_end).map(|other| format!("crate::{other}::")).collect();
-        assert_eq!(
-            mentions(&format!("runtime/src/{front_end}"), &others.iter().map(String::as_str).collect::<Vec<_>>()),
-            [""; 0]
-        );
+        let used = dependencies(&format!("runtime/{front_end}"));
+        let others: Vec<_> = FRONT_ENDS.iter().filter(|other| used.contains(&format!("lemon-omp-{other}"))).collect();
+        assert!(others.is_empty(), "{front_end} imports {others:?}");
     }
-    assert_eq!(mentions("runtime/src", &["protocol::session", "protocol::omp"]), [""; 0]);
+    assert_eq!(mentions("runtime", &["protocol::session", "protocol::omp"]), [""; 0]);
 }
 
 #[test]
 fn the_product_never_unwraps() {
-    for package in ["protocol/src", "actors/src", "runtime/src"] {
+    for package in ["protocol/src", "actors/src", "runtime"] {
         let mut found = mentions(package, &[".unwrap()", ".expect("]);
-        found.retain(|line| !line.contains("faults.rs"));
+        found.retain(|line| !line.contains("faults.rs") && !line.contains("tests.rs") && !line.contains("/tests/"));
         assert_eq!(found, [""; 0]);
     }
 }

@@ -1,0 +1,40 @@
+use lemon_omp_protocol::api::params::ListHosts;
+use lemon_omp_protocol::api::{Host, HostState, counted};
+
+use crate::format::{self, BAD, DIM, GOOD, WARN};
+use crate::table::{Cell, table};
+use crate::{Context, Outcome};
+
+#[derive(clap::Args)]
+pub struct Hosts {}
+
+impl Hosts {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let list = context.connect().await?.call(ListHosts {}).await?;
+        let headings = ["HOST", "STATE", "OPEN", "SLOTS", "WORKSPACES", "LABELS"];
+        let exit = context.screen.result(&list, |list| table(&headings, list.hosts.iter().map(row)));
+        if list.queued > 0 {
+            context.screen.note(&format!("{} in the fleet's queue", counted(list.queued as u64, "task")));
+        }
+        list.problem.inspect(|problem| context.screen.note(&format::paint(BAD, problem)));
+        exit
+    }
+}
+
+fn row(host: &Host) -> Vec<Cell> {
+    let style = match host.state {
+        HostState::Up => GOOD,
+        HostState::Draining => WARN,
+        HostState::Unreachable => BAD,
+        HostState::Left => DIM,
+    };
+    let list = |items: Vec<String>| Cell::new(format::or_dash((!items.is_empty()).then(|| items.join(" "))));
+    vec![
+        Cell::new(host.name.as_deref().unwrap_or("this host")),
+        Cell::new(host.state).style(style),
+        Cell::number(host.open),
+        Cell::number(host.slots),
+        list(host.workspaces.iter().map(ToString::to_string).collect()),
+        list(host.labels.iter().map(|(key, value)| format!("{key}={value}")).collect()),
+    ]
+}

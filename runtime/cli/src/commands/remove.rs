@@ -1,0 +1,75 @@
+//! `discard` and `prune`: list what would be lost, ask, and remove exactly that.
+
+use lemon_omp_protocol::api::results::Removal;
+use lemon_omp_protocol::api::{Class, Loss, Name, Operation, SessionRef, counted, params};
+
+use crate::format::{self, BOLD, WARN, paint};
+use crate::prompt::confirms;
+use crate::{Context, Outcome};
+
+#[derive(clap::Args)]
+pub struct Discard {
+    /// A session id, or a unique prefix
+    id: SessionRef,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Discard {
+    pub async fn run(self, context: &Context) -> Outcome {
+        remove(context, self.yes, |confirm| params::Discard { id: self.id.clone(), confirm }).await
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Prune {
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Prune {
+    pub async fn run(self, context: &Context) -> Outcome {
+        remove(context, self.yes, |confirm| params::Prune { confirm }).await
+    }
+}
+
+async fn remove<O: Operation<Output = Removal>>(
+    context: &Context,
+    yes: bool,
+    params: impl Fn(Option<Name>) -> O,
+) -> Outcome {
+    let (client, screen) = (context.connect().await?, context.screen);
+    let listed = client.call(params(None)).await?;
+    if listed.worktrees.is_empty() {
+        return screen.result(&listed, |_| "no merged worktree to remove".to_owned());
+    }
+    // With --json, stdout has one result: the listing if it ends here, and else the removal.
+    if !(screen.json && yes) {
+        screen.result(&listed, |listed| listed.worktrees.iter().map(describe).collect::<Vec<_>>().join("\n"))?;
+    }
+    let count = counted(listed.worktrees.len() as u64, "worktree");
+    if !yes && (screen.json || !confirms(&format!("Remove {count} and all that is listed?"))) {
+        return Err(Class::OperationFailed
+            .error("nothing was removed")
+            .hint("answer yes on a terminal, or add --yes")
+            .into());
+    }
+    screen.result(&client.call(params(Some(listed.confirm))).await?, |_| format!("removed {count}"))
+}
+
+fn describe(loss: &Loss) -> String {
+    let mut lines = vec![format!("{} at {}", paint(BOLD, &loss.branch), format::path(&loss.path))];
+    let lists =
+        [("commits", &loss.commits), ("uncommitted files", &loss.uncommitted), ("ignored files", &loss.ignored)];
+    for (kind, items) in lists.into_iter().filter(|(_, items)| !items.is_empty()) {
+        lines.push(format!("  loses these {kind}:"));
+        lines.extend(items.iter().map(|item| format!("    {}", format::path(item))));
+    }
+    lines.extend(loss.warnings.iter().map(|warning| paint(WARN, format!("  {warning}"))));
+    if lines.len() == 1 {
+        lines.push("  loses nothing".to_owned());
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,36 @@
+use lemon_omp_protocol::api::KeptWorktree;
+use lemon_omp_protocol::api::params::ListWorktrees;
+
+use crate::format::{self, GOOD, WARN};
+use crate::table::{Cell, table};
+use crate::{Context, Outcome};
+
+#[derive(clap::Args)]
+pub struct Worktrees {}
+
+impl Worktrees {
+    pub async fn run(self, context: &Context) -> Outcome {
+        let list = context.connect().await?.call(ListWorktrees {}).await?;
+        context.screen.note_unreachable(&list.unreachable);
+        context.screen.result(&list, |list| match &list.worktrees[..] {
+            [] => "no kept worktrees".to_owned(),
+            kept => table(&["ID", "AGE", "SIZE", "MERGED", "REPOSITORY", "KEPT FOR", "TASK"], kept.iter().map(row)),
+        })
+    }
+}
+
+fn row(worktree: &KeptWorktree) -> Vec<Cell> {
+    vec![
+        Cell::new(&worktree.id),
+        Cell::number(format::age(worktree.created_at)),
+        Cell::number(format::size(worktree.bytes)),
+        match worktree.merged {
+            Some(true) => Cell::new("yes").style(GOOD),
+            Some(false) => Cell::new("no"),
+            None => Cell::new("unknown").style(WARN),
+        },
+        Cell::new(format::path(&worktree.repo)),
+        Cell::prose(&worktree.reason.clone().unwrap_or_default()),
+        Cell::prose(&worktree.title.clone().unwrap_or_default()),
+    ]
+}

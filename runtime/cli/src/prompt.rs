@@ -1,0 +1,48 @@
+//! What several commands read: a prompt, a folder, a file, and a yes or no.
+
+use std::io::{IsTerminal, Read, Write};
+use std::path::Path;
+
+use lemon_omp_protocol::api::{Folder, Prompt};
+
+use super::screen::{Fault, Outcome};
+use lemon_omp_settings::options::absolute_folder;
+
+pub fn folder(path: &Path) -> Outcome<Folder> {
+    absolute_folder(path).map_err(Fault::Usage)
+}
+
+pub fn confirms(question: &str) -> bool {
+    let mut answer = String::new();
+    std::io::stdin().is_terminal()
+        && write!(std::io::stderr(), "{question} [y/N] ").is_ok()
+        && std::io::stdin().read_line(&mut answer).is_ok()
+        && matches!(&*answer.trim().to_lowercase(), "y" | "yes")
+}
+
+/// The words joined by blanks, or stdin for a lone `-`.
+pub fn prompt(words: &[String]) -> Outcome<Prompt> {
+    let text = if words == ["-"] {
+        read_text(std::io::stdin(), "stdin")?.replace("\r\n", "\n").trim_end().to_owned()
+    } else {
+        words.join(" ")
+    };
+    Prompt::try_from(text).map_err(|rule| Fault::usage(format!("the prompt {rule}")))
+}
+
+/// Without a byte-order mark.
+pub fn read_text(source: impl Read, name: &str) -> Outcome<String> {
+    const MAX_BYTES: u64 = 16 << 20;
+    let mut bytes = Vec::new();
+    source
+        .take(MAX_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| Fault::usage(format!("cannot read {name}: {error}")))?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(Fault::usage(format!("{name} holds more than {} MiB", MAX_BYTES >> 20)));
+    }
+    match String::from_utf8(bytes) {
+        Ok(text) if !text.contains('\0') => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        _ => Err(Fault::usage(format!("{name} is not text in UTF-8; save it in that encoding"))),
+    }
+}

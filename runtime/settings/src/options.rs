@@ -1,0 +1,99 @@
+//! The options of a new session, as every front end's command line takes them.
+
+use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use lemon_omp_protocol::api::{
+    ApprovalMode, BadValue, Budget, Class, Dollars, Folder, Labels, ModelSelector, Result, Revision, Slug, Thinking,
+};
+
+use crate::value;
+
+/// Lets help and completion list the choices.
+pub fn one_of<T>(words: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: FromStr<Err = BadValue> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(words.iter().copied()).try_map(|word| word.parse::<T>())
+}
+
+#[derive(clap::Args)]
+pub struct SessionOptions {
+    /// The folder to work in
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    pub cwd: PathBuf,
+    /// A selector from `lemon-omp models`
+    #[arg(long)]
+    pub model: Option<ModelSelector>,
+    /// How hard the model thinks
+    #[arg(long, value_name = "LEVEL", ignore_case = true, value_parser = one_of::<Thinking>(Thinking::WORDS))]
+    pub thinking: Option<Thinking>,
+    /// Which tool calls need approval
+    #[arg(long, value_name = "MODE", ignore_case = true, value_parser = one_of::<ApprovalMode>(ApprovalMode::WORDS))]
+    pub approval_mode: Option<ApprovalMode>,
+    /// Work in a new Git worktree, on a branch of its own
+    #[arg(long)]
+    pub isolate: bool,
+    /// Isolate it, from this branch, tag or commit; a local branch is also the one to merge into
+    #[arg(long, value_name = "REF")]
+    pub base: Option<Revision>,
+    /// A provider/id to move to if the model is withdrawn or keeps failing
+    #[arg(long, value_name = "MODEL")]
+    pub fallback_model: Option<ModelSelector>,
+    #[command(flatten)]
+    pub budget: BudgetOptions,
+}
+
+#[derive(clap::Args)]
+pub struct Placement {
+    /// Work in this workspace from `lemon-omp hosts`, on a host that has room
+    #[arg(long, value_name = "NAME", conflicts_with = "cwd")]
+    pub workspace: Option<Slug>,
+    /// Only on this host
+    #[arg(long, value_name = "HOST", requires = "workspace")]
+    pub on: Option<Slug>,
+    /// Only on a host with this label; give it once for each
+    #[arg(long, value_name = "KEY=VALUE", requires = "workspace", value_parser = value::pair::<Slug, Slug>)]
+    label: Vec<(Slug, Slug)>,
+}
+
+impl Placement {
+    pub fn labels(&self) -> Option<Labels> {
+        (!self.label.is_empty()).then(|| self.label.iter().cloned().collect())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct BudgetOptions {
+    /// Make no model call once the session has cost this much
+    #[arg(long, value_name = "DOLLARS")]
+    max_cost: Option<Dollars>,
+    /// Make none once it has used this many tokens
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<NonZeroU64>,
+    /// Make at most this many for each prompt
+    #[arg(long, value_name = "N")]
+    max_turns: Option<NonZeroU64>,
+    /// Stop it after this long, such as 30m
+    #[arg(long, value_name = "TIME", value_parser = value::milliseconds)]
+    max_time: Option<NonZeroU64>,
+    /// End it if its processes take more memory, such as 4G
+    #[arg(long, value_name = "SIZE", value_parser = value::memory)]
+    max_memory: Option<NonZeroU64>,
+}
+
+impl From<&BudgetOptions> for Budget {
+    fn from(&BudgetOptions { max_cost, max_tokens, max_turns, max_time, max_memory }: &BudgetOptions) -> Self {
+        Self { max_cost, max_tokens, max_turns, max_time_ms: max_time, max_memory_bytes: max_memory }
+    }
+}
+
+/// `path` as the daemon needs it, with `~` expanded.
+pub fn absolute_folder(path: &Path) -> Result<Folder> {
+    let absolute = value::absolute(path, Path::new("."))
+        .and_then(|path| path.into_os_string().into_string().or(Err("it is not UTF-8".to_owned())));
+    let folder = absolute.and_then(|path| Folder::try_from(path).map_err(|rule| format!("it {rule}")));
+    folder.map_err(|cause| Class::InvalidParams.error(format!("cannot use the folder {}: {cause}", path.display())))
+}

@@ -1,0 +1,67 @@
+//! The stored sessions of a workspace, each with a form to resume it.
+
+use lemon_omp_protocol::api::params::Discover;
+use lemon_omp_protocol::api::{ApprovalMode, Result, StoredSession};
+use maud::{Markup, html};
+
+use super::{Page, Query, parts, session_url};
+use crate::actions::workspace;
+use lemon_omp_present::{format, phrases};
+
+impl Page<'_> {
+    pub(super) async fn history(&self) -> Markup {
+        let found = match self.query.cwd.clone().or_else(|| self.workspaces().into_iter().next()) {
+            Some(cwd) => {
+                self.stored(&cwd).await.unwrap_or_else(|error| html! { div.note.bad { (parts::failure(&error)) } })
+            }
+            None => html! { div.empty { h2 { "Choose a workspace" } p { "omp's own sessions are found too." } } },
+        };
+        html! {
+            div.heading { h1 { "Resume" } }
+            form.card.fields method="get" action="/omp/history" { (self.workspace_field()) button { "Find sessions" } }
+            (found)
+        }
+    }
+
+    async fn stored(&self, cwd: &str) -> Result<Markup> {
+        let found = self.omp.call(Discover { cwd: workspace(cwd)?, limit: None, offset: self.query.offset }).await?;
+        Ok(html! {
+            @for session in &found.sessions { (self.stored_session(cwd, session)) }
+            @if found.sessions.is_empty() { div.empty { h2 { "Nothing is stored for this workspace" } } }
+            @for path in &found.damaged { p.note.warn { "Skipped a damaged or half-written file: " (format::path(path)) } }
+            @if found.next.is_some() {
+                a.button href=(Query { cwd: Some(cwd.to_owned()), offset: found.next, ..Query::default() }.on("/omp/history")) { "Older sessions" }
+            }
+        })
+    }
+
+    fn stored_session(&self, cwd: &str, session: &StoredSession) -> Markup {
+        let fields = html! {
+            input type="hidden" name="cwd" value=(cwd);
+            input type="hidden" name="interrupted" value=(session.interrupted);
+            div.fields {
+                label.wide { "Message" input name="text" placeholder=(if session.interrupted { "Leave it empty to finish what was cut off" } else { "Optional" }); }
+                (parts::menu("Approval mode", "approval_mode", "as recorded", ApprovalMode::WORDS))
+                @if session.interrupted {
+                    button.primary { span.if-blank { "Continue interrupted work" } span.if-typed { "Resume" } }
+                } @else {
+                    button { "Resume" }
+                }
+            }
+        };
+        html! {
+            article.card id={ "stored-" (session.omp_session_id) } {
+                h2.task { (session.title.as_deref().unwrap_or("Untitled")) }
+                p.muted {
+                    span.pill.(if session.interrupted && session.live_id.is_none() { "warn" } else { "plain" }) { (phrases::stored_state(session)) }
+                    " from " (session.source) " · " (format::age(session.updated_at)) " ago · " span.id { (session.omp_session_id) }
+                    @if let Some(tree) = &session.worktree { " · isolated on " code { (tree.branch) } }
+                }
+                @match &session.live_id {
+                    Some(id) => a.button href=(session_url(id)) { "Open" },
+                    None => (self.form("resume", &session.omp_session_id, fields)),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! omp's models, to choose one for a new session or for an open one.
+
+use lemon_omp_protocol::api::params::Models;
+use lemon_omp_protocol::api::{Limit, Result};
+use maud::{Markup, html};
+
+use super::{Page, Query, parts};
+use crate::actions::given;
+use lemon_omp_present::{format, phrases};
+
+impl Page<'_> {
+    pub(super) async fn models(&self) -> Result<Markup> {
+        let search = self.query.search.as_deref().map(str::trim).filter(|text| !text.is_empty());
+        let query = given("search", search.unwrap_or_default())?;
+        let models = self
+            .omp
+            .call(Models { query, provider: None, free_only: self.query.free, limit: Some(Limit::MOST) })
+            .await?
+            .models;
+        Ok(html! {
+            div.heading {
+                h1 { "Models" }
+                p.muted { "Cheapest first. Prices are for a million tokens, in and out." }
+            }
+            form.card.fields method="get" action="/omp/models" {
+                label.wide { "Search" input type="search" name="search" value=[search]; }
+                @if let Some(id) = &self.query.session { input type="hidden" name="session" value=(id); }
+                (parts::switch("Free only", "free", self.query.free == Some(true), ""))
+                button { "Search" }
+            }
+            @if models.is_empty() {
+                div.empty { h2 { "No model matches" } p { code { "lemon-omp doctor" } " says whether omp has any." } }
+            } @else {
+                ul.card.rows.models {
+                    @for model in &models {
+                        li {
+                            span.main { b.clipped { (model.selector) } small.clipped { (model.name) } }
+                            small { (format::or_dash(model.context_window.map(format::grouped))) " of context" }
+                            span.figure { span.pill[model.free].good[model.free] { (phrases::price(model)) } }
+                            div.end {
+                                @match &self.query.session {
+                                    Some(id) => (self.form("configure", id, html! { button.quiet name="model" value=(model.selector) { "Switch" } })),
+                                    None => a href=(Query { model: Some(model.selector.to_string()), ..Query::default() }.on("/omp/new")) { "Use" },
+                                }
+                            }
+                        }
+                    }
+                }
+                @if models.len() >= Limit::<200>::MOST.into() { p.muted { "There may be more; search to narrow them down." } }
+            }
+        })
+    }
+}
