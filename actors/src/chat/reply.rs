@@ -148,7 +148,9 @@ pub(super) fn rows(rows: impl Iterator<Item = String>, if_none: &str) -> String 
 }
 
 pub(super) fn headline(session: &Snapshot) -> String {
-    format!("{} {}, {}: {}", session.id, session.state(), session.usage, session.title.as_deref().unwrap_or_default())
+    let need = session.needs_person().map(|reason| format!(", needs a person ({reason})")).unwrap_or_default();
+    let title = session.title.as_deref().unwrap_or_default();
+    format!("{} {}{need}, {}: {title}", session.id, session.state(), session.usage)
 }
 
 pub(super) fn model(model: &Model) -> String {

@@ -12,7 +12,9 @@ use crate::text::Untrusted;
 
 /// One session. Every key is always present, and what is unknown is null. Times are Unix milliseconds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+// With `remote`, serde derives plain functions, which `needs_person` wraps to add its key.
+#[serde(remote = "Self", rename_all = "camelCase")]
+#[schemars(rename = "Snapshot", transform = super::needs_person::add_to_schema)]
 pub struct Snapshot {
     pub id: SessionId,
     /// omp's own id, which a resume takes.
@@ -348,6 +350,9 @@ impl Snapshot {
     pub fn summary(&self) -> String {
         let headline = [self.state(), self.usage.to_string()].into_iter().chain(self.loose_ends());
         let mut lines = vec![format!("{}: {}", self.id, headline.collect::<Vec<_>>().join(", "))];
+        if let Some(reason) = self.needs_person() {
+            lines.push(format!("Needs a person: {}.", reason.in_words()));
+        }
         lines
             .extend([&self.activity, &self.error].into_iter().flatten().chain(&self.notices).map(Untrusted::to_string));
         lines.extend(self.subagents.iter().map(Subagent::summary));
