@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::Source;
-use crate::api::wire::Surroundings;
+use crate::api::wire::CallerEnvironment;
 use crate::api::{ApprovalMode, Budget, Dollars, Folder, Labels, Owner, OwnerKey, Slug, View};
 
 #[derive(Clone, Debug)]
@@ -34,7 +34,7 @@ pub struct Config {
     #[doc(hidden)]
     pub source: Option<Arc<dyn Source>>,
     /// Whom the source gave these settings for.
-    pub(crate) caller: Option<Arc<Surroundings>>,
+    pub(crate) caller: Option<Arc<CallerEnvironment>>,
     /// A cgroup v2 that holds no process and has the memory controller on for its children.
     pub cgroup: Option<PathBuf>,
     pub idle_timeout: Option<Duration>,

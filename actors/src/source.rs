@@ -5,14 +5,14 @@
 use std::sync::Arc;
 
 use crate::Config;
-use crate::api::wire::Surroundings;
+use crate::api::wire::CallerEnvironment;
 use crate::api::{Budget, Error};
 use crate::tasks::blocking;
 use crate::tree::Tree;
 
 pub trait Source: std::fmt::Debug + Send + Sync {
     /// It may block.
-    fn read(&self, caller: Option<&Surroundings>) -> Reading;
+    fn read(&self, caller: Option<&CallerEnvironment>) -> Reading;
 }
 
 /// Where a setting cannot be used, this holds the last that could, and the refusal.
@@ -32,7 +32,7 @@ pub struct Refreshed {
 }
 
 /// Puts the host's settings in force, and gives the tree as this caller sees it.
-pub async fn read(tree: &Arc<Tree>, caller: Option<Arc<Surroundings>>) -> Refreshed {
+pub async fn read(tree: &Arc<Tree>, caller: Option<Arc<CallerEnvironment>>) -> Refreshed {
     let Some(source) = tree.config.source.clone() else {
         return Refreshed { tree: tree.clone(), budget: Budget::default(), refusal: None };
     };

@@ -1,6 +1,6 @@
 //! Idempotency keys: a caller that lost its answer can ask again without the work being done twice.
 
-use lemon_omp_protocol::stored::{self, Answer};
+use lemon_omp_protocol::stored::{self, SavedReply};
 
 use super::Caller;
 use crate::api::{Code, Error, Name, Operation, Result};
@@ -50,7 +50,7 @@ where
         let result = work(caller, params).await;
         // A plain refusal did no work, so the key may be tried again.
         let is_final = result.as_ref().map_or_else(|error| error.details.retry_safe == Some(false), |_| true);
-        let answer = Answer::<O>(result);
+        let answer = SavedReply::<O>(result);
         let settled = Claim { answer: stored::write(&answer).ok().filter(|_| is_final), ..mine };
         if settle(&tree, settled.clone()).await.is_err() {
             *unsaved = Some(settled);
@@ -75,8 +75,8 @@ fn repeat<O: Operation>(earlier: &Claim, again: &Claim) -> Result<O::Output> {
         return Err(refusal.field("idempotencyKey"));
     }
     let answer = earlier.answer.as_deref().ok_or_else(cut_short)?;
-    match stored::read::<Answer<O>>(answer.as_bytes()) {
-        Ok(Answer(result)) => result,
+    match stored::read::<SavedReply<O>>(answer.as_bytes()) {
+        Ok(SavedReply(result)) => result,
         // The key stays taken, so that the work is not done again.
         Err(error) => {
             tracing::error!(%error, "the stored answer of an idempotency key cannot be read");

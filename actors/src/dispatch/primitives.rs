@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use lemon_omp_protocol::omp::bridge::{Directive, Question};
+use lemon_omp_protocol::omp::bridge::{CompletionRequest, Directive};
 use lemon_omp_protocol::session::Command;
 
 use super::Caller;
@@ -94,5 +94,5 @@ pub async fn complete(
     if messages.is_empty() {
         return Err(Code::InvalidParams.error("give a prompt or messages"));
     }
-    direct(&live, Directive::Complete(Question { messages, system, model })).await?.read()
+    direct(&live, Directive::Complete(CompletionRequest { messages, system, model })).await?.read()
 }

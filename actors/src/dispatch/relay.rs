@@ -14,8 +14,8 @@ use super::{Handle, once, resume, start};
 use crate::admission::AdmissionMsg;
 use crate::api::params::Start;
 use crate::api::{
-    ApprovalId, ApprovalMode, ApprovalRecord, Budget, Event, ExitReason, Folder, Host, Millis, Name, Needs,
-    OmpSessionRef, Operation, Published, Reason, Result, Scope, SessionEvent, Slug, Snapshot, Status, View,
+    ApprovalId, ApprovalMode, ApprovalRecord, Budget, Event, ExitReason, Folder, Host, Millis, Name, OmpSessionRef,
+    Operation, Published, Reason, Requirements, Result, Scope, SessionEvent, Slug, Snapshot, Status, View,
 };
 use crate::{clock, ledger};
 
@@ -138,7 +138,7 @@ impl Handle {
     }
 
     /// Whether this task would get a slot here now.
-    pub async fn has_room(&self, task: &Snapshot, needs: &Needs) -> bool {
+    pub async fn has_room(&self, task: &Snapshot, needs: &Requirements) -> bool {
         let Ok(folder) = start::workspace(&self.0, needs) else { return false };
         let like = Snapshot { status: Status::Starting, repo: folder.to_string(), ..task.clone() };
         self.may_queue(&like, 1, 0).await.is_ok() && ledger::require_sound(&self.0.tree).await.is_ok()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Handle;
 use crate::api::params::{CheckBridge, GetStatus, Merge, Models, Open, Resume, SetMode, Start, StartMany};
-use crate::api::wire::Surroundings;
+use crate::api::wire::CallerEnvironment;
 use crate::api::{Error, Operation, Result, Scope};
 use crate::source;
 
@@ -17,7 +17,7 @@ const READING: [&str; 4] = [GetStatus::SPEC.method, Models::SPEC.method, Merge::
 impl Handle {
     /// A handle whose sessions and programs get what the host's [`Source`](crate::Source) makes of these.
     #[doc(hidden)]
-    pub async fn in_surroundings(&self, surroundings: Surroundings) -> Self {
+    pub async fn in_surroundings(&self, surroundings: CallerEnvironment) -> Self {
         self.read_settings(Some(Arc::new(surroundings))).await.0
     }
 
@@ -33,7 +33,7 @@ impl Handle {
         }
     }
 
-    pub(super) async fn read_settings(&self, surroundings: Option<Arc<Surroundings>>) -> (Self, Option<Error>) {
+    pub(super) async fn read_settings(&self, surroundings: Option<Arc<CallerEnvironment>>) -> (Self, Option<Error>) {
         let fresh = source::read(&self.0.tree, surroundings).await;
         let handle = self.narrowed(|caller| {
             caller.tree = fresh.tree;

@@ -12,7 +12,8 @@ use crate::admission::AdmissionMsg;
 use crate::api::params::{Place, Start, StartMany};
 use crate::api::results::{OneSession, TaskResult, TaskResults};
 use crate::api::{
-    ApprovalMode, Budget, Code, Folder, ModelSelector, Needs, Result, Revision, SessionId, Snapshot, Status, limits,
+    ApprovalMode, Budget, Code, Folder, ModelSelector, Requirements, Result, Revision, SessionId, Snapshot, Status,
+    limits,
 };
 use crate::client::Attendant;
 use crate::invocation::{Live, Plan};
@@ -114,7 +115,7 @@ fn check_fallback(model: Option<&ModelSelector>) -> Result<()> {
     model.filter(|model| !model.contains('/')).map_or(Ok(()), |_| Err(refusal()))
 }
 
-pub fn workspace(caller: &Caller, needs: &Needs) -> Result<Folder> {
+pub fn workspace(caller: &Caller, needs: &Requirements) -> Result<Folder> {
     let folder = caller.tree.config.workspaces.get(&needs.workspace);
     folder.filter(|_| needs.are_met_by(&caller.tree.host())).cloned().ok_or_else(|| needs.unmet())
 }

@@ -10,14 +10,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lemon_omp_protocol::omp::Frame;
-use lemon_omp_protocol::session::{Command, DailyLimit, Effect, Ending, Input, Now, Opening, Reply, Session, Ticket};
+use lemon_omp_protocol::session::{
+    Command, DailyLimit, Effect, Ending, Input, Now, Reply, Session, SessionOptions, Ticket,
+};
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 pub use reader::stdout_pair;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 use tokio::task::AbortHandle;
 
-use crate::api::script::{Manifest, Order, Step, ToScripts};
+use crate::api::script::{JobStep, Manifest, Order, ToScripts};
 use crate::api::{ExitReason, Reason, Result, Snapshot};
 use crate::approvals::ApprovalsMsg;
 use crate::invocation::{InvocationMsg, Live, recorder};
@@ -42,7 +44,7 @@ pub enum DriverMsg {
     /// From a caller that has stopped waiting.
     CallerLeft,
     /// From the job with this name.
-    Step(String, Step),
+    Step(String, JobStep),
     /// From its own task.
     ScriptsChanged,
     /// From the invocation: the first step of the ending.
@@ -56,7 +58,7 @@ pub struct Driver;
 pub struct Wiring {
     pub tree: Arc<Tree>,
     pub live: Arc<Live>,
-    pub opening: Opening,
+    pub opening: SessionOptions,
     pub stdin: Stdin,
     pub stdout: UnixStream,
 }
@@ -204,7 +206,7 @@ impl State {
     /// Model calls reach the ledger before anyone hears of them, unless it is failing or far behind.
     async fn take_effects(&mut self, now: Now) {
         let (calls, effects): (Vec<_>, _) =
-            self.session.take_effects().into_iter().partition(|effect| matches!(effect, Effect::Call(_)));
+            self.session.take_effects().into_iter().partition(|effect| matches!(effect, Effect::ModelCall(_)));
         if !calls.is_empty() {
             calls.into_iter().for_each(|call| self.carry_out(call, now.unix_ms));
             let _ = tokio::time::timeout(LEDGER_PATIENCE, recorder::save_calls(&self.tree, &self.live)).await;
@@ -225,7 +227,7 @@ impl State {
             Effect::Log(entry) => self.live.log(entry, now),
             Effect::Update(update) => self.live.tell_client(update),
             Effect::Script(job, order) => self.order(job, order),
-            Effect::Call(call) => {
+            Effect::ModelCall(call) => {
                 self.tree.spend.send_modify(|spend| spend.add(&self.live.snapshot().owner, call.usage, call.at));
                 self.live.unrecorded_calls.send_modify(|calls| calls.push(call));
             }

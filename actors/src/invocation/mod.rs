@@ -19,7 +19,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use lemon_omp_protocol::omp::StderrTail;
-use lemon_omp_protocol::session::{Ending, History, Opening};
+use lemon_omp_protocol::session::{Ending, History, SessionOptions};
 pub use live::Live;
 use prepare::Prepared;
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
@@ -208,7 +208,7 @@ impl Actor for Invocation {
 impl State {
     async fn launch(&mut self, Prepared { plan, recipe, spare, may_have_spares }: Prepared) -> Result<()> {
         let (config, session) = (&self.tree.config, self.live.snapshot());
-        let opening = Opening {
+        let opening = SessionOptions {
             manifest: recipe.manifest.clone(),
             has_client: recipe.has_client,
             prompt: plan.prompt.clone(),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use lemon_omp_protocol::omp::bridge::{Ability, Hello, News};
+use lemon_omp_protocol::omp::bridge::{Ability, FromBridge, Hello};
 use lemon_omp_protocol::omp::{Decoder, Frame, install_command};
 
 use super::unwritable;
@@ -62,7 +62,7 @@ pub async fn check(config: &Config, omp: PathBuf) -> Result<BridgeReport> {
     let findings = findings(&hello);
     let listed =
         |wanted| findings.iter().filter(|(_, works)| *works == wanted).map(|(what, _)| what.to_string()).collect();
-    let gap = hello.gap(Some(STRICTEST));
+    let gap = hello.why_not_binding(Some(STRICTEST));
     Ok(BridgeReport {
         can: listed(true),
         cannot: listed(false),
@@ -93,7 +93,7 @@ fn hello_in(stdout: &[u8]) -> Option<Hello> {
     let mut frames = Vec::new();
     Decoder::default().feed(stdout, &mut frames);
     frames.into_iter().find_map(|frame| match frame {
-        Frame::Bridge(_, News::Hello(hello)) => Some(hello),
+        Frame::Bridge(_, FromBridge::Hello(hello)) => Some(hello),
         _ => None,
     })
 }

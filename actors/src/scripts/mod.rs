@@ -16,7 +16,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef};
 use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 
-use crate::api::script::{FromScripts, InitFile, Manifest, Order, Outcome, Point, ScriptScope, Step, ToScripts};
+use crate::api::script::{FromScripts, InitFile, JobStep, Manifest, Order, Outcome, Point, ScriptScope, ToScripts};
 use crate::api::{ApprovalMode, Code, Data, Result, Snapshot};
 use crate::tasks::{Tasks, Unfinished};
 use crate::text::Untrusted;
@@ -57,7 +57,7 @@ impl Loaded {
 
 /// Hears a job's steps. If it is dropped before the last, it hears of a failure.
 pub struct Listener {
-    hear: Option<Box<dyn FnMut(Step) + Send>>,
+    hear: Option<Box<dyn FnMut(JobStep) + Send>>,
     /// The operation that the job waits for, which ends with it.
     call: Option<AbortHandle>,
     /// Of the caller that began the job. It binds the job's operations.
@@ -65,12 +65,12 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub fn new(floor: Option<ApprovalMode>, hear: impl FnMut(Step) + Send + 'static) -> Self {
+    pub fn new(floor: Option<ApprovalMode>, hear: impl FnMut(JobStep) + Send + 'static) -> Self {
         Self { hear: Some(Box::new(hear)), call: None, floor }
     }
 
-    fn hear(&mut self, step: Step) {
-        let is_last = matches!(step, Step::Done(_));
+    fn hear(&mut self, step: JobStep) {
+        let is_last = matches!(step, JobStep::Done(_));
         if let Some(hear) = &mut self.hear {
             hear(step);
         }
@@ -81,7 +81,7 @@ impl Listener {
 impl Drop for Listener {
     fn drop(&mut self) {
         self.call.iter().for_each(AbortHandle::abort);
-        self.hear(Step::Done(Err(Untrusted::new("the script process is not running"))));
+        self.hear(JobStep::Done(Err(Untrusted::new("the script process is not running"))));
     }
 }
 
@@ -115,7 +115,7 @@ async fn finish(tree: &Tree, floor: Option<ApprovalMode>, begin: impl FnOnce(Str
     let (job, (done, outcome)) = (ids::named("job", 8)?.to_string(), oneshot::channel::<Outcome>());
     let mut done = Some(done);
     let listener = Listener::new(floor, move |step| {
-        if let (Step::Done(outcome), Some(done)) = (step, done.take()) {
+        if let (JobStep::Done(outcome), Some(done)) = (step, done.take()) {
             let _ = done.send(outcome);
         }
     });
@@ -180,7 +180,7 @@ impl State {
                 self.started += 1;
                 match Process::start(&self.tree.config, self.started, &self.myself, &mut self.tasks) {
                     Ok(process) => self.process = Some(process),
-                    Err(cause) => return listener.hear(Step::Done(Err(cause.into()))),
+                    Err(cause) => return listener.hear(JobStep::Done(Err(cause.into()))),
                 }
             }
             if matches!(line, ToScripts::Order { .. }) && !self.ready.contains(scope) {
@@ -211,7 +211,7 @@ impl State {
                     .scripts_loaded
                     .send_modify(|loaded| loaded.0.entry(scope).or_default().manifest = manifest.into());
             }
-            FromScripts::Step { job, step: step @ Step::Proceed(_) } => {
+            FromScripts::Step { job, step: step @ JobStep::Proceed(_) } => {
                 self.jobs.get_mut(&job).into_iter().for_each(|job| job.hear(step.clone()))
             }
             FromScripts::Step { job, step } => _ = self.jobs.remove(&job).map(|mut job| job.hear(step)),
@@ -261,6 +261,6 @@ impl State {
         tracing::error!(cause, "the script process ended; the next hook starts it again");
         metrics::counter!(observe::RESTARTS, "actor" => "scripts").increment(1);
         let failure = Untrusted::from(format!("the script process ended: {cause}"));
-        self.jobs.drain().for_each(|(_, mut job)| job.hear(Step::Done(Err(failure.clone()))));
+        self.jobs.drain().for_each(|(_, mut job)| job.hear(JobStep::Done(Err(failure.clone()))));
     }
 }

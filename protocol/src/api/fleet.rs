@@ -43,13 +43,13 @@ impl Host {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Needs {
+pub struct Requirements {
     pub workspace: Slug,
     pub on: Option<Slug>,
     pub labels: Labels,
 }
 
-impl Needs {
+impl Requirements {
     pub fn are_met_by(&self, host: &Host) -> bool {
         host.workspaces.contains(&self.workspace)
             && (self.on.is_none() || self.on == host.name)

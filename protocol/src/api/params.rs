@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::values::*;
 use super::{
-    Budget, Choice, Class, Code, Conversation, Data, Grouping, Labels, Millis, Needs, PermissionOption, Result,
+    Budget, Choice, Class, Code, Conversation, Data, Grouping, Labels, Millis, PermissionOption, Requirements, Result,
 };
 use crate::text::Untrusted;
 
@@ -440,7 +440,7 @@ impl Start {
     pub fn place(&self) -> Result<Place> {
         let (on, labels) = (self.on.clone(), self.labels.clone().unwrap_or_default());
         match (self.cwd.clone(), self.workspace.clone()) {
-            (None, Some(workspace)) => Ok(Place::Named(Needs { workspace, on, labels })),
+            (None, Some(workspace)) => Ok(Place::Named(Requirements { workspace, on, labels })),
             (Some(cwd), None) if on.is_none() && labels.is_empty() => Ok(Place::Folder(cwd)),
             (Some(_), None) => Err(Code::InvalidParams.error("on and labels need a workspace").field("workspace")),
             (Some(_), Some(_)) => Err(Code::InvalidParams.error("give cwd or workspace, not both").field("workspace")),
@@ -451,7 +451,7 @@ impl Start {
 
 pub enum Place {
     Folder(Folder),
-    Named(Needs),
+    Named(Requirements),
 }
 
 impl StartMany {

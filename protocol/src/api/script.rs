@@ -1,7 +1,7 @@
 //! What scripts define, and what the supervisor and the process that runs them say to each other.
 //!
 //! Each run of an extension point is a *job*. Where its advice reaches the built-in behaviour, the job asks whoever
-//! began it to [proceed](Step::Proceed), and waits to be [resumed](Order::Resume) with the result.
+//! began it to [proceed](JobStep::Proceed), and waits to be [resumed](Order::Resume) with the result.
 
 use std::num::NonZeroU64;
 
@@ -166,7 +166,7 @@ pub enum Order {
 /// From a job.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Step {
+pub enum JobStep {
     /// With a list of arguments.
     Proceed(Data),
     Done(Outcome),
@@ -215,7 +215,7 @@ pub enum FromScripts {
     Manifest(ScriptScope, Box<Manifest>),
     Step {
         job: String,
-        step: Step,
+        step: JobStep,
     },
     /// An operation, run as the operator.
     Call {

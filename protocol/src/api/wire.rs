@@ -15,7 +15,7 @@ pub const MAX_BUFFERED_BYTES: usize = 8 << 20;
 pub const CONNECT: &str = "connect";
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Request {
+pub struct RequestFrame {
     r#type: RequestTag,
     pub id: String,
     pub method: String,
@@ -32,7 +32,7 @@ enum RequestTag {
     Request,
 }
 
-impl Request {
+impl RequestFrame {
     pub fn new(id: String, method: &str, params: Box<RawValue>) -> Self {
         Self { r#type: RequestTag::Request, id, method: method.to_owned(), params: Some(params), owner: None }
     }
@@ -106,7 +106,7 @@ pub struct Connect {
     /// Lets that owner find and resume the history that has no owner. Only the operator may ask for it.
     pub share_history: bool,
     pub min_approval_mode: Option<ApprovalMode>,
-    pub surroundings: Option<Surroundings>,
+    pub surroundings: Option<CallerEnvironment>,
     pub role: Option<String>,
     /// With or without `operator.` in front. All of them unless given.
     pub scopes: Option<Vec<String>>,
@@ -117,7 +117,7 @@ pub struct Connect {
 
 /// What our own commands tell the daemon of their environment. It is kept in memory alone.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Surroundings {
+pub struct CallerEnvironment {
     /// The `LEMON_OMP_*` variables: a limit or floor as its text, and any other as a digest, since it may be a secret.
     pub settings: BTreeMap<String, String>,
     /// Only for a daemon of the same user, on its socket.
@@ -131,9 +131,9 @@ pub struct Shell {
     pub variables: Vec<(OsString, OsString)>,
 }
 
-impl std::fmt::Debug for Surroundings {
+impl std::fmt::Debug for CallerEnvironment {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.debug_struct("Surroundings").finish_non_exhaustive()
+        formatter.debug_struct("CallerEnvironment").finish_non_exhaustive()
     }
 }
 

@@ -16,9 +16,9 @@ const CHANNEL: &str = "lemon-omp";
 /// Each is an object whose one key says which.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum News {
+pub enum FromBridge {
     Hello(Hello),
-    Call(Box<Call>),
+    Call(Box<CallReport>),
     /// The end of the directive with this number.
     Done(u64, Outcome),
     /// Of a call that we asked for, which omp does not report.
@@ -44,7 +44,7 @@ pub enum News {
 /// A model call that has ended.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
-pub struct Call {
+pub struct CallReport {
     pub subagent: Option<Untrusted>,
     pub provider: Untrusted,
     pub model: Untrusted,
@@ -71,7 +71,7 @@ pub struct Hello {
 
 impl Hello {
     /// Why approvals would not be binding on this omp. A session must not start while there is a reason.
-    pub fn gap(&self, requested: Option<ApprovalMode>) -> Option<&'static str> {
+    pub fn why_not_binding(&self, requested: Option<ApprovalMode>) -> Option<&'static str> {
         let Some(mode) = self.mode else {
             return Some(
                 "this omp does not let the bridge read its approval mode, or its setting tools.approvalMode names no mode",
@@ -139,7 +139,7 @@ pub enum Directive {
     Append(Conversation),
     Replace(Conversation),
     CallTool(CallTool),
-    Complete(Question),
+    Complete(CompletionRequest),
     /// Ends those two.
     Abort {},
     /// Answered with [`PendingWork`].
@@ -156,7 +156,7 @@ pub struct PendingWork {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Question {
+pub struct CompletionRequest {
     pub messages: Vec<ChatMessage>,
     pub system: Option<String>,
     pub model: Option<ModelSelector>,

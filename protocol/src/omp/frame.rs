@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::bridge::News;
+use super::bridge::FromBridge;
 use super::json::lenient;
 use super::message::{Job, Message, text_blocks};
 use crate::api::{Data, Dollars, TurnOutcome};
@@ -28,7 +28,7 @@ pub enum Frame {
     Compacting(bool),
     Dialog(Dialog),
     /// With the id of the dialog that carries it.
-    Bridge(String, News),
+    Bridge(String, FromBridge),
     ModelChanged,
     ThinkingChanged(ThinkingChanged),
     CommandOutput(CommandOutput),
@@ -41,7 +41,7 @@ pub enum Frame {
 impl Frame {
     /// Whether a model call may be about to begin. A waiting completion follows the end of the one before.
     pub fn precedes_call(&self) -> bool {
-        matches!(self, Self::TurnStart | Self::Bridge(_, News::Gate { .. } | News::Done(..)))
+        matches!(self, Self::TurnStart | Self::Bridge(_, FromBridge::Gate { .. } | FromBridge::Done(..)))
     }
 }
 

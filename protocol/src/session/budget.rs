@@ -65,7 +65,7 @@ impl Session {
             self.meter.calls += 1;
             self.snapshot.usage += usage;
             let (provider, model) = (provider.line(limits::NAME), model.line(limits::NAME));
-            self.effects.push(Effect::Call(ModelCall {
+            self.effects.push(Effect::ModelCall(ModelCall {
                 number: self.meter.calls,
                 at: self.now.unix_ms,
                 agent,

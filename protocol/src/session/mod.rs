@@ -39,7 +39,7 @@ pub use ending::{Ending, conclude, unsent_first_prompt};
 use phase::Phase;
 use table::Event;
 
-use crate::api::script::{Manifest, Order, Outcome, Step};
+use crate::api::script::{JobStep, Manifest, Order, Outcome};
 use crate::api::{
     ApprovalId, ApprovalMode, Data, Decision, Delivery, Entry, Error, ExitReason, LimitKind, Millis, ModelCall,
     ModelSelector, Name, Prompt, Reason, Result, SendMode, SessionEvent, Snapshot, Thinking, Update,
@@ -57,7 +57,7 @@ pub struct Now {
 
 /// How a session begins.
 #[derive(Clone, Debug, Default)]
-pub struct Opening {
+pub struct SessionOptions {
     pub prompt: Option<Prompt>,
     pub history: History,
     pub idle_timeout: Option<Duration>,
@@ -158,7 +158,7 @@ pub enum Input {
     /// The scripts have changed.
     Manifest(Arc<Manifest>),
     /// From the job with this name.
-    Script(String, Step),
+    Script(String, JobStep),
     /// A deadline may have passed. An early or repeated one is harmless.
     Wake,
     /// omp's stdin is closed. Frames still count, so that the last usage does.
@@ -177,7 +177,7 @@ pub enum Effect {
     /// To the job with this name.
     Script(String, Order),
     /// For the ledger.
-    Call(ModelCall),
+    ModelCall(ModelCall),
     /// Comes after the state that shows it.
     LimitHit(LimitKind),
     Publish(SessionEvent),
@@ -224,7 +224,7 @@ enum Deadline {
 #[derive(Debug)]
 pub struct Session {
     snapshot: Snapshot,
-    opening: Opening,
+    opening: SessionOptions,
     now: Now,
     deadlines: BTreeMap<Deadline, Instant>,
     effects: Vec<Effect>,
@@ -248,7 +248,7 @@ pub struct Session {
 
 impl Session {
     /// Call it as omp is spawned.
-    pub fn new(snapshot: Snapshot, opening: Opening, now: Now) -> Self {
+    pub fn new(snapshot: Snapshot, opening: SessionOptions, now: Now) -> Self {
         let time_up =
             snapshot.budget.max_time_ms.and_then(|most| now.instant.checked_add(Duration::from_millis(most.get())));
         let deadlines = [(Deadline::Startup, now.instant + startup::STARTUP_TIMEOUT)]

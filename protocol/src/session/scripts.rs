@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::messages::Outgoing;
 use super::turn::Turn;
 use super::{Effect, Session};
-use crate::api::script::{Manifest, Order, Point, SETTINGS_COMMAND, Step, command_name};
+use crate::api::script::{JobStep, Manifest, Order, Point, SETTINGS_COMMAND, command_name};
 use crate::api::{Data, Delivery, ExitReason, Offer, Prompt, TurnOutcome, Update};
 use crate::omp::bridge::Directive;
 use crate::text::Untrusted;
@@ -164,7 +164,7 @@ impl Session {
     }
 
     fn fail_hook(&mut self, dialog: String, why: &str) {
-        self.answer_bridge(dialog, &Step::Done(Err(Untrusted::new(why))));
+        self.answer_bridge(dialog, &JobStep::Done(Err(Untrusted::new(why))));
     }
 
     fn cancel_job(&mut self, job: String) {
@@ -180,30 +180,30 @@ impl Session {
         self.jobs.open.keys().cloned().collect::<Vec<_>>().into_iter().for_each(|job| self.cancel_job(job));
     }
 
-    pub(super) fn on_step(&mut self, job: String, step: Step) {
+    pub(super) fn on_step(&mut self, job: String, step: JobStep) {
         let Some(origin) = self.jobs.open.remove(&job) else { return };
         match (origin, step) {
             (Origin::Bridge(dialog), step) => {
                 match &step {
-                    Step::Proceed(_) => _ = self.jobs.open.insert(job, Origin::Bridge(None)),
-                    Step::Done(Err(error)) => self.notice(&format!("A script failed: {error}")),
-                    Step::Done(Ok(_)) => {}
+                    JobStep::Proceed(_) => _ = self.jobs.open.insert(job, Origin::Bridge(None)),
+                    JobStep::Done(Err(error)) => self.notice(&format!("A script failed: {error}")),
+                    JobStep::Done(Ok(_)) => {}
                 }
                 dialog.into_iter().for_each(|dialog| self.answer_bridge(dialog, &step));
             }
-            (Origin::Prompt, Step::Proceed(arguments)) => {
+            (Origin::Prompt, JobStep::Proceed(arguments)) => {
                 self.jobs.open.insert(job, Origin::Prompt);
                 let [text]: [String; 1] = arguments.read().unwrap_or_default();
                 let before = self.hold(Some(Hold::Running));
                 let is_logged = matches!(before, Some(Hold::Computing(Some(typed))) if *typed == text);
                 self.write_prompt(Outgoing { text: &text, delivery: Delivery::FollowUp, sender: None, is_logged });
             }
-            (Origin::Prompt, Step::Done(outcome)) => self.let_go(outcome),
+            (Origin::Prompt, JobStep::Done(outcome)) => self.let_go(outcome),
             (Origin::Start, step) => {
                 let held = self.phase.turn_mut().and_then(|turn| turn.replace_hold(None));
                 match (held, step) {
-                    (Some(_), Step::Done(Err(error))) => self.let_go(Err(error)),
-                    (None, Step::Done(Err(error))) => self.notice(&format!("A script failed: {error}")),
+                    (Some(_), JobStep::Done(Err(error))) => self.let_go(Err(error)),
+                    (None, JobStep::Done(Err(error))) => self.notice(&format!("A script failed: {error}")),
                     (Some(Hold::Starting(message)), _) => self.hand_to_scripts(message),
                     _ => {}
                 }

@@ -9,7 +9,7 @@ use super::phase::Phase;
 use super::requests::Purpose;
 use super::{Deadline, Session};
 use crate::api::{Awaited, ExitReason};
-use crate::omp::bridge::{News, PendingWork};
+use crate::omp::bridge::{FromBridge, PendingWork};
 use crate::omp::{Frame, Request};
 
 const PROBE_AFTER: Duration = Duration::from_secs(60);
@@ -30,7 +30,7 @@ impl Session {
     pub(super) fn note_frame(&mut self, frame: &Frame) {
         self.clear(Deadline::Probe);
         self.clear(Deadline::Unresponsive);
-        if !matches!(frame, Frame::Response(_) | Frame::Bridge(_, News::Done(..) | News::Listening {})) {
+        if !matches!(frame, Frame::Response(_) | Frame::Bridge(_, FromBridge::Done(..) | FromBridge::Listening {})) {
             self.note_output();
         }
     }

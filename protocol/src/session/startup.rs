@@ -70,7 +70,7 @@ impl Session {
     /// The snapshot comes with the mode that was asked for, and leaves with the one in effect.
     fn check_mode(&mut self) -> Result<(), String> {
         let bridge = self.omp.bridge();
-        if let Some(gap) = bridge.gap(self.snapshot.approval_mode) {
+        if let Some(gap) = bridge.why_not_binding(self.snapshot.approval_mode) {
             return Err(format!("approvals would not be binding: {gap}; use omp {TESTED_OMP}"));
         }
         self.snapshot.approval_mode = bridge.mode;

@@ -33,7 +33,7 @@ impl Omp {
 
     /// Why this mode would not be binding if the session changed to it.
     pub fn gap_in_mode(&self, mode: ApprovalMode) -> Option<&'static str> {
-        Hello { mode: Some(mode), ..self.bridge.clone() }.gap(Some(mode))
+        Hello { mode: Some(mode), ..self.bridge.clone() }.why_not_binding(Some(mode))
     }
 
     pub fn session_file(&self) -> Option<&PathBuf> {

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use super::phase::Phase::{Booting, Closing, Idle, Stopping, Turn};
 use super::{Command, Deadline, Session, Ticket};
-use crate::api::script::{Manifest, Step};
+use crate::api::script::{JobStep, Manifest};
 use crate::api::{Error, ExitReason, Update};
 use crate::omp::Frame;
-use crate::omp::bridge::{Directive, News};
+use crate::omp::bridge::{Directive, FromBridge};
 
 pub(super) enum Event {
     Omp(Frame),
     Caller(Ticket, Command),
     CallerLeft(Ticket),
     Scripts(Arc<Manifest>),
-    Job(String, Step),
+    Job(String, JobStep),
     Due(Deadline),
     InputClosed,
     OutputEnded,
@@ -49,8 +49,10 @@ impl Session {
             (_, Omp(Frame::AgentEnd(end))) => self.on_agent_end(end.is_terminal != Some(false)),
             (_, Omp(Frame::TurnStart)) => self.on_model_call(),
             (_, Omp(Frame::MessageEnd(message))) => self.on_message(*message),
-            (_, Omp(Frame::ToolStart(call) | Frame::Bridge(_, News::ToolStart(call)))) => self.on_tool_start(*call),
-            (_, Omp(Frame::ToolEnd(call) | Frame::Bridge(_, News::ToolEnd(call)))) => self.on_tool_end(*call),
+            (_, Omp(Frame::ToolStart(call) | Frame::Bridge(_, FromBridge::ToolStart(call)))) => {
+                self.on_tool_start(*call)
+            }
+            (_, Omp(Frame::ToolEnd(call) | Frame::Bridge(_, FromBridge::ToolEnd(call)))) => self.on_tool_end(*call),
             (_, Omp(Frame::RetryStart(retry))) => self.on_retry(&retry),
             (_, Omp(Frame::Compacting(true))) => self.on_compaction(),
             (_, Omp(Frame::Dialog(dialog))) => self.on_dialog(dialog),
@@ -59,23 +61,23 @@ impl Session {
             (_, Omp(Frame::CommandOutput(output))) => self.record_answer(output.text),
             (_, Omp(Frame::SubagentLifecycle(event))) => self.on_lifecycle(*event),
             (_, Omp(Frame::SubagentProgress(report))) => self.on_progress(*report),
-            (Booting { .. }, Omp(Frame::Bridge(_, News::Hello(hello)))) => self.omp.greet(hello),
-            (_, Omp(Frame::Bridge(_, News::Hello(_)))) => {}
-            (_, Omp(Frame::Bridge(_, News::Call(call)))) => {
+            (Booting { .. }, Omp(Frame::Bridge(_, FromBridge::Hello(hello)))) => self.omp.greet(hello),
+            (_, Omp(Frame::Bridge(_, FromBridge::Hello(_)))) => {}
+            (_, Omp(Frame::Bridge(_, FromBridge::Call(call)))) => {
                 self.count_call(call.subagent, &call.provider, &call.model, call.usage)
             }
-            (_, Omp(Frame::Bridge(dialog, News::Announcement(call)))) => self.on_announcement(dialog, *call),
-            (_, Omp(Frame::Bridge(dialog, News::Gate { subagent, compaction: false }))) => {
+            (_, Omp(Frame::Bridge(dialog, FromBridge::Announcement(call)))) => self.on_announcement(dialog, *call),
+            (_, Omp(Frame::Bridge(dialog, FromBridge::Gate { subagent, compaction: false }))) => {
                 self.on_gate(dialog, subagent)
             }
-            (_, Omp(Frame::Bridge(dialog, News::Gate { subagent, compaction: true }))) => {
+            (_, Omp(Frame::Bridge(dialog, FromBridge::Gate { subagent, compaction: true }))) => {
                 self.on_compaction_gate(dialog, subagent)
             }
-            (_, Omp(Frame::Bridge(dialog, News::Listening {}))) => self.on_listening(dialog),
-            (_, Omp(Frame::Bridge(_, News::Done(number, outcome)))) => self.on_directive_done(number, outcome),
-            (_, Omp(Frame::Bridge(dialog, News::Hook(job, order)))) => self.on_hook(dialog, job, order),
-            (_, Omp(Frame::Bridge(_, News::Progress(tool)))) => self.tell_client(|| Update::Tool(*tool)),
-            (_, Omp(Frame::Bridge(_, News::Change(change)))) => self.tell_client(|| Update::Diff(*change)),
+            (_, Omp(Frame::Bridge(dialog, FromBridge::Listening {}))) => self.on_listening(dialog),
+            (_, Omp(Frame::Bridge(_, FromBridge::Done(number, outcome)))) => self.on_directive_done(number, outcome),
+            (_, Omp(Frame::Bridge(dialog, FromBridge::Hook(job, order)))) => self.on_hook(dialog, job, order),
+            (_, Omp(Frame::Bridge(_, FromBridge::Progress(tool)))) => self.tell_client(|| Update::Tool(*tool)),
+            (_, Omp(Frame::Bridge(_, FromBridge::Change(change)))) => self.tell_client(|| Update::Diff(*change)),
 
             (_, Caller(ticket, Command::ShowApproval(id))) => self.show_approval(ticket, &id),
             (_, Caller(ticket, Command::Decide(id, decision, by))) => self.decide(ticket, &id, decision, by),

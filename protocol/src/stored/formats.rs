@@ -66,9 +66,9 @@ impl Format for Token {
 /// What a request with an idempotency key was answered.
 #[derive(Serialize, Deserialize)]
 #[serde(transparent, bound = "")]
-pub struct Answer<O: Operation>(pub api::Result<O::Output>);
+pub struct SavedReply<O: Operation>(pub api::Result<O::Output>);
 
-impl<O: Operation> Format for Answer<O> {
+impl<O: Operation> Format for SavedReply<O> {
     fn schema(generator: &mut SchemaGenerator) -> Schema {
         json_schema!({"properties": {"Ok": (O::SPEC.result)(generator)}})
     }

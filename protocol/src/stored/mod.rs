@@ -8,7 +8,7 @@ mod formats;
 
 use std::sync::Arc;
 
-pub use formats::Answer;
+pub use formats::SavedReply;
 use schemars::{Schema, SchemaGenerator};
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};

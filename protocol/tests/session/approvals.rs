@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 use crate::rig::*;
 
 fn asking() -> Rig {
-    let opening = Opening {
+    let opening = SessionOptions {
         prompt: Some("go".parse().unwrap()),
         approval_timeout: Some(Duration::from_secs(60)),
-        ..Opening::default()
+        ..SessionOptions::default()
     };
     let mut rig = Rig::spawned(opening).boot();
     rig.hear([bare("agent_start"), user()]);

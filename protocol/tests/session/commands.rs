@@ -7,8 +7,8 @@ use serde_json::json;
 
 use crate::rig::*;
 
-fn with_prompt() -> Opening {
-    Opening { prompt: Some("go".parse().unwrap()), ..Opening::default() }
+fn with_prompt() -> SessionOptions {
+    SessionOptions { prompt: Some("go".parse().unwrap()), ..SessionOptions::default() }
 }
 
 fn configure(rig: &mut Rig) -> Ticket {
@@ -51,7 +51,7 @@ fn a_session_other_than_the_one_asked_for_gets_no_prompt() {
     let histories =
         [(History::Fresh, "autoResume"), (History::Resumed(Untrusted::new("wanted")), "did not open session wanted")];
     for (history, cause) in histories {
-        let mut rig = Rig::spawned(Opening { history, ..with_prompt() });
+        let mut rig = Rig::spawned(SessionOptions { history, ..with_prompt() });
         rig.state = json!({"messageCount": 4});
         let rig = rig.boot();
         assert!(rig.ending().unwrap().1.unwrap().contains(cause));

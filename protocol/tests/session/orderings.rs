@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use lemon_omp_protocol::api::script::{Manifest, Order, Point, Step};
+use lemon_omp_protocol::api::script::{JobStep, Manifest, Order, Point};
 use lemon_omp_protocol::api::*;
-use lemon_omp_protocol::omp::bridge::{Directive, Question};
+use lemon_omp_protocol::omp::bridge::{CompletionRequest, Directive};
 use lemon_omp_protocol::session::*;
 use lemon_omp_protocol::text::Untrusted;
 use proptest::prelude::*;
@@ -72,15 +72,15 @@ impl Played {
             }
             15..18 if let Some(job) = next_job(rig) => {
                 self.run_by_scripts += 1;
-                let run = Step::Proceed(Data::of(&[format!("run {}", self.run_by_scripts)]));
-                let steps = [run, Step::Done(Ok(Data::default())), Step::Done(Err(Untrusted::new("no")))];
+                let run = JobStep::Proceed(Data::of(&[format!("run {}", self.run_by_scripts)]));
+                let steps = [run, JobStep::Done(Ok(Data::default())), JobStep::Done(Err(Untrusted::new("no")))];
                 rig.input(Input::Script(job, steps[variant].clone()));
             }
             18 => _ = rig.command(Command::AskClient("ask".parse().unwrap(), Data::default())),
             19 => _ = rig.send("/settings", SendMode::Steer),
             20 => self.ask_the_gate(rig, number, variant),
             21 => {
-                let question = Question { messages: Vec::new(), system: None, model: None };
+                let question = CompletionRequest { messages: Vec::new(), system: None, model: None };
                 let directive =
                     if variant == 0 { Directive::SetMode(ApprovalMode::Write) } else { Directive::Complete(question) };
                 rig.command(Command::Direct(directive.into()));
@@ -133,7 +133,7 @@ proptest! {
         let has_scripts = !hooks.is_empty();
         let manifest = Manifest { hooks, ..Manifest::default() }.into();
         let approval_timeout = Some(Duration::from_secs(20));
-        let opening = Opening { manifest, approval_timeout, has_client: true, ..Opening::default() };
+        let opening = SessionOptions { manifest, approval_timeout, has_client: true, ..SessionOptions::default() };
         let mut rig = Rig::with_budget(opening, budget).boot();
         let mut played = Played::default();
         for (number, (choice, variant)) in moves.into_iter().enumerate() {
@@ -152,7 +152,7 @@ proptest! {
                 }
                 rig.hear([end(true)]);
             }
-            next_job(&mut rig).into_iter().for_each(|job| rig.input(Input::Script(job, Step::Done(Ok(Data::default())))));
+            next_job(&mut rig).into_iter().for_each(|job| rig.input(Input::Script(job, JobStep::Done(Ok(Data::default())))));
             rig.pass_seconds(if freezes { 5 } else { 2 });
         }
         prop_assert!(rig.snapshot.status == Status::Idle || rig.ending().is_some(), "{:?}", rig.snapshot);

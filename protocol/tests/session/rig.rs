@@ -62,11 +62,11 @@ pub fn backgrounded_call() -> [Value; 2] {
 
 impl Rig {
     /// omp has just been spawned.
-    pub fn spawned(opening: Opening) -> Self {
+    pub fn spawned(opening: SessionOptions) -> Self {
         Self::with_budget(opening, Budget::default())
     }
 
-    pub fn with_budget(opening: Opening, budget: Budget) -> Self {
+    pub fn with_budget(opening: SessionOptions, budget: Budget) -> Self {
         let now = Now { instant: Instant::now(), unix_ms: 1_000_000 };
         let mut snapshot = Snapshot::starting(SessionId::from_random(0), "/work".to_owned(), now.unix_ms);
         snapshot.title = Some("Task".to_owned().into());
@@ -98,7 +98,8 @@ impl Rig {
     }
 
     pub fn idle() -> Self {
-        Self::spawned(Opening { idle_timeout: Some(Duration::from_secs(60)), ..Opening::default() }).boot()
+        Self::spawned(SessionOptions { idle_timeout: Some(Duration::from_secs(60)), ..SessionOptions::default() })
+            .boot()
     }
 
     /// omp has accepted a prompt and said nothing since.

@@ -12,7 +12,8 @@ use crate::rig::*;
 fn with_background_work(closes_after_turn: bool) -> Rig {
     let prompt = Some("go".parse().unwrap());
     let stall_timeout = Some(Duration::from_secs(5));
-    let mut rig = Rig::spawned(Opening { prompt, stall_timeout, closes_after_turn, ..Opening::default() }).boot();
+    let mut rig =
+        Rig::spawned(SessionOptions { prompt, stall_timeout, closes_after_turn, ..SessionOptions::default() }).boot();
     rig.hear([bare("agent_start"), user()].into_iter().chain(backgrounded_call()));
     rig.hear([assistant("It runs.", "stop"), end(false)]);
     rig
@@ -30,7 +31,7 @@ fn a_silent_model_may_take_hours_and_a_silent_omp_three_minutes() {
 
 #[test]
 fn an_idle_session_is_never_probed() {
-    let mut rig = Rig::spawned(Opening::default()).boot();
+    let mut rig = Rig::spawned(SessionOptions::default()).boot();
     rig.written.clear();
     rig.pass_seconds(7200);
     assert_eq!((rig.written.len(), rig.ending()), (0, None));
@@ -40,7 +41,8 @@ fn an_idle_session_is_never_probed() {
 fn the_time_limit_ends_an_omp_that_does_not_stop() {
     let budget = Budget { max_time_ms: 6000.try_into().ok(), ..Budget::default() };
     let mut rig =
-        Rig::with_budget(Opening { prompt: Some("go".parse().unwrap()), ..Opening::default() }, budget).boot();
+        Rig::with_budget(SessionOptions { prompt: Some("go".parse().unwrap()), ..SessionOptions::default() }, budget)
+            .boot();
     rig.hear([bare("agent_start"), user()]);
     rig.pass_seconds(36);
     assert_eq!((rig.ending().unwrap().0, rig.snapshot.limit), (ExitReason::ConnectionClosed, Some(LimitKind::Time)));

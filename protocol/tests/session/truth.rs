@@ -1,7 +1,7 @@
 //! What the snapshot and the log say is what happened.
 
 use lemon_omp_protocol::api::*;
-use lemon_omp_protocol::omp::bridge::{Directive, Question};
+use lemon_omp_protocol::omp::bridge::{CompletionRequest, Directive};
 use lemon_omp_protocol::session::*;
 use serde_json::json;
 
@@ -63,7 +63,7 @@ fn the_mode_changes_only_once_the_bridge_has_set_it() {
 fn a_mode_that_cannot_be_read_or_held_refuses_the_start() {
     let hellos = [json!({}), json!({"mode": "yolo"}), json!({"mode": "write", "filtersRules": true})];
     for hello in hellos {
-        let mut rig = Rig::spawned(Opening { prompt: Some("go".parse().unwrap()), ..Opening::default() });
+        let mut rig = Rig::spawned(SessionOptions { prompt: Some("go".parse().unwrap()), ..SessionOptions::default() });
         rig.hear([bridge(json!({"hello": hello}))]);
         let rig = rig.boot();
         assert!(rig.ending().unwrap().1.unwrap().starts_with("approvals would not be binding"), "{hello}");
@@ -76,8 +76,8 @@ fn thirty_completions_at_once_stop_at_a_limit_of_three() {
     let by_cost = Budget { max_cost: Some(Dollars::from(0.0135)), ..Budget::default() };
     let by_count = Budget { max_turns: 3.try_into().ok(), ..Budget::default() };
     for budget in [by_cost, by_count] {
-        let mut rig = Rig::with_budget(Opening::default(), budget).boot();
-        let question = Question { messages: Vec::new(), system: None, model: None };
+        let mut rig = Rig::with_budget(SessionOptions::default(), budget).boot();
+        let question = CompletionRequest { messages: Vec::new(), system: None, model: None };
         let tickets: Vec<_> =
             (0..30).map(|_| rig.command(Command::Direct(Directive::Complete(question.clone()).into()))).collect();
         rig.answer_all();
@@ -89,7 +89,8 @@ fn thirty_completions_at_once_stop_at_a_limit_of_three() {
 #[test]
 fn compaction_beside_the_last_call_that_is_allowed_does_not_cut_it_off() {
     let budget = Budget { max_turns: 1.try_into().ok(), ..Budget::default() };
-    let mut rig = Rig::with_budget(Opening { prompt: "Go".parse().ok(), ..Opening::default() }, budget).boot();
+    let mut rig =
+        Rig::with_budget(SessionOptions { prompt: "Go".parse().ok(), ..SessionOptions::default() }, budget).boot();
     rig.answer_all();
     let gate = |compaction: bool| {
         let news = json!({"gate": {"compaction": compaction}}).to_string();
@@ -112,10 +113,10 @@ fn a_bad_request_falls_back_only_if_it_is_about_the_model_or_the_balance() {
         ("messages.3: tool_use ids must be unique", false),
     ];
     for (cause, falls_back) in cases {
-        let opening = Opening {
+        let opening = SessionOptions {
             prompt: Some("go".parse().unwrap()),
             fallback_model: "other/new".parse().ok(),
-            ..Opening::default()
+            ..SessionOptions::default()
         };
         let mut rig = Rig::spawned(opening).boot();
         let message = json!({"role": "assistant", "stopReason": "error", "errorStatus": 400, "errorMessage": cause});

@@ -269,7 +269,7 @@ fn a_turn_that_the_closing_cuts_off_does_not_settle_but_one_that_completes_does(
 
 #[test]
 fn a_newer_omp_is_believed_about_when_it_has_settled() {
-    let mut rig = Rig::spawned(Opening { prompt: Some("go".parse().unwrap()), ..Opening::default() });
+    let mut rig = Rig::spawned(SessionOptions { prompt: Some("go".parse().unwrap()), ..SessionOptions::default() });
     rig.state = json!({"isSettled": true});
     let mut rig = rig.boot();
     let id = rig.written.last().unwrap()["id"].clone();

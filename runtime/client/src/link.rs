@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use lemon_omp_protocol::api::params::Health;
-use lemon_omp_protocol::api::wire::{CONNECT, Connect, Request, ServerFrame, ServerTag};
+use lemon_omp_protocol::api::wire::{CONNECT, Connect, RequestFrame, ServerFrame, ServerTag};
 use lemon_omp_protocol::api::{Class, Error, Event, Operation, Result};
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::{mpsc, oneshot};
@@ -61,7 +61,7 @@ impl<T: Transport> Link<T> {
     async fn send(&mut self, method: &str, params: &(impl serde::Serialize + Sync)) -> Result<()> {
         self.last_id += 1;
         let frame = to_raw_value(params)
-            .and_then(|params| serde_json::to_string(&Request::new(self.last_id.to_string(), method, params)));
+            .and_then(|params| serde_json::to_string(&RequestFrame::new(self.last_id.to_string(), method, params)));
         self.transport
             .send(frame.map_err(unavailable)?)
             .await

@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream};
 use lemon_omp_actors::{Handle, ids};
 use lemon_omp_protocol::api::params::{Place, Resume, Start, StartMany};
 use lemon_omp_protocol::api::results::{OneSession, TaskResult, TaskResults};
-use lemon_omp_protocol::api::{Code, Error, Folder, Needs, Result, Slug, Snapshot};
+use lemon_omp_protocol::api::{Code, Error, Folder, Requirements, Result, Slug, Snapshot};
 
 use super::front::Front;
 use super::locate::not_found;
@@ -66,7 +66,7 @@ impl Fleet {
     async fn start_where_there_is_room(
         self: &Arc<Self>,
         here: &Handle,
-        needs: &Needs,
+        needs: &Requirements,
         task: Start,
     ) -> Result<Arc<Snapshot>> {
         let (mut tried, mut refusal) = (Vec::new(), None);

@@ -14,7 +14,7 @@ use futures_util::future::join_all;
 use lemon_omp_actors::relay::{Standing, cut_short};
 use lemon_omp_actors::{Handle, ids};
 use lemon_omp_protocol::api::params::{Get, Start};
-use lemon_omp_protocol::api::{Code, Error, ExitReason, Needs, Result, SessionId, Snapshot};
+use lemon_omp_protocol::api::{Code, Error, ExitReason, Requirements, Result, SessionId, Snapshot};
 use tokio::time::Instant;
 
 use super::records::{Record, Task};
@@ -47,7 +47,7 @@ impl Fleet {
         &self,
         here: &Handle,
         session: Snapshot,
-        needs: Needs,
+        needs: Requirements,
         params: Start,
     ) -> Result<Arc<Snapshot>> {
         let (store, session) = (self.store()?, Arc::new(session));

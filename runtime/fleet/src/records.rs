@@ -11,7 +11,9 @@ use futures_util::future::join_all;
 use futures_util::{FutureExt, StreamExt};
 use lemon_omp_actors::relay::cut_short;
 use lemon_omp_protocol::api::params::Get;
-use lemon_omp_protocol::api::{Code, Event, ExitReason, Name, Needs, Owner, Result, SessionId, Slug, Snapshot, Status};
+use lemon_omp_protocol::api::{
+    Code, Event, ExitReason, Name, Owner, Requirements, Result, SessionId, Slug, Snapshot, Status,
+};
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
@@ -33,7 +35,7 @@ pub struct Record {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Task {
-    pub needs: Needs,
+    pub needs: Requirements,
     /// Its subject in the work queue.
     pub lane: String,
     pub pieces: usize,

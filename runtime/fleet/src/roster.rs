@@ -11,7 +11,7 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use lemon_omp_actors::Spent;
 use lemon_omp_actors::relay::Relayed;
-use lemon_omp_protocol::api::{Host, HostState, Millis, Needs, Result, Slug};
+use lemon_omp_protocol::api::{Host, HostState, Millis, Requirements, Result, Slug};
 use metrics::gauge;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, MissedTickBehavior};
@@ -86,7 +86,7 @@ impl Roster {
     }
 
     /// The host with the most free slots, which counts as one fuller until it speaks again.
-    pub fn choose(&mut self, needs: &Needs, tried: &[Slug]) -> Option<Slug> {
+    pub fn choose(&mut self, needs: &Requirements, tried: &[Slug]) -> Option<Slug> {
         let fit = self
             .0
             .values_mut()

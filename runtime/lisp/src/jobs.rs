@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use lemon_omp_protocol::api::Data;
 use lemon_omp_protocol::api::results::Evaluated;
-use lemon_omp_protocol::api::script::{FromScripts, InitFile, Order, Outcome, Point, ScriptScope, Step, ToScripts};
+use lemon_omp_protocol::api::script::{FromScripts, InitFile, JobStep, Order, Outcome, Point, ScriptScope, ToScripts};
 use lemon_omp_protocol::text::Untrusted;
 use serde_json::{Value, json};
 
@@ -104,7 +104,7 @@ impl<'a> Jobs<'a> {
         let name = job.name.clone();
         let request = match stepped.and_then(|request| changes.map(|_| request)) {
             Ok(request) if request[0] == "proceed" => {
-                FromScripts::Step { job: name, step: Step::Proceed(Data::of(&request[1])) }
+                FromScripts::Step { job: name, step: JobStep::Proceed(Data::of(&request[1])) }
             }
             Ok(request) if request[0] == "call" => FromScripts::Call {
                 job: name,
@@ -139,6 +139,6 @@ impl<'a> Jobs<'a> {
     }
 
     fn done(&self, job: String, outcome: Outcome) {
-        (self.send)(&FromScripts::Step { job, step: Step::Done(outcome) });
+        (self.send)(&FromScripts::Step { job, step: JobStep::Done(outcome) });
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use lemon_omp_actors::{Events, Handle};
-use lemon_omp_protocol::api::wire::{CONNECT, Connect, Request, ServerFrame, WEB_LINK};
+use lemon_omp_protocol::api::wire::{CONNECT, Connect, RequestFrame, ServerFrame, WEB_LINK};
 use lemon_omp_protocol::api::{Class, Code, Error, Published, Result, parse_params};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
@@ -39,7 +39,7 @@ pub async fn serve(mut transport: impl Transport, gate: Gate, mut closing: watch
 /// Answers a client's first frame with an error, and takes no more.
 pub async fn refuse(mut transport: impl Transport, error: Error) {
     if let Ok(Some(frame)) = tokio::time::timeout(Duration::from_secs(1), transport.receive()).await {
-        let reply = match frame.and_then(|frame| Request::parse(&frame)) {
+        let reply = match frame.and_then(|frame| RequestFrame::parse(&frame)) {
             Ok(request) => ServerFrame::reply(request.id, Err(error)),
             Err(_) => ServerFrame::refusal(error),
         };
@@ -54,7 +54,7 @@ async fn send(transport: &mut impl Transport, frame: &impl Serialize) -> io::Res
 async fn greet(transport: &mut impl Transport, gate: &Gate) -> io::Result<(Handle, Option<Events>)> {
     loop {
         let frame = transport.receive().await.ok_or(io::ErrorKind::UnexpectedEof)?;
-        let refusal = match frame.and_then(|frame| Request::parse(&frame)) {
+        let refusal = match frame.and_then(|frame| RequestFrame::parse(&frame)) {
             Err(error) => ServerFrame::refusal(error),
             Ok(request) if request.method != CONNECT => ServerFrame::reply(
                 request.id,
@@ -78,7 +78,7 @@ async fn greet(transport: &mut impl Transport, gate: &Gate) -> io::Result<(Handl
     }
 }
 
-async fn admit(gate: &Gate, request: &Request) -> Result<(Connect, Handle)> {
+async fn admit(gate: &Gate, request: &RequestFrame) -> Result<(Connect, Handle)> {
     let mut connect: Connect = parse_params(request.params())?;
     connect.owner = connect.owner.or(request.owner.clone());
     gate.admit(&connect).await.map(|handle| (connect, handle))
@@ -101,7 +101,7 @@ async fn converse(
                 ServerFrame::event(events_sent, &event)
             }
             Some(Ok(reply)) = requests.join_next() => reply,
-            received = transport.receive() => match received.map(|frame| Request::parse(&frame?)) {
+            received = transport.receive() => match received.map(|frame| RequestFrame::parse(&frame?)) {
                 None => break,
                 Some(Err(error)) => ServerFrame::refusal(error),
                 Some(Ok(request)) if request.method == CONNECT => {
@@ -149,7 +149,7 @@ async fn next_event(events: &mut Option<Events>) -> Arc<Published> {
     }
 }
 
-async fn answer(web: Arc<Web>, handle: Handle, request: Request) -> ServerFrame {
+async fn answer(web: Arc<Web>, handle: Handle, request: RequestFrame) -> ServerFrame {
     let result = async {
         let handle = request.owner.as_ref().map_or(Ok(handle.clone()), |owner| handle.for_owner(owner))?;
         call(&web, &handle, &request.method, request.params()).await

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 
 use lemon_omp_actors::ids;
-use lemon_omp_protocol::api::wire::{Shell, Surroundings};
+use lemon_omp_protocol::api::wire::{CallerEnvironment, Shell};
 
 use super::PREFIX;
 use super::table::{Reach, Setting};
@@ -53,7 +53,7 @@ pub(crate) fn as_told(setting: Option<&Setting>, text: &str) -> String {
 }
 
 /// Of this process. Only a daemon of the same user is given all its variables.
-pub fn surroundings(is_own_daemon: bool) -> Surroundings {
+pub fn surroundings(is_own_daemon: bool) -> CallerEnvironment {
     let told = |(name, text): (OsString, OsString)| {
         let (name, text) = (name.to_string_lossy(), text.to_string_lossy());
         let text = Some(text.trim()).filter(|text| !text.is_empty())?;
@@ -64,7 +64,7 @@ pub fn surroundings(is_own_daemon: bool) -> Surroundings {
         folder: std::env::current_dir().ok().filter(|folder| folder.to_str().is_some()).unwrap_or("/".into()),
         variables: std::env::vars_os().collect(),
     };
-    Surroundings {
+    CallerEnvironment {
         settings: std::env::vars_os().filter(|(name, _)| is_meant_as_setting(name)).filter_map(told).collect(),
         shell: is_own_daemon.then(shell),
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use lemon_omp_actors::{Config, Reading, Source};
-use lemon_omp_protocol::api::wire::Surroundings;
+use lemon_omp_protocol::api::wire::CallerEnvironment;
 use lemon_omp_protocol::api::{Budget, Error, Result};
 
 use super::environment::{as_told, is_for_provider};
@@ -31,7 +31,7 @@ impl std::fmt::Debug for Reader {
 }
 
 impl Source for Reader {
-    fn read(&self, caller: Option<&Surroundings>) -> Reading {
+    fn read(&self, caller: Option<&CallerEnvironment>) -> Reading {
         let file_problem = self.read_file().err();
         let (file, host) = self.last_good.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let mut reading = Reading { caller: host.clone(), host, budget: Budget::default(), refusal: None };
@@ -104,7 +104,7 @@ impl Reader {
         Ok(settings)
     }
 
-    fn add_caller(&self, reading: &mut Reading, file: &[Given], caller: &Surroundings) -> Result<()> {
+    fn add_caller(&self, reading: &mut Reading, file: &[Given], caller: &CallerEnvironment) -> Result<()> {
         if let Some(shell) = &caller.shell {
             reading.caller = self.for_own_user(file, shell.variables.iter().cloned().collect(), &shell.folder)?;
         }
@@ -161,7 +161,7 @@ impl Reader {
     }
 
     /// The variable of an earlier command would beat the edit, and this caller cannot see it.
-    fn check_overridden_edits(&self, file: &[Given], caller: &Surroundings) -> Result<()> {
+    fn check_overridden_edits(&self, file: &[Given], caller: &CallerEnvironment) -> Result<()> {
         let is_overridden = |own: &&Given| {
             let setting = own.setting;
             matches!(setting.reach, Reach::Host | Reach::Process)
