@@ -33,46 +33,18 @@
 //! The library prints nothing and installs nothing global, so several supervisors can share a process if each has a
 //! state folder of its own. omp gets none of the host's environment but what [`Config::environment`] lists.
 
-mod address;
-mod admission;
-mod approvals;
-mod catalog;
-pub mod chat;
-mod checkout;
-mod client;
-mod clock;
-mod config;
-mod dispatch;
-mod driver;
-#[cfg(feature = "faults")]
-mod faults;
-pub mod folders;
-mod history;
-#[doc(hidden)]
-pub mod ids;
-mod invocation;
-mod janitor;
-pub mod keeper;
-mod keys;
-mod ledger;
-mod monitor;
-mod notifier;
-mod observe;
-mod omp;
-mod retention;
-mod root;
-mod scripts;
-mod source;
-mod spares;
+mod host;
+mod operations;
 mod supervisor;
-mod tasks;
 mod tree;
 
-pub use config::{Config, Limits, SessionDir};
-pub use dispatch::{Events, Handle};
-#[cfg(feature = "faults")]
-pub use faults::{Pretender, Victim};
+pub use host::omp::{Launch, Launcher, Worker};
+pub use host::{Config, Limits, SessionDir, folders, keeper};
 pub use lemon_omp_protocol::{api, text};
+pub use operations::{Events, Handle, chat};
 pub use supervisor::{Failure, Supervisor};
+pub use tree::root::Child;
 #[doc(hidden)]
-pub use {admission::spend::Spent, dispatch::Gap, dispatch::relay, source::Reading, source::Source};
+pub use {
+    host::ids, host::source::Reading, host::source::Source, operations::Gap, operations::relay, tree::spending::Spent,
+};

@@ -1,6 +1,7 @@
 //! What the end-to-end tests and the benchmarks share.
 
 mod browser;
+mod crashing;
 mod editor;
 mod http;
 mod nats;
@@ -35,3 +36,4 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
         std::thread::sleep(Duration::from_millis(10));
     }
 }
+pub use crashing::{crash, crash_in_session};

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Source;
+use super::source::Source;
 use crate::api::wire::CallerEnvironment;
 use crate::api::{ApprovalMode, Budget, Dollars, Folder, Labels, Owner, OwnerKey, Slug, View};
 
@@ -67,8 +67,6 @@ pub struct Config {
     pub labels: Labels,
     /// The checkouts that a start can ask for by name.
     pub workspaces: BTreeMap<Slug, Folder>,
-    #[cfg(feature = "faults")]
-    pub pretender: Option<crate::Pretender>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -150,8 +148,6 @@ impl Config {
             host_name: None,
             labels: Labels::new(),
             workspaces: BTreeMap::new(),
-            #[cfg(feature = "faults")]
-            pretender: None,
         }
     }
 
@@ -208,7 +204,7 @@ impl Config {
 
     /// Equal where programs would get the same variables.
     pub(crate) fn environment_digest(&self) -> String {
-        crate::ids::digest(&format!("{:?}", self.worker_environment().collect::<Vec<_>>()))
+        crate::host::ids::digest(&format!("{:?}", self.worker_environment().collect::<Vec<_>>()))
     }
 }
 

@@ -124,3 +124,18 @@ pub(crate) fn copy_new(from: &Path, to: &Path, files: &[PathBuf]) -> io::Result<
 pub fn open_private(path: &Path) -> io::Result<File> {
     File::options().read(true).append(true).create(true).mode(0o600).open(path)
 }
+
+/// For a file that only takes up room. One that is not there counts as removed, and any other failure is logged.
+pub(crate) fn discard_file(path: &Path) {
+    match std::fs::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            tracing::warn!(path = %path.display(), %error, "cannot remove a file");
+        }
+        _ => {}
+    }
+}
+
+pub(crate) async fn exists(path: impl Into<PathBuf>) -> bool {
+    let path = path.into();
+    super::blocking(move || path.exists()).await
+}

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use lemon_omp_protocol::omp::history::{self, Header, Summary};
 
 use crate::api::{LastStatus, Millis, Source};
-use crate::{Config, SessionDir, clock};
+use crate::host::{Config, SessionDir, clock};
 
 /// The title's slot and a header with the longest path.
 const HEADER_BYTES: usize = 5 << 10;
@@ -21,6 +21,7 @@ const SUMMARY_BYTES: u64 = 32 << 10;
 const LONG_TAIL_BYTES: u64 = 1 << 20;
 const PROMPTS_BYTES: u64 = 4 << 20;
 
+#[derive(Clone)]
 pub struct SessionFile {
     pub path: PathBuf,
     pub source: Source,

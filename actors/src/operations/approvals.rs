@@ -9,23 +9,24 @@ use crate::api::{
     ApprovalId, ApprovalRecord, ApprovalRequest, Class, Code, Decision, Error, Grant, Lateness, Reach, Result, Ruling,
     View,
 };
-use crate::approvals::ApprovalsMsg;
-use crate::invocation::Live;
-use crate::ledger;
+use crate::host::clock;
+use crate::tree::approvals::Answer;
+use crate::tree::invocation::LiveSession;
 
 fn not_taken(id: &ApprovalId, reason: Lateness, why: impl std::fmt::Display) -> Error {
     let code = if reason == Lateness::NotFound { Code::ApprovalNotFound } else { Code::ApprovalConflict };
     let mut error = code
         .error(format!("approval {id} {why}; this answer ran nothing"))
         .hint("`lemon-omp approvals` lists what is pending");
-    (error.details.approval_id, error.details.reason) = (Some(id.clone()), Some(reason));
+    error.details.approval_id = Some(id.clone());
+    error.details.reason = Some(reason);
     error
 }
 
 impl Caller {
     /// Oldest first.
     pub(super) fn pending_approvals(&self) -> Vec<Arc<ApprovalRequest>> {
-        let all = self.tree.lives().flat_map(|live| live.approvals());
+        let all = self.services.board.sessions().flat_map(|live| live.approvals());
         let shown = all.filter(|approval| {
             approval.is_shown && approval.ruling.is_none() && self.view.sees(&approval.request.owner)
         });
@@ -35,15 +36,15 @@ impl Caller {
     }
 
     /// With its session, while that still has it.
-    pub(super) async fn find_approval(&self, id: &ApprovalId) -> Result<(ApprovalRecord, Option<Arc<Live>>)> {
-        let held = self.tree.lives().find_map(|live| {
-            let approval = live.approvals().into_iter().find(|approval| approval.request.approval_id == *id)?;
+    pub(super) async fn find_approval(&self, id: &ApprovalId) -> Result<(ApprovalRecord, Option<Arc<LiveSession>>)> {
+        let held = self.services.board.sessions().find_map(|live| {
+            let approval = live.approval(id)?;
             Some((ApprovalRecord { request: approval.request, ruling: approval.ruling }, Some(live)))
         });
         let wanted = id.clone();
         let found = match held {
             Some(held) => Some(held),
-            None => ledger::run(&self.tree, move |store| store.approval(&wanted)).await?.map(|record| (record, None)),
+            None => self.services.ledger.run(move |store| store.approval(&wanted)).await?.map(|record| (record, None)),
         };
         found
             .filter(|(record, _)| self.view.sees(&record.request.owner))
@@ -52,7 +53,7 @@ impl Caller {
 
     /// A grant for everyone is the operator's, whoever's call it was made of.
     async fn grants(&self) -> Result<Vec<Grant>> {
-        let mut grants = ledger::run(&self.tree, |store| store.grants()).await?;
+        let mut grants = self.services.approvals.grants().await?;
         grants.retain(|grant| {
             self.view == View::Everything || (grant.reach != Reach::Everyone && self.view.sees(&grant.request.owner))
         });
@@ -60,8 +61,10 @@ impl Caller {
     }
 }
 
+/// `exec.approval.resolve`
 pub async fn resolve(caller: &Caller, params: Resolve) -> Result<Resolved> {
-    let (id, decision) = (&params.approval_id, Decision::from(params.decision));
+    let id = &params.approval_id;
+    let decision = Decision::from(params.decision);
     let (ApprovalRecord { request, ruling }, live) = caller.find_approval(id).await?;
     let expectations =
         [(&params.expected_session_key, &*request.session_key), (&params.expected_run_id, &*request.run_id)];
@@ -79,20 +82,11 @@ pub async fn resolve(caller: &Caller, params: Resolve) -> Result<Resolved> {
             None => {}
         }
         let by = params.by.as_ref().map_or(caller.name.clone(), |person| format!("{person} through {}", caller.name));
-        // This one can be repeated, and so waits out a restart.
-        caller.tree.approvals.ask(|reply| ApprovalsMsg::Changed(live.clone(), Some(reply))).await?;
-        match caller
-            .tree
-            .approvals
-            .ask_once(|reply| ApprovalsMsg::Resolve(live, id.clone(), decision, by.into(), reply))
-            .await
-        {
-            Some(Ok(())) => {
-                return Ok(resolved(&request, &Ruling { decision, by: None, at_ms: crate::clock::unix_ms() }, false));
-            }
-            Some(Err(error)) if matches!(error.code(), Some(Code::ApprovalConflict | Code::SessionNotRunning)) => {}
-            Some(Err(error)) => return Err(error),
-            None => return Err(Error::outcome_unknown(&request.run_id, "the answer")),
+        match caller.services.approvals.resolve(live, Answer { approval: id.clone(), decision, by: by.into() }).await {
+            Ok(()) => return Ok(resolved(&request, &Ruling { decision, by: None, at_ms: clock::unix_ms() }, false)),
+            // It was over first, and the ruling says how.
+            Err(error) if matches!(error.code(), Some(Code::ApprovalConflict | Code::SessionNotRunning)) => {}
+            Err(error) => return Err(error),
         }
     }
     let Some(ruling) = caller.find_approval(id).await?.0.ruling else {
@@ -126,31 +120,32 @@ fn resolved(request: &ApprovalRequest, ruling: &Ruling, replayed: bool) -> Resol
     }
 }
 
+/// `exec.approvals.get`
 pub async fn approvals(caller: &Caller, _: GetApprovals) -> Result<Approvals> {
-    let (grants, pending) = (caller.grants().await?, caller.pending_approvals());
-    let timeout_ms = caller.tree.config.approval_timeout.map(|timeout| timeout.as_millis() as u64);
+    let grants = caller.grants().await?;
+    let pending = caller.pending_approvals();
+    let timeout_ms = caller.config.approval_timeout.map(|timeout| timeout.as_millis() as u64);
     let pending = pending.into_iter().map(|request| PendingRow { id: request.approval_id.clone(), request });
     Ok(Approvals::new(Policy { timeout_ms, min_approval_mode: caller.floor() }, grants, pending.collect()))
 }
 
+/// `exec.approvals.history`
 pub async fn approval_history(caller: &Caller, params: ApprovalHistory) -> Result<ApprovalRecords> {
     if let Some(before) = &params.before {
         caller.find_approval(before).await?;
     }
-    // Behind the decisions that the approvals actor has yet to write down.
-    for live in caller.tree.lives().filter(|live| !live.approvals().is_empty()) {
-        caller.tree.approvals.ask(|reply| ApprovalsMsg::Changed(live.clone(), Some(reply))).await?;
-    }
+    caller.services.approvals.record_all().await?;
     let view = caller.view.clone();
-    let records = ledger::run(&caller.tree, move |store| store.approvals(&view, &params)).await?;
+    let records = caller.services.ledger.run(move |store| store.approvals(&view, &params)).await?;
     Ok(ApprovalRecords { records, unreachable: Vec::new() })
 }
 
+/// `exec.approvals.revoke`
 pub async fn revoke_grant(caller: &Caller, params: RevokeGrant) -> Result<Revoked> {
-    let id = params.grant_id.clone();
-    if !caller.grants().await?.iter().any(|grant| grant.id == id) {
+    let id = &params.grant_id;
+    if !caller.grants().await?.iter().any(|grant| grant.id == *id) {
         return Err(Code::NotFound.error(format!("there is no grant {id}")).hint("`lemon-omp grant list` lists them"));
     }
-    ledger::run(&caller.tree, move |store| store.delete_grant(&id)).await?;
+    caller.services.approvals.revoke_grant(id).await?;
     Ok(Revoked { revoked: params.grant_id })
 }

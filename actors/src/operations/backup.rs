@@ -6,9 +6,9 @@ use super::Caller;
 use crate::api::Result;
 use crate::api::params::Backup;
 use crate::api::results::BackedUp;
-use crate::ledger;
 
+/// `omp.backup`
 pub async fn backup(caller: &Caller, Backup { file }: Backup) -> Result<BackedUp> {
-    let bytes = ledger::back_up(&caller.tree, Path::new(&*file)).await?;
+    let bytes = caller.services.ledger.back_up(Path::new(&*file)).await?;
     Ok(BackedUp { file, bytes })
 }

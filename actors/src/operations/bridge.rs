@@ -4,10 +4,10 @@ use super::Caller;
 use crate::api::Result;
 use crate::api::params::CheckBridge;
 use crate::api::results::BridgeReport;
-use crate::catalog::CatalogMsg;
-use crate::omp;
+use crate::host::omp::Installed;
 
+/// `omp.bridge`
 pub async fn bridge(caller: &Caller, _: CheckBridge) -> Result<BridgeReport> {
-    let bin = omp::locate(&caller.tree.config)?;
-    caller.tree.catalog.ask(|reply| CatalogMsg::Bridge(bin.clone(), caller.tree.config.clone(), reply)).await
+    let omp = Installed::find(&caller.config).await?;
+    caller.services.catalog.check_bridge(&omp, &caller.config).await
 }

@@ -12,10 +12,11 @@ use super::start::{Draft, is_isolated};
 use crate::api::params::{AnswerRequest, AskClient, AskPermission, GetUpdates, Open, Resume};
 use crate::api::results::{Answer, Done, OneSession, Permission, Updates};
 use crate::api::{Class, Code, Data, Decision, PermissionKind, PermissionOption, PermissionOutcome, Result, Scope};
-use crate::invocation::Live;
-use crate::janitor::Origin;
 use crate::text::Untrusted;
+use crate::tree::invocation::LiveSession;
+use crate::tree::janitor::Origin;
 
+/// `omp.client.open`
 pub async fn open(caller: &Caller, params: Open) -> Result<OneSession> {
     let Open { cwd, omp_session_id, model, thinking, approval_mode, isolate, base, budget, fallback_model } = params;
     let mut draft = match omp_session_id {
@@ -24,12 +25,13 @@ pub async fn open(caller: &Caller, params: Open) -> Result<OneSession> {
             draft_resume(caller, resume, Copies::Followed).await?
         }
         None => {
-            let mut draft = Draft::new(caller, &cwd)?;
+            let mut draft = Draft::new(caller, &cwd).await?;
             draft.set_mode(caller, approval_mode);
             draft.set_budget(caller, budget, fallback_model)?;
-            (draft.plan.model, draft.plan.thinking) = (model, thinking);
+            draft.plan.model = model;
+            draft.plan.thinking = thinking;
             if is_isolated(isolate, base.as_ref())? {
-                let origin = Origin::of(&caller.tree.config, &draft.session.cwd, base.as_ref()).await?;
+                let origin = Origin::of(&caller.config, &draft.session.cwd, base.as_ref()).await?;
                 draft.isolate_from(caller, origin).await?;
             }
             draft
@@ -38,26 +40,29 @@ pub async fn open(caller: &Caller, params: Open) -> Result<OneSession> {
     if ![Scope::Read, Scope::Approvals].iter().all(|scope| caller.scopes.contains(scope)) {
         return Err(Class::Forbidden.error("a client also needs the scopes read and approvals"));
     }
-    draft.client = Some(caller.client.attendant(draft.session.id.clone()));
+    draft.client = Some(caller.client.link(draft.session.id.clone()));
     Ok(OneSession { session: draft.launch(caller).await? })
 }
 
+/// `omp.client.updates`
 pub async fn updates(caller: &Caller, _: GetUpdates) -> Result<Updates> {
     Ok(Updates { updates: caller.client.take().await? })
 }
 
+/// `omp.client.answer`
 pub async fn answer(caller: &Caller, params: AnswerRequest) -> Result<Done> {
     let live = caller.find_open_in_any_mode(&params.id).await?;
-    if !live.client.as_ref().is_some_and(|client| client.is(&caller.client)) {
+    if !live.client.as_ref().is_some_and(|client| client.leads_to(&caller.client)) {
         return Err(Class::Forbidden.error("only the session's client can answer its requests"));
     }
     let outcome = params.error.map_or(Ok(params.result.unwrap_or_default()), Err);
     live.command(Command::ClientAnswer(Ticket(params.request_id), outcome)).await.map(|_| Done::OK)
 }
 
+/// `omp.sessions.request`
 pub async fn ask_client(caller: &Caller, AskClient { id, method, params }: AskClient) -> Result<Answer> {
     let live = caller.find_open(&id).await?;
-    if live.client.as_ref().is_some_and(|client| !client.is(&caller.client)) {
+    if live.client.as_ref().is_some_and(|client| !client.leads_to(&caller.client)) {
         // An editor runs `terminal/create` and writes files without asking anyone.
         caller.require_no_floor("a request to another caller's client")?;
     }
@@ -65,9 +70,10 @@ pub async fn ask_client(caller: &Caller, AskClient { id, method, params }: AskCl
     Ok(Answer { result: live.command(request).await?.into_data()? })
 }
 
+/// `omp.sessions.requestPermission`
 pub async fn ask_permission(caller: &Caller, params: AskPermission) -> Result<Permission> {
-    let (live, options) =
-        (caller.find_open(&params.id).await?, params.options.unwrap_or_else(PermissionOption::defaults));
+    let live = caller.find_open(&params.id).await?;
+    let options = params.options.unwrap_or_else(PermissionOption::defaults);
     let chosen = match live.client {
         Some(_) => from_client(&live, &params.tool_call, &options).await?,
         None => from_approver(&live, &params.tool_call, &options).await?,
@@ -80,7 +86,7 @@ pub async fn ask_permission(caller: &Caller, params: AskPermission) -> Result<Pe
 }
 
 async fn from_client<'a>(
-    live: &Live,
+    live: &LiveSession,
     tool_call: &Data,
     options: &'a [PermissionOption],
 ) -> Result<Option<&'a PermissionOption>> {
@@ -103,18 +109,18 @@ async fn from_client<'a>(
 }
 
 async fn from_approver<'a>(
-    live: &Live,
+    live: &LiveSession,
     tool_call: &Data,
     options: &'a [PermissionOption],
 ) -> Result<Option<&'a PermissionOption>> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
-    struct Call {
+    struct ProposedCall {
         tool_call_id: Option<Untrusted>,
         title: Option<String>,
         raw_input: Option<Data>,
     }
-    let call: Call = tool_call.read()?;
+    let call: ProposedCall = tool_call.read()?;
     let input =
         call.raw_input.map(|input| input.read().unwrap_or_else(|_| BTreeMap::from([("input".to_owned(), input)])));
     let arguments = input.into_iter().flatten().map(|(name, value)| Argument { name, json: value.json().to_string() });

@@ -2,20 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use lemon_omp_protocol::omp::history::Header;
 
 use super::Caller;
-use super::start::{real_folder, repo_of};
+use super::places::{WorkingFolder, repo_of};
 use crate::api::params::Discover;
 use crate::api::results::Discovered;
 use crate::api::{LastStatus, Result, SessionId, Snapshot, StoredSession, View, WorktreeName};
-use crate::history::{self, Scan, SessionFile};
-use crate::janitor::{self, Repository};
-use crate::tasks::blocking;
-use crate::tree::Tree;
-use crate::{clock, ledger};
+use crate::host::history::{self, Scan, SessionFile};
+use crate::host::{blocking, clock};
+use crate::tree::janitor::{self, Repository};
 
 const RECENTLY_WRITTEN_MS: u64 = 2 * 60 * 1000;
 const MAX_DAMAGED: usize = 20;
@@ -30,20 +27,20 @@ pub struct Workspace {
 
 impl Workspace {
     /// Outside a repository, or without git, a workspace is only its folder.
-    pub async fn at(tree: &Arc<Tree>, cwd: &str) -> Result<Self> {
-        let Ok(repository) = Repository::containing(&tree.config, cwd).await else {
+    pub async fn at(caller: &Caller, cwd: &str) -> Result<Self> {
+        let Ok(repository) = Repository::containing(&caller.config, cwd).await else {
             return Ok(Self { cwd: cwd.into(), repository: None, workers: BTreeSet::new() });
         };
-        let registered = repository.worktrees(&tree.config).await.unwrap_or_default();
+        let registered = repository.worktrees(&caller.config).await.unwrap_or_default();
         let mut checkouts: Vec<_> = registered.into_iter().map(|worktree| worktree.path).collect();
         // Git lists a submodule's checkout by its git folder.
-        checkouts.push(repo_of(cwd));
-        for record in ledger::run(tree, |store| store.worktrees()).await? {
+        checkouts.push(repo_of(cwd).await);
+        for record in caller.services.ledger.run(|store| store.worktrees()).await? {
             if record.origin.repository != repository && repository.admin_dir(&record.id).exists() {
-                janitor::locate(tree, record, Some(repository.clone())).await?;
+                janitor::locate(&caller.janitor(), record, Some(repository.clone())).await?;
             }
         }
-        let workers = ledger::run(tree, move |store| store.worktrees_from(&checkouts)).await?;
+        let workers = caller.services.ledger.run(move |store| store.worktrees_from(&checkouts)).await?;
         Ok(Self { cwd: cwd.into(), repository: Some(repository), workers })
     }
 
@@ -87,15 +84,19 @@ impl Caller {
     /// The stored sessions that are `wanted` and this caller's. One belongs to whoever ran it last, and one that we
     /// never ran to the operator.
     pub(super) async fn scan(&self, wanted: impl Fn(&Header, &Path) -> bool + Send + 'static) -> Result<Scan> {
-        let (tree, view, is_operator) = (self.tree.clone(), self.view.clone(), self.view == View::Everything);
+        let config = self.config.clone();
+        let view = self.view.clone();
+        let is_operator = view == View::Everything;
         let seen = if is_operator {
             Default::default()
         } else {
-            ledger::run(&tree, move |store| store.history_seen_by(&view)).await?
+            self.services.ledger.run(move |store| store.history_seen_by(&view)).await?
         };
         // A session that has only just started may not be in the ledger with omp's id yet.
-        let foreign: Vec<_> = tree
-            .on_board()
+        let foreign: Vec<_> = self
+            .services
+            .board
+            .snapshots()
             .filter(|run| !self.view.sees(&run.owner))
             .filter_map(|run| run.omp_session_id.clone())
             .collect();
@@ -103,30 +104,35 @@ impl Caller {
         let is_own =
             move |header: &Header| !foreign.contains(&header.id) && *seen.get(&*header.id).unwrap_or(&sees_unowned);
         let mut scan =
-            blocking(move || history::scan(&tree.config, |header, folder| wanted(header, folder) && is_own(header)))
-                .await;
-        scan.damaged.retain(|_| is_operator);
+            blocking(move || history::scan(&config, |header, folder| wanted(header, folder) && is_own(header))).await;
+        if !is_operator {
+            scan.damaged.clear();
+        }
         Ok(scan)
     }
 
     /// For each of these stored sessions, our latest session that had it open.
     pub(super) async fn last_runs(&self, files: &[SessionFile]) -> Result<Vec<Option<Snapshot>>> {
-        let open: Vec<_> = self.tree.open_sessions().collect();
+        let open: Vec<_> = self.services.board.open().collect();
         let ids: Vec<_> = files.iter().map(|file| file.header.id.clone()).collect();
-        ledger::run(&self.tree, move |store| {
-            let last_run = |id| match open.iter().find(|session| session.omp_session_id.as_ref() == Some(id)) {
-                Some(session) => Ok(Some(Snapshot::clone(session))),
-                None => store.last_run_of(id),
-            };
-            ids.iter().map(last_run).collect()
-        })
-        .await
+        self.services
+            .ledger
+            .run(move |store| {
+                let last_run = |id| match open.iter().find(|session| session.omp_session_id.as_ref() == Some(id)) {
+                    Some(session) => Ok(Some(Snapshot::clone(session))),
+                    None => store.last_run_of(id),
+                };
+                ids.iter().map(last_run).collect()
+            })
+            .await
     }
 }
 
+/// `omp.sessions.discover`
 pub async fn discover(caller: &Caller, params: Discover) -> Result<Discovered> {
-    let workspace = Workspace::at(&caller.tree, &real_folder(&params.cwd)?).await?;
-    let (offset, limit) = (params.offset.unwrap_or(0), params.limit.map_or(20, usize::from));
+    let workspace = Workspace::at(caller, &WorkingFolder::resolve(&params.cwd).await?.path).await?;
+    let offset = params.offset.unwrap_or(0);
+    let limit = params.limit.map_or(20, usize::from);
     let wanted = workspace.clone();
     let scan = caller.scan(move |_, folder| wanted.includes(folder)).await?;
     let next = offset.checked_add(limit).filter(|next| *next < scan.files.len());

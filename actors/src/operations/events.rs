@@ -10,7 +10,7 @@ use tokio::sync::broadcast::{self, error::RecvError};
 use super::relay::Relayed;
 use super::{Caller, Handle};
 use crate::api::{ApprovalId, Decision, Event, Millis, Published, Reason, Scope, SessionEvent, Slug, Status};
-use crate::{clock, ledger};
+use crate::host::clock;
 
 /// An ending is stamped a moment before it is published.
 const OVERLAP_MS: Millis = 10_000;
@@ -38,7 +38,7 @@ pub struct Gap {
 
 impl Events {
     pub(super) fn new(caller: Arc<Caller>) -> Self {
-        let receiver = caller.tree.events.subscribe();
+        let receiver = caller.services.events.subscribe();
         Self {
             relayed: caller.relay.as_ref().map(|relay| relay.events()),
             caller,
@@ -70,7 +70,7 @@ impl Events {
                         self.catch_up(host, since, false);
                         continue;
                     }
-                    // The caller holds the tree, so the channel cannot close.
+                    // The caller holds a sender, so the channel cannot close.
                     Err(RecvError::Lagged(_) | RecvError::Closed) => {
                         self.receiver = self.receiver.resubscribe();
                         self.relayed = self.relayed.as_ref().map(broadcast::Receiver::resubscribe);
@@ -79,13 +79,14 @@ impl Events {
                     }
                 },
             };
-            if self.is_news(&event.event) {
+            if self.take_note(&event.event) {
                 return event;
             }
         }
     }
 
-    fn is_news(&mut self, event: &Event) -> bool {
+    /// Returns whether the subscriber is to hear of it.
+    fn take_note(&mut self, event: &Event) -> bool {
         let may = |scope| self.caller.scopes.contains(&scope) && self.caller.view.sees(event.owner());
         let hears_approvals = may(Scope::Read) || may(Scope::Approvals);
         match event {
@@ -93,7 +94,8 @@ impl Events {
                 self.heard_until = self.heard_until.max(event.session.updated_at);
                 may(Scope::Read)
             }
-            Event::ApprovalRequested(request) => hears_approvals && self.known.insert(request.approval_id.clone()),
+            Event::ApprovalRequested(_) if !hears_approvals => false,
+            Event::ApprovalRequested(request) => self.known.insert(request.approval_id.clone()),
             Event::ApprovalResolved(resolved) => {
                 self.known.remove(&resolved.approval_id);
                 hears_approvals
@@ -110,8 +112,8 @@ impl Events {
     }
 
     fn catch_up(&mut self, host: Option<Slug>, since: Millis, with_this_host: bool) {
-        let (gap, caller) =
-            (Gap { since: since.saturating_sub(OVERLAP_MS), known: self.known.clone() }, self.caller.clone());
+        let gap = Gap { since: since.saturating_sub(OVERLAP_MS), known: self.known.clone() };
+        let caller = self.caller.clone();
         self.recap = Some(Box::pin(async move {
             let mut events = if with_this_host { recap(&caller, &gap).await } else { Vec::new() };
             if let Some(relay) = caller.relay.clone() {
@@ -123,8 +125,10 @@ impl Events {
 }
 
 pub async fn recap(caller: &Caller, gap: &Gap) -> Vec<Event> {
-    let (on_board, pending, since) = (caller.tree.on_board(), caller.pending_approvals(), gap.since);
-    let ended = ledger::run(&caller.tree, move |store| store.sessions_ended_since(since)).await.unwrap_or_default();
+    let on_board = caller.services.board.snapshots();
+    let pending = caller.pending_approvals();
+    let since = gap.since;
+    let ended = caller.services.ledger.run(move |store| store.sessions_ended_since(since)).await.unwrap_or_default();
     let mut events = Vec::from_iter(on_board.chain(ended).map(|session| {
         let reason = match session.status {
             Status::Closed | Status::Failed => Reason::Exited,

@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use super::Caller;
 use crate::api::{ApprovalMode, Class, Owner, Result};
-use crate::invocation::Live;
+use crate::tree::invocation::LiveSession;
 
 /// A session whose mode is at least the caller's floor. It stays so while this lives, and to the end of a turn that
 /// is running as this is dropped.
 pub struct Held {
-    live: Arc<Live>,
+    live: Arc<LiveSession>,
     floor: Option<ApprovalMode>,
     binds_next_turn: bool,
 }
@@ -25,9 +25,9 @@ impl Held {
 }
 
 impl Deref for Held {
-    type Target = Live;
+    type Target = LiveSession;
 
-    fn deref(&self) -> &Live {
+    fn deref(&self) -> &LiveSession {
         &self.live
     }
 }
@@ -41,8 +41,8 @@ impl Drop for Held {
 }
 
 impl Caller {
-    pub(super) fn hold(&self, live: Arc<Live>) -> Result<Held> {
-        let floor = self.floor().filter(|floor| *floor > ApprovalMode::Yolo);
+    pub(super) fn hold(&self, live: Arc<LiveSession>) -> Result<Held> {
+        let floor = self.binding_floor();
         if let Some(floor) = floor {
             live.holds.take(&live.snapshot(), floor, &self.name)?;
         }
@@ -51,7 +51,7 @@ impl Caller {
 
     /// For what no session's mode can bind. A floor that the whole host has does not count: it binds the operator too.
     pub(super) fn require_no_floor(&self, deed: &str) -> Result<()> {
-        let hosts_floor = self.tree.config.floor(&Owner::Operator).unwrap_or(ApprovalMode::Yolo);
+        let hosts_floor = self.config.floor(&Owner::Operator).unwrap_or(ApprovalMode::Yolo);
         match self.floor().filter(|floor| *floor > hosts_floor) {
             None => Ok(()),
             Some(floor) => Err(Class::Forbidden

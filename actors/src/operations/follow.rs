@@ -12,10 +12,11 @@ use super::lookup::Found;
 use crate::api::params::{Log, Wait};
 use crate::api::results::{LogPage, WaitEnd, Waited};
 use crate::api::{Class, LogEntry, Result, SessionId, SessionRef, Snapshot, WaitMode};
-use crate::ledger;
+use crate::tree::invocation::RecentLog;
 
 const MAX_WAITED: usize = 10_000;
 
+/// `omp.sessions.wait`
 pub async fn wait(caller: &Caller, params: Wait) -> Result<Waited> {
     let follow = |reference: SessionRef| async move {
         let found = caller.find(&reference).await?;
@@ -70,6 +71,7 @@ where
     })
 }
 
+/// `omp.sessions.log`
 pub async fn log(caller: &Caller, params: Log) -> Result<LogPage> {
     let mut page = whole_page(caller, &params).await?;
     if params.full != Some(true) {
@@ -85,15 +87,13 @@ async fn whole_page(caller: &Caller, params: &Log) -> Result<LogPage> {
         Found::Live(live) => live,
         Found::Stored(session) => return stored_page(caller, session.id.clone(), cursor, None).await,
     };
-    let (mut state, mut ring) = (live.watch_state(), live.ring.subscribe());
+    let mut state = live.watch_snapshot();
+    let mut logged = live.watch_log();
     loop {
         // The state first: a turn's entries are logged before its end is published.
         let more = state.borrow_and_update().status.is_busy();
-        let (floor, last, entries) = {
-            let ring = ring.borrow_and_update();
-            let wanted = ring.after(cursor).filter(|logged| params.deltas == Some(true) || !logged.entry.is_delta());
-            (ring.floor(), ring.last(), wanted.cloned().collect::<Vec<_>>())
-        };
+        logged.mark_unchanged();
+        let RecentLog { entries, floor, last } = live.recent_log(cursor, params.deltas == Some(true));
         if cursor < floor {
             return stored_page(caller, live.id.clone(), cursor, Some(floor)).await;
         }
@@ -104,7 +104,7 @@ async fn whole_page(caller: &Caller, params: &Log) -> Result<LogPage> {
         // Every entry but a delta comes with a new state, so a reader that wants no deltas sleeps through them.
         tokio::select! {
             _ = state.changed() => {}
-            _ = ring.changed(), if params.deltas == Some(true) => {}
+            _ = logged.changed(), if params.deltas == Some(true) => {}
         }
     }
 }
@@ -112,7 +112,7 @@ async fn whole_page(caller: &Caller, params: &Log) -> Result<LogPage> {
 /// `floor` is where a live session's ring takes over.
 async fn stored_page(caller: &Caller, id: SessionId, after: u64, floor: Option<u64>) -> Result<LogPage> {
     let through = floor.unwrap_or(i64::MAX as u64);
-    let (entries, is_all) = ledger::run(&caller.tree, move |store| store.log_page(&id, after, through)).await?;
+    let (entries, is_all) = caller.services.ledger.run(move |store| store.log_page(&id, after, through)).await?;
     let cursor = floor.filter(|_| is_all).or(entries.last().map(|logged| logged.seq)).unwrap_or(after);
     Ok(LogPage { entries, cursor, more: !is_all || floor.is_some() })
 }

@@ -6,16 +6,16 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
-use super::Events;
 use super::relay::Relay;
+use super::{Events, Services};
 use crate::api::results::Token;
 use crate::api::script::{EVAL_COMMAND, command_name};
 use crate::api::{
     self, ApprovalMode, Budget, Call, Class, Data, Name, Operation, OwnerKey, Prompt, Result, Scope, View,
 };
-use crate::client::Client;
-use crate::tree::Tree;
-use crate::{ids, ledger};
+use crate::host::{Config, ids};
+use crate::tree::client::Client;
+use crate::tree::janitor::Janitor;
 
 /// One caller's way into a supervisor. Cheap to clone.
 #[derive(Clone)]
@@ -23,7 +23,9 @@ pub struct Handle(pub(super) Arc<Caller>);
 
 #[derive(Clone)]
 pub(super) struct Caller {
-    pub tree: Arc<Tree>,
+    pub services: Arc<Services>,
+    /// Its settings and its environment, as they were last read.
+    pub config: Arc<Config>,
     pub view: View,
     pub scopes: Vec<Scope>,
     /// For the record of decisions.
@@ -34,14 +36,35 @@ pub(super) struct Caller {
     pub client: Arc<Client>,
     pub floor: Option<ApprovalMode>,
     pub relay: Option<Arc<dyn Relay>>,
-    /// The name and the digest of the token that it came in with.
-    token: Option<(Name, String)>,
+    token: Option<Credential>,
+}
+
+/// The token that a caller came in with.
+#[derive(Clone)]
+struct Credential {
+    name: Name,
+    digest: String,
 }
 
 impl Caller {
     /// The loosest approval mode that this caller's sessions may have.
     pub fn floor(&self) -> Option<ApprovalMode> {
-        self.tree.config.floor(&self.view.owner()).max(self.floor)
+        self.config.floor(&self.view.owner()).max(self.floor)
+    }
+
+    /// The same, where that rules any mode out.
+    pub fn binding_floor(&self) -> Option<ApprovalMode> {
+        self.floor().filter(|floor| *floor > ApprovalMode::Yolo)
+    }
+
+    pub fn janitor(&self) -> Arc<Janitor> {
+        self.services.janitor.with_config(&self.config)
+    }
+
+    /// The budget of a session that brings none.
+    pub fn default_budget(&self) -> Budget {
+        let has_own_settings = self.config.caller.is_some();
+        if has_own_settings { self.config.limits.budget } else { self.services.settings.limits().budget }
     }
 
     pub fn check_prompt(&self, prompt: &Prompt) -> Result<()> {
@@ -57,15 +80,17 @@ impl Caller {
     }
 
     fn confine(&mut self, view: View) {
-        (self.view, self.client) = (view, Arc::default());
+        self.view = view;
+        self.client = Arc::default();
         self.scopes.retain(|scope| [Scope::Read, Scope::Write, Scope::Approvals].contains(scope));
     }
 }
 
 impl Handle {
-    pub(crate) fn operator(tree: Arc<Tree>) -> Self {
+    pub(crate) fn operator(services: Arc<Services>, config: Arc<Config>) -> Self {
         Self(Arc::new(Caller {
-            tree,
+            services,
+            config,
             view: View::Everything,
             scopes: Scope::ALL.into(),
             name: "the operator".to_owned(),
@@ -136,8 +161,9 @@ impl Handle {
             self.find_token(digest.clone()).await?.ok_or_else(unknown)?;
         let namespace = owner.map(|key| self.0.view.key_of(&key)).transpose()?;
         Ok(self.with_scopes(&scopes).narrowed(|caller| {
-            (caller.name, caller.token, caller.floor) =
-                (format!("token {name}"), Some((name, digest)), caller.floor.max(min_approval_mode));
+            caller.name = format!("token {name}");
+            caller.token = Some(Credential { name, digest });
+            caller.floor = caller.floor.max(min_approval_mode);
             if let Some(key) = namespace {
                 caller.confine(View::Namespace(key));
             }
@@ -145,20 +171,22 @@ impl Handle {
     }
 
     async fn find_token(&self, digest: String) -> Result<Option<Token>> {
-        ledger::run(&self.0.tree, move |store| store.token(&digest)).await
+        self.0.services.ledger.run(move |store| store.token(&digest)).await
     }
 
     /// Completes when its token is revoked, or can no longer be checked. For a handle with none it never does.
     pub async fn revoked(&self) {
-        let Some((_, digest)) = &self.0.token else { return std::future::pending().await };
-        let mut revocations = self.0.tree.revocations.subscribe();
+        let Some(Credential { digest, .. }) = &self.0.token else { return std::future::pending().await };
+        let mut revocations = self.0.services.revocations.subscribe();
         while let Ok(Some(_)) = self.find_token(digest.clone()).await {
-            let _ = revocations.changed().await;
+            if revocations.changed().await.is_err() {
+                return;
+            }
         }
     }
 
     pub fn token_name(&self) -> Option<&Name> {
-        self.0.token.as_ref().map(|(name, _)| name)
+        self.0.token.as_ref().map(|token| &token.name)
     }
 
     pub fn scopes(&self) -> &[Scope] {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use crate::ledger::Claim;
+use crate::tree::ledger::Claim;
 
 /// What the ledger must still be told of a key. With no answer, that is that the key is free.
 type Unsaved = Option<Claim>;

@@ -6,15 +6,13 @@ use std::sync::Arc;
 
 use super::Caller;
 use super::floor::Held;
-use crate::admission::AdmissionMsg;
 use crate::api::params::{Get, List};
 use crate::api::results::{SessionList, SessionReport};
 use crate::api::{Error, Result, SessionId, SessionRef, Snapshot, Status};
-use crate::invocation::Live;
-use crate::ledger;
+use crate::tree::invocation::LiveSession;
 
 pub enum Found {
-    Live(Arc<Live>),
+    Live(Arc<LiveSession>),
     Stored(Arc<Snapshot>),
 }
 
@@ -29,26 +27,21 @@ impl Found {
 
 impl Caller {
     fn on_board(&self) -> impl Iterator<Item = Arc<Snapshot>> {
-        self.tree.lives().map(|live| live.observe()).filter(|session| self.view.sees(&session.owner))
+        self.services.board.sessions().map(|live| live.observe()).filter(|session| self.view.sees(&session.owner))
     }
 
     pub(super) async fn find(&self, reference: &SessionRef) -> Result<Found> {
         let prefix = reference.prefix();
         let on_board = |id: &SessionId| {
-            self.tree
-                .board
-                .borrow()
-                .get(id)
-                .filter(|live| self.view.sees(&live.snapshot().owner))
-                .cloned()
-                .map(Found::Live)
+            let live = self.services.board.get(id)?;
+            self.view.sees(&live.snapshot().owner).then_some(Found::Live(live))
         };
         if let Some(found) = prefix.parse().ok().and_then(|id| on_board(&id)) {
             return Ok(found);
         }
         let mut matches: Vec<_> = self.on_board().filter(|session| session.id.starts_with(&prefix)).collect();
         let view = self.view.clone();
-        matches.extend(ledger::run(&self.tree, move |store| store.sessions_with_prefix(&view, &prefix)).await?);
+        matches.extend(self.services.ledger.run(move |store| store.sessions_with_prefix(&view, &prefix)).await?);
         matches.sort_by(|one, other| (&one.id, other.ended_at).cmp(&(&other.id, one.ended_at)));
         matches.dedup_by(|one, other| one.id == other.id);
         match &matches[..] {
@@ -64,20 +57,23 @@ impl Caller {
     }
 
     /// Only for an operation that gives the session no work, such as one that reads or stops it.
-    pub(super) async fn find_open_in_any_mode(&self, reference: &SessionRef) -> Result<Arc<Live>> {
+    pub(super) async fn find_open_in_any_mode(&self, reference: &SessionRef) -> Result<Arc<LiveSession>> {
         match self.find(reference).await? {
-            Found::Live(live) if !live.snapshot().status.has_ended() => Ok(live),
+            Found::Live(live) if !live.has_ended() => Ok(live),
             ended => Err(Error::not_running(&ended.snapshot().id)),
         }
     }
 }
 
+/// `omp.sessions.get`
 pub async fn get(caller: &Caller, params: Get) -> Result<SessionReport> {
     Ok(caller.find(&params.id).await?.snapshot().into())
 }
 
+/// `omp.sessions.list`
 pub async fn list(caller: &Caller, params: List) -> Result<SessionList> {
-    let (limit, include_ended) = (params.page_size(), params.include_ended.unwrap_or(true));
+    let limit = params.page_size();
+    let include_ended = params.include_ended.unwrap_or(true);
     let before = match (params.before_ms, &params.before) {
         (None, Some(reference)) => caller.find(reference).await?.snapshot().position(),
         _ => params.position(),
@@ -87,11 +83,12 @@ pub async fn list(caller: &Caller, params: List) -> Result<SessionList> {
     let mut sessions: Vec<_> = caller.on_board().filter(is_listed).collect();
     if include_ended {
         let view = caller.view.clone();
-        sessions.extend(ledger::run(&caller.tree, move |store| store.ended_sessions(&view, &before, limit + 1)).await?);
+        sessions
+            .extend(caller.services.ledger.run(move |store| store.ended_sessions(&view, &before, limit + 1)).await?);
     }
     let mut list = SessionList::page(sessions, limit);
-    if caller.tree.on_board().any(|session| session.status == Status::Queued) {
-        list.queue = caller.tree.admission.ask(|reply| AdmissionMsg::Queue(caller.view.clone(), reply)).await?;
+    if caller.services.board.snapshots().any(|session| session.status == Status::Queued) {
+        list.queue = caller.services.admission.queue(&caller.view).await?;
     }
     Ok(list)
 }

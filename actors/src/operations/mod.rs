@@ -1,10 +1,12 @@
 //! The one dispatcher. Every front end reaches the operations through a [`Handle`].
 //!
-//! Operations run in their caller's task, so a slow one holds up nobody else.
+//! Operations run in their caller's task, so a slow one holds up nobody else. The doc comment of each handler begins
+//! with its operation's name, so one search for that name finds it.
 
 mod approvals;
 mod backup;
 mod bridge;
+pub mod chat;
 mod client;
 mod control;
 mod cost;
@@ -13,13 +15,17 @@ mod events;
 mod floor;
 mod follow;
 mod handle;
+mod keys;
 mod lookup;
 mod once;
+mod places;
 mod primitives;
 #[doc(hidden)]
 pub mod relay;
 mod resume;
+mod scrape;
 mod scripts;
+mod services;
 mod settings;
 mod start;
 mod status;
@@ -31,6 +37,8 @@ mod worktrees;
 pub use events::{Events, Gap};
 use handle::Caller;
 pub use handle::Handle;
+pub use scrape::Scraper;
+pub use services::Services;
 
 use crate::api::params::*;
 use crate::api::results::*;

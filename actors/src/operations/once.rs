@@ -4,9 +4,8 @@ use lemon_omp_protocol::stored::{self, SavedReply};
 
 use super::Caller;
 use crate::api::{Code, Error, Name, Operation, Result};
-use crate::ledger::{self, Claim};
-use crate::tree::Tree;
-use crate::{clock, ids};
+use crate::host::{clock, ids};
+use crate::tree::ledger::{Claim, Ledger};
 
 /// The key is stored before the work begins, and the work goes on if its caller leaves.
 pub async fn once<O, F>(
@@ -26,22 +25,23 @@ where
         owner: caller.view.owner().key().map(ToString::to_string).unwrap_or_default(),
         key: key.to_string(),
         request: ids::digest(&encoded),
-        claim: ids::named(&caller.tree.life, 8)?.to_string(),
+        claim: ids::named(&caller.services.instance, 8)?.to_string(),
         answer: None,
     };
     let caller = caller.clone();
     let claim_and_work = async move {
-        let tree = caller.tree.clone();
-        let mut unsaved = tree.keys.lock(&mine).await;
+        let services = caller.services.clone();
+        let ledger = &services.ledger;
+        let mut unsaved = services.keys.lock(&mine).await;
         if let Some(earlier) = &*unsaved
-            && let Err(failure) = settle(&tree, earlier.clone()).await
+            && let Err(failure) = settle(ledger, earlier.clone()).await
         {
             return if earlier.answer.is_some() { repeat::<O>(earlier, &mine) } else { Err(failure) };
         }
 
         // A claim that fails may have been stored all the same, and must then be taken back.
         *unsaved = Some(mine.clone());
-        let held = claim(&tree, mine.clone()).await?;
+        let held = claim(ledger, mine.clone()).await?;
         *unsaved = None;
         if held.claim != mine.claim {
             return repeat::<O>(&held, &mine);
@@ -52,7 +52,7 @@ where
         let is_final = result.as_ref().map_or_else(|error| error.details.retry_safe == Some(false), |_| true);
         let answer = SavedReply::<O>(result);
         let settled = Claim { answer: stored::write(&answer).ok().filter(|_| is_final), ..mine };
-        if settle(&tree, settled.clone()).await.is_err() {
+        if settle(ledger, settled.clone()).await.is_err() {
             *unsaved = Some(settled);
         }
         answer.0
@@ -60,12 +60,12 @@ where
     tokio::spawn(claim_and_work).await.unwrap_or_else(|_| Err(cut_short()))
 }
 
-async fn claim(tree: &Tree, wanted: Claim) -> Result<Claim> {
-    ledger::run(tree, move |store| store.claim_key(&wanted, clock::unix_ms())).await
+async fn claim(ledger: &Ledger, wanted: Claim) -> Result<Claim> {
+    ledger.run(move |store| store.claim_key(&wanted, clock::unix_ms())).await
 }
 
-async fn settle(tree: &Tree, settled: Claim) -> Result<()> {
-    ledger::run(tree, move |store| store.settle_key(&settled)).await
+async fn settle(ledger: &Ledger, settled: Claim) -> Result<()> {
+    ledger.run(move |store| store.settle_key(&settled)).await
 }
 
 /// The answer to a request whose key an earlier one has used.

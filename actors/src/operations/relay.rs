@@ -11,13 +11,12 @@ use tokio::sync::broadcast;
 use super::events::{Gap, recap};
 pub use super::follow::gather;
 use super::{Handle, once, resume, start};
-use crate::admission::AdmissionMsg;
 use crate::api::params::Start;
 use crate::api::{
     ApprovalId, ApprovalMode, ApprovalRecord, Budget, Event, ExitReason, Folder, Host, Millis, Name, OmpSessionRef,
     Operation, Published, Reason, Requirements, Result, Scope, SessionEvent, Slug, Snapshot, Status, View,
 };
-use crate::{clock, ledger};
+use crate::host::clock;
 
 /// Takes all that a [`Handle`] is asked. `here` is the same caller on this host alone.
 pub trait Relay: Send + Sync {
@@ -97,7 +96,7 @@ impl Handle {
     }
 
     pub fn host(&self) -> Host {
-        self.0.tree.host()
+        self.0.services.host()
     }
 
     pub async fn recap(&self, gap: &Gap) -> Vec<Event> {
@@ -133,15 +132,14 @@ impl Handle {
 
     /// Whether `wanted` tasks like this one may join `waiting` others in the fleet's queue.
     pub async fn may_queue(&self, like: &Snapshot, wanted: usize, waiting: usize) -> Result<()> {
-        let like = Arc::new(like.clone());
-        self.0.tree.admission.ask(|reply| AdmissionMsg::HasRoom(wanted, waiting, like.clone(), reply)).await
+        self.0.services.admission.check(like, wanted, waiting).await
     }
 
     /// Whether this task would get a slot here now.
     pub async fn has_room(&self, task: &Snapshot, needs: &Requirements) -> bool {
         let Ok(folder) = start::workspace(&self.0, needs) else { return false };
         let like = Snapshot { status: Status::Starting, repo: folder.to_string(), ..task.clone() };
-        self.may_queue(&like, 1, 0).await.is_ok() && ledger::require_sound(&self.0.tree).await.is_ok()
+        self.may_queue(&like, 1, 0).await.is_ok() && self.0.services.ledger.require_sound().await.is_ok()
     }
 
     /// Starts a task under the id that it was given. Unless it fails, the ledger has it.
@@ -155,11 +153,11 @@ impl Handle {
 
     /// Records the end of a task that no supervisor has ever had.
     pub async fn bury(&self, task: Snapshot) -> Result<Arc<Snapshot>> {
-        let session = Arc::new(Snapshot { host: self.0.tree.config.host_name.clone(), ..task });
+        let session = Arc::new(Snapshot { host: self.0.config.host_name.clone(), ..task });
         let stored = session.clone();
-        ledger::run(&self.0.tree, move |store| store.save_session(&stored, &[], None)).await?;
+        self.0.services.ledger.run(move |store| store.save_session(&stored, &[], None)).await?;
         let ended = SessionEvent { reason: Reason::Exited, session: session.clone() };
-        let _ = self.0.tree.events.send(Published::new(Event::Session(ended)));
+        self.0.services.events.publish(Event::Session(ended));
         Ok(session)
     }
 }

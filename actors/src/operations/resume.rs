@@ -10,17 +10,20 @@ use lemon_omp_protocol::session::History;
 use super::Caller;
 use super::discover::Workspace;
 use super::once::once;
-use super::start::Draft;
+use super::start::{Draft, is_isolated};
 use super::workplace::{Request, settle_in};
 use crate::api::params::Resume;
 use crate::api::results::OneSession;
 use crate::api::{Class, Code, Error, Folder, OmpSessionRef, Prompt, Result};
-use crate::history::{self, Scan, SessionFile};
-use crate::tasks::blocking;
+use crate::host::history::{self, Scan, SessionFile};
+use crate::host::{blocking, folders};
 use crate::text::Untrusted;
 
+/// `omp.sessions.resume`
 pub async fn resume(caller: &Caller, params: Resume) -> Result<OneSession> {
-    params.prompt.iter().try_for_each(|prompt| caller.check_prompt(prompt))?;
+    if let Some(prompt) = &params.prompt {
+        caller.check_prompt(prompt)?;
+    }
     once(caller, params.idempotency_key.clone(), params, async |caller, params| {
         Ok(OneSession { session: draft_resume(&caller, params, Copies::Ignored).await?.launch(&caller).await? })
     })
@@ -43,14 +46,20 @@ pub async fn draft_resume(caller: &Caller, params: Resume, copies: Copies) -> Re
         (None, true) => Some(Prompt::continuation()),
         (prompt, false) => prompt,
     };
-    let mut draft = Draft::new(caller, &params.cwd)?;
-    let workspace = Workspace::at(&caller.tree, &draft.session.cwd).await?;
+    let mut draft = Draft::new(caller, &params.cwd).await?;
+    let workspace = Workspace::at(caller, &draft.session.cwd).await?;
     let Found { mut file, is_by_our_id } = find(caller, Some(&workspace), &params.omp_session_id).await?;
-    if copies == Copies::Followed && !file.cwd.exists() {
+    if copies == Copies::Followed && !folders::exists(&file.cwd).await {
         file = newest_copy(caller, file).await?;
     }
     let last_run = caller.last_runs(std::slice::from_ref(&file)).await?.pop().flatten();
-    let stored = workspace.describe(&file, last_run.as_ref()).map_err(|_| damaged(&file.path))?;
+    let stored = blocking({
+        let workspace = workspace.clone();
+        let file = file.clone();
+        let last_run = last_run.clone();
+        move || workspace.describe(&file, last_run.as_ref()).map_err(|_| damaged(&file.path))
+    })
+    .await?;
 
     let before = last_run.as_ref();
     let budget =
@@ -69,7 +78,7 @@ pub async fn draft_resume(caller: &Caller, params: Resume, copies: Copies) -> Re
     draft.plan.thinking = params.thinking;
 
     let request = Request {
-        wants_new_worktree: params.isolate == Some(true) || params.base.is_some(),
+        wants_new_worktree: is_isolated(params.isolate, params.base.as_ref())?,
         base: params.base,
         may_go_elsewhere: is_by_our_id,
     };
@@ -89,7 +98,7 @@ pub async fn draft_resume(caller: &Caller, params: Resume, copies: Copies) -> Re
 
 async fn newest_copy(caller: &Caller, mut file: SessionFile) -> Result<SessionFile> {
     let mut copies = caller.scan(|header, _| header.parent.is_some()).await?.files;
-    while !file.cwd.exists()
+    while !folders::exists(&file.cwd).await
         && let Some(at) = copies.iter().position(|copy| copy.header.parent.as_ref() == Some(&file.header.id))
     {
         file = copies.remove(at);
@@ -121,12 +130,9 @@ async fn find(caller: &Caller, workspace: Option<&Workspace>, reference: &OmpSes
     let wanted = prefix.clone();
     let Scan { mut files, damaged: unreadable } =
         caller.scan(move |header, _| header.id.to_ascii_lowercase().starts_with(&wanted)).await?;
-    let is_exact = |file: &SessionFile| file.header.id.eq_ignore_ascii_case(reference);
-    let is_here = |file: &SessionFile| workspace.is_some_and(|workspace| workspace.includes(&file.cwd));
-    for is_better in [&is_exact as &dyn Fn(&SessionFile) -> bool, &is_here] {
-        if files.iter().any(is_better) {
-            files.retain(is_better);
-        }
+    files = prefer(files, |file| file.header.id.eq_ignore_ascii_case(reference));
+    if let Some(workspace) = workspace.cloned() {
+        files = blocking(move || prefer(files, |file| workspace.includes(&file.cwd))).await;
     }
     match (files.pop(), files.pop()) {
         (Some(one), Some(other)) => {
@@ -138,6 +144,12 @@ async fn find(caller: &Caller, workspace: Option<&Workspace>, reference: &OmpSes
             None => Ok(Found { file: file_of_session(caller, reference).await?, is_by_our_id: true }),
         },
     }
+}
+
+/// Only the better ones, if there are any.
+fn prefer(files: Vec<SessionFile>, is_better: impl Fn(&SessionFile) -> bool) -> Vec<SessionFile> {
+    let (better, others): (Vec<_>, Vec<_>) = files.into_iter().partition(is_better);
+    if better.is_empty() { others } else { better }
 }
 
 async fn file_of_session(caller: &Caller, reference: &OmpSessionRef) -> Result<SessionFile> {

@@ -1,56 +1,60 @@
 //! Operations on the scripts.
 
 use super::Caller;
-use super::start::{real_folder, repo_of};
+use super::places::WorkingFolder;
 use crate::api::params::{Distrust, Evaluate, GetSettings, HandleMethod, Reload, Render, Trust};
 use crate::api::results::{Answer, Done, Evaluated, Reloaded, Rendered, SettingList, Trusted};
 use crate::api::script::Point;
-use crate::api::{Class, Code, Data, Folder, Name, Result, Snapshot, Status};
-use crate::{ids, ledger, scripts};
-
-fn project_of(cwd: &Folder) -> Result<(String, String)> {
-    let repo = repo_of(&real_folder(cwd)?);
-    Ok((scripts::project_file(&repo), repo))
-}
+use crate::api::{Class, Code, Data, Name, Result, Snapshot, Status};
+use crate::host::ids;
+use crate::tree::scripts;
 
 /// What the script does for this caller is bound by the caller's floor.
 async fn run(caller: &Caller, session: Option<&Snapshot>, point: Point, arguments: Data) -> Result<Data> {
-    scripts::run(&caller.tree, caller.floor(), session, point, arguments).await
+    caller.services.scripts.run(caller.floor(), session, point, arguments).await
 }
 
+/// `omp.scripts.eval`
 pub async fn evaluate(caller: &Caller, params: Evaluate) -> Result<Evaluated> {
     // It can define hooks, which later run as the operator.
     caller.require_no_floor("evaluating Lisp")?;
     let session = match &params.id {
         Some(id) => Some(caller.find_open(id).await?.snapshot()),
         None => {
-            let started = caller.tree.open_sessions().filter(|session| session.status != Status::Starting);
+            let started = caller.services.board.open().filter(|session| session.status != Status::Starting);
             started.max_by_key(|session| session.turn_started_at.max(session.launched_at))
         }
     };
-    if session.is_none() && caller.tree.scripts_loaded.borrow().manifest(&None).is_none() {
-        scripts::load_for(&caller.tree, None).await?;
+    if session.is_none() && caller.services.scripts.manifest_of("").is_none() {
+        caller.services.scripts.load_for(None).await?;
     }
     run(caller, session.as_deref(), Point::Evaluation, Data::of(&[params.code])).await?.read()
 }
 
+/// `omp.scripts.reload`
 pub async fn reload(caller: &Caller, _: Reload) -> Result<Reloaded> {
-    let (tree, mut files) = (&caller.tree, Vec::new());
-    let repos = tree.scripts_loaded.borrow().projects();
-    for repo in [None].into_iter().chain(repos.into_iter().map(Some)) {
-        let path = repo.as_deref().map(scripts::project_file).unwrap_or_default();
-        let trusted = ledger::run(tree, move |store| store.script(&path)).await?;
-        match scripts::load(tree, repo.zip(trusted), true).await? {
-            (_, Some(broken)) => return Err(broken.hint("the last good definitions stay; mend that, and reload again")),
-            (paths, None) => files.extend(paths.into_iter().filter(|path| !files.contains(path)).collect::<Vec<_>>()),
+    let scripts = &caller.services.scripts;
+    let projects = scripts.projects().into_iter().map(Some);
+    let mut files = Vec::new();
+    for repo in [None].into_iter().chain(projects) {
+        let load = scripts.reload(repo.as_deref()).await?;
+        if let Some(broken) = load.broken {
+            return Err(broken.hint("the last good definitions stay; mend that, and reload again"));
+        }
+        for path in load.paths {
+            if !files.contains(&path) {
+                files.push(path);
+            }
         }
     }
     Ok(Reloaded { files })
 }
 
+/// `omp.scripts.trust`
 pub async fn trust(caller: &Caller, params: Trust) -> Result<Trusted> {
-    let (path, repo) = project_of(&params.cwd)?;
-    let text = scripts::read(&path)?.ok_or_else(|| Code::NotFound.error(format!("there is no {path}")))?;
+    let repo = WorkingFolder::resolve(&params.cwd).await?.repo;
+    let path = scripts::project_file(&repo);
+    let text = scripts::read(&path).await?.ok_or_else(|| Code::NotFound.error(format!("there is no {path}")))?;
     let confirm: Name =
         ids::digest(&format!("{path}\0{text}")).parse().map_err(|rule| Code::RequestFailed.error(rule))?;
     if params.confirm.as_ref().is_some_and(|given| *given != confirm) {
@@ -58,49 +62,60 @@ pub async fn trust(caller: &Caller, params: Trust) -> Result<Trusted> {
     }
     if params.confirm.is_some() {
         caller.require_no_floor("trusting a script")?;
-        scripts::load(&caller.tree, Some((repo, text.clone())), false).await?;
-        let (path, text) = (path.clone(), text.clone());
-        ledger::run(&caller.tree, move |store| store.save_script(&path, Some(&text))).await?;
+        caller.services.scripts.trust(repo, text.clone()).await?;
     }
     Ok(Trusted { path, text, trusted: params.confirm.is_some(), confirm })
 }
 
+/// `omp.scripts.distrust`
 pub async fn distrust(caller: &Caller, params: Distrust) -> Result<Done> {
-    let (path, repo) = project_of(&params.cwd)?;
-    let unknown = Code::NotFound.error(format!("{path} is not trusted"));
-    if !ledger::run(&caller.tree, move |store| store.save_script(&path, None)).await? {
-        return Err(unknown);
-    }
-    scripts::unload(&caller.tree, &repo).await.map(|()| Done::OK)
+    let repo = WorkingFolder::resolve(&params.cwd).await?.repo;
+    caller.services.scripts.distrust(&repo).await?;
+    Ok(Done::OK)
 }
 
+/// `omp.scripts.settings`
 pub async fn settings(caller: &Caller, params: GetSettings) -> Result<SettingList> {
-    let repo = params.cwd.as_ref().map(project_of).transpose()?.map(|(_, repo)| repo);
-    scripts::load_for(&caller.tree, repo.as_deref()).await?;
-    let manifest = caller.tree.scripts_loaded.borrow().manifest_of(&repo.unwrap_or_default());
+    let repo = match &params.cwd {
+        Some(cwd) => Some(WorkingFolder::resolve(cwd).await?.repo),
+        None => None,
+    };
+    caller.services.scripts.load_for(repo.as_deref()).await?;
+    let manifest = caller.services.scripts.manifest_of(&repo.unwrap_or_default());
     Ok(SettingList { settings: manifest.unwrap_or_default().settings.clone() })
 }
 
-pub async fn render(caller: &Caller, params: Render) -> Result<Rendered> {
-    let session = caller.find(&params.id).await?.snapshot();
-    let manifest = caller.tree.scripts_loaded.borrow().manifest_of(&session.repo);
-    if !manifest.is_some_and(|manifest| manifest.uses(&[Point::RenderEvent])) {
-        return Ok(Rendered { events: params.events });
-    }
-    Ok(Rendered { events: run(caller, Some(&session), Point::RenderEvent, Data::of(&params.events)).await?.read()? })
+fn is_hooked(caller: &Caller, session: Option<&Snapshot>, point: Point) -> bool {
+    let repo = session.map_or("", |session| &session.repo);
+    caller.services.scripts.manifest_of(repo).is_some_and(|manifest| manifest.uses(&[point]))
 }
 
+/// `omp.scripts.render`
+pub async fn render(caller: &Caller, params: Render) -> Result<Rendered> {
+    let session = caller.find(&params.id).await?.snapshot();
+    if !is_hooked(caller, Some(&session), Point::RenderEvent) {
+        return Ok(Rendered { events: params.events });
+    }
+    let rendered = run(caller, Some(&session), Point::RenderEvent, Data::of(&params.events)).await?;
+    Ok(Rendered { events: rendered.read()? })
+}
+
+/// `omp.scripts.handle`
 pub async fn handle_method(caller: &Caller, HandleMethod { id, method, params }: HandleMethod) -> Result<Answer> {
     let session = match &id {
         Some(id) => Some(caller.find_open(id).await?.snapshot()),
-        None => scripts::load_for(&caller.tree, None).await.map(|_| None)?,
+        None => None,
     };
-    let manifest =
-        caller.tree.scripts_loaded.borrow().manifest_of(session.as_ref().map_or("", |session| &session.repo));
-    let result = match manifest.is_some_and(|manifest| manifest.uses(&[Point::Handle])) {
-        true => Some(run(caller, session.as_deref(), Point::Handle, Data::of(&(&method, params))).await?),
-        false => None,
-    };
-    let result = result.filter(|result| result.read() != Ok(false));
-    Ok(Answer { result: result.ok_or_else(|| Class::MethodNotFound.error(format!("no script handles {method}")))? })
+    if session.is_none() {
+        caller.services.scripts.load_for(None).await?;
+    }
+    let unhandled = || Class::MethodNotFound.error(format!("no script handles {method}"));
+    if !is_hooked(caller, session.as_deref(), Point::Handle) {
+        return Err(unhandled());
+    }
+    let result = run(caller, session.as_deref(), Point::Handle, Data::of(&(&method, params))).await?;
+    if result.read() == Ok(false) {
+        return Err(unhandled());
+    }
+    Ok(Answer { result })
 }

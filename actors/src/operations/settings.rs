@@ -6,7 +6,6 @@ use super::Handle;
 use crate::api::params::{CheckBridge, GetStatus, Merge, Models, Open, Resume, SetMode, Start, StartMany};
 use crate::api::wire::CallerEnvironment;
 use crate::api::{Error, Operation, Result, Scope};
-use crate::source;
 
 /// The check of the bridge is among them, so that `doctor` fails where a start would.
 const STARTING: [&str; 5] =
@@ -26,7 +25,7 @@ impl Handle {
         if !is_start && !READING.contains(&method) {
             return Ok(self.clone());
         }
-        match self.read_settings(self.0.tree.config.caller.clone()).await {
+        match self.read_settings(self.0.config.caller.clone()).await {
             // Without the scope, the call is refused for that.
             (_, Some(refusal)) if is_start && self.0.scopes.contains(&Scope::Write) => Err(refusal),
             (handle, _) => Ok(handle),
@@ -34,9 +33,9 @@ impl Handle {
     }
 
     pub(super) async fn read_settings(&self, surroundings: Option<Arc<CallerEnvironment>>) -> (Self, Option<Error>) {
-        let fresh = source::read(&self.0.tree, surroundings).await;
+        let fresh = self.0.services.settings.refresh(&self.0.config, surroundings).await;
         let handle = self.narrowed(|caller| {
-            caller.tree = fresh.tree;
+            caller.config = fresh.config;
             caller.budget = fresh.budget.or(caller.budget);
         });
         (handle, fresh.refusal)

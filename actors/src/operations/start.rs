@@ -1,25 +1,26 @@
 //! New sessions. All that can be checked is checked before a slot is taken.
 
 use std::collections::hash_map::{Entry, HashMap};
-use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
 
 use super::Caller;
+use super::floor::Held;
 use super::once::once;
-use crate::admission::AdmissionMsg;
+use super::places::WorkingFolder;
 use crate::api::params::{Place, Start, StartMany};
 use crate::api::results::{OneSession, TaskResult, TaskResults};
 use crate::api::{
     ApprovalMode, Budget, Code, Folder, ModelSelector, Requirements, Result, Revision, SessionId, Snapshot, Status,
     limits,
 };
-use crate::client::Attendant;
-use crate::invocation::{Live, Plan};
-use crate::janitor::{LeftBehind, Origin, attachments};
+use crate::host::omp::{Installed, Plan};
+use crate::host::{clock, ids};
 use crate::text::Untrusted;
-use crate::{clock, ids, omp};
+use crate::tree::client::ClientLink;
+use crate::tree::invocation::LiveSession;
+use crate::tree::janitor::{LeftBehind, Origin, attachments};
 
 /// A session that is ready to ask for a slot.
 pub struct Draft {
@@ -27,19 +28,20 @@ pub struct Draft {
     pub plan: Plan,
     /// omp's id of the stored session that it comes from.
     pub source: Option<Untrusted>,
-    pub client: Option<Attendant>,
+    pub client: Option<ClientLink>,
 }
 
 impl Draft {
-    pub fn new(caller: &Caller, cwd: &Folder) -> Result<Self> {
-        Self::of(caller, blank(caller)?, cwd)
+    pub async fn new(caller: &Caller, cwd: &Folder) -> Result<Self> {
+        Self::of(caller, blank(caller)?, cwd).await
     }
 
-    fn of(caller: &Caller, mut session: Snapshot, cwd: &Folder) -> Result<Self> {
-        let config = &caller.tree.config;
-        (session.cwd, session.host) = (real_folder(cwd)?, config.host_name.clone());
-        session.repo = repo_of(&session.cwd);
-        omp::locate(config)?;
+    async fn of(caller: &Caller, mut session: Snapshot, cwd: &Folder) -> Result<Self> {
+        let folder = WorkingFolder::resolve(cwd).await?;
+        Installed::find(&caller.config).await?;
+        session.cwd = folder.path;
+        session.repo = folder.repo;
+        session.host = caller.config.host_name.clone();
         Ok(Self { session, plan: Plan::default(), source: None, client: None })
     }
 
@@ -50,15 +52,16 @@ impl Draft {
         fallback_model: Option<ModelSelector>,
     ) -> Result<()> {
         check_fallback(fallback_model.as_ref())?;
-        self.session.budget = budget.unwrap_or_default().or(caller.budget).or(caller.tree.default_budget());
+        self.session.budget = budget.unwrap_or_default().or(caller.budget).or(caller.default_budget());
         self.session.fallback_model.clone_from(&fallback_model);
         self.plan.fallback_model = fallback_model;
         Ok(())
     }
 
     pub fn set_mode(&mut self, caller: &Caller, chosen: Option<ApprovalMode>) {
-        let floor = caller.floor().filter(|floor| *floor > ApprovalMode::Yolo);
-        (self.session.approval_mode, self.plan.is_mode_chosen) = (chosen.max(floor), chosen.is_some());
+        let floor = caller.binding_floor();
+        self.session.approval_mode = chosen.max(floor);
+        self.plan.is_mode_chosen = chosen.is_some();
         if let Some((chosen, floor)) = chosen.zip(floor).filter(|(chosen, floor)| chosen < floor) {
             self.session.add_notice(
                 &format!("The approval mode is {floor}, not {chosen}: that is the least allowed here").into(),
@@ -68,7 +71,7 @@ impl Draft {
 
     /// Gives it a new worktree. Its prompt must be set by now.
     pub async fn isolate(&mut self, caller: &Caller, origin: Origin, left_behind: &LeftBehind) -> Result<()> {
-        let path = origin.place(&caller.tree.config, &self.session.id).await?;
+        let path = origin.place(&caller.config, &self.session.id).await?;
         let named = attachments::named(&origin, self.plan.prompt.as_deref().unwrap_or_default());
         if let Some(notice) = left_behind.notice(&named) {
             self.session.add_notice(&notice.into());
@@ -83,7 +86,7 @@ impl Draft {
 
     /// The same, for a session that is alone in asking git about its checkout.
     pub async fn isolate_from(&mut self, caller: &Caller, origin: Origin) -> Result<()> {
-        let left_behind = origin.left_behind(&caller.tree.config).await;
+        let left_behind = origin.left_behind(&caller.config).await;
         self.isolate(caller, origin, &left_behind).await
     }
 
@@ -93,16 +96,24 @@ impl Draft {
         }
     }
 
-    pub async fn launch(mut self, caller: &Caller) -> Result<Arc<Snapshot>> {
-        self.plan.note_restrictions(&caller.tree.config);
-        crate::ledger::require_sound(&caller.tree).await?;
-        let (live, plan) =
-            (Arc::new(Live::new(&caller.tree, self.session, self.source, self.client)), Arc::new(self.plan));
-        let _first_turn = caller.hold(live.clone())?;
-        caller.tree.admission.ask(|reply| AdmissionMsg::Admit(live.clone(), plan.clone(), reply)).await?;
-        live.until_started().await?;
-        Ok(live.snapshot())
+    pub async fn launch(self, caller: &Caller) -> Result<Arc<Snapshot>> {
+        until_started(self.admit(caller).await?).await
     }
+
+    /// The hold is for its first turn.
+    async fn admit(mut self, caller: &Caller) -> Result<Held> {
+        self.plan.note_restrictions(&caller.config);
+        caller.services.ledger.require_sound().await?;
+        let session = Arc::new(LiveSession::new(caller.config.clone(), self.session, self.source, self.client));
+        let held = caller.hold(session.clone())?;
+        caller.services.admission.admit(&session, Arc::new(self.plan)).await?;
+        Ok(held)
+    }
+}
+
+async fn until_started(session: Held) -> Result<Arc<Snapshot>> {
+    session.until_started().await?;
+    Ok(session.snapshot())
 }
 
 fn blank(caller: &Caller) -> Result<Snapshot> {
@@ -111,48 +122,31 @@ fn blank(caller: &Caller) -> Result<Snapshot> {
 }
 
 fn check_fallback(model: Option<&ModelSelector>) -> Result<()> {
-    let refusal = || Code::InvalidParams.error("the fallback model must be a full provider/id").field("fallbackModel");
-    model.filter(|model| !model.contains('/')).map_or(Ok(()), |_| Err(refusal()))
+    if model.is_some_and(|model| !model.contains('/')) {
+        return Err(Code::InvalidParams.error("the fallback model must be a full provider/id").field("fallbackModel"));
+    }
+    Ok(())
 }
 
 pub fn workspace(caller: &Caller, needs: &Requirements) -> Result<Folder> {
-    let folder = caller.tree.config.workspaces.get(&needs.workspace);
-    folder.filter(|_| needs.are_met_by(&caller.tree.host())).cloned().ok_or_else(|| needs.unmet())
-}
-
-/// The checkout that holds a folder, or else the folder.
-pub fn repo_of(folder: &str) -> String {
-    let checkout = Path::new(folder).ancestors().find(|folder| folder.join(".git").exists());
-    checkout.map_or(folder.to_owned(), |checkout| checkout.display().to_string())
-}
-
-/// With symlinks resolved, as omp records it.
-pub fn real_folder(folder: &Folder) -> Result<String> {
-    let problem = match std::fs::canonicalize(&**folder) {
-        Ok(path) if !path.is_dir() => "it is not a folder".to_owned(),
-        Ok(path) => match path.into_os_string().into_string() {
-            Ok(path) => return Ok(path),
-            Err(_) => "its real path is not UTF-8".to_owned(),
-        },
-        Err(error) => error.to_string(),
-    };
-    Err(Code::InvalidParams
-        .error(format!("cannot work in {folder}: {problem}"))
-        .field("cwd")
-        .hint("name a folder that exists"))
+    let folder = caller.config.workspaces.get(&needs.workspace);
+    folder.filter(|_| needs.are_met_by(&caller.services.host())).cloned().ok_or_else(|| needs.unmet())
 }
 
 /// Its first state, as far as that is the same on any host.
 pub fn describe(caller: &Caller, task: &Start) -> Result<Snapshot> {
-    caller.check_prompt(&task.prompt).and(check_fallback(task.fallback_model.as_ref()))?;
+    caller.check_prompt(&task.prompt)?;
+    check_fallback(task.fallback_model.as_ref())?;
     let mut session = blank(caller)?;
     session.title = Untrusted::new(&task.prompt).line(limits::TITLE).unless_blank();
     if let Place::Named(needs) = task.place()? {
-        (session.cwd, session.repo) = (needs.workspace.to_string(), needs.workspace.to_string());
+        session.cwd = needs.workspace.to_string();
+        session.repo = needs.workspace.to_string();
     }
     if task.queue == Some(true) {
-        (session.status, session.activity, session.launched_at) =
-            (Status::Queued, Some(Untrusted::new("Waiting for a slot")), None);
+        session.status = Status::Queued;
+        session.activity = Some(Untrusted::new("Waiting for a slot"));
+        session.launched_at = None;
     }
     Ok(session)
 }
@@ -175,7 +169,7 @@ pub async fn draft(caller: &Caller, session: Snapshot, task: Start, origins: &mu
         Place::Folder(folder) => folder,
         Place::Named(needs) => workspace(caller, &needs)?,
     };
-    let mut draft = Draft::of(caller, session, &cwd)?;
+    let mut draft = Draft::of(caller, session, &cwd).await?;
     draft.set_mode(caller, task.approval_mode);
     draft.set_budget(caller, task.budget, task.fallback_model)?;
     draft.plan.model = task.model;
@@ -183,7 +177,8 @@ pub async fn draft(caller: &Caller, session: Snapshot, task: Start, origins: &mu
     draft.plan.prompt = Some(task.prompt);
     draft.plan.is_queued = task.queue == Some(true);
     if is_isolated(task.isolate, task.base.as_ref())? {
-        let (config, cwd) = (&caller.tree.config, &draft.session.cwd);
+        let config = &caller.config;
+        let cwd = &draft.session.cwd;
         let (origin, left_behind) = match origins.entry((cwd.clone(), task.base.clone())) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => {
@@ -197,6 +192,7 @@ pub async fn draft(caller: &Caller, session: Snapshot, task: Start, origins: &mu
     Ok(draft)
 }
 
+/// `omp.sessions.start`
 pub async fn start(caller: &Caller, params: Start) -> Result<OneSession> {
     let work = async |caller, params| {
         let draft = draft(&caller, describe(&caller, &params)?, params, &mut HashMap::new()).await?;
@@ -205,17 +201,23 @@ pub async fn start(caller: &Caller, params: Start) -> Result<OneSession> {
     once(caller, params.idempotency_key.clone(), params, work).await
 }
 
+/// `omp.sessions.startMany`
 pub async fn start_many(caller: &Caller, batch: StartMany) -> Result<TaskResults> {
     let tasks = batch.into_tasks()?;
-    omp::locate(&caller.tree.config)?;
-    let (count, mut drafts, mut origins) = (tasks.len(), Vec::new(), HashMap::new());
+    Installed::find(&caller.config).await?;
+    let mut drafts = Vec::new();
+    let mut origins = HashMap::new();
     for (index, task) in tasks.into_iter().enumerate() {
         let drafted = async { draft(caller, describe(caller, &task)?, task, &mut origins).await };
         drafts.push(drafted.await.map_err(|error| error.in_task(index))?);
     }
-    let like = Arc::new(drafts[0].session.clone());
-    caller.tree.admission.ask(|reply| AdmissionMsg::HasRoom(count, 0, like.clone(), reply)).await?;
-    let started = join_all(drafts.into_iter().map(|draft| draft.launch(caller))).await;
+    caller.services.admission.check(&drafts[0].session, drafts.len(), 0).await?;
+    // One after the other, so that the queue has them in the order that they were given.
+    let mut admitted = Vec::new();
+    for draft in drafts {
+        admitted.push(draft.admit(caller).await);
+    }
+    let started = join_all(admitted.into_iter().map(async |session| until_started(session?).await)).await;
     Ok(TaskResults {
         results: started.into_iter().enumerate().map(|(index, started)| TaskResult::new(index, started)).collect(),
     })

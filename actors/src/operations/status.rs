@@ -4,57 +4,65 @@ use super::Caller;
 use crate::api::params::{GetStatus, Health, ListHosts, Models, Shutdown};
 use crate::api::results::{Healthy, HostList, HostStatus, ModelList, Stopping, Unusable};
 use crate::api::{Code, Error, Result};
-use crate::catalog::CatalogMsg;
-use crate::omp;
-use crate::root::RootMsg;
+use crate::host::omp::Installed;
+use crate::text::Untrusted;
+use crate::tree::lifecycle::Stage;
 
+/// `health`
 pub async fn health(caller: &Caller, _: Health) -> Result<Healthy> {
-    Ok(Healthy { ok: true, uptime_ms: caller.tree.born.elapsed().as_millis() as u64 })
+    Ok(Healthy { ok: true, uptime_ms: caller.services.started_at.elapsed().as_millis() as u64 })
 }
 
+/// `omp.status`
 pub async fn status(caller: &Caller, _: GetStatus) -> Result<HostStatus> {
-    let tree = &caller.tree;
-    let bin = omp::locate(&tree.config);
-    let version = match &bin {
-        Ok(bin) => tree.catalog.ask(|reply| CatalogMsg::Version(bin.clone(), tree.config.clone(), reply)).await,
+    let services = &caller.services;
+    let (omp, ledger) = tokio::join!(Installed::find(&caller.config), services.ledger.health());
+    let version = match &omp {
+        Ok(omp) => services.catalog.version(omp, &caller.config).await,
         Err(missing) => Err(missing.clone()),
     };
-    let reason = |error: &Error| {
-        if error.code() == Some(Code::NotInstalled) { Unusable::NotInstalled } else { Unusable::NotRunnable }
-    };
-    let problem = |error: &Error| format!("{error}; {}", error.details.hint.as_deref().unwrap_or("try again")).into();
-    let ledger = crate::ledger::health(tree).await;
-    let host = tree.host();
+    let host = services.host();
     Ok(HostStatus {
         available: version.is_ok(),
-        reason: version.as_ref().err().map(reason),
-        problem: version.as_ref().err().map(problem),
+        reason: version.as_ref().err().map(why_unusable),
+        problem: version.as_ref().err().map(with_cure),
         version: version.ok(),
-        bin: bin.ok().map(|path| path.display().to_string()),
+        bin: omp.ok().map(|omp| omp.path.display().to_string()),
         live: host.open,
         max_sessions: host.slots,
         queued: host.queued,
-        draining: *tree.draining.borrow(),
+        draining: services.lifecycle.is_draining(),
         pid: std::process::id(),
         ledger,
     })
 }
 
-pub async fn hosts(caller: &Caller, _: ListHosts) -> Result<HostList> {
-    Ok(HostList { hosts: vec![caller.tree.host()], queued: 0, problem: None })
+fn why_unusable(error: &Error) -> Unusable {
+    if error.code() == Some(Code::NotInstalled) { Unusable::NotInstalled } else { Unusable::NotRunnable }
 }
 
+fn with_cure(error: &Error) -> Untrusted {
+    format!("{error}; {}", error.details.hint.as_deref().unwrap_or("try again")).into()
+}
+
+/// `omp.hosts`
+pub async fn hosts(caller: &Caller, _: ListHosts) -> Result<HostList> {
+    Ok(HostList { hosts: vec![caller.services.host()], queued: 0, problem: None })
+}
+
+/// `omp.shutdown`
 pub async fn shutdown(caller: &Caller, params: Shutdown) -> Result<Stopping> {
-    let live = caller.tree.open_sessions().count();
-    let merging =
-        crate::ledger::run(&caller.tree, |store| store.worktrees_being_landed()).await.map_or(0, |all| all.len());
-    caller.tree.root.tell(if params.drain == Some(true) { RootMsg::Drain } else { RootMsg::Shutdown });
+    let services = &caller.services;
+    let live = services.board.open().count();
+    // A broken ledger must not stand in the way of a shutdown.
+    let merging = services.ledger.run(|store| store.worktrees_being_landed()).await.map_or(0, |all| all.len());
+    services.root.advance(if params.drain == Some(true) { Stage::Draining } else { Stage::Stopping });
     Ok(Stopping { pid: std::process::id(), live, merging })
 }
 
+/// `omp.models`
 pub async fn models(caller: &Caller, filter: Models) -> Result<ModelList> {
-    let bin = omp::locate(&caller.tree.config)?;
-    let catalog =
-        caller.tree.catalog.ask(|reply| CatalogMsg::Models(bin.clone(), caller.tree.config.clone(), reply)).await?;
+    let omp = Installed::find(&caller.config).await?;
+    let catalog = caller.services.catalog.models(&omp, &caller.config).await?;
     Ok(ModelList { models: catalog.search(&filter) })
 }

@@ -13,13 +13,14 @@ use super::lookup::Found;
 use crate::api::params::ReadSubagent;
 use crate::api::results::{SubagentTranscript, Transcript};
 use crate::api::{Code, Result, Snapshot, limits};
-use crate::tasks::blocking;
+use crate::host::blocking;
 
 /// How much is read for a page, each only if the one before held too few messages.
 const WINDOWS: [u64; 3] = [256 << 10, 2 << 20, 16 << 20];
 /// A page's text stays near this, so that it fits a reply.
 const PAGE_BYTES: usize = 512 << 10;
 
+/// `omp.sessions.subagent`
 pub async fn subagent(caller: &Caller, params: ReadSubagent) -> Result<SubagentTranscript> {
     let found = caller.find(&params.id).await?;
     let session = found.snapshot();

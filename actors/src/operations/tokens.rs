@@ -4,8 +4,10 @@ use super::Caller;
 use crate::api::params::{CreateToken, ListTokens, RevokeToken};
 use crate::api::results::{NewToken, Revoked, Token, TokenList};
 use crate::api::{Class, Code, Result, Scope};
-use crate::{clock, ids, ledger};
+use crate::host::{clock, ids};
+use crate::tree::ledger::Store;
 
+/// `omp.tokens.create`
 pub async fn create_token(caller: &Caller, params: CreateToken) -> Result<NewToken> {
     let CreateToken { name, scopes, owner, min_approval_mode } = params;
     let scopes = scopes.unwrap_or(vec![Scope::Read, Scope::Write, Scope::Approvals]);
@@ -23,31 +25,37 @@ pub async fn create_token(caller: &Caller, params: CreateToken) -> Result<NewTok
         created_at: clock::unix_ms(),
     };
     let token = ids::named("lomp", 32)?.to_string();
-    let (digest, stored) = (ids::digest(&token), about.clone());
-    match ledger::run(&caller.tree, move |store| store.save_token(&digest, &stored)).await? {
-        true => {
-            caller.tree.spend.send_modify(|spend| spend.add_token(&about));
-            Ok(NewToken { token, about })
-        }
-        false => Err(Code::NameTaken
+    let digest = ids::digest(&token);
+    let stored = about.clone();
+    let is_new = caller.services.ledger.run(move |store| store.save_token(&digest, &stored)).await?;
+    if !is_new {
+        return Err(Code::NameTaken
             .error(format!("there is already a token named {}", about.name))
-            .hint("revoke it, or choose another name")),
+            .hint("revoke it, or choose another name"));
     }
+    caller.services.spending.add_token(&about);
+    Ok(NewToken { token, about })
 }
 
+/// `omp.tokens.list`
 pub async fn tokens(caller: &Caller, _: ListTokens) -> Result<TokenList> {
-    Ok(TokenList { tokens: ledger::run(&caller.tree, |store| store.tokens()).await? })
+    Ok(TokenList { tokens: caller.services.ledger.run(|store| store.tokens()).await? })
 }
 
+/// `omp.tokens.revoke`
 pub async fn revoke_token(caller: &Caller, params: RevokeToken) -> Result<Revoked> {
-    let (tree, name) = (caller.tree.clone(), params.name.clone());
-    // Within the query, so that connections are dropped even if this caller has left by then.
-    let revoke =
-        move |store: &mut ledger::Store| store.delete_token(&name).inspect(|_| tree.revocations.send_replace(()));
-    match ledger::run(&caller.tree, revoke).await? {
-        true => Ok(Revoked { revoked: params.name }),
-        false => Err(Code::NotFound
+    let name = params.name.clone();
+    let revocations = caller.services.revocations.clone();
+    let revoke = move |store: &mut Store| {
+        let existed = store.delete_token(&name)?;
+        // Within the query, so that connections are dropped even if this caller has left by then.
+        revocations.send_replace(());
+        Ok(existed)
+    };
+    if !caller.services.ledger.run(revoke).await? {
+        return Err(Code::NotFound
             .error(format!("there is no token named {}", params.name))
-            .hint("`lemon-omp token list` lists them")),
+            .hint("`lemon-omp token list` lists them"));
     }
+    Ok(Revoked { revoked: params.name })
 }

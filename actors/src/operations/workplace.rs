@@ -4,10 +4,11 @@ use std::path::Path;
 
 use super::Caller;
 use super::discover::Workspace;
-use super::start::{Draft, repo_of};
+use super::places::repo_of;
+use super::start::Draft;
 use crate::api::{Code, Result, Revision, Snapshot, Worktree};
-use crate::history::SessionFile;
-use crate::janitor::{self, Origin, Repository, WorktreeRecord};
+use crate::host::history::SessionFile;
+use crate::tree::janitor::{self, Origin, Repository, WorktreeRecord};
 
 pub struct Request {
     pub wants_new_worktree: bool,
@@ -34,14 +35,14 @@ pub async fn settle_in(
     if !file.cwd.exists() {
         draft.session.add_notice(&format!("{old} is gone, so a copy of the session works in {given} instead").into());
     } else if request.may_go_elsewhere || workspace.includes(&file.cwd) {
-        draft.session.repo = repo_of(&old);
+        draft.session.repo = repo_of(&old).await;
         draft.session.cwd = old;
     } else {
         let message = format!("omp session {} belongs to another folder, {old}", file.header.id);
         return Err(Code::InvalidParams.error(message).field("cwd").hint("give that folder as --cwd"));
     }
     if request.wants_new_worktree {
-        let origin = Origin::of(&caller.tree.config, &draft.session.cwd, request.base.as_ref()).await?;
+        let origin = Origin::of(&caller.config, &draft.session.cwd, request.base.as_ref()).await?;
         draft.isolate_from(caller, origin).await?;
     }
     Ok(())
@@ -54,7 +55,7 @@ async fn stay_isolated(
     before: Option<Worktree>,
     request: Request,
 ) -> Result<()> {
-    let tree = &caller.tree;
+    let tree = &caller.janitor();
     let record = match janitor::worktree_around(old_cwd) {
         Some((name, _)) => WorktreeRecord::load(tree, &name).await?,
         None => None,
@@ -90,11 +91,13 @@ async fn stay_isolated(
 
     let before = record.as_ref().map(WorktreeRecord::worktree).or(before).or(kept);
     let origin = match (&before, &request.base) {
-        (Some(before), None) if is_checkout(&before.repo) => Origin::again(&tree.config, before).await?,
+        (Some(before), None) if is_checkout(&before.repo) => Origin::again(&caller.config, before).await?,
         (Some(before), base) if is_checkout(&before.repo) => {
-            Origin::of(&tree.config, &before.repo, base.as_ref()).await?
+            Origin::of(&caller.config, &before.repo, base.as_ref()).await?
         }
-        (_, base) if request.wants_new_worktree => Origin::of(&tree.config, &draft.session.cwd, base.as_ref()).await?,
+        (_, base) if request.wants_new_worktree => {
+            Origin::of(&caller.config, &draft.session.cwd, base.as_ref()).await?
+        }
         (before, _) => {
             let checkout =
                 before.as_ref().map_or("not on record".to_owned(), |before| format!("no longer at {}", before.repo));
@@ -125,7 +128,7 @@ fn is_checkout(folder: &str) -> bool {
 /// A worktree that git knows and the ledger does not. With no base on record, it is always kept.
 async fn unrecorded(caller: &Caller, folder: &Path) -> Option<Worktree> {
     let root = janitor::worktree_around(folder)?.1.to_str().filter(|root| is_checkout(root))?;
-    let repository = Repository::containing(&caller.tree.config, root).await.ok()?;
+    let repository = Repository::containing(&caller.config, root).await.ok()?;
     let names = repository.registered_worktree(folder)?;
     Some(Worktree::in_use(names, None, repository.common_dir.trim_end_matches("/.git").to_owned()))
 }

@@ -6,8 +6,7 @@ use super::Caller;
 use crate::api::params::{Bundle, Diff, Discard, ListWorktrees, Merge, Prune, ReadBundle};
 use crate::api::results::{Bundled, Changes, Chunk, Merged, Removal, WorktreeList};
 use crate::api::{Code, KeptWorktree, Result, SessionRef, Status};
-use crate::janitor::{self, WorktreeRecord};
-use crate::ledger;
+use crate::tree::janitor::{self, WorktreeRecord};
 
 const INSPECTED_AT_ONCE: usize = 4;
 
@@ -19,7 +18,7 @@ impl Caller {
             let message = format!("session {id} was not isolated: its changes are in {}", session.cwd);
             return Err(Code::NoWorktree.error(message).hint("start with --isolate to give a worker a worktree"));
         };
-        let record = WorktreeRecord::load(&self.tree, worktree.name())
+        let record = WorktreeRecord::load(&self.janitor(), worktree.name())
             .await?
             .filter(|record| self.view.sees(&record.owner))
             .ok_or_else(|| match worktree.base {
@@ -33,55 +32,63 @@ impl Caller {
                     .error(format!("the base of {} is not on record", worktree.path))
                     .hint("use git there"),
             })?;
-        janitor::locate(&self.tree, record, None).await
+        janitor::locate(&self.janitor(), record, None).await
     }
 
     /// For all that needs git to know it.
     async fn linked_worktree_of(&self, reference: &SessionRef) -> Result<WorktreeRecord> {
         let record = self.worktree_of(reference).await?;
-        if janitor::is_in_repository(&self.tree, &record).await { Ok(record) } else { Err(janitor::lost(&record)) }
+        if janitor::is_in_repository(&self.janitor(), &record).await { Ok(record) } else { Err(janitor::lost(&record)) }
     }
 
     async fn kept_worktrees(&self) -> Result<Vec<(WorktreeRecord, KeptWorktree)>> {
-        let mut records = ledger::run(&self.tree, |store| store.worktrees()).await?;
+        let mut records = self.services.ledger.run(|store| store.worktrees()).await?;
         records.retain(|record| {
-            self.view.sees(&record.owner) && janitor::users(&self.tree, &record.path).next().is_none()
+            self.view.sees(&record.owner) && janitor::users(&self.janitor(), &record.path).next().is_none()
         });
         let inspect = |record: WorktreeRecord| async move {
-            let record = janitor::locate(&self.tree, record.clone(), None).await.unwrap_or(record);
-            janitor::inspect(&self.tree, &record).await.map(|kept| (record, kept))
+            let record = janitor::locate(&self.janitor(), record.clone(), None).await.unwrap_or(record);
+            janitor::inspect(&self.janitor(), &record).await.map(|kept| (record, kept))
         };
         let inspected: Vec<_> = stream::iter(records).map(inspect).buffered(INSPECTED_AT_ONCE).collect().await;
         Ok(inspected.into_iter().flatten().collect())
     }
 }
 
+/// `omp.sessions.diff`
 pub async fn diff(caller: &Caller, params: Diff) -> Result<Changes> {
-    janitor::diff(&caller.tree, &caller.linked_worktree_of(&params.id).await?, params.stat != Some(true)).await
+    janitor::diff(&caller.janitor(), &caller.linked_worktree_of(&params.id).await?, params.stat != Some(true)).await
 }
 
+/// `omp.sessions.bundle`
 pub async fn bundle(caller: &Caller, params: Bundle) -> Result<Bundled> {
-    janitor::bundle(&caller.tree, caller.linked_worktree_of(&params.id).await?, params.have.unwrap_or_default()).await
+    janitor::bundle(&caller.janitor(), caller.linked_worktree_of(&params.id).await?, params.have.unwrap_or_default())
+        .await
 }
 
+/// `omp.sessions.readBundle`
 pub async fn read_bundle(caller: &Caller, ReadBundle { id, bundle, offset }: ReadBundle) -> Result<Chunk> {
-    janitor::chunk(&caller.tree, &caller.worktree_of(&id).await?, &bundle, offset.unwrap_or(0)).await
+    janitor::chunk(&caller.janitor(), &caller.worktree_of(&id).await?, &bundle, offset.unwrap_or(0)).await
 }
 
+/// `omp.sessions.merge`
 pub async fn merge(caller: &Caller, params: Merge) -> Result<Merged> {
-    janitor::merge(&caller.tree, caller.linked_worktree_of(&params.id).await?, params).await
+    janitor::merge(&caller.janitor(), caller.linked_worktree_of(&params.id).await?, params).await
 }
 
+/// `omp.worktrees.list`
 pub async fn worktrees(caller: &Caller, _: ListWorktrees) -> Result<WorktreeList> {
     let worktrees = caller.kept_worktrees().await?.into_iter().map(|(_, kept)| kept).collect();
     Ok(WorktreeList { worktrees, unreachable: Vec::new() })
 }
 
+/// `omp.worktrees.discard`
 pub async fn discard(caller: &Caller, params: Discard) -> Result<Removal> {
-    janitor::remove(&caller.tree, vec![caller.worktree_of(&params.id).await?], params.confirm).await
+    janitor::remove(&caller.janitor(), vec![caller.worktree_of(&params.id).await?], params.confirm).await
 }
 
+/// `omp.worktrees.prune`
 pub async fn prune(caller: &Caller, params: Prune) -> Result<Removal> {
     let merged = caller.kept_worktrees().await?.into_iter().filter(|(_, kept)| kept.merged == Some(true));
-    janitor::remove(&caller.tree, merged.map(|(record, _)| record).collect(), params.confirm).await
+    janitor::remove(&caller.janitor(), merged.map(|(record, _)| record).collect(), params.confirm).await
 }

@@ -1,8 +1,9 @@
-//! A panic in any actor ends at most one session, and ends it properly.
+//! A crash of any actor ends at most one session, and ends it properly.
 
 use lemon_omp_actors::api::params::{Close, Get, List, Models, Start, Wait};
 use lemon_omp_actors::api::{Code, Result, SessionId};
-use lemon_omp_actors::{Config, Failure, Handle, Supervisor, Victim};
+use lemon_omp_actors::{Config, Failure, Handle, Launch, Launcher, Supervisor, Worker};
+use lemon_omp_tests::{crash, crash_in_session};
 
 use crate::prelude::*;
 
@@ -26,17 +27,17 @@ async fn until_asleep(world: &World) {
 }
 
 #[tokio::test]
-async fn a_panic_in_a_driver_or_an_invocation_ends_that_session_alone() {
+async fn a_crash_of_a_driver_or_an_invocation_ends_that_session_alone() {
     let world = World::default();
     let supervisor = Supervisor::start(world.config()).await.unwrap();
     let omp = supervisor.operator();
     let other = start(&world, &omp, [Step::say("Unharmed.").gated("later")]).await.unwrap();
-    for victim in [Victim::Driver, Victim::Invocation] {
+    for victim in ["driver", "invocation"] {
         let work = format!("echo work > WORK.md; setsid /bin/sleep {}", world.nap());
         // The second round fits only if the first gave its slot back.
         let id = start(&world, &omp, [Step::bash(&work)]).await.unwrap();
         until_asleep(&world).await;
-        let (ended, ()) = tokio::join!(wait(&omp, &id), supervisor.inject_panic(victim(id.clone())));
+        let (ended, _) = tokio::join!(wait(&omp, &id), crash_in_session(&supervisor, victim, &id));
         assert_eq!((ended.status, ended.exit.as_ref().unwrap().reason), (Status::Failed, ExitReason::Stopped));
         assert_eq!((world.sleepers(), ended.worktree.as_ref().unwrap().kept), (vec![], Some(true)));
         assert_paid_for(&ended, 1);
@@ -48,31 +49,50 @@ async fn a_panic_in_a_driver_or_an_invocation_ends_that_session_alone() {
 }
 
 #[tokio::test]
-async fn a_panic_in_a_permanent_actor_ends_no_session_and_loses_no_slot() {
+async fn a_crash_of_a_permanent_actor_ends_no_session_and_loses_no_slot() {
     let world = World::default();
     let supervisor = Supervisor::start(world.config()).await.unwrap();
     let omp = supervisor.operator();
     let first = start(&world, &omp, [Step::say("Unharmed.").gated("later")]).await.unwrap();
     let strike_all = async {
-        for victim in [Victim::Admission, Victim::Ledger, Victim::Catalog] {
-            supervisor.inject_panic(victim).await;
+        for victim in ["admission", "ledger", "catalog"] {
+            crash(&supervisor, victim).await;
         }
     };
     let ((), second, models) =
         tokio::join!(strike_all, start(&world, &omp, [Step::say("Too.")]), omp.call(Models::default()));
     assert_eq!(models.unwrap().models.len(), 3);
-    supervisor.inject_panic(Victim::Admission).await;
+    crash(&supervisor, "admission").await;
     assert_eq!(start(&world, &omp, []).await.unwrap_err().code(), Some(Code::TooManySessions));
 
     world.model.open("later");
     assert_eq!(wait(&omp, &first).await.result.as_deref(), Some("Unharmed."));
-    let ((), closed) =
-        tokio::join!(supervisor.inject_panic(Victim::Janitor), omp.call(Close { id: second.unwrap().into() }));
+    let ((), closed) = tokio::join!(crash(&supervisor, "janitor"), omp.call(Close { id: second.unwrap().into() }));
     assert_eq!(closed.unwrap().session.worktree.as_ref().unwrap().kept, Some(false));
     start(&world, &omp, []).await.unwrap();
     assert_eq!(omp.call(List::default()).await.unwrap().sessions.len(), 3);
     assert_eq!(omp.call(Get { id: first.into() }).await.unwrap().session.status, Status::Idle);
     supervisor.shutdown().await.unwrap();
+}
+
+struct Panicking;
+
+impl Launcher for Panicking {
+    fn launch(&self, _: Launch) -> Result<Worker> {
+        panic!("this launcher always does");
+    }
+}
+
+#[tokio::test]
+async fn a_panic_ends_its_session_and_frees_the_slot_and_the_worktree() {
+    let world = World::default();
+    let supervisor = Supervisor::start_with(world.config(), std::sync::Arc::new(Panicking)).await.unwrap();
+    let omp = supervisor.operator();
+    for _ in 0..=world.config().limits.max_sessions {
+        assert_eq!(start(&world, &omp, []).await.unwrap_err().code(), Some(Code::StartupFailed));
+    }
+    supervisor.shutdown().await.unwrap();
+    assert_eq!(world.sh("git worktree list | wc -l"), "1");
 }
 
 #[tokio::test]
@@ -81,7 +101,7 @@ async fn a_sixth_crash_in_a_minute_shuts_the_tree_down_in_order() {
     let supervisor = Supervisor::start(world.config()).await.unwrap();
     let id = start(&world, &supervisor.operator(), [Step::say("Slow").gated("never")]).await.unwrap();
     for _ in 0..6 {
-        supervisor.inject_panic(Victim::Ledger).await;
+        crash(&supervisor, "ledger").await;
     }
     assert!(matches!(supervisor.stopped().await, Err(Failure::GaveUp(_))));
     assert_eq!(world.show(&id).exit.unwrap().reason, ExitReason::Shutdown);

@@ -2,7 +2,8 @@
 
 use lemon_omp_actors::api::params::{Discover, GetApprovals, List, Resolve, Start, Wait};
 use lemon_omp_actors::api::{ApprovalMode, Choice, Decision, Event};
-use lemon_omp_actors::{Config, Events, Supervisor, Victim};
+use lemon_omp_actors::{Config, Events, Supervisor};
+use lemon_omp_tests::{crash, crash_in_session};
 
 use crate::prelude::*;
 
@@ -87,14 +88,14 @@ async fn an_approval_outlives_a_crash_of_the_approvals_actor_and_not_of_its_driv
         .id
         .clone();
     let Event::ApprovalRequested(first) = next_about_approvals(&mut events).await else { panic!() };
-    for victim in [Victim::Approvals, Victim::Monitor, Victim::Notifier] {
-        supervisor.inject_panic(victim).await;
+    for victim in ["approvals", "monitor", "notifier"] {
+        crash(&supervisor, victim).await;
     }
     assert_eq!(omp.call(GetApprovals {}).await.unwrap().pending.len(), 1);
     omp.call(Resolve::new(first.approval_id.clone(), Choice::ApproveOnce)).await.unwrap();
     next_about_approvals(&mut events).await;
     next_about_approvals(&mut events).await;
-    supervisor.inject_panic(Victim::Driver(id)).await;
+    assert!(crash_in_session(&supervisor, "driver", &id).await);
     assert!(
         matches!(next_about_approvals(&mut events).await, Event::ApprovalResolved(resolved) if resolved.decision == Decision::Expired)
     );

@@ -1,16 +1,17 @@
 //! The whole tree on paused time, through random orders of commands, frames, deadlines and crashes.
 //!
-//! `PROPTEST_CASES` says how many cases to run. Each is named by its seed.
+//! `PROPTEST_CASES` says how many cases to run. Each is named by its seed, and `SEED` is the first.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use fastrand::Rng;
-use lemon_omp_actors::api::{Code, Result};
-use lemon_omp_actors::{Config, Handle, Pretender, Supervisor, Victim};
+use lemon_omp_actors::api::{Code, Result, SessionId};
+use lemon_omp_actors::{Config, Handle, Launch, Launcher, Supervisor, Worker};
+use lemon_omp_tests::{crash, crash_in_session};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
@@ -19,6 +20,24 @@ use crate::prelude::*;
 const SLOTS: usize = 2;
 const CASES_FOR_EACH_TREE: u64 = 100;
 const STORED: &str = "aaaa-stored";
+
+/// In place of each omp, the test gets the far ends of its stdin and stdout.
+struct FakeLauncher(mpsc::Sender<Launched>);
+
+struct Launched {
+    session: String,
+    stdin: UnixStream,
+    stdout: UnixStream,
+}
+
+impl Launcher for FakeLauncher {
+    fn launch(&self, launch: Launch) -> Result<Worker> {
+        let (our_stdin, stdin) = UnixStream::pair().unwrap();
+        let (our_stdout, stdout) = UnixStream::pair().unwrap();
+        self.0.send(Launched { session: launch.session().unwrap().to_string(), stdin, stdout }).unwrap();
+        Ok(Worker::from_streams(our_stdin, our_stdout).unwrap())
+    }
+}
 
 /// An omp that is played move by move.
 struct Omp {
@@ -47,7 +66,7 @@ struct Case<'a> {
     random: Rng,
     supervisor: &'a Supervisor,
     cwd: &'a std::path::Path,
-    spawned: &'a mpsc::Receiver<(String, UnixStream, UnixStream)>,
+    spawned: &'a mpsc::Receiver<Launched>,
     omps: Vec<Omp>,
     calls: JoinSet<Result<Value>>,
     /// Each prompt, and each dialog's answer, that an omp has had.
@@ -84,7 +103,7 @@ impl Case<'_> {
 
     /// Each omp reads its stdin, and exits at its end.
     async fn listen(&mut self) {
-        while let Ok((session, stdin, stdout)) = self.spawned.try_recv() {
+        while let Ok(Launched { session, stdin, stdout }) = self.spawned.try_recv() {
             let history = self.ask("omp.sessions.get", json!({"id": session})).await["session"]["ompSessionId"].take();
             stdin.set_nonblocking(true).unwrap();
             let history = if history.is_null() { json!(session) } else { history };
@@ -166,24 +185,24 @@ impl Case<'_> {
 
     async fn crash(&mut self) {
         let session = self.random.choice(&self.omps).map(|omp| omp.session.parse().unwrap());
-        let victim = match (self.random.u8(0..12), session) {
-            (choice @ 0..4, Some(id)) => {
-                // What a dead reader had not read is lost with it, as the real omp's last words would be.
-                settle().await;
-                if choice < 2 { Victim::Invocation(id) } else { Victim::Driver(id) }
-            }
-            (4..6, _) => Victim::Ledger,
-            (6..8, _) => Victim::Approvals,
-            (8, _) => self.random.choice([Victim::Janitor, Victim::Monitor, Victim::Scripts, Victim::Spares]).unwrap(),
-            _ => Victim::Admission,
-        };
         self.crashes += 1;
-        let takes_a_reader = matches!(victim, Victim::Invocation(_) | Victim::Driver(_));
-        self.supervisor.inject_panic(victim).await;
-        if takes_a_reader {
-            // Its tasks hold the streams a moment longer, and what is said into them then is lost too.
-            settle().await;
-        }
+        let part = match (self.random.u8(0..12), session) {
+            (0..2, Some(id)) => return self.crash_reader("invocation", &id).await,
+            (2..4, Some(id)) => return self.crash_reader("driver", &id).await,
+            (4..6, _) => "ledger",
+            (6..8, _) => "approvals",
+            (8, _) => self.random.choice(["janitor", "monitor", "scripts", "spares"]).unwrap(),
+            _ => "admission",
+        };
+        crash(self.supervisor, part).await;
+    }
+
+    async fn crash_reader(&self, name: &str, session: &SessionId) {
+        // What a dead reader had not read is lost with it, as the real omp's last words would be.
+        settle().await;
+        crash_in_session(self.supervisor, name, session).await;
+        // Its tasks hold the streams a moment longer, and what is said into them then is lost too.
+        settle().await;
     }
 
     async fn tokens(&self) -> u64 {
@@ -241,17 +260,18 @@ impl Case<'_> {
 
 fn run_tree(seeds: impl Iterator<Item = u64>) {
     let folder = tempfile::tempdir().unwrap();
-    let (cwd, (sender, spawned)) = (&folder.path().canonicalize().unwrap(), mpsc::channel());
+    let cwd = &folder.path().canonicalize().unwrap();
+    let (sender, spawned) = mpsc::channel();
     std::fs::create_dir(cwd.join("sessions")).unwrap();
     std::fs::write(cwd.join("sessions/one.jsonl"), json!({"type": "session", "id": STORED, "cwd": cwd}).to_string())
         .unwrap();
     let mut config = Config::new(cwd);
     config.environment.clear();
-    (config.omp, config.keeper, config.pretender) =
-        ("/bin/true".into(), Some("/bin/true".into()), Some(Pretender(sender)));
+    config.omp = "/bin/true".into();
+    config.keeper = Some("/bin/true".into());
     config.limits.max_sessions = SLOTS;
     tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap().block_on(async {
-        let supervisor = Supervisor::start(config).await.unwrap();
+        let supervisor = Supervisor::start_with(config, Arc::new(FakeLauncher(sender))).await.unwrap();
         for seed in seeds {
             let (omps, calls, heard, approved, paid_calls, crashes) = Default::default();
             let random = Rng::with_seed(seed);
@@ -278,11 +298,14 @@ fn run_tree(seeds: impl Iterator<Item = u64>) {
 
 #[test]
 fn whatever_the_order_all_are_answered_nothing_is_left_or_sent_twice_and_the_ledger_is_exact() {
-    let cases = std::env::var("PROPTEST_CASES").map_or(300, |count| count.parse().unwrap());
+    let cases: u64 = std::env::var("PROPTEST_CASES").map_or(300, |count| count.parse().unwrap());
+    let first_seed: u64 = std::env::var("SEED").map_or(0, |seed| seed.parse().unwrap());
+    let end = first_seed + cases;
+    println!("seeds {first_seed} to {end}");
     std::thread::scope(|threads| {
         for thread in 0..2 {
-            let firsts = (0..cases).step_by(CASES_FOR_EACH_TREE as usize).skip(thread).step_by(2);
-            threads.spawn(move || firsts.for_each(|first| run_tree(first..cases.min(first + CASES_FOR_EACH_TREE))));
+            let firsts = (first_seed..end).step_by(CASES_FOR_EACH_TREE as usize).skip(thread).step_by(2);
+            threads.spawn(move || firsts.for_each(|first| run_tree(first..end.min(first + CASES_FOR_EACH_TREE))));
         }
     });
 }

@@ -25,7 +25,7 @@ pub(crate) use program::{Lifeline, Output, Program, read_tail, reap};
 pub(crate) use record::{Report, await_report, await_report_in};
 use serde::{Deserialize, Serialize};
 
-use crate::{Config, checkout};
+use crate::host::{Config, checkout};
 
 /// Neither `pkill lemon` nor `pkill omp` matches it, so a kill by name leaves the keepers to clean up.
 const NAME: &str = "worker-keeper";

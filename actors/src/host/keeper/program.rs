@@ -15,7 +15,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
 use super::{HURRY, NAME, ORDERS_VARIABLE, Orders, STOP, record};
-use crate::Config;
+use crate::host::Config;
 
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 const WAKE_INTERVAL: Duration = Duration::from_millis(500);

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::folders;
+use crate::host::folders;
 
 /// Far above the keeper's own 2.5 s. Only a process that cannot be killed takes this long.
 const PATIENCE: Duration = Duration::from_secs(15);

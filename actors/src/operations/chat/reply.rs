@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::arguments::Action;
 use crate::api::results::{Changes, TaskError, Transcript, Waited};
 use crate::api::{Code, Delivery, Error, Model, SessionId, Snapshot, StoredSession, Usage};
-use crate::ids;
+use crate::host::ids;
 use crate::text::{Untrusted, reveal};
 
 /// More would crowd the model's context; the details have all of it.

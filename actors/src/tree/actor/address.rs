@@ -6,6 +6,7 @@ use ractor::rpc::CallResult;
 use ractor::{ActorRef, Message, RpcReplyPort};
 use tokio::sync::watch;
 
+use super::post;
 use crate::api::{Code, Result};
 
 const ATTEMPTS: usize = 3;
@@ -17,6 +18,12 @@ pub struct Address<M>(watch::Sender<Option<ActorRef<M>>>);
 impl<M> Default for Address<M> {
     fn default() -> Self {
         Self(watch::Sender::new(None))
+    }
+}
+
+impl<M> Clone for Address<M> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
     }
 }
 
@@ -32,7 +39,23 @@ impl<M: Message> Address<M> {
     /// For news that a restarted actor learns in some other way.
     pub fn tell(&self, message: M) {
         if let Some(actor) = self.current() {
-            let _ = actor.cast(message);
+            post(&actor, message);
+        }
+    }
+
+    /// Completes when the present actor has ended.
+    pub async fn until_gone(&self) {
+        if let Some(actor) = self.current()
+            && let Err(error) = actor.wait(None).await
+        {
+            tracing::warn!(%error, "cannot wait for an actor");
+        }
+    }
+
+    /// Lets the actor work off its mailbox, and then end. Any other way to stop drops the mailbox.
+    pub fn drain(&self) {
+        if self.current().is_some_and(|actor| actor.drain().is_err()) {
+            tracing::trace!("an actor was gone before it could be drained");
         }
     }
 

@@ -3,8 +3,10 @@
 use std::panic::AssertUnwindSafe;
 
 use futures_util::FutureExt;
-use ractor::ActorCell;
+use ractor::{ActorCell, ActorRef, Message};
 use tokio::task::{AbortHandle, JoinSet};
+
+use super::post;
 
 /// Tasks that share their actor's fate: they end with its state, and a panic in one kills it.
 pub struct Tasks {
@@ -26,33 +28,35 @@ impl Tasks {
             }
         })
     }
-}
 
-/// Runs file or database work off the async threads. A panic there is a panic here.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(result) => result,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and is about to drop this task too.
-        Err(Err(_)) => std::future::pending().await,
+    /// Does the work, and sends its result to the actor as a message.
+    pub fn pipe<M: Message>(
+        &mut self,
+        actor: &ActorRef<M>,
+        work: impl Future<Output = M> + Send + 'static,
+    ) -> AbortHandle {
+        let actor = actor.clone();
+        self.spawn(async move { post(&actor, work.await) })
     }
 }
 
 /// Does something if a future is dropped halfway.
-pub struct Unfinished<F: FnOnce()>(Option<F>);
+pub struct OnCancel<F: FnOnce()>(Option<F>);
 
-impl<F: FnOnce()> Unfinished<F> {
-    pub fn new(on_drop: F) -> Self {
-        Self(Some(on_drop))
+impl<F: FnOnce()> OnCancel<F> {
+    pub fn new(action: F) -> Self {
+        Self(Some(action))
     }
 
-    pub fn finish(mut self) {
+    pub fn disarm(mut self) {
         self.0 = None;
     }
 }
 
-impl<F: FnOnce()> Drop for Unfinished<F> {
+impl<F: FnOnce()> Drop for OnCancel<F> {
     fn drop(&mut self) {
-        self.0.take().into_iter().for_each(|on_drop| on_drop());
+        if let Some(action) = self.0.take() {
+            action();
+        }
     }
 }

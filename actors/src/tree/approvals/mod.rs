@@ -1,144 +1,182 @@
-//! The approvals actor owns the grants, and the record of what was decided.
+//! The approvals actor owns the grants, the record of decisions, and an index of the sessions that have approvals.
 //!
-//! What is pending lives with each session, which alone answers omp. This actor looks at each new request, has it
-//! approved if a grant covers it and shown if none does, and carries people's answers in. It does one thing at a
-//! time, so a grant is stored before the next call that it covers is looked at. Its crash costs nothing: it reads
-//! the sessions' approvals again as it starts.
+//! Each session's state machine alone answers omp. This actor has each new request approved if a grant covers it and
+//! shown if none does, and carries people's answers in. One session's jobs run in order, so a grant is stored before
+//! that session's next call is looked at; no session waits for another's. Its crash costs nothing: it builds its
+//! index again from the board.
 
+mod jobs;
+
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use lemon_omp_protocol::session::{Approval, Command};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+pub use jobs::Answer;
+use jobs::Job;
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 
-use crate::api::{ApprovalId, ApprovalRecord, ApprovalRequest, Code, Decision, Grant, Result, Ruling};
-use crate::invocation::Live;
-use crate::text::Untrusted;
-use crate::tree::Tree;
-use crate::{clock, ids, ledger};
+use super::actor::{Address, Part, Tasks, answer};
+use super::board::Board;
+use super::invocation::{Approver, LiveSession};
+use super::ledger::Ledger;
+use crate::api::{Error, Grant, Name, Result, SessionId};
 
-pub enum ApprovalsMsg {
-    /// From a session whose approvals have changed; at its end, with a port for when they are recorded.
-    Changed(Arc<Live>, Option<RpcReplyPort<Result<()>>>),
-    /// From a caller, with who they are. It fails if the approval is no longer pending, and then makes no grant.
-    Resolve(Arc<Live>, ApprovalId, Decision, Untrusted, RpcReplyPort<Result<()>>),
-    #[cfg(feature = "faults")]
-    Panic,
+#[derive(Clone, Default)]
+pub struct Approvals(Address<ApprovalsMsg>);
+
+#[derive(Clone)]
+pub struct Arguments {
+    pub board: Board,
+    pub ledger: Ledger,
 }
 
-pub struct Approvals;
+#[derive(Debug)]
+enum ApprovalsMsg {
+    /// From a session whose approvals have changed, and from callers.
+    Enqueue(Arc<LiveSession>, Job),
+    /// From callers.
+    ListGrants(RpcReplyPort<Result<Vec<Grant>>>),
+    RevokeGrant(Name, RpcReplyPort<Result<()>>),
+    /// From a caller: the sessions that have an approval that is open, or whose ruling the ledger lacks.
+    ListSessions(RpcReplyPort<Result<Vec<Arc<LiveSession>>>>),
+    /// From a job.
+    Done(SessionId),
+}
 
-impl Actor for Approvals {
+impl Approvals {
+    pub fn part(&self, arguments: Arguments) -> Part {
+        Part::actor::<ApprovalsActor>("approvals", &self.0, (self.0.clone(), arguments))
+    }
+
+    /// It fails if the approval is no longer pending, and then makes no grant.
+    pub async fn resolve(&self, session: Arc<LiveSession>, given: Answer) -> Result<()> {
+        // This one can be repeated, and so waits out a restart.
+        self.review(&session).await?;
+        let resolved =
+            self.0.ask_once(|reply| ApprovalsMsg::Enqueue(session.clone(), Job::Resolve(given, reply))).await;
+        resolved.unwrap_or_else(|| Err(Error::outcome_unknown(&session.id, "the answer")))
+    }
+
+    pub async fn grants(&self) -> Result<Vec<Grant>> {
+        self.0.ask(ApprovalsMsg::ListGrants).await
+    }
+
+    pub async fn revoke_grant(&self, id: &Name) -> Result<()> {
+        self.0.ask(|reply| ApprovalsMsg::RevokeGrant(id.clone(), reply)).await
+    }
+
+    /// Completes once all that has been decided so far is recorded.
+    pub async fn record_all(&self) -> Result<()> {
+        for session in self.0.ask(ApprovalsMsg::ListSessions).await? {
+            self.review(&session).await?;
+        }
+        Ok(())
+    }
+
+    async fn review(&self, session: &Arc<LiveSession>) -> Result<()> {
+        self.0.ask(|reply| ApprovalsMsg::Enqueue(session.clone(), Job::Review(Some(reply)))).await
+    }
+}
+
+impl Approver for Approvals {
+    fn changed(&self, session: Arc<LiveSession>) {
+        self.0.tell(ApprovalsMsg::Enqueue(session, Job::Review(None)));
+    }
+
+    fn until_recorded<'a>(&'a self, session: &'a Arc<LiveSession>) -> BoxFuture<'a, Result<()>> {
+        self.review(session).boxed()
+    }
+}
+
+#[derive(Default)]
+struct ApprovalsActor;
+
+struct State {
+    ledger: Ledger,
+    myself: ActorRef<ApprovalsMsg>,
+    tasks: Tasks,
+    index: HashMap<SessionId, Entry>,
+}
+
+/// It stays while its session has an approval or a job.
+struct Entry {
+    session: Arc<LiveSession>,
+    waiting: VecDeque<Job>,
+    has_job_running: bool,
+}
+
+impl Actor for ApprovalsActor {
     type Msg = ApprovalsMsg;
-    type State = Arc<Tree>;
-    type Arguments = Arc<Tree>;
+    type State = State;
+    type Arguments = (Address<ApprovalsMsg>, Arguments);
 
     async fn pre_start(
         &self,
         myself: ActorRef<ApprovalsMsg>,
-        tree: Arc<Tree>,
-    ) -> Result<Arc<Tree>, ActorProcessingErr> {
+        (address, Arguments { board, ledger }): Self::Arguments,
+    ) -> Result<State, ActorProcessingErr> {
         // Before the board is read, so that no change falls between the two.
-        tree.approvals.set(myself.clone());
-        tree.lives().for_each(|live| _ = myself.cast(ApprovalsMsg::Changed(live, None)));
-        Ok(tree)
+        address.set(myself.clone());
+        for session in board.sessions().filter(|session| !session.approvals().is_empty()) {
+            address.tell(ApprovalsMsg::Enqueue(session, Job::Review(None)));
+        }
+        Ok(State { ledger, tasks: Tasks::new(myself.get_cell()), myself, index: HashMap::new() })
     }
 
     async fn handle(
         &self,
         _: ActorRef<ApprovalsMsg>,
         message: ApprovalsMsg,
-        tree: &mut Arc<Tree>,
+        state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
+        tracing::debug!(?message, "approvals");
+        let ledger = state.ledger.clone();
         match message {
-            ApprovalsMsg::Changed(live, reply) => {
-                for approval in live.approvals() {
-                    attend(tree, &live, approval).await;
-                }
-                reply.map(|reply| reply.send(Ok(())));
+            ApprovalsMsg::Enqueue(session, job) => state.enqueue(session, job),
+            ApprovalsMsg::Done(id) => state.run_next(&id),
+            ApprovalsMsg::ListSessions(caller) => {
+                answer(caller, Ok(state.index.values().map(|entry| entry.session.clone()).collect()));
             }
-            ApprovalsMsg::Resolve(live, id, decision, by, reply) => {
-                _ = reply.send(resolve(tree, &live, id, decision, by).await)
+            ApprovalsMsg::ListGrants(caller) => {
+                state.tasks.spawn(async move { answer(caller, ledger.run(|store| store.grants()).await) });
             }
-            #[cfg(feature = "faults")]
-            ApprovalsMsg::Panic => panic!("injected fault"),
+            ApprovalsMsg::RevokeGrant(id, caller) => {
+                state
+                    .tasks
+                    .spawn(async move { answer(caller, ledger.run(move |store| store.delete_grant(&id)).await) });
+            }
         }
         Ok(())
     }
 }
 
-/// A ledger that fails leaves the approval where it is, for the next change to try again; nothing is approved by it.
-async fn attend(tree: &Tree, live: &Live, approval: Approval) {
-    let (id, request) = (approval.request.approval_id.clone(), approval.request.clone());
-    let record = ApprovalRecord { request: request.clone(), ruling: approval.ruling.clone() };
-    if approval.ruling.is_some() {
-        if ledger::run(tree, move |store| store.save_approval(&record)).await.is_ok() {
-            live.forget_approval(&id);
+impl State {
+    fn enqueue(&mut self, session: Arc<LiveSession>, job: Job) {
+        let id = session.id.clone();
+        let new = || Entry { session, waiting: VecDeque::new(), has_job_running: false };
+        let entry = self.index.entry(id.clone()).or_insert_with(new);
+        entry.waiting.push_back(job);
+        if !entry.has_job_running {
+            self.run_next(&id);
         }
-    } else if !approval.is_shown {
-        let action = approval.identity.as_deref().map(ids::digest);
-        let grant = ledger::run(tree, move |store| {
-            store.save_approval(&record)?;
-            action.as_deref().map_or(Ok(None), |action| store.grant_for(action, &request))
-        });
-        let _ = match grant.await {
-            Ok(Some(grant)) => decide(tree, live, approval.request, Decision::ApproveOnce, grant.into()).await,
-            _ => live.command(Command::ShowApproval(id)).await.map(drop),
+    }
+
+    fn run_next(&mut self, id: &SessionId) {
+        let Some(entry) = self.index.get_mut(id) else { return };
+        let next = entry.waiting.pop_front();
+        entry.has_job_running = next.is_some();
+        let session = entry.session.clone();
+        let Some(job) = next else {
+            if session.approvals().is_empty() {
+                self.index.remove(id);
+            }
+            return;
         };
+        let ledger = self.ledger.clone();
+        self.tasks.pipe(&self.myself, async move {
+            job.run(&ledger, &session).await;
+            ApprovalsMsg::Done(session.id.clone())
+        });
     }
-}
-
-/// The ruling is on the disk before the tool runs. If the session has ruled otherwise meanwhile, its record follows.
-async fn decide(
-    tree: &Tree,
-    live: &Live,
-    request: Arc<ApprovalRequest>,
-    decision: Decision,
-    by: Untrusted,
-) -> Result<()> {
-    let ruling = Ruling { decision, by: Some(by.clone()), at_ms: clock::unix_ms() };
-    record(tree, request.clone(), Some(ruling)).await;
-    let decided = live.command(Command::Decide(request.approval_id.clone(), decision, by)).await;
-    if decided.is_err() {
-        let known = live.approvals().into_iter().find(|known| known.request.approval_id == request.approval_id);
-        record(tree, request, known.and_then(|known| known.ruling)).await;
-    }
-    decided.map(drop)
-}
-
-/// A full disk holds up no decision: [`attend`] writes it once there is room.
-async fn record(tree: &Tree, request: Arc<ApprovalRequest>, ruling: Option<Ruling>) {
-    let record = ApprovalRecord { request, ruling };
-    if let Err(error) = ledger::run(tree, move |store| store.save_approval(&record)).await {
-        tracing::warn!(%error, "cannot record a decision yet");
-    }
-}
-
-async fn resolve(tree: &Tree, live: &Live, id: ApprovalId, decision: Decision, by: Untrusted) -> Result<()> {
-    let approval = live.approvals().into_iter().find(|approval| approval.request.approval_id == id);
-    let Approval { request, identity, .. } =
-        approval.ok_or_else(|| Code::ApprovalConflict.error("it is no longer pending"))?;
-    let grant = match (decision.reach(), identity) {
-        (None, _) => None,
-        (Some(reach), Some(identity)) => Some((
-            ids::digest(&identity),
-            Grant {
-                id: ids::named("grant", 6)?,
-                reach,
-                request: request.clone(),
-                by: by.clone(),
-                created_at_ms: clock::unix_ms(),
-            },
-        )),
-        (Some(_), None) => {
-            let refusal = Code::InvalidParams
-                .error("not all of this call is known, so no grant can be made of it; nothing was run");
-            return Err(refusal.field("decision").hint("approve it once, or deny it"));
-        }
-    };
-    decide(tree, live, request, decision, by).await?;
-    if let Some((action, grant)) = grant {
-        // The call is running by now. Without the grant, the next one only asks again.
-        let _ = ledger::run(tree, move |store| store.save_grant(&action, &grant)).await;
-    }
-    Ok(())
 }

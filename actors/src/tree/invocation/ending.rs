@@ -8,92 +8,105 @@ use std::time::Duration;
 
 use lemon_omp_protocol::omp::StderrTail;
 use lemon_omp_protocol::session::Ending;
-use ractor::ActorId;
 use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 use tokio::time::timeout;
 
-use super::{Live, cgroup, recorder};
-use crate::api::{Error, ExitReason};
-use crate::approvals::ApprovalsMsg;
-use crate::root::RootMsg;
+use super::{Context, Progress, worktree};
+use crate::api::{Error, ExitReason, Snapshot};
+use crate::host::{blocking, cgroup, folders, keeper, measures};
 use crate::text::Untrusted;
-use crate::tree::Tree;
-use crate::{folders, janitor, keeper, observe};
 
 /// The streams end with the last descendant, unless one could not be killed.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub struct Steps {
-    pub ending: Ending,
-    /// Why the session never started.
-    pub failure: Option<Error>,
+/// What is left of a worker that has run.
+#[derive(Default)]
+pub struct Remains {
     pub recorder: Option<AbortHandle>,
     pub stderr: Option<oneshot::Receiver<StderrTail>>,
-    pub record: Option<File>,
-    pub actor: ActorId,
+    pub keeper_record: Option<File>,
 }
 
-impl Steps {
-    pub async fn run(mut self, tree: Arc<Tree>, live: Arc<Live>) {
-        let proof = folders::keeper_record(&tree.config.state_dir, &live.id);
-        let report = match self.record.take() {
-            Some(record) => keeper::await_report_in(record).await,
-            None => keeper::await_report(&proof).await,
-        };
-        live.set_keeper_pid(None);
-        report
-            .signals
-            .iter()
-            .for_each(|signal| metrics::counter!(observe::ESCALATIONS, "signal" => *signal).increment(1));
-        if cgroup::remove(&tree.config, &live.id) {
-            self.ending = ExitReason::OutOfMemory.into();
-        }
-        self.read_to_the_end(&live, &report).await;
-
-        live.expire_approvals();
-        if !live.approvals().is_empty() {
-            let _ = tree.approvals.ask(|reply| ApprovalsMsg::Changed(live.clone(), Some(reply))).await;
-        }
-
-        let session = live.snapshot();
-        let last = match &session.worktree {
-            _ if session.status.has_ended() => session,
-            Some(worktree) => {
-                live.conclude(&self.ending, Some(janitor::clean_up(&tree, &live.id, worktree, report.swept).await))
-            }
-            None => live.conclude(&self.ending, None),
-        };
-        self.recorder.inspect(|recorder| recorder.abort());
-        let mut saved = recorder::save(&tree, &live, last.clone()).await;
-        tracing::info!(session = %live.id, state = last.state(), swept = report.swept, "ended");
-        tree.root.tell(RootMsg::Ended(live.clone(), last.clone(), self.failure));
-        // With the disk full the slot is freed all the same, and the session stays on the board until there is room.
-        while saved.is_err() {
-            tokio::time::sleep(recorder::RETRY_PAUSE).await;
-            saved = recorder::save(&tree, &live, last.clone()).await;
-        }
-        let _ = std::fs::remove_file(proof);
-        tree.root.tell(RootMsg::Recorded(self.actor));
+/// `failure` is why the session never started, where that is known.
+pub(super) async fn run(context: Context, mut ending: Ending, failure: Option<Error>, remains: Remains) {
+    let Context { session, publisher, recorder, .. } = &context;
+    let report = await_keeper(&context, remains.keeper_record).await;
+    if cgroup::remove(&session.config, &session.id).await {
+        ending = ExitReason::OutOfMemory.into();
     }
+    await_driver(&context).await;
+    explain(&mut ending, &report, remains.stderr).await;
+    if !report.swept {
+        publisher.add_notices(["The keeper gave no proof that every process is gone; some may still run".to_owned()]);
+    }
+    settle_approvals(&context).await;
 
-    async fn read_to_the_end(&mut self, live: &Live, report: &keeper::Report) {
-        if let Some(driver) = live.driver.current()
-            && driver.wait(Some(DRAIN_TIMEOUT)).await.is_err()
-        {
-            let _ = driver.kill_and_wait(None).await;
-        }
-        if let Some(stderr) = self.stderr.take() {
-            self.ending.stderr = timeout(DRAIN_TIMEOUT, stderr).await.ok().and_then(|tail| tail.ok()?.reason());
-        }
-        self.ending.code = report.code;
-        if report.broken && self.ending.reason == ExitReason::Exited && self.ending.stderr.is_none() {
-            (self.ending.reason, self.ending.error) =
-                (ExitReason::Crashed, Some(Untrusted::new("omp's keeper was killed")));
-        }
-        if !report.swept {
-            let doubt = Untrusted::new("The keeper gave no proof that every process is gone; some may still run");
-            live.update(|session| session.add_notice(&doubt));
-        }
+    let last = if session.has_ended() {
+        session.snapshot()
+    } else {
+        let worktree = worktree::clean_up(&context, report.swept).await;
+        publisher.conclude(&ending, worktree)
+    };
+    if let Some(following) = remains.recorder {
+        following.abort();
+    }
+    let is_saved = recorder.save(last.clone()).await.is_ok();
+    tracing::info!(session = %session.id, state = last.state(), swept = report.swept, "ended");
+    publisher.publish_end(last.clone(), failure);
+    leave_board(&context, last, is_saved).await;
+}
+
+/// With the disk full the slot is freed all the same, and the session stays on the board until there is room.
+async fn leave_board(context: &Context, last: Arc<Snapshot>, is_saved: bool) {
+    if !is_saved {
+        context.root.send(Progress::Ended);
+        context.recorder.save_until_done(last).await;
+    }
+    let proof = context.keeper_record();
+    blocking(move || folders::discard_file(&proof)).await;
+    context.root.send(Progress::Finished);
+}
+
+async fn await_keeper(context: &Context, record: Option<File>) -> keeper::Report {
+    let report = match record {
+        Some(record) => keeper::await_report_in(record).await,
+        None => keeper::await_report(&context.keeper_record()).await,
+    };
+    context.publisher.set_keeper_pid(None);
+    for signal in report.signals {
+        metrics::counter!(measures::ESCALATIONS, "signal" => *signal).increment(1);
+    }
+    report
+}
+
+/// It stops by itself, once it has read omp's last words.
+async fn await_driver(context: &Context) {
+    let Some(driver) = context.session.driver.current() else { return };
+    if driver.wait(Some(DRAIN_TIMEOUT)).await.is_err() {
+        driver.kill();
+        context.session.driver.until_gone().await;
+    }
+}
+
+async fn explain(ending: &mut Ending, report: &keeper::Report, stderr: Option<oneshot::Receiver<StderrTail>>) {
+    if let Some(stderr) = stderr
+        && let Ok(Ok(tail)) = timeout(DRAIN_TIMEOUT, stderr).await
+    {
+        ending.stderr = tail.reason();
+    }
+    ending.code = report.code;
+    if report.broken && ending.reason == ExitReason::Exited && ending.stderr.is_none() {
+        ending.reason = ExitReason::Crashed;
+        ending.error = Some(Untrusted::new("omp's keeper was killed"));
+    }
+}
+
+async fn settle_approvals(Context { session, publisher, services, .. }: &Context) {
+    publisher.expire_approvals();
+    if !session.approvals().is_empty()
+        && let Err(error) = services.approver.until_recorded(session).await
+    {
+        tracing::warn!(session = %session.id, %error, "its last decisions may not be on record");
     }
 }

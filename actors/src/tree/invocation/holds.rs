@@ -1,9 +1,10 @@
 //! Keeps a session's approval mode from being loosened under the work that a caller with a floor has given it.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use crate::api::{ApprovalMode, Class, Error, Result, Snapshot};
+use crate::host::lock;
 
 /// One lock covers taking a hold and changing the mode, so neither slips past the other.
 #[derive(Default)]
@@ -33,7 +34,7 @@ impl State {
 
 impl Holds {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// Refuses where the session's mode is looser than `floor`. Each hold that is taken must be released.
@@ -58,7 +59,7 @@ impl Holds {
         }
     }
 
-    pub fn end_turn(&self) {
+    pub(super) fn end_turn(&self) {
         for hold in self.state().by_floor.values_mut() {
             hold.turns = hold.turns.saturating_sub(1);
         }
@@ -71,7 +72,10 @@ impl Holds {
 
     /// For when it is certain that omp did not take this mode.
     pub fn forget_mode(&self, mode: ApprovalMode) {
-        self.state().last_asked_mode.take_if(|asked| *asked == mode);
+        let mut state = self.state();
+        if state.last_asked_mode == Some(mode) {
+            state.last_asked_mode = None;
+        }
     }
 
     /// To be called just before omp is asked for this mode.

@@ -1,16 +1,14 @@
 //! All that comes before omp: the recorded intent, the wait in the queue, and for an isolated worker its worktree.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use super::{InvocationMsg, Live, Plan, recorder};
-use crate::api::{ApprovalMode, Code, ExitReason, Result, Status};
-use crate::janitor::{self, Origin, WorktreeRecord, attachments};
-use crate::omp::{Recipe, Worker};
-use crate::tasks::blocking;
+use super::recorder::RETRY_PAUSE;
+use super::session::QueuePlace;
+use super::{Context, Provenance, worktree};
+use crate::api::{ApprovalMode, ExitReason, Result, Status};
+use crate::host::omp::{Plan, Recipe, Worker};
+use crate::host::{blocking, clock};
 use crate::text::Untrusted;
-use crate::tree::Tree;
-use crate::{clock, ledger, scripts, source, spares};
 
 const OUTLIVED_ITS_CALLER: &str =
     "It was queued before a restart, so it has the daemon's variables and not those of the command that queued it";
@@ -23,100 +21,90 @@ pub struct Prepared {
     pub may_have_spares: bool,
 }
 
-pub async fn run(tree: &Arc<Tree>, live: &Live, plan: Arc<Plan>) -> Result<Prepared> {
-    if live.is_stored {
-        live.add_notices(vec![OUTLIVED_ITS_CALLER.to_owned()]);
+pub(super) async fn run(context: &Context, plan: Arc<Plan>) -> Result<Prepared> {
+    let Context { session, publisher, recorder, services, .. } = context;
+    let config = &session.config;
+    if session.provenance == Provenance::Queued {
+        publisher.add_notices([OUTLIVED_ITS_CALLER.to_owned()]);
     }
-    live.add_notices(tree.config.notices.clone());
-    if live.snapshot().status == Status::Queued {
-        wait_in_queue(tree, live, &plan).await?;
+    publisher.add_notices(config.notices.clone());
+    if session.snapshot().status == Status::Queued {
+        wait_in_queue(context, &plan).await?;
     } else {
-        recorder::save(tree, live, live.snapshot()).await?;
+        recorder.save_present().await?;
     }
-    live.add_notices(scripts::load_for(tree, Some(&live.snapshot().repo)).await?);
-    make_workspace(tree, live, &plan).await?;
-    let (config, session) = (&tree.config, live.snapshot());
-    let manifest = tree.scripts_loaded.borrow().manifest_of(&session.repo).unwrap_or_default();
-    let recipe = Recipe::new(config, &plan, &session, manifest, live.client.is_some())?;
-    let has_cgroup = config.cgroup.is_some() && session.budget.max_memory_bytes.is_some();
-    let may_have_spares = config.spares > 0 && plan.stored.is_none() && session.worktree.is_none() && !has_cgroup;
-    let spare = if may_have_spares { spares::take(tree, &recipe).await } else { None };
+    publisher.add_notices(services.scripts.load_for(Some(&session.snapshot().repo)).await?);
+    worktree::make_ready(context, &plan).await?;
+
+    let recipe = make_recipe(context, plan.clone()).await?;
+    let snapshot = session.snapshot();
+    let has_cgroup = config.cgroup.is_some() && snapshot.budget.max_memory_bytes.is_some();
+    let may_have_spares = config.spares > 0 && plan.stored.is_none() && snapshot.worktree.is_none() && !has_cgroup;
+    let spare = if may_have_spares { services.spares.take(config, &recipe).await } else { None };
     Ok(Prepared { plan, recipe, spare, may_have_spares })
 }
 
-async fn make_workspace(tree: &Arc<Tree>, live: &Live, plan: &Plan) -> Result<()> {
-    let session = live.snapshot();
-    let Some(worktree) = &session.worktree else { return Ok(()) };
-    let record = match &plan.origin {
-        Some(origin) => Some(make_worktree(tree, live, origin).await?),
-        None => {
-            janitor::await_turn(tree, &worktree.path).await?;
-            WorktreeRecord::load(tree, worktree.name()).await?
-        }
-    };
-    let session = live.snapshot();
-    let (root, cwd) = (session.worktree.as_ref().map(|worktree| worktree.path.clone()), session.cwd.clone());
-    // Git does not check out a folder that is empty or untracked.
-    let made = blocking(move || match root {
-        Some(root) if Path::new(&root).is_dir() => std::fs::create_dir_all(cwd),
-        _ => Err(std::io::Error::other("its worktree has just been removed; resume again for a new one")),
-    });
-    made.await.map_err(|error| Code::WorktreeFailed.error(format!("cannot work in {}: {error}", session.cwd)))?;
-    if let Some(record) = record {
-        let prompts = format!("{}\n{}", plan.earlier_prompts, plan.prompt.as_deref().unwrap_or_default());
-        live.add_notices(attachments::bring(tree, &live.id, &record, &prompts).await?);
-        attachments::drop_aside(&tree.config, &live.id).await;
-    }
-    Ok(())
-}
-
-async fn make_worktree(tree: &Arc<Tree>, live: &Live, origin: &Origin) -> Result<WorktreeRecord> {
-    // The place for worktrees may have changed while the task was queued.
-    let path = origin.place(&tree.config, &live.id).await?;
-    let record = WorktreeRecord::new(&live.snapshot(), origin.clone(), path);
-    live.update(|session| {
-        session.cwd = origin.cwd_in(&record.path);
-        session.worktree = Some(record.worktree());
-    });
-    let mut created = janitor::create(tree, record).await?;
-    live.add_notices(std::mem::take(&mut created.notices));
-    if let Some(command) = &tree.config.worktree_setup {
-        live.update(|session| session.activity = Some(Untrusted::new("Setting up the worktree")));
-        janitor::set_up(tree, &mut created, command).await?;
-    }
-    janitor::copy_hooks(tree, &created.record).await?;
-    Ok(created.record)
+async fn make_recipe(Context { session, services, .. }: &Context, plan: Arc<Plan>) -> Result<Recipe> {
+    let snapshot = session.snapshot();
+    let manifest = services.scripts.manifest_of(&snapshot.repo).unwrap_or_default();
+    let config = session.config.clone();
+    let has_client = session.client.is_some();
+    blocking(move || Recipe::new(&config, &plan, &snapshot, manifest, has_client)).await
 }
 
 /// The task is stored as starting before anything of it runs, so it never starts twice.
-async fn wait_in_queue(tree: &Arc<Tree>, live: &Live, plan: &Arc<Plan>) -> Result<()> {
-    if !live.is_stored {
-        if let Some((origin, prompt)) = plan.origin.as_ref().zip(plan.prompt.as_ref()) {
-            live.add_notices(attachments::set_aside(&tree.config, &live.id, origin, prompt).await?);
-        }
-        let (session, plan) = (live.snapshot(), plan.clone());
-        ledger::run(tree, move |store| store.save_session(&session, &[], Some(&plan))).await?;
+async fn wait_in_queue(context: &Context, plan: &Arc<Plan>) -> Result<()> {
+    let Context { session, publisher, recorder, services, .. } = context;
+    if session.provenance == Provenance::New {
+        worktree::set_attachments_aside(context, plan).await?;
+        let snapshot = session.snapshot();
+        let plan = plan.clone();
+        services.ledger.run(move |store| store.save_session(&snapshot, &[], Some(&plan))).await?;
     }
-    live.report_start(Ok(()));
-    live.until_slot().await;
-    // A ledger that is damaged or gone could forget that the task has run.
-    while let Err(fault) = ledger::require_sound(tree).await {
-        live.hold(Some(format!("Held: {fault}").into()));
-        if *tree.draining.borrow() {
-            live.invocation.tell(InvocationMsg::End(ExitReason::Shutdown.into()));
-        }
-        tokio::time::sleep(recorder::RETRY_PAUSE).await;
-    }
-    let current = source::read(tree, tree.config.caller.clone()).await.tree;
-    let floor = current.config.floor(&live.snapshot().owner);
-    live.update(|session| {
-        (session.status, session.activity, session.launched_at) =
-            (Status::Starting, Some(Untrusted::new("Starting")), Some(clock::unix_ms()));
-        // The floor may have been raised while it waited.
-        session.approval_mode = session.approval_mode.max(floor.filter(|floor| *floor > ApprovalMode::Yolo));
+    publisher.report_start(Ok(()));
+    until_slot(context).await;
+    until_ledger_is_sound(context).await;
+
+    // The floor may have been raised while it waited.
+    let settings = services.settings.refresh(&session.config, session.config.caller.clone()).await;
+    let floor = settings.config.floor(&session.snapshot().owner);
+    publisher.update(|task| {
+        task.status = Status::Starting;
+        task.activity = Some(Untrusted::new("Starting"));
+        task.launched_at = Some(clock::unix_ms());
+        task.approval_mode = task.approval_mode.max(floor.filter(|floor| *floor > ApprovalMode::Yolo));
     });
-    while recorder::save(tree, live, live.snapshot()).await.is_err() {
-        tokio::time::sleep(recorder::RETRY_PAUSE).await;
-    }
+    recorder.save_until_done(session.snapshot()).await;
     Ok(())
+}
+
+async fn until_slot(context: &Context) {
+    let mut places = context.session.queue_place.subscribe();
+    places.mark_changed();
+    while places.changed().await.is_ok() {
+        let place = places.borrow_and_update().clone();
+        match place {
+            QueuePlace::Waiting => {}
+            QueuePlace::Held(reason) => show_held(context, &reason),
+            QueuePlace::Granted => return,
+        }
+    }
+}
+
+/// A ledger that is damaged or gone could forget that the task has run.
+async fn until_ledger_is_sound(context: &Context) {
+    while let Err(fault) = context.services.ledger.require_sound().await {
+        show_held(context, &fault.to_string());
+        if context.services.lifecycle.is_draining() {
+            context.session.end(ExitReason::Shutdown);
+        }
+        tokio::time::sleep(RETRY_PAUSE).await;
+    }
+}
+
+fn show_held(context: &Context, reason: &str) {
+    let activity = Some(Untrusted::from(format!("Held: {reason}")));
+    if context.session.snapshot().activity != activity {
+        context.publisher.update(|task| task.activity = activity);
+    }
 }

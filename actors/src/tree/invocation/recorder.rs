@@ -1,49 +1,65 @@
-//! Carries a session's model calls, state and transcript to the ledger. Writes are keyed, so one that is repeated is harmless.
+//! Carries a session's model calls, state and transcript to the ledger. Writes are keyed, so one that is repeated is
+//! harmless.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Live;
+use super::publisher::Publisher;
 use crate::api::{Result, Snapshot};
-use crate::ledger::{self, Durability};
-use crate::tree::Tree;
+use crate::tree::ledger::{Durability, Ledger};
 
 pub const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
-/// One write at a time, always of the latest state, so a slow disk never slows the worker.
-pub async fn follow(tree: Arc<Tree>, live: Arc<Live>) {
-    let mut state = live.watch_state();
-    while state.changed().await.is_ok() {
-        let snapshot = live.snapshot();
-        // The many states within a turn need not wait for the disk. The one at its end carries them there.
-        let durability = if snapshot.status.is_busy() { Durability::Unsynced } else { Durability::Synced };
-        if write(&tree, &live, snapshot, durability).await.is_err() {
-            tokio::time::sleep(RETRY_PAUSE).await;
-            state.mark_changed();
+#[derive(Clone)]
+pub(super) struct Recorder {
+    pub publisher: Publisher,
+    pub ledger: Ledger,
+}
+
+impl Recorder {
+    /// One write at a time, always of the latest state, so a slow disk never slows the worker.
+    pub async fn follow(self) {
+        let mut changes = self.publisher.session.watch_snapshot();
+        while changes.changed().await.is_ok() {
+            let snapshot = self.publisher.session.snapshot();
+            // The many states within a turn need not wait for the disk. The one at its end carries them there.
+            let durability = if snapshot.status.is_busy() { Durability::Unsynced } else { Durability::Synced };
+            if self.write(snapshot, durability).await.is_err() {
+                tokio::time::sleep(RETRY_PAUSE).await;
+                changes.mark_changed();
+            }
         }
     }
-}
 
-/// The state and the transcript are on the disk when it returns.
-pub async fn save(tree: &Tree, live: &Live, snapshot: Arc<Snapshot>) -> Result<()> {
-    write(tree, live, snapshot, Durability::Synced).await
-}
+    /// The state and the transcript are on the disk when it returns.
+    pub async fn save(&self, snapshot: Arc<Snapshot>) -> Result<()> {
+        self.write(snapshot, Durability::Synced).await
+    }
 
-async fn write(tree: &Tree, live: &Live, snapshot: Arc<Snapshot>, durability: Durability) -> Result<()> {
-    save_calls(tree, live).await?;
-    let (entries, through) = live.ring.borrow().unrecorded();
-    ledger::run_with(tree, durability, move |store| store.save_session(&snapshot, &entries, None)).await?;
-    live.ring.send_if_modified(|ring| {
-        ring.mark_recorded(through);
-        false
-    });
-    Ok(())
-}
+    pub async fn save_present(&self) -> Result<()> {
+        self.save(self.publisher.session.snapshot()).await
+    }
 
-pub async fn save_calls(tree: &Tree, live: &Live) -> Result<()> {
-    let (session, calls) = (live.snapshot(), live.unrecorded_calls.borrow().clone());
-    let Some(last) = calls.last().map(|call| call.number) else { return Ok(()) };
-    ledger::run(tree, move |store| store.save_calls(&session, &calls)).await?;
-    live.unrecorded_calls.send_modify(|calls| calls.retain(|call| call.number > last));
-    Ok(())
+    pub async fn save_until_done(&self, snapshot: Arc<Snapshot>) {
+        while self.save(snapshot.clone()).await.is_err() {
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    pub async fn save_calls(&self) -> Result<()> {
+        let calls = self.publisher.unrecorded_calls();
+        let Some(through) = calls.last().map(|call| call.number) else { return Ok(()) };
+        let session = self.publisher.session.snapshot();
+        self.ledger.run(move |store| store.save_calls(&session, &calls)).await?;
+        self.publisher.mark_calls_recorded(through);
+        Ok(())
+    }
+
+    async fn write(&self, snapshot: Arc<Snapshot>, durability: Durability) -> Result<()> {
+        self.save_calls().await?;
+        let (entries, through) = self.publisher.unrecorded_entries();
+        self.ledger.run_with(durability, move |store| store.save_session(&snapshot, &entries, None)).await?;
+        self.publisher.mark_entries_recorded(through);
+        Ok(())
+    }
 }

@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 use crate::api::{Entry, LogEntry, Millis};
 use crate::text::Untrusted;
 
-const KEPT_BYTES: usize = 128 << 10;
+pub(super) const KEPT_BYTES: usize = 128 << 10;
 /// While the ledger cannot write, entries wait here up to this size.
-const UNRECORDED_BYTES: usize = 64 << 20;
+pub(super) const UNRECORDED_BYTES: usize = 64 << 20;
 
 pub struct Ring {
     entries: VecDeque<LogEntry>,
@@ -67,11 +67,14 @@ impl Ring {
     }
 
     fn trim(&mut self) {
-        while let Some(oldest) = self.entries.pop_front_if(|oldest| {
-            let is_safe = oldest.entry.is_delta() || oldest.seq <= self.recorded;
-            self.bytes > if is_safe { KEPT_BYTES } else { UNRECORDED_BYTES }
-        }) {
+        while let Some(oldest) = self.entries.front() {
+            let is_safe_to_drop = oldest.entry.is_delta() || oldest.seq <= self.recorded;
+            let limit = if is_safe_to_drop { KEPT_BYTES } else { UNRECORDED_BYTES };
+            if self.bytes <= limit {
+                return;
+            }
             self.bytes -= oldest.entry.bytes();
+            self.entries.pop_front();
         }
     }
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::WorktreeRecord;
 use super::fingerprint::{Fingerprint, Manifest};
 use super::git::io_failure;
-use crate::Config;
 use crate::api::Result;
+use crate::host::Config;
 
 const PLAIN_FILES: &str = "HEAD ORIG_HEAD FETCH_HEAD commondir gitdir index logs refs reftable info config.worktree";
 

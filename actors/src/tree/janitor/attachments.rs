@@ -10,9 +10,8 @@ use lemon_omp_protocol::omp::mentions::mentions;
 use super::create::adopt_copies;
 use super::{Origin, WorktreeRecord, job};
 use crate::api::{Code, Prompt, Result, SessionId};
-use crate::tasks::blocking;
-use crate::tree::Tree;
-use crate::{Config, folders};
+use crate::host::{Config, blocking, folders};
+use crate::tree::janitor::Janitor;
 
 /// For each mention.
 const MAX_FILES: usize = 1000;
@@ -99,7 +98,7 @@ pub async fn drop_aside(config: &Config, id: &SessionId) {
 
 /// Copies into the worktree what the message of this session names and the worktree lacks.
 pub async fn bring(
-    tree: &std::sync::Arc<Tree>,
+    tree: &std::sync::Arc<Janitor>,
     id: &SessionId,
     record: &WorktreeRecord,
     message: &str,

@@ -12,23 +12,22 @@ use super::git::{Git, io_failure};
 use super::{WorktreeRecord, job, lfs};
 use crate::api::results::{Bundled, Chunk};
 use crate::api::{Code, CommitId, Result, Slug};
-use crate::folders;
-use crate::tasks::blocking;
-use crate::tree::Tree;
+use crate::host::{blocking, folders};
+use crate::tree::janitor::Janitor;
 
 const CHUNK_BYTES: u64 = 2 << 20;
 
 /// Each worktree has one folder, which holds only its latest bundle.
-fn folder(tree: &Tree, record: &WorktreeRecord) -> PathBuf {
+fn folder(tree: &Janitor, record: &WorktreeRecord) -> PathBuf {
     folders::scratch_dir(&tree.config.state_dir).join(format!("bundle-{}", record.id))
 }
 
-pub async fn bundle(tree: &Arc<Tree>, record: WorktreeRecord, have: Vec<CommitId>) -> Result<Bundled> {
+pub async fn bundle(tree: &Arc<Janitor>, record: WorktreeRecord, have: Vec<CommitId>) -> Result<Bundled> {
     let shared = tree.clone();
     job(tree, vec![record.path.clone()], async move { write(&shared, &record, &have).await }).await
 }
 
-async fn write(tree: &Tree, record: &WorktreeRecord, have: &[CommitId]) -> Result<Bundled> {
+async fn write(tree: &Janitor, record: &WorktreeRecord, have: &[CommitId]) -> Result<Bundled> {
     let work = Capture::take(tree, record, Objects::Repository).await?;
     let git = record.shared_git(&tree.config);
     let commit = if work.history_holds_setup().await? {
@@ -57,7 +56,7 @@ async fn write(tree: &Tree, record: &WorktreeRecord, have: &[CommitId]) -> Resul
 }
 
 async fn pack(git: &Git<'_>, record: &WorktreeRecord, commit: &str, known: &str, folder: &Path) -> Result<Slug> {
-    let name = crate::ids::named("bundle", 8)?;
+    let name = crate::host::ids::named("bundle", 8)?;
     // A bundle can only hold what has a name.
     let reference = format!("refs/lemon-omp/bundle/{}", record.id);
     git.bytes(&["update-ref", &reference, commit]).await?;
@@ -91,7 +90,7 @@ async fn offer_large_files(
 }
 
 /// The bundle is removed with its last chunk.
-pub async fn chunk(tree: &Tree, record: &WorktreeRecord, name: &str, offset: u64) -> Result<Chunk> {
+pub async fn chunk(tree: &Janitor, record: &WorktreeRecord, name: &str, offset: u64) -> Result<Chunk> {
     let path = folder(tree, record).join(name);
     let read = move || {
         let (mut file, mut bytes) = (std::fs::File::open(&path)?, Vec::new());

@@ -12,10 +12,9 @@ use tempfile::TempDir;
 use super::git::{Git, fields, listing, path};
 use super::{SetupFiles, WorktreeRecord, submodules};
 use crate::api::{ChangedFile, Code, Result};
-use crate::checkout::copy_index;
-use crate::tasks::blocking;
-use crate::tree::Tree;
-use crate::{Config, folders};
+use crate::host::checkout::copy_index;
+use crate::host::{Config, blocking, folders};
+use crate::tree::janitor::Janitor;
 
 const GITLINK: &[u8] = b"160000";
 const ABSENT: &str = "000000";
@@ -60,7 +59,7 @@ pub struct Unmasked<'a> {
 }
 
 impl<'a> Unmasked<'a> {
-    pub async fn new(tree: &'a Tree, record: &WorktreeRecord, objects: Objects) -> Result<Self> {
+    pub async fn new(tree: &'a Janitor, record: &WorktreeRecord, objects: Objects) -> Result<Self> {
         let failed = |error| Code::WorktreeFailed.error(format!("cannot copy the index of {}: {error}", record.path));
         let scratch = tempfile::tempdir_in(folders::scratch_dir(&tree.config.state_dir)).map_err(failed)?;
         let mut git = if record.has_folder() { record.git(&tree.config) } else { record.shared_git(&tree.config) };
@@ -107,7 +106,7 @@ impl<'a> Unmasked<'a> {
 }
 
 impl<'a> Capture<'a> {
-    pub async fn take(tree: &'a Tree, record: &WorktreeRecord, objects: Objects) -> Result<Self> {
+    pub async fn take(tree: &'a Janitor, record: &WorktreeRecord, objects: Objects) -> Result<Self> {
         let (config, origin) = (&tree.config, &record.origin);
         let Unmasked { git, stray, scratch } = Unmasked::new(tree, record, objects).await?;
         let tip = if record.has_folder() { "HEAD".to_owned() } else { record.branch_ref() };
@@ -163,7 +162,7 @@ impl<'a> Capture<'a> {
 
     /// Names this work: its commits, its files, and how much of it the target lacks.
     pub fn state(&self) -> String {
-        crate::ids::digest(&format!("{} {} {}", self.head, self.tree, self.fork))[..16].to_owned()
+        crate::host::ids::digest(&format!("{} {} {}", self.head, self.tree, self.fork))[..16].to_owned()
     }
 
     pub fn shows(&self, path: &Path) -> bool {

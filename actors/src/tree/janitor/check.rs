@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use super::git::Git;
 use super::{WorktreeRecord, admin, attachments, job, locate, nested, users};
-use crate::Config;
 use crate::api::{Result, SessionId, Worktree, counted, limits};
+use crate::host::Config;
 use crate::text::Untrusted;
-use crate::tree::Tree;
+use crate::tree::janitor::Janitor;
 
 /// The worktree as the ended session reports it. `swept` is the keeper's proof that nothing can write there now.
-pub async fn clean_up(tree: &Arc<Tree>, session: &SessionId, worktree: &Worktree, swept: bool) -> Worktree {
+pub async fn clean_up(tree: &Arc<Janitor>, session: &SessionId, worktree: &Worktree, swept: bool) -> Worktree {
     let attempt = || {
         let (shared, session, worktree) = (tree.clone(), session.clone(), worktree.clone());
         job(tree, vec![worktree.path.clone()], async move { settle(&shared, &session, worktree, swept).await })
@@ -31,7 +31,7 @@ pub async fn clean_up(tree: &Arc<Tree>, session: &SessionId, worktree: &Worktree
     };
     let reason = tokio::select! {
         biased;
-        () = tree.until_hurried() => "the shutdown left no time to check it".to_owned(),
+        () = tree.lifecycle.until_hurried() => "the shutdown left no time to check it".to_owned(),
         checked = checked => match checked {
             Ok(worktree) => return worktree,
             Err(error) => format!("it could not be checked: {error}"),
@@ -44,7 +44,7 @@ fn kept(worktree: Worktree, reason: String) -> Worktree {
     Worktree { kept: Some(true), reason: Some(Untrusted::from(reason).line(limits::ERROR)), ..worktree }
 }
 
-async fn settle(tree: &Tree, session: &SessionId, mut worktree: Worktree, swept: bool) -> Result<Worktree> {
+async fn settle(tree: &Janitor, session: &SessionId, mut worktree: Worktree, swept: bool) -> Result<Worktree> {
     let Some(mut record) = WorktreeRecord::load(tree, worktree.name()).await? else {
         return Ok(match std::path::Path::new(&worktree.path).exists() {
             true => kept(worktree, "there is no record of how it began".to_owned()),
@@ -88,7 +88,7 @@ async fn settle(tree: &Tree, session: &SessionId, mut worktree: Worktree, swept:
     Ok(worktree)
 }
 
-async fn reason_to_keep(tree: &Tree, record: &WorktreeRecord, counts: &Worktree) -> Result<Option<String>> {
+async fn reason_to_keep(tree: &Janitor, record: &WorktreeRecord, counts: &Worktree) -> Result<Option<String>> {
     let config = &tree.config;
     if let Some(commits @ 1..) = counts.commits {
         let uncommitted =

@@ -8,9 +8,8 @@ use super::fingerprint::Manifest;
 use super::git::{Git, io_failure};
 use super::{WorktreeRecord, admin, job};
 use crate::api::Result;
-use crate::folders;
-use crate::tasks::blocking;
-use crate::tree::Tree;
+use crate::host::{blocking, folders};
+use crate::tree::janitor::Janitor;
 
 /// Of a hooks folder.
 const MAX_HOOK_FILES: usize = 1000;
@@ -23,7 +22,7 @@ pub struct Created {
     pub notices: Vec<String>,
 }
 
-pub async fn create(tree: &Arc<Tree>, record: WorktreeRecord) -> Result<Created> {
+pub async fn create(tree: &Arc<Janitor>, record: WorktreeRecord) -> Result<Created> {
     let shared = tree.clone();
     job(tree, vec![record.path.clone()], async move {
         record.save(&shared, None).await?;
@@ -38,7 +37,7 @@ pub async fn create(tree: &Arc<Tree>, record: WorktreeRecord) -> Result<Created>
     .await
 }
 
-async fn check_out(tree: &Arc<Tree>, mut record: WorktreeRecord) -> Result<Created> {
+async fn check_out(tree: &Arc<Janitor>, mut record: WorktreeRecord) -> Result<Created> {
     let origin = &record.origin;
     let notices = record.site().check_out(tree, &origin.checkout, &origin.base, Some(record.branch())).await?;
     let checked_out = Manifest::take(record.path.clone(), tree.config.git_timeout).await?;
@@ -50,7 +49,7 @@ async fn check_out(tree: &Arc<Tree>, mut record: WorktreeRecord) -> Result<Creat
 }
 
 /// Runs the set-up command, and makes what it did a part of the state that the worker begins with.
-pub async fn set_up(tree: &Tree, created: &mut Created, command: &str) -> Result<()> {
+pub async fn set_up(tree: &Janitor, created: &mut Created, command: &str) -> Result<()> {
     let record = &mut created.record;
     record.site().set_up(tree, command, &record.origin.checkout, std::future::pending::<()>()).await?;
     let manifest = Manifest::take(record.path.clone(), tree.config.git_timeout).await?;
@@ -62,7 +61,7 @@ pub async fn set_up(tree: &Tree, created: &mut Created, command: &str) -> Result
 }
 
 /// Husky and its like keep the hooks in an ignored folder of the checkout. Without it the worker's commits skip them.
-pub async fn copy_hooks(tree: &Tree, record: &WorktreeRecord) -> Result<()> {
+pub async fn copy_hooks(tree: &Janitor, record: &WorktreeRecord) -> Result<()> {
     let checkout = PathBuf::from(&record.origin.checkout);
     let setting = Git::at(&tree.config, &checkout).hooks_path().await?;
     let is_inside = |folder: &Path| folder.is_relative() && !folder.iter().any(|part| part == ".." || part == ".git");
@@ -78,7 +77,7 @@ pub async fn copy_hooks(tree: &Tree, record: &WorktreeRecord) -> Result<()> {
 }
 
 /// Records that these files are not the worker's.
-pub(super) async fn adopt_copies(tree: &Tree, mut record: WorktreeRecord, files: Vec<PathBuf>) -> Result<()> {
+pub(super) async fn adopt_copies(tree: &Janitor, mut record: WorktreeRecord, files: Vec<PathBuf>) -> Result<()> {
     if files.is_empty() {
         return Ok(());
     }

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::git::Git;
 use crate::api::{Code, Result};
-use crate::folders;
-use crate::tasks::blocking;
+use crate::host::{blocking, folders};
 
 const MAX_FILES: usize = 1000;
 const MAX_BYTES: u64 = 4 << 20;

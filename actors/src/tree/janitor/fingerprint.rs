@@ -13,8 +13,8 @@ use sha2::{Digest, Sha256};
 
 use super::git::{self, io_failure};
 use crate::api::Result;
-use crate::ids::hex;
-use crate::tasks::blocking;
+use crate::host::blocking;
+use crate::host::ids::hex;
 
 const MAX_THREADS: usize = 4;
 

@@ -4,10 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::Config;
 use crate::api::{Code, Error, OUR_EMAIL, Result};
-use crate::checkout::SETTINGS;
-use crate::keeper::{Output, Program};
+use crate::host::Config;
+use crate::host::checkout::SETTINGS;
+use crate::host::keeper::{Output, Program};
 
 #[derive(Clone)]
 pub struct Git<'a> {

@@ -6,15 +6,14 @@ use std::sync::Arc;
 
 use super::{Repository, WorktreeRecord, job, submodules};
 use crate::api::{Code, Error, Result};
-use crate::ledger;
-use crate::tasks::blocking;
-use crate::tree::Tree;
+use crate::host::blocking;
+use crate::tree::janitor::Janitor;
 
 /// Bounds the search, which is repeated at each listing for a repository that was deleted.
 const MAX_FOLDERS: usize = 5000;
 
 /// The record, brought up to date with where things are now. `seen` is a repository that a caller has named.
-pub async fn locate(tree: &Arc<Tree>, record: WorktreeRecord, seen: Option<Repository>) -> Result<WorktreeRecord> {
+pub async fn locate(tree: &Arc<Janitor>, record: WorktreeRecord, seen: Option<Repository>) -> Result<WorktreeRecord> {
     let old = record.clone();
     let Some(moved) = blocking(move || whereabouts(&old, seen)).await else { return Ok(record) };
     let shared = tree.clone();
@@ -22,7 +21,7 @@ pub async fn locate(tree: &Arc<Tree>, record: WorktreeRecord, seen: Option<Repos
 }
 
 /// Whether git still has it, or at least its branch.
-pub async fn is_in_repository(tree: &Tree, record: &WorktreeRecord) -> bool {
+pub async fn is_in_repository(tree: &Janitor, record: &WorktreeRecord) -> bool {
     let has_branch = async || record.shared_git(&tree.config).resolve(&record.branch_ref()).await != Ok(None);
     let is_repository = Path::new(&record.origin.repository.common_dir).join("HEAD").exists();
     record.admin_dir().exists() || (is_repository && !record.has_folder() && has_branch().await)
@@ -109,7 +108,7 @@ fn search(record: &WorktreeRecord) -> Option<Repository> {
     Some(Repository { common_dir: common_dir.into_os_string().into_string().ok()? })
 }
 
-async fn relink(tree: &Tree, before: &WorktreeRecord, moved: WorktreeRecord) -> Result<WorktreeRecord> {
+async fn relink(tree: &Janitor, before: &WorktreeRecord, moved: WorktreeRecord) -> Result<WorktreeRecord> {
     let current = before.reloaded(tree).await?;
     let record = WorktreeRecord { origin: moved.origin, path: moved.path, inode: moved.inode, ..current };
     if record.has_folder() {
@@ -118,7 +117,7 @@ async fn relink(tree: &Tree, before: &WorktreeRecord, moved: WorktreeRecord) -> 
     }
     record.save(tree, None).await?;
     let (old, new) = (before.worktree(), record.worktree());
-    ledger::run(tree, move |store| store.follow_worktree(&old, &new)).await?;
+    tree.ledger.run(move |store| store.follow_worktree(&old, &new)).await?;
     tracing::info!(worktree = %record.id, checkout = record.origin.checkout, path = record.path, "followed a move");
     Ok(record)
 }

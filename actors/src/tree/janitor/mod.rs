@@ -44,8 +44,10 @@ pub use repository::{Repository, head_of, worktree_around};
 pub use review::{diff, inspect};
 
 use crate::api::{Code, Result, Snapshot};
-use crate::tasks::Tasks;
-use crate::tree::Tree;
+use crate::host::Config;
+use crate::tree::actor::{Address, Part, Tasks};
+use crate::tree::ledger::Ledger;
+use crate::tree::lifecycle::Lifecycle;
 
 pub enum JanitorMsg {
     /// From [`job`]; the work answers its own caller.
@@ -54,20 +56,18 @@ pub enum JanitorMsg {
     Done(u64),
     /// From the root: stop once the jobs are done.
     Drain,
-    #[cfg(feature = "faults")]
-    Panic,
 }
 
 /// Runs `work` once no earlier job has any of `folders`. It is never run twice.
 async fn job<T: Send + 'static>(
-    tree: &Tree,
+    tree: &Janitor,
     folders: Vec<String>,
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
     // An empty job can be repeated, and so waits out a restart.
-    tree.janitor.ask(|reply| JanitorMsg::Job(Vec::new(), Box::pin(async { _ = reply.send(Ok(())) }))).await?;
+    tree.address.ask(|reply| JanitorMsg::Job(Vec::new(), Box::pin(async { _ = reply.send(Ok(())) }))).await?;
     let answer =
-        tree.janitor.ask_once(|reply| JanitorMsg::Job(folders, Box::pin(async { _ = reply.send(work.await) })));
+        tree.address.ask_once(|reply| JanitorMsg::Job(folders, Box::pin(async { _ = reply.send(work.await) })));
     answer.await.unwrap_or_else(|| {
         Err(Code::OutcomeUnknown
             .error("the work on the worktree was cut short (outcome unknown)")
@@ -76,19 +76,53 @@ async fn job<T: Send + 'static>(
 }
 
 /// Waits out a merge or a removal of this worktree. Later ones see the session on the board, and refuse.
-pub async fn await_turn(tree: &Tree, path: &str) -> Result<()> {
+pub async fn await_turn(tree: &Janitor, path: &str) -> Result<()> {
     job(tree, vec![path.to_owned()], async { Ok(()) }).await
 }
 
 /// The open sessions that work in this folder or below it.
-pub fn users(tree: &Tree, path: &str) -> impl Iterator<Item = Arc<Snapshot>> {
-    tree.open_sessions().filter(move |session| Path::new(&session.cwd).starts_with(path))
+pub fn users(tree: &Janitor, path: &str) -> impl Iterator<Item = Arc<Snapshot>> {
+    (tree.open_sessions)().into_iter().filter(move |session| Path::new(&session.cwd).starts_with(path))
 }
 
-pub struct Janitor;
+#[derive(Clone)]
+pub struct Janitor {
+    address: Address<JanitorMsg>,
+    config: Arc<Config>,
+    ledger: Ledger,
+    lifecycle: Lifecycle,
+    open_sessions: OpenSessions,
+}
+
+pub type OpenSessions = Arc<dyn Fn() -> Vec<Arc<Snapshot>> + Send + Sync>;
+
+impl Janitor {
+    pub fn new(config: Arc<Config>, ledger: Ledger, lifecycle: Lifecycle, open_sessions: OpenSessions) -> Self {
+        Self { address: Address::default(), config, ledger, lifecycle, open_sessions }
+    }
+
+    pub fn with_config(&self, config: &Arc<Config>) -> Arc<Self> {
+        Arc::new(Self { config: config.clone(), ..self.clone() })
+    }
+
+    pub fn part(&self) -> Part {
+        let address = self.address.clone();
+        Part::actor::<JanitorActor>("janitor", &self.address, Arc::new(self.clone()))
+            .finished_by(move || finish_jobs(address.clone()))
+    }
+}
+
+/// A merge may still be under way.
+async fn finish_jobs(address: Address<JanitorMsg>) {
+    address.tell(JanitorMsg::Drain);
+    address.until_gone().await;
+}
+
+#[derive(Default)]
+struct JanitorActor;
 
 pub struct State {
-    tree: Arc<Tree>,
+    tree: Arc<Janitor>,
     tasks: Tasks,
     /// In order of arrival.
     jobs: VecDeque<Job>,
@@ -103,12 +137,12 @@ struct Job {
     work: Option<BoxFuture<'static, ()>>,
 }
 
-impl Actor for Janitor {
+impl Actor for JanitorActor {
     type Msg = JanitorMsg;
     type State = State;
-    type Arguments = Arc<Tree>;
+    type Arguments = Arc<Janitor>;
 
-    async fn pre_start(&self, myself: ActorRef<JanitorMsg>, tree: Arc<Tree>) -> Result<State, ActorProcessingErr> {
+    async fn pre_start(&self, myself: ActorRef<JanitorMsg>, tree: Arc<Janitor>) -> Result<State, ActorProcessingErr> {
         let mut tasks = Tasks::new(myself.get_cell());
         tasks.spawn(landing::recover_all(tree.clone()));
         Ok(State { tree, tasks, jobs: VecDeque::new(), last_number: 0, draining: false })
@@ -130,12 +164,10 @@ impl Actor for Janitor {
                 state.draining = true;
                 let (tree, myself) = (state.tree.clone(), myself.clone());
                 state.tasks.spawn(async move {
-                    tree.until_hurried().await;
+                    tree.lifecycle.until_hurried().await;
                     myself.stop(None);
                 });
             }
-            #[cfg(feature = "faults")]
-            JanitorMsg::Panic => panic!("injected fault"),
         }
         let mut claimed = std::collections::HashSet::new();
         for Job { number, folders, work } in &mut state.jobs {

@@ -8,9 +8,8 @@ use walkdir::WalkDir;
 
 use super::WorktreeRecord;
 use super::git::Git;
-use crate::Config;
 use crate::api::Result;
-use crate::tasks::blocking;
+use crate::host::{Config, blocking};
 
 pub struct Nested {
     /// From the worktree's root. For a submodule whose folder is gone or emptied, its name.

@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::git::Git;
 use super::repository::{Repository, branch_of, not_a_repo};
-use crate::Config;
 use crate::api::{Code, Result, Revision, SessionId, Worktree, WorktreeName, counted};
-use crate::tasks::blocking;
+use crate::host::{Config, blocking};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Origin {
@@ -96,7 +95,8 @@ impl Origin {
                 .error(format!("cannot keep worktrees in {}: {cause}", config.worktree_dir().display()))
                 .hint("set LEMON_OMP_WORKTREE_DIR to a folder outside the repository that you can write")
         };
-        let folder = blocking(move || crate::folders::make(&folder, mode).and_then(|()| folder.canonicalize())).await;
+        let folder =
+            blocking(move || crate::host::folders::make(&folder, mode).and_then(|()| folder.canonicalize())).await;
         let folder = folder.map_err(|error| unusable(&error))?;
         if folder.starts_with(&self.checkout) || folder.starts_with(&self.repository.common_dir) {
             return Err(unusable(

@@ -11,9 +11,9 @@ use super::git::Git;
 use super::repository::branch_of;
 use super::site::Site;
 use crate::api::{Code, Millis, Owner, Result, SessionId, Snapshot, Worktree};
+use crate::host::Config;
 use crate::text::Untrusted;
-use crate::tree::Tree;
-use crate::{Config, ledger};
+use crate::tree::janitor::Janitor;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WorktreeRecord {
@@ -60,13 +60,13 @@ impl WorktreeRecord {
         }
     }
 
-    pub async fn load(tree: &Tree, name: &str) -> Result<Option<Self>> {
+    pub async fn load(tree: &Janitor, name: &str) -> Result<Option<Self>> {
         let name = name.to_owned();
-        ledger::run(tree, move |store| store.worktree(&name)).await
+        tree.ledger.run(move |store| store.worktree(&name)).await
     }
 
     /// For a job, which may have waited behind another that changed or removed it.
-    pub(super) async fn reloaded(&self, tree: &Tree) -> Result<Self> {
+    pub(super) async fn reloaded(&self, tree: &Janitor) -> Result<Self> {
         let removed = || Code::NoWorktree.error(format!("the worktree of session {} has been removed", self.id));
         Self::load(tree, &self.id).await?.ok_or_else(removed)
     }
@@ -118,21 +118,21 @@ impl WorktreeRecord {
         self.origin.repository.git(config)
     }
 
-    pub(super) async fn setup_files(&self, tree: &Tree) -> Result<SetupFiles> {
+    pub(super) async fn setup_files(&self, tree: &Janitor) -> Result<SetupFiles> {
         if !self.was_set_up {
             return Ok(SetupFiles::default());
         }
         let id = self.id.clone();
-        ledger::run(tree, move |store| store.setup_files(&id)).await
+        tree.ledger.run(move |store| store.setup_files(&id)).await
     }
 
-    pub(super) async fn save(&self, tree: &Tree, setup: Option<SetupFiles>) -> Result<()> {
+    pub(super) async fn save(&self, tree: &Janitor, setup: Option<SetupFiles>) -> Result<()> {
         let record = self.clone();
-        ledger::run(tree, move |store| store.save_worktree(&record, setup.as_ref())).await
+        tree.ledger.run(move |store| store.save_worktree(&record, setup.as_ref())).await
     }
 
-    pub(super) async fn forget(&self, tree: &Tree) -> Result<()> {
+    pub(super) async fn forget(&self, tree: &Janitor) -> Result<()> {
         let id = self.id.clone();
-        ledger::run(tree, move |store| store.forget_worktree(&id)).await
+        tree.ledger.run(move |store| store.forget_worktree(&id)).await
     }
 }

@@ -15,18 +15,17 @@ use super::locate::is_in_repository;
 use super::{WorktreeRecord, admin, job, nested, users};
 use crate::api::results::Removal;
 use crate::api::{Code, Loss, Name, Result};
-use crate::folders;
-use crate::ids::hex;
-use crate::tasks::blocking;
+use crate::host::ids::hex;
+use crate::host::{blocking, folders};
 use crate::text::{Untrusted, reveal};
-use crate::tree::Tree;
+use crate::tree::janitor::Janitor;
 
 const LISTED: usize = 200;
 /// In git's folder: what a finished commit or merge leaves, and the submodules, whose commits are listed.
 const ACCOUNTED_FOR: [&str; 3] = ["COMMIT_EDITMSG", "AUTO_MERGE", "modules"];
 const EVERY_FILE: [&str; 2] = ["--untracked-files=all", "--ignored=matching"];
 
-pub async fn remove(tree: &Arc<Tree>, records: Vec<WorktreeRecord>, confirm: Option<Name>) -> Result<Removal> {
+pub async fn remove(tree: &Arc<Janitor>, records: Vec<WorktreeRecord>, confirm: Option<Name>) -> Result<Removal> {
     let shared = tree.clone();
     job(tree, records.iter().map(|record| record.path.clone()).collect(), async move {
         run(&shared, &records, confirm).await
@@ -34,7 +33,7 @@ pub async fn remove(tree: &Arc<Tree>, records: Vec<WorktreeRecord>, confirm: Opt
     .await
 }
 
-async fn run(tree: &Tree, records: &[WorktreeRecord], confirm: Option<Name>) -> Result<Removal> {
+async fn run(tree: &Janitor, records: &[WorktreeRecord], confirm: Option<Name>) -> Result<Removal> {
     let (mut worktrees, mut state) = (Vec::new(), Sha256::new());
     for record in records {
         check_unused(tree, record)?;
@@ -61,7 +60,7 @@ async fn run(tree: &Tree, records: &[WorktreeRecord], confirm: Option<Name>) -> 
     Ok(Removal { worktrees, removed: confirm.is_some(), confirm: token })
 }
 
-fn check_unused(tree: &Tree, record: &WorktreeRecord) -> Result<()> {
+fn check_unused(tree: &Janitor, record: &WorktreeRecord) -> Result<()> {
     users(tree, &record.path).next().map_or(Ok(()), |user| {
         Err(Code::SessionInUse
             .error(format!("{} still works in {}", record.name_user(&user), record.path))
@@ -69,7 +68,7 @@ fn check_unused(tree: &Tree, record: &WorktreeRecord) -> Result<()> {
     })
 }
 
-async fn loss(tree: &Tree, record: &WorktreeRecord) -> Loss {
+async fn loss(tree: &Janitor, record: &WorktreeRecord) -> Loss {
     let mut loss = Loss { path: record.path.clone(), branch: record.branch(), ..Loss::default() };
     let mut listed = vec![list_nested(tree, record, &mut loss).await];
     if is_in_repository(tree, record).await {
@@ -99,7 +98,7 @@ async fn loss(tree: &Tree, record: &WorktreeRecord) -> Loss {
     loss
 }
 
-async fn list_commits(tree: &Tree, record: &WorktreeRecord, loss: &mut Loss) -> Result<()> {
+async fn list_commits(tree: &Janitor, record: &WorktreeRecord, loss: &mut Loss) -> Result<()> {
     let shared = record.shared_git(&tree.config);
     let mut references = vec![(shared.clone(), record.branch_ref())];
     let mut tips = Vec::new();
@@ -126,7 +125,7 @@ async fn list_commits(tree: &Tree, record: &WorktreeRecord, loss: &mut Loss) -> 
     Ok(())
 }
 
-async fn list_files(tree: &Tree, record: &WorktreeRecord, loss: &mut Loss) -> Result<()> {
+async fn list_files(tree: &Janitor, record: &WorktreeRecord, loss: &mut Loss) -> Result<()> {
     if !record.has_folder() {
         return Ok(());
     }
@@ -136,7 +135,7 @@ async fn list_files(tree: &Tree, record: &WorktreeRecord, loss: &mut Loss) -> Re
     Ok(())
 }
 
-async fn list_nested(tree: &Tree, record: &WorktreeRecord, loss: &mut Loss) -> Result<()> {
+async fn list_nested(tree: &Janitor, record: &WorktreeRecord, loss: &mut Loss) -> Result<()> {
     for repository in nested::find(record).await {
         loss.commits
             .extend(repository.only_copies(&tree.config, record).await?.iter().map(|line| Untrusted::new(line)));
@@ -155,7 +154,7 @@ fn add_files(loss: &mut Loss, status: impl Iterator<Item = ([u8; 2], PathBuf)>) 
     }
 }
 
-async fn destroy(tree: &Tree, record: &WorktreeRecord) -> Result<()> {
+async fn destroy(tree: &Janitor, record: &WorktreeRecord) -> Result<()> {
     if is_in_repository(tree, record).await {
         remove_with_git(tree, record).await?;
     } else {
@@ -167,7 +166,7 @@ async fn destroy(tree: &Tree, record: &WorktreeRecord) -> Result<()> {
     record.forget(tree).await
 }
 
-async fn remove_with_git(tree: &Tree, record: &WorktreeRecord) -> Result<()> {
+async fn remove_with_git(tree: &Janitor, record: &WorktreeRecord) -> Result<()> {
     let git = record.shared_git(&tree.config);
     if record.admin_dir().exists() {
         // Git removes no worktree whose `.git` file is missing. One `--force` still leaves a locked worktree alone.

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::git::{Git, fields};
-use crate::Config;
 use crate::api::{Code, Error, Result, SessionId, WorktreeName};
+use crate::host::Config;
 
 pub const BRANCH_PREFIX: &str = "lemon-omp";
 

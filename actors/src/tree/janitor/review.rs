@@ -7,12 +7,12 @@ use super::{WorktreeRecord, nested};
 use crate::api::results::Changes;
 use crate::api::{Code, KeptWorktree, Result};
 use crate::text::Untrusted;
-use crate::tree::Tree;
+use crate::tree::janitor::Janitor;
 
 const MAX_PATCH_BYTES: usize = 32 << 20;
 
 /// What a merge would bring to the target. Where it would conflict, what the worker did since it last took the target in.
-pub async fn diff(tree: &Tree, record: &WorktreeRecord, with_patch: bool) -> Result<Changes> {
+pub async fn diff(tree: &Janitor, record: &WorktreeRecord, with_patch: bool) -> Result<Changes> {
     let work = Capture::take(tree, record, Objects::Scratch).await?;
     let (from, to, conflicts) = match work.try_merge(&work.target).await? {
         Ok(merged) => (&work.target, merged, Vec::new()),
@@ -39,7 +39,7 @@ pub async fn diff(tree: &Tree, record: &WorktreeRecord, with_patch: bool) -> Res
 }
 
 /// `None` for one that the user has removed with git, branch and all; its record is then dropped.
-pub async fn inspect(tree: &Tree, record: &WorktreeRecord) -> Option<KeptWorktree> {
+pub async fn inspect(tree: &Janitor, record: &WorktreeRecord) -> Option<KeptWorktree> {
     let is_known = is_in_repository(tree, record).await;
     if !is_known && was_removed_with_git(record) {
         record.forget(tree).await.ok()?;
@@ -73,7 +73,7 @@ fn was_removed_with_git(record: &WorktreeRecord) -> bool {
 }
 
 /// A worktree with nothing to merge is not merged: it was kept for something that a merge cannot carry.
-async fn is_merged(tree: &Tree, record: &WorktreeRecord) -> Result<bool> {
+async fn is_merged(tree: &Janitor, record: &WorktreeRecord) -> Result<bool> {
     let work = Capture::take(tree, record, Objects::Scratch).await?;
     let is_on_branch = work.git.resolve(&record.branch_ref()).await?.as_ref() == Some(&work.head);
     if !is_on_branch || !work.left_out.is_empty() || work.tree == work.git.tree_of(&record.origin.base).await? {

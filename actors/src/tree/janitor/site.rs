@@ -8,10 +8,9 @@ use super::git::Git;
 use super::repository::{BRANCH_PREFIX, Repository};
 use super::{filters, job, submodules};
 use crate::api::{Code, Result};
-use crate::keeper::{self, Program};
-use crate::tasks::blocking;
-use crate::tree::Tree;
-use crate::{Config, folders};
+use crate::host::keeper::{self, Program};
+use crate::host::{Config, blocking, folders};
+use crate::tree::janitor::Janitor;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Site {
@@ -34,7 +33,7 @@ impl Site {
     /// On a new branch, or else detached. Returns what could not be made as it is in `checkout`.
     pub async fn check_out(
         &self,
-        tree: &std::sync::Arc<Tree>,
+        tree: &std::sync::Arc<Janitor>,
         checkout: &str,
         commit: &str,
         branch: Option<String>,
@@ -54,7 +53,7 @@ impl Site {
     }
 
     /// Runs the set-up command, and ends what it leaves running.
-    pub async fn set_up(&self, tree: &Tree, command: &str, checkout: &str, stop: impl Future) -> Result<()> {
+    pub async fn set_up(&self, tree: &Janitor, command: &str, checkout: &str, stop: impl Future) -> Result<()> {
         let proof = folders::keeper_record(&tree.config.state_dir, &self.name);
         let program = Program::new(&tree.config, "/bin/sh", Path::new(&self.path))
             // One stream keeps the lines in order, and only the end of stderr is kept.
@@ -85,7 +84,7 @@ impl Site {
 }
 
 async fn register(
-    tree: std::sync::Arc<Tree>,
+    tree: std::sync::Arc<Janitor>,
     path: String,
     checkout: String,
     commit: String,

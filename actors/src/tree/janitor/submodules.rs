@@ -8,8 +8,8 @@ use std::path::{Component, Path, PathBuf};
 use super::capture::holds_setup;
 use super::git::{Git, io_failure};
 use super::{SetupFiles, WorktreeRecord, filters};
-use crate::Config;
 use crate::api::{Code, Result};
+use crate::host::Config;
 
 pub struct Declared {
     name: String,

@@ -6,28 +6,30 @@ use std::path::{Path, PathBuf};
 use rusqlite::{Connection, OpenFlags};
 use tempfile::{NamedTempFile, TempPath};
 
+use super::Ledger;
 use crate::api::{Code, Error, Result};
-use crate::folders;
-use crate::tasks::blocking;
-use crate::tree::Tree;
+use crate::host::{blocking, folders};
 
-/// The file appears whole or not at all. Returns its size.
-pub async fn back_up(tree: &Tree, file: &Path) -> Result<u64> {
-    let target = file.to_owned();
-    let draft = blocking(move || begin(&target)).await.map_err(|error| not_written(file, error))?;
-    let copy = draft.to_path_buf();
-    if super::require_sound(tree).await.is_ok() {
-        let ledger = folders::ledger(&tree.config.state_dir);
-        // By a connection of its own, so that no session waits for it.
-        let copied =
-            blocking(move || copy_into(&Connection::open_with_flags(ledger, OpenFlags::SQLITE_OPEN_READ_ONLY)?, &copy));
-        copied.await.map_err(|error| Code::RequestFailed.error(format!("cannot copy the ledger: {error}")))?;
-    } else {
-        // Only the actor's connection still reaches a deleted file.
-        super::run(tree, move |store| copy_into(&store.0, &copy)).await?;
+impl Ledger {
+    /// The file appears whole or not at all. Returns its size.
+    pub async fn back_up(&self, file: &Path) -> Result<u64> {
+        let target = file.to_owned();
+        let draft = blocking(move || begin(&target)).await.map_err(|error| not_written(file, error))?;
+        let copy = draft.to_path_buf();
+        if self.require_sound().await.is_ok() {
+            let ledger = folders::ledger(&self.state_dir);
+            // By a connection of its own, so that no session waits for it.
+            let copied = blocking(move || {
+                copy_into(&Connection::open_with_flags(ledger, OpenFlags::SQLITE_OPEN_READ_ONLY)?, &copy)
+            });
+            copied.await.map_err(|error| Code::RequestFailed.error(format!("cannot copy the ledger: {error}")))?;
+        } else {
+            // Only the actor's connection still reaches a deleted file.
+            self.run(move |store| copy_into(&store.0, &copy)).await?;
+        }
+        let target = file.to_owned();
+        blocking(move || finish(draft, target)).await.map_err(|error| not_written(file, error))
     }
-    let target = file.to_owned();
-    blocking(move || finish(draft, target)).await.map_err(|error| not_written(file, error))
 }
 
 fn folder_of(file: &Path) -> &Path {

@@ -13,7 +13,7 @@ use rusqlite_migration::{M, MigrationDefinitionError, Migrations};
 use super::Store;
 use super::fault::Fault;
 use crate::api::{Code, Result};
-use crate::{folders, observe};
+use crate::host::{folders, measures};
 
 /// Never change one that is released; add the next.
 const MIGRATIONS: &[M] = &[
@@ -75,7 +75,7 @@ impl Database {
             Ok(answer) => return Ok(answer),
             Err(error) => error,
         };
-        metrics::counter!(observe::LEDGER_FAILURES).increment(1);
+        metrics::counter!(measures::LEDGER_FAILURES).increment(1);
         tracing::warn!(%error, "a query of the ledger failed");
         Err(match Fault::behind(&error) {
             Some(fault) => opened.damage.insert(fault).error(&self.state_dir),

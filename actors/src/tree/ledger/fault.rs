@@ -5,7 +5,7 @@ use std::path::Path;
 use rusqlite::ErrorCode;
 
 use crate::api::{Code, Error};
-use crate::folders;
+use crate::host::folders;
 
 #[derive(Clone)]
 pub enum Fault {

@@ -15,9 +15,9 @@ mod scripts;
 mod sessions;
 mod worktrees;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use backup::back_up;
 pub use callers::Claim;
 use database::Database;
 pub use database::Durability;
@@ -27,101 +27,120 @@ pub use sessions::Unfinished;
 
 use crate::api::results::LedgerHealth;
 use crate::api::{Result, View};
-use crate::tasks::blocking;
-use crate::tree::Tree;
+use crate::host::blocking;
+use crate::tree::actor::{Address, Part, answer};
 
-pub enum LedgerMsg {
-    /// From [`ask`]; the query answers its own caller.
-    Query(Box<dyn FnOnce(&mut Database) + Send>),
-    #[cfg(feature = "faults")]
-    Panic,
+#[derive(Clone)]
+pub struct Ledger {
+    address: Address<Query>,
+    state_dir: PathBuf,
 }
 
-/// Runs one of the [`Store`]'s queries, each of which is harmless to repeat. What it wrote is on the disk when it returns.
-pub async fn run<T: Send + 'static>(
-    tree: &Tree,
-    query: impl Fn(&mut Store) -> rusqlite::Result<T> + Send + Sync + 'static,
-) -> Result<T> {
-    run_with(tree, Durability::Synced, query).await
+/// It answers its own caller.
+struct Query(Box<dyn FnOnce(&mut Database) + Send>);
+
+#[derive(Clone)]
+struct Arguments {
+    state_dir: PathBuf,
 }
 
-pub async fn run_with<T: Send + 'static>(
-    tree: &Tree,
-    durability: Durability,
-    query: impl Fn(&mut Store) -> rusqlite::Result<T> + Send + Sync + 'static,
-) -> Result<T> {
-    ask(tree, move |database| database.query(durability, &query)).await
-}
+impl Ledger {
+    pub fn new(state_dir: PathBuf) -> Self {
+        Self { address: Address::default(), state_dir }
+    }
 
-/// Fails, with the cure, if the ledger is damaged or deleted.
-pub async fn require_sound(tree: &Tree) -> Result<()> {
-    ask(tree, Database::require_sound).await
-}
+    pub fn part(&self) -> Part {
+        let address = self.address.clone();
+        Part::actor::<LedgerActor>("ledger", &self.address, Arguments { state_dir: self.state_dir.clone() })
+            .finished_by(move || write_the_rest(address.clone()))
+    }
 
-pub async fn health(tree: &Tree) -> LedgerHealth {
-    let set_aside = run(tree, |store| store.count_set_aside()).await;
-    let problem = require_sound(tree).await.err();
-    LedgerHealth {
-        cure: problem.as_ref().and_then(|error| error.details.hint.clone()),
-        problem: problem.map(|error| error.message),
-        // Where they cannot be counted, `problem` says why.
-        set_aside: set_aside.unwrap_or_default(),
+    /// Runs one of the [`Store`]'s queries, each of which is harmless to repeat. What it wrote is on the disk when
+    /// it returns.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        query: impl Fn(&mut Store) -> rusqlite::Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        self.run_with(Durability::Synced, query).await
+    }
+
+    pub async fn run_with<T: Send + 'static>(
+        &self,
+        durability: Durability,
+        query: impl Fn(&mut Store) -> rusqlite::Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        self.ask(move |database| database.query(durability, &query)).await
+    }
+
+    /// Fails, with the cure, if the ledger is damaged or deleted.
+    pub async fn require_sound(&self) -> Result<()> {
+        self.ask(Database::require_sound).await
+    }
+
+    pub async fn health(&self) -> LedgerHealth {
+        let set_aside = self.run(|store| store.count_set_aside()).await;
+        let problem = self.require_sound().await.err();
+        LedgerHealth {
+            cure: problem.as_ref().and_then(|error| error.details.hint.clone()),
+            problem: problem.map(|error| error.message),
+            // Where they cannot be counted, `problem` says why.
+            set_aside: set_aside.unwrap_or_default(),
+        }
+    }
+
+    /// Succeeds once the actor takes a message, whatever the state of its file.
+    pub async fn ping(&self) -> Result<()> {
+        self.ask(|_| Ok(())).await
+    }
+
+    async fn ask<T: Send + 'static>(
+        &self,
+        work: impl Fn(&mut Database) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let work = Arc::new(work);
+        let query = |reply| {
+            let work = work.clone();
+            Query(Box::new(move |database| answer(reply, work(database))))
+        };
+        self.address.ask(query).await
     }
 }
 
-/// Succeeds once the actor takes a message, whatever the state of its file.
-pub async fn ping(tree: &Tree) -> Result<()> {
-    ask(tree, |_| Ok(())).await
+async fn write_the_rest(address: Address<Query>) {
+    address.drain();
+    address.until_gone().await;
 }
 
-async fn ask<T: Send + 'static>(
-    tree: &Tree,
-    work: impl Fn(&mut Database) -> Result<T> + Send + Sync + 'static,
-) -> Result<T> {
-    let work = Arc::new(work);
-    tree.ledger
-        .ask(|reply| {
-            let work = work.clone();
-            LedgerMsg::Query(Box::new(move |database| _ = reply.send(work(database))))
-        })
-        .await
-}
+#[derive(Default)]
+struct LedgerActor;
 
-pub struct Ledger;
-
-impl Actor for Ledger {
-    type Msg = LedgerMsg;
+impl Actor for LedgerActor {
+    type Msg = Query;
     /// Empty while a query has it.
     type State = Option<Database>;
-    type Arguments = Arc<Tree>;
+    type Arguments = Arguments;
 
-    async fn pre_start(&self, _: ActorRef<LedgerMsg>, tree: Arc<Tree>) -> Result<Self::State, ActorProcessingErr> {
-        let state_dir = tree.config.state_dir.clone();
-        Ok(Some(blocking(move || Database::open(state_dir)).await?))
+    async fn pre_start(&self, _: ActorRef<Query>, arguments: Arguments) -> Result<Self::State, ActorProcessingErr> {
+        let database = blocking(move || Database::open(arguments.state_dir)).await?;
+        Ok(Some(database))
     }
 
     async fn handle(
         &self,
-        _: ActorRef<LedgerMsg>,
-        message: LedgerMsg,
+        _: ActorRef<Query>,
+        Query(query): Query,
         state: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        match message {
-            LedgerMsg::Query(query) => {
-                let mut database = state.take().ok_or("the database is gone")?;
-                *state = blocking(move || {
-                    query(&mut database);
-                    Some(database)
-                })
-                .await;
-            }
-            #[cfg(feature = "faults")]
-            LedgerMsg::Panic => panic!("injected fault"),
-        }
+        let mut database = state.take().ok_or("the database is gone")?;
+        *state = blocking(move || {
+            query(&mut database);
+            Some(database)
+        })
+        .await;
         Ok(())
     }
 
-    async fn post_stop(&self, _: ActorRef<LedgerMsg>, state: &mut Self::State) -> Result<(), ActorProcessingErr> {
+    async fn post_stop(&self, _: ActorRef<Query>, state: &mut Self::State) -> Result<(), ActorProcessingErr> {
         // Closing folds the write-ahead log into the file, so a stopped supervisor's ledger is one file.
         let database = state.take();
         blocking(move || drop(database)).await;

@@ -11,9 +11,9 @@ use serde_json::{Map, Value, json};
 use super::Store;
 use crate::api::results::Token;
 use crate::api::{ApprovalRecord, Entry, Grant, Snapshot};
-use crate::clock;
-use crate::invocation::Plan;
-use crate::janitor::{Intent, WorktreeRecord};
+use crate::host::clock;
+use crate::host::omp::Plan;
+use crate::tree::janitor::{Intent, WorktreeRecord};
 
 /// What a table keeps in its column of JSON.
 pub trait Record: Format {

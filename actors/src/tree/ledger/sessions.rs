@@ -9,7 +9,7 @@ use rusqlite::{OptionalExtension, Result, Row, named_params, params};
 use super::records::Column;
 use super::{Seen, Store, VISIBLE};
 use crate::api::{ApprovalMode, LogEntry, Millis, SessionId, Snapshot, Status, View, Worktree};
-use crate::invocation::Plan;
+use crate::host::omp::Plan;
 use crate::text::Untrusted;
 
 const PAGE_BYTES: usize = 1 << 20;

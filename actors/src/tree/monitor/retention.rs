@@ -3,26 +3,47 @@
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
-use crate::admission::Lease;
+use super::Arguments;
 use crate::api::{Millis, Result, Source};
-use crate::history::{self, SessionFile};
-use crate::tasks::blocking;
-use crate::tree::Tree;
-use crate::{Config, folders, ledger};
+use crate::host::history::{self, SessionFile};
+use crate::host::{Config, blocking, clock, folders};
+use crate::tree::actor::until;
+use crate::tree::invocation::Lease;
 
-pub async fn expire(tree: &Tree, cutoff: Millis) -> Result<()> {
-    while ledger::run(tree, move |store| store.expire(cutoff)).await? {}
+const INTERVAL: Duration = Duration::from_secs(24 * 3600);
+
+pub async fn run(monitor: &Arguments) {
+    loop {
+        // Read afresh, so that nothing is deleted that an edit has asked to keep.
+        let fresh = monitor.settings.refresh(&monitor.config, None).await;
+        let retention = fresh.config.retention;
+        if let (Some(retention), None) = (retention, fresh.refusal) {
+            let cutoff = clock::unix_ms().saturating_sub(retention.as_millis() as u64);
+            if let Err(error) = expire(monitor, fresh.config, cutoff).await {
+                tracing::warn!(%error, "cannot remove what has expired");
+            }
+        }
+        tokio::select! {
+            () = until(monitor.settings.watch_host(), |edited| edited.retention != retention) => {}
+            () = tokio::time::sleep(INTERVAL) => {}
+        }
+    }
+}
+
+async fn expire(Arguments { ledger, board, .. }: &Arguments, config: Arc<Config>, cutoff: Millis) -> Result<()> {
+    while ledger.run(move |store| store.expire(cutoff)).await? {}
     // With part of the ledger lost, a file that is needed could look unneeded.
-    ledger::require_sound(tree).await?;
-    if ledger::run(tree, move |store| store.unneeded_histories(cutoff)).await?.is_empty() {
+    ledger.require_sound().await?;
+    if ledger.run(move |store| store.unneeded_histories(cutoff)).await?.is_empty() {
         return Ok(());
     }
-    let config = tree.config.clone();
     let files = blocking(move || in_our_folder(&config)).await;
     // Asked again, because a session may have been resumed during the scan.
-    let mut unneeded = ledger::run(tree, move |store| store.unneeded_histories(cutoff)).await?;
-    for lease in tree.lives().flat_map(|live| live.leases()) {
+    let mut unneeded = ledger.run(move |store| store.unneeded_histories(cutoff)).await?;
+    for lease in board.sessions().flat_map(|session| session.leases()) {
         if let Lease::History(id) = lease {
             unneeded.remove(&id);
         }

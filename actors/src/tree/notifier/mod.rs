@@ -1,4 +1,4 @@
-//! The notifier runs the operator's command for each notification, a few at a time.
+//! The notifier owns the notifications that wait, and runs the operator's command for each, a few at a time.
 //!
 //! Nothing waits for it: past its backlog, notifications are dropped and counted. Its crash costs those that wait.
 
@@ -10,18 +10,18 @@ use std::time::Duration;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use serde::Serialize;
 
-use crate::Config;
+use super::actor::{Address, Part, Tasks};
+use super::lifecycle::Lifecycle;
 use crate::api::{ApprovalRequest, LimitKind, Snapshot};
-use crate::keeper::Program;
-use crate::observe::NOTIFY_FAILURES;
-use crate::tasks::Tasks;
-use crate::tree::Tree;
+use crate::host::Config;
+use crate::host::keeper::Program;
+use crate::host::measures::NOTIFY_FAILURES;
 
 const AT_ONCE: usize = 4;
 const BACKLOG: usize = 1024;
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 /// How long a shutdown waits for the last ones.
-pub const FAREWELL: Duration = Duration::from_secs(3);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -31,33 +31,58 @@ pub enum Notification {
     LimitHit { session: Arc<Snapshot>, limit: LimitKind },
 }
 
-pub enum NotifierMsg {
-    /// With the settings of its session.
+#[derive(Clone, Default)]
+pub struct Notifier(Address<NotifierMsg>);
+
+enum NotifierMsg {
+    /// From a session, with its settings.
     Notify(Notification, Arc<Config>),
     /// From a run of the command.
     Done,
-    /// From the root: stop once all are sent.
+    /// From a shutdown: stop once all are sent.
     Drain,
-    #[cfg(feature = "faults")]
-    Panic,
 }
 
-pub struct Notifier;
+impl Notifier {
+    pub fn part(&self, lifecycle: Lifecycle) -> Part {
+        let notifier = self.clone();
+        Part::actor::<NotifierActor>("notifier", &self.0, ())
+            .finished_by(move || notifier.clone().send_the_rest(lifecycle.clone()))
+    }
 
-pub struct State {
+    pub fn notify(&self, config: &Arc<Config>, notification: Notification) {
+        if config.notify.is_some() {
+            self.0.tell(NotifierMsg::Notify(notification, config.clone()));
+        }
+    }
+
+    async fn send_the_rest(self, lifecycle: Lifecycle) {
+        self.0.tell(NotifierMsg::Drain);
+        tokio::select! {
+            () = self.0.until_gone() => {}
+            () = tokio::time::sleep(SHUTDOWN_GRACE) => {}
+            () = lifecycle.until_hurried() => {}
+        }
+    }
+}
+
+#[derive(Default)]
+struct NotifierActor;
+
+struct State {
     tasks: Tasks,
     waiting: VecDeque<(Notification, Arc<Config>)>,
     running: usize,
-    draining: bool,
+    is_draining: bool,
 }
 
-impl Actor for Notifier {
+impl Actor for NotifierActor {
     type Msg = NotifierMsg;
     type State = State;
-    type Arguments = Arc<Tree>;
+    type Arguments = ();
 
-    async fn pre_start(&self, myself: ActorRef<NotifierMsg>, _: Arc<Tree>) -> Result<State, ActorProcessingErr> {
-        Ok(State { tasks: Tasks::new(myself.get_cell()), waiting: VecDeque::new(), running: 0, draining: false })
+    async fn pre_start(&self, myself: ActorRef<NotifierMsg>, (): ()) -> Result<State, ActorProcessingErr> {
+        Ok(State { tasks: Tasks::new(myself.get_cell()), waiting: VecDeque::new(), running: 0, is_draining: false })
     }
 
     async fn handle(
@@ -72,29 +97,28 @@ impl Actor for Notifier {
             }
             NotifierMsg::Notify(notification, config) => state.waiting.push_back((notification, config)),
             NotifierMsg::Done => state.running -= 1,
-            NotifierMsg::Drain => state.draining = true,
-            #[cfg(feature = "faults")]
-            NotifierMsg::Panic => panic!("injected fault"),
+            NotifierMsg::Drain => state.is_draining = true,
         }
-        if let Some((notification, config)) = state.waiting.pop_front_if(|_| state.running < AT_ONCE) {
+        if state.running < AT_ONCE
+            && let Some((notification, config)) = state.waiting.pop_front()
+        {
             state.running += 1;
-            let myself = myself.clone();
-            state.tasks.spawn(async move {
-                // Its output may quote the notification, and so a prompt, which has no place in a log.
+            state.tasks.pipe(&myself, async move {
                 if let Err(cause) = run(&config, &notification).await {
                     metrics::counter!(NOTIFY_FAILURES).increment(1);
                     tracing::warn!(cause, "the notify command failed");
                 }
-                let _ = myself.cast(NotifierMsg::Done);
+                NotifierMsg::Done
             });
         }
-        if state.draining && state.running == 0 {
+        if state.is_draining && state.running == 0 {
             myself.stop(None);
         }
         Ok(())
     }
 }
 
+/// The error leaves out the command's output, which may quote a prompt.
 async fn run(config: &Config, notification: &Notification) -> Result<(), String> {
     let Some(command) = &config.notify else { return Ok(()) };
     let line = serde_json::to_string(notification).map_err(|error| error.to_string())? + "\n";
@@ -102,7 +126,8 @@ async fn run(config: &Config, notification: &Notification) -> Result<(), String>
     for (name, value) in &config.notify_variables {
         program = program.variable(name, value);
     }
-    match program.run(line.as_bytes(), TIME_LIMIT).await.map_err(|error| error.to_string())?.code {
+    let output = program.run(line.as_bytes(), TIME_LIMIT).await.map_err(|error| error.to_string())?;
+    match output.code {
         Some(0) => Ok(()),
         code => Err(format!("exit status {}", code.unwrap_or(-1))),
     }

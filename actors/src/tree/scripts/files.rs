@@ -1,112 +1,171 @@
 //! Which text is loaded. The ledger holds the last good text of the state folder's init file, and the trusted text of
 //! each project's; a project's file itself is never run, because workers can write it.
 
-use std::io::{ErrorKind, Read};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::OpenOptionsExt;
 
-use super::{ScriptsMsg, finish};
+use super::Scripts;
+use super::actor::ScriptsMsg;
 use crate::api::script::{InitFile, ScriptScope, ToScripts};
-use crate::api::{Code, Result};
-use crate::ledger;
-use crate::tree::Tree;
+use crate::api::{Code, Error, Result};
+use crate::host::blocking;
 
 const MAX_BYTES: u64 = 1 << 20;
+
+struct Project {
+    repo: String,
+    trusted_text: String,
+}
+
+/// What loading came to.
+pub struct Load {
+    pub paths: Vec<String>,
+    /// The error of the state folder's file, if its last good text had to do.
+    pub broken: Option<Error>,
+}
 
 pub fn project_file(repo: &str) -> String {
     format!("{repo}/.lemon/init.scm")
 }
 
 /// `None` if there is no such file.
-pub fn read(path: &str) -> Result<Option<String>> {
-    let mut text = String::new();
-    // A pipe of that name must not block.
-    let file = std::fs::File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path);
-    match file.and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text)) {
+pub async fn read(path: &str) -> Result<Option<String>> {
+    let file = path.to_owned();
+    match blocking(move || read_bounded(&file)).await {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
         Err(error) => Err(Code::ScriptFailed
             .error(format!("cannot read {path}: {error}"))
             .hint("it must be a readable file in UTF-8")),
-        Ok(bytes) if bytes as u64 > MAX_BYTES => Err(Code::ScriptFailed.error(format!("{path} is larger than 1 MiB"))),
-        // A comment ends only at a newline, and would swallow a whole file of bare returns.
-        Ok(_) => Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))),
-    }
-}
-
-async fn recorded(tree: &Tree, path: &str) -> Result<Option<String>> {
-    let path = path.to_owned();
-    ledger::run(tree, move |store| store.script(&path)).await
-}
-
-/// Brings a checkout's scripts up to date, and returns what its sessions should be told.
-pub async fn load_for(tree: &Tree, repo: Option<&str>) -> Result<Vec<String>> {
-    let (mut project, mut notices) = (None, Vec::new());
-    if let Some((repo, path)) = repo.map(|repo| (repo, project_file(repo))) {
-        let trusted = recorded(tree, &path).await?;
-        match (&trusted, read(&path).unwrap_or_default()) {
-            (None, Some(_)) => notices.push(format!("{path} is not loaded until you run `lemon-omp trust` there")),
-            (Some(old), new) if new.as_ref() != Some(old) => {
-                notices.push(format!(
-                    "{path} has changed or is gone; its trusted text is loaded until you run `lemon-omp trust` there"
-                ));
-            }
-            _ => {}
+        Ok(text) if text.len() as u64 > MAX_BYTES => {
+            Err(Code::ScriptFailed.error(format!("{path} is larger than 1 MiB")))
         }
-        project = trusted.map(|text| (repo.to_owned(), text));
+        // A comment ends only at a newline, and would swallow a whole file of bare returns.
+        Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))),
     }
-    let broken = load(tree, project, false).await?.1;
-    notices.extend(broken.map(|error| format!("The last good definitions stay, because {error}")));
-    Ok(notices)
 }
 
-/// Loads the state folder's file and then this project's text. Returns their paths, and the error of the first if its
-/// last good text had to do.
-pub async fn load(
-    tree: &Tree,
-    project: Option<(String, String)>,
-    is_forced: bool,
-) -> Result<(Vec<String>, Option<crate::api::Error>)> {
-    let path = tree.config.state_dir.join("init.scm").display().to_string();
-    let scope: ScriptScope = project.as_ref().map(|(repo, _)| repo.clone());
-    let project = project.map(|(repo, text)| InitFile { path: project_file(&repo), text });
-    let attempt = async |text: Option<String>, is_forced: bool| -> Result<Vec<String>> {
-        let files: Vec<_> =
-            text.map(|text| InitFile { path: path.clone(), text }).into_iter().chain(project.clone()).collect();
-        let is_current = tree
-            .scripts_loaded
-            .borrow()
-            .0
-            .get(&scope)
-            .map_or(files.is_empty(), |loaded| loaded.files == files && !is_forced);
+fn read_bounded(path: &str) -> io::Result<String> {
+    // A pipe of that name must not block.
+    let file = std::fs::File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path)?;
+    io::read_to_string(file.take(MAX_BYTES + 1))
+}
+
+impl Scripts {
+    /// Brings a checkout's scripts up to date, and returns what its sessions should be told.
+    pub async fn load_for(&self, repo: Option<&str>) -> Result<Vec<String>> {
+        let mut notices = Vec::new();
+        let mut project = None;
+        if let Some(repo) = repo {
+            project = self.trusted(repo).await?;
+            notices.extend(compare_with_file(repo, project.as_ref()).await);
+        }
+        if let Some(error) = self.load(project, false).await?.broken {
+            notices.push(format!("The last good definitions stay, because {error}"));
+        }
+        Ok(notices)
+    }
+
+    /// Runs the files of this scope again, though they are unchanged.
+    pub async fn reload(&self, repo: Option<&str>) -> Result<Load> {
+        let project = match repo {
+            Some(repo) => self.trusted(repo).await?,
+            None => None,
+        };
+        self.load(project, true).await
+    }
+
+    /// The text is trusted only if it loads.
+    pub async fn trust(&self, repo: String, text: String) -> Result<()> {
+        let path = project_file(&repo);
+        self.load(Some(Project { repo, trusted_text: text.clone() }), false).await?;
+        self.record(path, Some(text)).await?;
+        Ok(())
+    }
+
+    /// The project's sessions go on with the state folder's scripts alone.
+    pub async fn distrust(&self, repo: &str) -> Result<()> {
+        let path = project_file(repo);
+        let was_trusted = self.record(path.clone(), None).await?;
+        if !was_trusted {
+            return Err(Code::NotFound.error(format!("{path} is not trusted")));
+        }
+        self.load(None, false).await?;
+        self.address.ask(|reply| ScriptsMsg::Unload(Some(repo.to_owned()), reply)).await
+    }
+
+    async fn trusted(&self, repo: &str) -> Result<Option<Project>> {
+        let text = self.recorded(project_file(repo)).await?;
+        Ok(text.map(|trusted_text| Project { repo: repo.to_owned(), trusted_text }))
+    }
+
+    async fn recorded(&self, path: String) -> Result<Option<String>> {
+        self.ledger.run(move |store| store.script(&path)).await
+    }
+
+    /// Returns whether that changed a row.
+    async fn record(&self, path: String, text: Option<String>) -> Result<bool> {
+        self.ledger.run(move |store| store.save_script(&path, text.as_deref())).await
+    }
+
+    /// Loads the state folder's file, and then this project's text.
+    async fn load(&self, project: Option<Project>, is_forced: bool) -> Result<Load> {
+        let path = self.config.state_dir.join("init.scm").display().to_string();
+        let scope: ScriptScope = project.as_ref().map(|project| project.repo.clone());
+        let project = project.map(|project| InitFile { path: project_file(&project.repo), text: project.trusted_text });
+        let files_with = |text: Option<String>| -> Vec<InitFile> {
+            let first = text.map(|text| InitFile { path: path.clone(), text });
+            first.into_iter().chain(project.clone()).collect()
+        };
+
+        let last_good = self.recorded(path.clone()).await?;
+        let error = match read(&path).await {
+            Err(error) => with_cure(error),
+            Ok(text) => match self.load_files(&scope, files_with(text.clone()), is_forced).await {
+                Ok(paths) => {
+                    if text != last_good {
+                        self.record(path.clone(), text).await?;
+                    }
+                    return Ok(Load { paths, broken: None });
+                }
+                Err(error) if text == last_good => return Err(with_cure(error)),
+                Err(error) => with_cure(error),
+            },
+        };
+        if last_good.is_none() {
+            return Err(error);
+        }
+        let paths = self.load_files(&scope, files_with(last_good), false).await?;
+        Ok(Load { paths, broken: Some(error) })
+    }
+
+    /// Returns their paths.
+    async fn load_files(&self, scope: &ScriptScope, files: Vec<InitFile>, is_forced: bool) -> Result<Vec<String>> {
+        let is_current = match self.loaded.borrow().files(scope) {
+            Some(loaded) => loaded == files && !is_forced,
+            None => files.is_empty(),
+        };
         if !is_current {
-            finish(tree, None, |job| ToScripts::Load { job, scope: scope.clone(), files: files.clone(), is_forced })
-                .await?;
-            tree.scripts_loaded
-                .send_modify(|loaded| loaded.0.entry(scope.clone()).or_default().files.clone_from(&files));
+            let line = |job| ToScripts::Load { job, scope: scope.clone(), files: files.clone(), is_forced };
+            self.run_to_end(None, line).await?;
+            self.address.ask(|reply| ScriptsMsg::Keep(scope.clone(), files.clone(), reply)).await?;
         }
         Ok(files.into_iter().map(|file| file.path).collect())
-    };
-    let (text, last_good) = (read(&path), recorded(tree, &path).await?);
-    let error = match async { attempt(text.clone()?, is_forced).await }.await {
-        Ok(paths) => {
-            if let Some(text) = text.ok().filter(|text| *text != last_good) {
-                ledger::run(tree, move |store| store.save_script(&path, text.as_deref())).await?;
-            }
-            return Ok((paths, None));
-        }
-        Err(error) if error.details.hint.is_some() => error,
-        Err(error) => error.hint("mend that, or move the file away"),
-    };
-    match last_good.filter(|good| text.as_ref().ok().and_then(Option::as_ref) != Some(good)) {
-        Some(good) => Ok((attempt(Some(good), false).await?, Some(error))),
-        None => Err(error),
     }
 }
 
-/// The project's sessions go on with the state folder's scripts alone.
-pub async fn unload(tree: &Tree, repo: &str) -> Result<()> {
-    load(tree, None, false).await?;
-    let scope = Some(repo.to_owned());
-    tree.scripts_loaded.send_modify(|loaded| _ = loaded.0.remove(&scope));
-    tree.scripts.tell(ScriptsMsg::Send(Box::new(ToScripts::Unload(scope)), None));
-    Ok(())
+fn with_cure(error: Error) -> Error {
+    if error.details.hint.is_some() { error } else { error.hint("mend that, or move the file away") }
+}
+
+/// A notice, if the project's file is not what is loaded for it.
+async fn compare_with_file(repo: &str, project: Option<&Project>) -> Option<String> {
+    let path = project_file(repo);
+    let on_disk = read(&path).await.unwrap_or_default();
+    match project {
+        None if on_disk.is_some() => Some(format!("{path} is not loaded until you run `lemon-omp trust` there")),
+        Some(project) if on_disk.as_ref() != Some(&project.trusted_text) => Some(format!(
+            "{path} has changed or is gone; its trusted text is loaded until you run `lemon-omp trust` there"
+        )),
+        _ => None,
+    }
 }

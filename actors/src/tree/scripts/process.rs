@@ -2,80 +2,88 @@
 
 use std::process::Stdio;
 
-use ractor::ActorRef;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 
-use super::ScriptsMsg;
-use crate::api::script::ToScripts;
-use crate::keeper::{self, Lifeline, Program};
-use crate::tasks::Tasks;
+use crate::api::script::{FromScripts, ToScripts};
+use crate::host::keeper::{self, Lifeline, Program};
+use crate::host::{Config, folders};
 use crate::text::Untrusted;
-use crate::{Config, folders};
+use crate::tree::actor::{Port, Tasks};
 
 const MAX_LINE_BYTES: u64 = 64 << 20;
+const NO_HOST: &str =
+    "this supervisor cannot run Lisp: build lemon-omp with the feature `lisp`, or name one in Config::script_host";
 
 pub struct Process {
     lines: mpsc::UnboundedSender<Vec<u8>>,
     lifeline: Lifeline,
 }
 
+pub enum Output {
+    Line(FromScripts),
+    Ended(Untrusted),
+}
+
 impl Process {
-    pub fn start(
-        config: &Config,
-        number: u64,
-        actor: &ActorRef<ScriptsMsg>,
-        tasks: &mut Tasks,
-    ) -> Result<Self, String> {
-        let host = config.script_host.as_ref().ok_or(
-            "this supervisor cannot run Lisp: build lemon-omp with the feature `lisp`, or name one in Config::script_host",
-        )?;
+    pub fn start(config: &Config, output: Port<Output>, tasks: &mut Tasks) -> Result<Self, String> {
+        let host = config.script_host.as_ref().ok_or(NO_HOST)?;
         let program = Program::new(config, host, &config.state_dir)
             .arguments(["lisp-host"])
             .variable("STEEL_HOME", folders::run_dir(&config.state_dir));
         let (mut child, lifeline) =
             program.spawn(Stdio::piped()).map_err(|error| format!("cannot start the script process: {error}"))?;
-        let (Some(mut stdin), Some(stdout), stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
-            return Err("the script process has no pipes".to_owned());
-        };
-        let (lines, mut unwritten) = mpsc::unbounded_channel::<Vec<u8>>();
-        tasks.spawn(async move {
-            while let Some(line) = unwritten.recv().await
-                && stdin.write_all(&line).await.is_ok()
-            {}
-        });
-        let actor = actor.clone();
-        tasks.spawn(async move {
-            let read = async {
-                let (mut stdout, mut line) = (BufReader::new(stdout), Vec::new());
-                while let Ok(1..) = (&mut stdout).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await {
-                    let Ok(message) = serde_json::from_slice(&std::mem::take(&mut line)) else {
-                        let _ = actor.cast(ScriptsMsg::Ended(
-                            number,
-                            Untrusted::new("it sent something too large or unreadable"),
-                        ));
-                        break;
-                    };
-                    let _ = actor.cast(ScriptsMsg::Heard(number, message));
-                }
-            };
-            let ((), said) = tokio::join!(read, keeper::read_tail(stderr));
-            let _ = keeper::reap(&mut child, async {}).await;
-            let _ =
-                actor.cast(ScriptsMsg::Ended(number, said.reason().unwrap_or_else(|| Untrusted::new("it was killed"))));
-        });
+        let stdin = child.stdin.take().ok_or("the script process has no stdin")?;
+        let stdout = child.stdout.take().ok_or("the script process has no stdout")?;
+        let (lines, unwritten) = mpsc::unbounded_channel();
+        tasks.spawn(write_lines(stdin, unwritten));
+        tasks.spawn(follow(child, stdout, output));
         Ok(Self { lines, lifeline })
     }
 
     pub fn write(&self, message: &ToScripts) {
-        if let Ok(mut line) = serde_json::to_vec(message) {
-            line.push(b'\n');
-            let _ = self.lines.send(line);
+        let mut line = match serde_json::to_vec(message) {
+            Ok(line) => line,
+            Err(error) => return tracing::error!(%error, "cannot encode a line for the script process"),
+        };
+        line.push(b'\n');
+        if self.lines.send(line).is_err() {
+            tracing::debug!("the script process has closed its input");
         }
     }
 
     pub fn kill(mut self) {
         self.lifeline.hurry();
+    }
+}
+
+async fn write_lines(mut stdin: ChildStdin, mut lines: mpsc::UnboundedReceiver<Vec<u8>>) {
+    while let Some(line) = lines.recv().await {
+        if stdin.write_all(&line).await.is_err() {
+            break;
+        }
+    }
+}
+
+async fn follow(mut child: Child, stdout: ChildStdout, output: Port<Output>) {
+    let stderr = child.stderr.take();
+    let ((), stderr) = tokio::join!(read_lines(stdout, &output), keeper::read_tail(stderr));
+    if let Err(error) = keeper::reap(&mut child, async {}).await {
+        tracing::warn!(%error, "cannot wait for the script process");
+    }
+    let cause = stderr.reason().unwrap_or_else(|| Untrusted::new("it was killed"));
+    output.send(Output::Ended(cause));
+}
+
+async fn read_lines(stdout: ChildStdout, output: &Port<Output>) {
+    let mut stdout = BufReader::new(stdout);
+    loop {
+        let mut line = Vec::new();
+        let Ok(1..) = (&mut stdout).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await else { return };
+        match serde_json::from_slice(&line) {
+            Ok(message) => output.send(Output::Line(message)),
+            Err(_) => return output.send(Output::Ended(Untrusted::new("it sent something too large or unreadable"))),
+        }
     }
 }

@@ -1,19 +1,18 @@
-//! What has been spent today. It is kept in memory, so that the daily limits hold while the ledger cannot write.
+//! The sums of each day and each owner, and how they stand against the daily limits.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Limits;
 use crate::api::limits::DAY_MS;
-use crate::api::results::Token;
 use crate::api::{Dollars, LimitKind, Millis, Owner, OwnerKey, Usage, View};
+use crate::host::Limits;
 
 /// A clock that is wrong for a moment must not make the day forget.
 const KEPT_DAYS: usize = 8;
 
 #[derive(Default)]
-pub struct Spend {
+pub struct Totals {
     /// By days since the epoch in UTC, and then by owner. The day that was added last comes first.
     days: VecDeque<(u64, BTreeMap<Option<OwnerKey>, Usage>)>,
     /// The owners of this host's tokens. A token can name any number of owners below its own, so those share its limit.
@@ -53,17 +52,23 @@ impl Spent {
     }
 }
 
-impl Spend {
+impl Totals {
     pub fn add(&mut self, owner: &Owner, usage: Usage, at: Millis) {
-        let known = self.days.iter().position(|(day, _)| *day == at / DAY_MS).and_then(|known| self.days.remove(known));
-        let (day, mut by_owner) = known.unwrap_or((at / DAY_MS, BTreeMap::new()));
+        let day = at / DAY_MS;
+        let mut by_owner = self.take_day(day).unwrap_or_default();
         *by_owner.entry(owner.key().cloned()).or_default() += usage;
         self.days.push_front((day, by_owner));
         self.days.truncate(KEPT_DAYS);
     }
 
-    pub fn add_token(&mut self, token: &Token) {
-        self.namespaces.extend(token.owner.clone());
+    fn take_day(&mut self, wanted: u64) -> Option<BTreeMap<Option<OwnerKey>, Usage>> {
+        let place = self.days.iter().position(|(day, _)| *day == wanted)?;
+        let (_, by_owner) = self.days.remove(place)?;
+        Some(by_owner)
+    }
+
+    pub fn add_namespace(&mut self, owner: Option<OwnerKey>) {
+        self.namespaces.extend(owner);
     }
 
     /// Of the tokens of every host.
@@ -104,7 +109,9 @@ impl Spend {
             for (key, cost) in everywhere.clone().filter(|(key, _)| applies(key)) {
                 *each.entry(key).or_default() += cost.nanos();
             }
-            each.into_values().for_each(|spent| add(LimitKind::OwnerDailyCost, most, spent));
+            for spent in each.into_values() {
+                add(LimitKind::OwnerDailyCost, most, spent);
+            }
         }
         for (namespace, most) in self.namespace_limits(limits) {
             if owner.is_none_or(|owner| is_within(owner.key(), namespace)) {

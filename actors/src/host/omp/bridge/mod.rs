@@ -1,47 +1,55 @@
 //! Puts the bridge's sources where omp can load them, and tries them out.
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use lemon_omp_protocol::omp::bridge::{Ability, FromBridge, Hello};
 use lemon_omp_protocol::omp::{Decoder, Frame, install_command};
 
-use super::unwritable;
+use super::{Installed, unwritable};
 use crate::api::results::BridgeReport;
 use crate::api::{ApprovalMode, Code, Result};
-use crate::keeper::Program;
-use crate::{Config, folders};
+use crate::host::keeper::Program;
+use crate::host::{Config, blocking, folders};
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(25);
 /// An omp that can hold this mode can hold each.
 const STRICTEST: ApprovalMode = ApprovalMode::AlwaysAsk;
 
 macro_rules! sources {
-    ($($name:literal)*) => { [$((concat!($name, ".ts"), include_str!(concat!("../bridge/", $name, ".ts")))),*] };
+    ($($name:literal)*) => { [$((concat!($name, ".ts"), include_str!(concat!($name, ".ts")))),*] };
 }
 
-/// Checked at each start, because a worker could have changed or removed a file.
-pub fn install(config: &Config) -> Result<PathBuf> {
-    let folder = folders::run_dir(&config.state_dir).join("bridge");
+/// Checked at each start, because a worker could have changed or removed a file. It blocks.
+pub fn install(state_dir: &Path) -> Result<PathBuf> {
+    let folder = folders::run_dir(state_dir).join("bridge");
     let sources = sources!("approvals" "channel" "client" "directives" "index" "messages" "models" "provider" "settings" "tools" "transcript" "types" "usage");
-    for (path, source) in sources.map(|(name, source)| (folder.join(name), source)) {
-        if !std::fs::read_to_string(&path).is_ok_and(|installed| installed == source) {
-            let write = || {
-                folders::make_private(&folder)?;
-                let file = tempfile::NamedTempFile::new_in(&folder)?;
-                std::fs::write(&file, source)?;
-                Ok(file.persist(&path)?)
-            };
-            write().map_err(unwritable(&path))?;
+    for (name, source) in sources {
+        let path = folder.join(name);
+        let is_current = std::fs::read_to_string(&path).is_ok_and(|installed| installed == source);
+        if !is_current {
+            replace(&folder, &path, source).map_err(unwritable(&path))?;
         }
     }
     Ok(folder.join("index.ts"))
 }
 
+/// In one step, since another omp may be loading it.
+fn replace(folder: &Path, path: &Path, source: &str) -> io::Result<()> {
+    folders::make_private(folder)?;
+    let file = tempfile::NamedTempFile::new_in(folder)?;
+    std::fs::write(&file, source)?;
+    file.persist(path)?;
+    Ok(())
+}
+
 /// Runs omp with no input, so that it ends as soon as the bridge has said hello.
-pub async fn check(config: &Config, omp: PathBuf) -> Result<BridgeReport> {
+pub async fn check(config: &Config, omp: &Installed) -> Result<BridgeReport> {
+    let state_dir = config.state_dir.clone();
+    let extension = blocking(move || install(&state_dir)).await?;
     let folder = folders::run_dir(&config.state_dir);
-    let program = Program::new(config, omp, &folder)
+    let program = Program::new(config, &omp.path, &folder)
         .arguments([
             "--mode",
             "rpc",
@@ -51,7 +59,7 @@ pub async fn check(config: &Config, omp: PathBuf) -> Result<BridgeReport> {
             "--approval-mode",
             STRICTEST.as_str(),
         ])
-        .arguments(["--extension".into(), install(config)?])
+        .arguments(["--extension".into(), extension])
         .arguments((!config.extensions).then_some("--no-extensions"));
     let output = program.run(&[], CHECK_TIMEOUT).await.map_err(|error| error.to_string());
     let stdout = output.and_then(|output| output.success()).map_err(|cause| {

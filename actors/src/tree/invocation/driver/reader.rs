@@ -4,37 +4,30 @@
 //! timer; at any other time a frame is read the moment that it comes.
 
 use std::cell::RefCell;
+use std::convert::Infallible;
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lemon_omp_protocol::omp::Decoder;
-use nix::sys::socket::{setsockopt, sockopt};
+use lemon_omp_protocol::omp::{Decoder, Frame};
 use ractor::ActorRef;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::DriverMsg;
+use crate::tree::actor::post;
 
 const READ_BYTES: usize = 64 << 10;
 /// A flood is this much, twice within a pause.
 const FLOOD_BYTES: usize = 16 << 10;
 const FLOOD_PAUSE: Duration = Duration::from_millis(2);
-/// Room for what omp writes during a pause.
-const SOCKET_BYTES: usize = 1 << 20;
-
-/// Our end and omp's. A socket pair costs far less CPU than a pipe, at the rate at which omp writes.
-pub fn stdout_pair() -> io::Result<(UnixStream, UnixStream)> {
-    let (ours, theirs) = UnixStream::pair()?;
-    ours.set_nonblocking(true)?;
-    setsockopt(&theirs, sockopt::SndBuf, &SOCKET_BYTES)?;
-    Ok((ours, theirs))
-}
+/// With this much read, the frames so far are handed on though more is coming.
+const BATCH_BYTES: usize = 1 << 20;
 
 thread_local! {
-/// Nothing is awaited between a read and its decoding, so all sessions can share it.
-static BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; READ_BYTES]);
+    /// Nothing is awaited between a read and its decoding, so all sessions can share it.
+    static BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; READ_BYTES]);
 }
 
 struct Reader {
@@ -45,24 +38,34 @@ struct Reader {
 
 pub async fn read(stdout: UnixStream, driver: ActorRef<DriverMsg>) {
     let mut reader = Reader { driver, decoder: Decoder::default(), one_batch: Arc::new(Semaphore::new(1)) };
-    let _ = reader.follow(stdout).await;
-    let _ = reader.driver.cast(DriverMsg::OutputEnded);
+    let Err(cause) = reader.follow(stdout).await;
+    tracing::debug!(%cause, "omp's output has ended");
+    post(&reader.driver, DriverMsg::OutputEnded);
 }
 
 impl Reader {
-    /// Ends only with an error, which the end of the stream is too.
-    async fn follow(&mut self, mut stdout: UnixStream) -> io::Result<()> {
+    /// The end of the stream is an error too.
+    async fn follow(&mut self, mut stdout: UnixStream) -> io::Result<Infallible> {
         loop {
-            let (watched, mut last_large) = (tokio::net::UnixStream::from_std(stdout)?, None::<Instant>);
-            loop {
-                watched.readable().await?;
-                let is_large = self.drain(|buffer| watched.try_read(buffer)).await? >= FLOOD_BYTES;
-                if is_large && last_large.replace(Instant::now()).is_some_and(|at| at.elapsed() < FLOOD_PAUSE) {
-                    break;
-                }
-            }
+            let watched = tokio::net::UnixStream::from_std(stdout)?;
+            self.read_until_flood(&watched).await?;
             stdout = watched.into_std()?;
             while self.drain_after_pause(&stdout).await? >= FLOOD_BYTES {}
+        }
+    }
+
+    async fn read_until_flood(&mut self, stdout: &tokio::net::UnixStream) -> io::Result<()> {
+        let mut last_large_read = None::<Instant>;
+        loop {
+            stdout.readable().await?;
+            let bytes = self.drain(|buffer| stdout.try_read(buffer)).await?;
+            if bytes < FLOOD_BYTES {
+                continue;
+            }
+            if last_large_read.is_some_and(|at| at.elapsed() < FLOOD_PAUSE) {
+                return Ok(());
+            }
+            last_large_read = Some(Instant::now());
         }
     }
 
@@ -73,24 +76,39 @@ impl Reader {
 
     /// Reads all that is there, and returns how much that was.
     async fn drain(&mut self, mut read: impl FnMut(&mut [u8]) -> io::Result<usize>) -> io::Result<usize> {
-        let (mut total, mut frames) = (0, Vec::new());
+        let mut total = 0;
+        let mut frames = Vec::new();
         loop {
-            let count = BUFFER.with_borrow_mut(|buffer| match read(buffer) {
-                Ok(0) => Err(ErrorKind::UnexpectedEof.into()),
-                Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
-                count => count.inspect(|count| self.decoder.feed(&buffer[..*count], &mut frames)),
-            });
-            let fresh = *count.as_ref().unwrap_or(&0);
-            total += fresh;
-            if !frames.is_empty() && (fresh == 0 || total >= SOCKET_BYTES) {
+            let outcome = self.decode_next(&mut read, &mut frames);
+            let count = *outcome.as_ref().unwrap_or(&0);
+            total += count;
+            if !frames.is_empty() && (count == 0 || total >= BATCH_BYTES) {
                 let permit = self.one_batch.clone().acquire_owned().await.map_err(io::Error::other)?;
-                let _ = self.driver.cast(DriverMsg::Frames(std::mem::take(&mut frames), permit));
+                post(&self.driver, DriverMsg::Frames(std::mem::take(&mut frames), permit));
             }
-            if count? == 0 {
+            // Only now, so that the frames before an error are not lost.
+            if outcome? == 0 {
                 return Ok(total);
             }
             // An omp that never pauses must not keep the thread from the other sessions.
             tokio::task::consume_budget().await;
         }
+    }
+
+    /// Returns how many bytes there were.
+    fn decode_next(
+        &mut self,
+        read: &mut impl FnMut(&mut [u8]) -> io::Result<usize>,
+        frames: &mut Vec<Frame>,
+    ) -> io::Result<usize> {
+        BUFFER.with_borrow_mut(|buffer| match read(buffer) {
+            Ok(0) => Err(ErrorKind::UnexpectedEof.into()),
+            Ok(count) => {
+                self.decoder.feed(&buffer[..count], frames);
+                Ok(count)
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(0),
+            Err(error) => Err(error),
+        })
     }
 }

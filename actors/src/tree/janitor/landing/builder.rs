@@ -7,10 +7,10 @@ use super::hooks::{Hooks, stopped};
 use super::intent::{Intent, Moving};
 use super::{dependencies, refusal};
 use crate::api::Result;
-use crate::janitor::WorktreeRecord;
-use crate::janitor::git::io_failure;
-use crate::janitor::site::Site;
-use crate::tree::Tree;
+use crate::tree::janitor::Janitor;
+use crate::tree::janitor::WorktreeRecord;
+use crate::tree::janitor::git::io_failure;
+use crate::tree::janitor::site::Site;
 
 const MESSAGE_HOOKS: [&str; 2] = ["prepare-commit-msg", "commit-msg"];
 
@@ -23,7 +23,7 @@ pub struct Draft {
 }
 
 pub struct Builder<'a> {
-    tree: &'a Arc<Tree>,
+    tree: &'a Arc<Janitor>,
     record: &'a WorktreeRecord,
     hooks: &'a Hooks<'a>,
     intent: Intent,
@@ -37,7 +37,7 @@ impl Draft {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(tree: &'a Arc<Tree>, record: &'a WorktreeRecord, hooks: &'a Hooks<'a>) -> Self {
+    pub fn new(tree: &'a Arc<Janitor>, record: &'a WorktreeRecord, hooks: &'a Hooks<'a>) -> Self {
         Self { tree, record, hooks, intent: Intent::default(), has_committed_work: false }
     }
 
@@ -93,7 +93,7 @@ impl<'a> Builder<'a> {
                 stage.git(config).bytes(&["read-tree", "--reset", "-u", &draft.tree]).await?;
                 stage
             }
-            None => self.make_stage(draft).await.map_err(|error| match *self.tree.stopping.borrow() {
+            None => self.make_stage(draft).await.map_err(|error| match self.tree.lifecycle.is_stopping() {
                 true => stopped(),
                 false => crate::api::Error { message: format!("nothing was merged: {error}").into(), ..error },
             })?,
@@ -109,7 +109,7 @@ impl<'a> Builder<'a> {
     async fn make_stage(&mut self, draft: &Draft) -> Result<Site> {
         let (tree, record) = (self.tree, self.record);
         let origin = &record.origin;
-        let suffix = crate::ids::named("-merge", 4)?;
+        let suffix = crate::host::ids::named("-merge", 4)?;
         let path = origin.place(&tree.config, &record.id).await? + &suffix;
         let stage = Site { repository: origin.repository.clone(), name: format!("{}{suffix}", record.id), path };
         self.intent.stage = Some(stage.clone());
@@ -120,7 +120,7 @@ impl<'a> Builder<'a> {
             if Path::new(&origin.checkout).is_dir() { &origin.checkout } else { &origin.repository.common_dir };
         stage.check_out(tree, checkout, &commit, None).await?;
         match &tree.config.worktree_setup {
-            Some(command) => stage.set_up(tree, command, &origin.checkout, tree.until_stopping()).await?,
+            Some(command) => stage.set_up(tree, command, &origin.checkout, tree.lifecycle.until_stopping()).await?,
             None => dependencies::lend(&tree.config, &stage, [&record.path, &origin.checkout]).await?,
         }
         Ok(stage)

@@ -8,11 +8,10 @@ use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use crate::Config;
 use crate::api::Result;
-use crate::janitor::git::{fields, io_failure, path};
-use crate::janitor::site::Site;
-use crate::tasks::blocking;
+use crate::host::{Config, blocking};
+use crate::tree::janitor::git::{fields, io_failure, path};
+use crate::tree::janitor::site::Site;
 
 /// From the first of `lenders` that has them, for each package of the repository.
 pub async fn lend(config: &Config, stage: &Site, lenders: [&String; 2]) -> Result<()> {

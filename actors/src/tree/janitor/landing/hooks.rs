@@ -6,20 +6,20 @@ use nix::unistd::{AccessFlags, access};
 
 use super::refusal;
 use crate::api::{Error, Result};
-use crate::janitor::WorktreeRecord;
-use crate::janitor::git::Git;
 use crate::text::Untrusted;
-use crate::tree::Tree;
+use crate::tree::janitor::Janitor;
+use crate::tree::janitor::WorktreeRecord;
+use crate::tree::janitor::git::Git;
 
 pub struct Hooks<'a> {
-    tree: &'a Tree,
+    tree: &'a Janitor,
     folder: PathBuf,
     /// The events of the hooks that newer gits take from the settings.
     configured: Vec<String>,
 }
 
 impl<'a> Hooks<'a> {
-    pub async fn of(tree: &'a Tree, record: &WorktreeRecord) -> Result<Self> {
+    pub async fn of(tree: &'a Janitor, record: &WorktreeRecord) -> Result<Self> {
         let origin = &record.origin;
         let git = match Path::new(&origin.checkout).is_dir() {
             true => Git::at(&tree.config, &origin.checkout),
@@ -44,13 +44,14 @@ impl<'a> Hooks<'a> {
         }
         let git = Git::at(&self.tree.config, folder).with("GIT_EDITOR", ":").with_hooks(&self.folder);
         let command = [&["hook", "run", "--ignore-missing", name, "--"], arguments].concat();
-        let ran = git.output_until(&command, &[], self.tree.until_stopping()).await;
-        let outcome = ran.map_err(|error| crate::janitor::git::in_one_line(&error)).and_then(|output| output.success());
+        let ran = git.output_until(&command, &[], self.tree.lifecycle.until_stopping()).await;
+        let outcome =
+            ran.map_err(|error| crate::tree::janitor::git::in_one_line(&error)).and_then(|output| output.success());
         outcome.map(drop).inspect_err(|_| tracing::warn!(hook = name, folder, "a hook failed"))
     }
 
     pub async fn run(&self, folder: &str, name: &str, arguments: &[&str]) -> Result<()> {
-        self.try_run(folder, name, arguments).await.map_err(|said| match *self.tree.stopping.borrow() {
+        self.try_run(folder, name, arguments).await.map_err(|said| match self.tree.lifecycle.is_stopping() {
             true => stopped(),
             false => refusal(
                 format!("nothing was merged, because the {name} hook failed: {said}"),

@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::target;
 use crate::api::{Result, SessionId};
-use crate::checkout::Action;
-use crate::janitor::git::io_failure;
-use crate::janitor::site::Site;
-use crate::janitor::{WorktreeRecord, job};
-use crate::tree::Tree;
-use crate::{folders, ledger};
+use crate::host::checkout::Action;
+use crate::host::folders;
+use crate::tree::janitor::Janitor;
+use crate::tree::janitor::git::io_failure;
+use crate::tree::janitor::site::Site;
+use crate::tree::janitor::{WorktreeRecord, job};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -38,15 +38,15 @@ pub(super) struct Frozen {
 }
 
 impl Intent {
-    pub(super) async fn save(&self, tree: &Tree, worktree: &SessionId) -> Result<()> {
+    pub(super) async fn save(&self, tree: &Janitor, worktree: &SessionId) -> Result<()> {
         let (intent, worktree) = (self.clone(), worktree.clone());
-        ledger::run(tree, move |store| store.save_landing(&worktree, &intent)).await
+        tree.ledger.run(move |store| store.save_landing(&worktree, &intent)).await
     }
 }
 
 /// For the merges that an earlier supervisor or janitor left unfinished.
-pub async fn recover_all(tree: Arc<Tree>) {
-    for record in ledger::run(&tree, |store| store.worktrees_being_landed()).await.unwrap_or_default() {
+pub async fn recover_all(tree: Arc<Janitor>) {
+    for record in tree.ledger.run(|store| store.worktrees_being_landed()).await.unwrap_or_default() {
         let (shared, id) = (tree.clone(), record.id.clone());
         match job(&tree, super::folders(&record), async move { recover(&shared, &record).await }).await {
             Ok(()) => tracing::info!(worktree = %id, "tidied up after a merge that was cut short"),
@@ -55,9 +55,9 @@ pub async fn recover_all(tree: Arc<Tree>) {
     }
 }
 
-pub async fn recover(tree: &Tree, record: &WorktreeRecord) -> Result<()> {
+pub async fn recover(tree: &Janitor, record: &WorktreeRecord) -> Result<()> {
     let id = record.id.clone();
-    let Some(intent) = ledger::run(tree, move |store| store.landing(&id)).await? else { return Ok(()) };
+    let Some(intent) = tree.ledger.run(move |store| store.landing(&id)).await? else { return Ok(()) };
     let (config, origin) = (&tree.config, &record.origin);
     if let Some(stage) = &intent.stage {
         stage.scrap().await;
@@ -75,12 +75,12 @@ pub async fn recover(tree: &Tree, record: &WorktreeRecord) -> Result<()> {
         }
     }
     let id = record.id.clone();
-    ledger::run(tree, move |store| store.forget_landing(&id)).await.and(tidied)
+    tree.ledger.run(move |store| store.forget_landing(&id)).await.and(tidied)
 }
 
 impl Frozen {
     /// Makes the commit the worker's, with what hooks changed in it, unless the worker has committed since.
-    pub async fn adopt(&self, tree: &Tree, record: &WorktreeRecord) -> Result<()> {
+    pub async fn adopt(&self, tree: &Janitor, record: &WorktreeRecord) -> Result<()> {
         let (shared, branch) = (record.shared_git(&tree.config), record.branch_ref());
         if self.commit == self.head || shared.resolve(&branch).await?.as_ref() != Some(&self.head) {
             return Ok(());
@@ -99,7 +99,7 @@ impl Frozen {
 }
 
 /// Changes the worker's files as `to` differs from `from`, unless one of those files is no longer as in `from`.
-pub(super) async fn write_changes(tree: &Tree, record: &WorktreeRecord, from: &str, to: &str) -> Result<()> {
+pub(super) async fn write_changes(tree: &Janitor, record: &WorktreeRecord, from: &str, to: &str) -> Result<()> {
     let scratch = tempfile::tempdir_in(folders::scratch_dir(&tree.config.state_dir));
     let scratch = scratch.map_err(io_failure("the state folder"))?;
     let writer = record.git(&tree.config).with("GIT_INDEX_FILE", scratch.path().join("index"));

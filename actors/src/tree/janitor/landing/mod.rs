@@ -4,7 +4,7 @@
 //! freeze the work ─▶ record the intent ─▶ build the commits, with the hooks ─▶ move the target ─▶ tidy up
 //!                                                  ▲──────── the target has moved ───┘
 //! ```
-//! All is built away from the checkout, which sees only the one step of [`crate::checkout`]. Until that step nothing
+//! All is built away from the checkout, which sees only the one step of [`crate::host::checkout`]. Until that step nothing
 //! changes on either side, so a refusal, a timeout and a kill all leave both as they were.
 
 mod builder;
@@ -26,15 +26,15 @@ use super::{WorktreeRecord, job, submodules, users};
 use crate::api::params::Merge;
 use crate::api::results::Merged;
 use crate::api::{Code, Error, Result};
-use crate::checkout::{Action, Outcome, Step, is_midway};
+use crate::host::checkout::{Action, Outcome, Step, is_midway};
 use crate::text::Untrusted;
-use crate::tree::Tree;
+use crate::tree::janitor::Janitor;
 
 const NAMED_FILES: usize = 20;
 /// How often a merge is built again because its target has moved.
 const MAX_BUILDS: usize = 10;
 
-pub async fn merge(tree: &Arc<Tree>, record: WorktreeRecord, request: Merge) -> Result<Merged> {
+pub async fn merge(tree: &Arc<Janitor>, record: WorktreeRecord, request: Merge) -> Result<Merged> {
     let shared = tree.clone();
     job(tree, folders(&record), async move {
         let merged = run(&shared, &record.reloaded(&shared).await?, &request).await;
@@ -54,7 +54,7 @@ fn folders(record: &WorktreeRecord) -> Vec<String> {
     vec![record.path.clone(), record.origin.repository.common_dir.clone()]
 }
 
-async fn run(tree: &Arc<Tree>, record: &WorktreeRecord, request: &Merge) -> Result<Merged> {
+async fn run(tree: &Arc<Janitor>, record: &WorktreeRecord, request: &Merge) -> Result<Merged> {
     intent::recover(tree, record).await?;
     check_worker(tree, record).await?;
     let work = Capture::take(tree, record, Objects::Repository).await?;
@@ -73,7 +73,7 @@ async fn run(tree: &Arc<Tree>, record: &WorktreeRecord, request: &Merge) -> Resu
     Ok(merged)
 }
 
-async fn check_worker(tree: &Tree, record: &WorktreeRecord) -> Result<()> {
+async fn check_worker(tree: &Janitor, record: &WorktreeRecord) -> Result<()> {
     if let Some(busy) = users(tree, &record.path).find(|user| user.status.is_busy()) {
         let message = format!("{} is still working", record.name_user(&busy));
         return Err(refusal(message, "wait for its turn, or cancel it"));
@@ -94,7 +94,7 @@ async fn check_worker(tree: &Tree, record: &WorktreeRecord) -> Result<()> {
 }
 
 struct Landing<'a> {
-    tree: &'a Arc<Tree>,
+    tree: &'a Arc<Janitor>,
     record: &'a WorktreeRecord,
     request: &'a Merge,
     work: &'a Capture<'a>,

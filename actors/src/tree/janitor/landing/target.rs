@@ -4,12 +4,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::{midway, refusal, with_files};
-use crate::Config;
 use crate::api::{Code, Error, Result};
-use crate::checkout::{Action, Orders, Outcome, ROLE_VARIABLE, Step};
-use crate::janitor::git::Git;
-use crate::janitor::{Origin, Repository, WorktreeRecord};
-use crate::keeper::Program;
+use crate::host::Config;
+use crate::host::checkout::{Action, Orders, Outcome, ROLE_VARIABLE, Step};
+use crate::host::keeper::Program;
+use crate::tree::janitor::git::Git;
+use crate::tree::janitor::{Origin, Repository, WorktreeRecord};
 
 /// How long a step may go on after its supervisor has died, before it is undone.
 const GRACE: Duration = Duration::from_secs(60);

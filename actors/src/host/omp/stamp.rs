@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use super::Recipe;
 use crate::api::limits::DAY_MS;
-use crate::{Config, clock, history, ids, janitor};
+use crate::host::{Config, blocking, clock, history, ids};
+use crate::tree::janitor;
 
 /// What omp reads from a workspace, and from each folder above it.
 const WORKSPACE_FILES: [&str; 9] =
@@ -22,11 +24,15 @@ const SCRATCH: [&str; 10] = [
     "worktrees",
 ];
 
-pub async fn take(config: &Config, omp: &Path, cwd: &str) -> String {
-    let folders = Path::new(cwd).ancestors().filter(|folder| Some(folder.as_os_str()) != config.variable("HOME"));
-    let workspace = folders.flat_map(|folder| WORKSPACE_FILES.map(|name| folder.join(name)));
-    let roots: Vec<PathBuf> = [omp.to_owned()].into_iter().chain(history::agent_dir(config)).chain(workspace).collect();
-    let (files, head) = tokio::join!(crate::tasks::blocking(move || list(&roots)), janitor::head_of(config, cwd));
+pub async fn stamp(config: &Config, recipe: &Recipe) -> String {
+    let mut roots = vec![recipe.omp.clone()];
+    roots.extend(history::agent_dir(config));
+    for folder in Path::new(&recipe.cwd).ancestors() {
+        if Some(folder.as_os_str()) != config.variable("HOME") {
+            roots.extend(WORKSPACE_FILES.map(|name| folder.join(name)));
+        }
+    }
+    let (files, head) = tokio::join!(blocking(move || list(&roots)), janitor::head_of(config, &recipe.cwd));
     // The system prompt holds the date.
     ids::digest(&format!("{head:?} {} {files}", clock::unix_ms() / DAY_MS))
 }

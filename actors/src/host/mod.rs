@@ -1,0 +1,18 @@
+//! All that touches this machine: processes, files, git and omp. Nothing here knows an actor.
+
+pub mod cgroup;
+pub mod checkout;
+pub mod clock;
+mod config;
+pub mod folders;
+pub mod history;
+pub mod ids;
+pub mod keeper;
+pub mod measures;
+pub mod omp;
+pub mod room;
+pub mod source;
+mod threads;
+
+pub use config::{Config, Limits, SessionDir};
+pub use threads::{blocking, lock};

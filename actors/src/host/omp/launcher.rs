@@ -1,0 +1,115 @@
+//! How a recipe becomes a running omp.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use nix::sys::socket::{setsockopt, sockopt};
+use tempfile::TempDir;
+use tokio::io::AsyncWrite;
+use tokio::process::Child;
+
+use super::Recipe;
+use crate::api::{Code, Result, SessionId, Snapshot};
+use crate::host::keeper::{Lifeline, Program};
+use crate::host::{Config, blocking, cgroup};
+
+/// Room for what omp writes while its reader pauses.
+const SOCKET_BYTES: usize = 1 << 20;
+
+/// Starts workers. [`Supervisor::start`](crate::Supervisor::start) has one that runs omp under a keeper.
+pub trait Launcher: Send + Sync {
+    /// It is called on a thread that may block.
+    fn launch(&self, launch: Launch) -> Result<Worker>;
+}
+
+/// An order for one worker.
+pub struct Launch {
+    pub(crate) config: Arc<Config>,
+    pub(crate) recipe: Recipe,
+    /// Where its keeper is to leave its proof.
+    pub(crate) record: PathBuf,
+    pub(crate) session: Option<Arc<Snapshot>>,
+}
+
+impl Launch {
+    /// `None` for a spare.
+    pub fn session(&self) -> Option<&SessionId> {
+        self.session.as_ref().map(|session| &session.id)
+    }
+}
+
+pub async fn launch(launcher: &Arc<dyn Launcher>, order: Launch) -> Result<Worker> {
+    let launcher = launcher.clone();
+    blocking(move || launcher.launch(order)).await
+}
+
+pub type Stdin = Box<dyn AsyncWrite + Send + Unpin>;
+
+/// An omp that has been started. Dropping it ends it.
+pub struct Worker {
+    pub(crate) stdin: Stdin,
+    pub(crate) stdout: UnixStream,
+    pub(crate) process: Option<Process>,
+}
+
+/// A worker's keeper, on this host.
+pub struct Process {
+    pub keeper: Child,
+    pub lifeline: Lifeline,
+    pub record_path: PathBuf,
+    /// It is kept open because the state folder may be gone by the end.
+    pub record: Option<File>,
+    /// The files that omp was started with, which it may read again.
+    pub setup: Option<TempDir>,
+}
+
+impl Worker {
+    /// One that is only omp's two streams. Its launcher answers for whatever runs behind them.
+    pub fn from_streams(stdin: UnixStream, stdout: UnixStream) -> io::Result<Self> {
+        stdin.set_nonblocking(true)?;
+        stdout.set_nonblocking(true)?;
+        let stdin = Box::new(tokio::net::UnixStream::from_std(stdin)?);
+        Ok(Self { stdin, stdout, process: None })
+    }
+
+    pub(crate) fn is_alive(&mut self) -> bool {
+        self.process.as_mut().is_none_or(|process| matches!(process.keeper.try_wait(), Ok(None)))
+    }
+
+    /// Gives a spare's record the name that its session's would have, where recovery looks for it.
+    pub(crate) async fn move_record(&mut self, path: PathBuf) -> io::Result<()> {
+        let Some(process) = &mut self.process else { return Ok(()) };
+        let old = process.record_path.clone();
+        let new = path.clone();
+        blocking(move || std::fs::rename(old, new)).await?;
+        process.record_path = path;
+        Ok(())
+    }
+}
+
+/// Runs omp under a keeper, with all the rights of the supervisor's user.
+pub struct Plain;
+
+impl Launcher for Plain {
+    fn launch(&self, Launch { config, recipe, record, session }: Launch) -> Result<Worker> {
+        let (program, setup) = recipe.program(&config)?;
+        let cgroup = session.and_then(|session| cgroup::create(&config, &session));
+        spawn(program.in_cgroup(cgroup), record, setup)
+            .map_err(|error| Code::StartupFailed.error(format!("cannot start omp in {}: {error}", recipe.cwd)))
+    }
+}
+
+fn spawn(program: Program, record_path: PathBuf, setup: Option<TempDir>) -> io::Result<Worker> {
+    // A socket pair costs far less CPU than a pipe, at the rate at which omp writes.
+    let (stdout, omps_end) = UnixStream::pair()?;
+    stdout.set_nonblocking(true)?;
+    setsockopt(&omps_end, sockopt::SndBuf, &SOCKET_BYTES)?;
+    let (mut keeper, lifeline) = program.recorded(record_path.clone()).spawn(OwnedFd::from(omps_end).into())?;
+    let stdin = Box::new(keeper.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?);
+    let record = File::open(&record_path).ok();
+    Ok(Worker { stdin, stdout, process: Some(Process { keeper, lifeline, record_path, record, setup }) })
+}

@@ -1,0 +1,137 @@
+//! The command line and the files that an omp is started with.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use lemon_omp_protocol::omp::bridge::Setup;
+use lemon_omp_protocol::session::History;
+use tempfile::TempDir;
+
+use super::{Installed, Plan, bridge, unwritable};
+use crate::api::script::{Manifest, Options};
+use crate::api::{Code, Data, ModelSelector, Result, Snapshot};
+use crate::host::keeper::Program;
+use crate::host::{Config, SessionDir, folders};
+
+/// Two that are equal give workers that can stand for each other.
+#[derive(Clone, PartialEq)]
+pub struct Recipe {
+    pub omp: PathBuf,
+    pub cwd: String,
+    pub manifest: Arc<Manifest>,
+    pub has_client: bool,
+    arguments: Vec<OsString>,
+    environment_digest: String,
+}
+
+impl Recipe {
+    /// It blocks: it also installs the bridge, and makes the folder that the session will be stored in.
+    pub fn new(
+        config: &Config,
+        plan: &Plan,
+        session: &Snapshot,
+        manifest: Arc<Manifest>,
+        has_client: bool,
+    ) -> Result<Self> {
+        let scripts_model = manifest.options.model.as_ref().filter(|_| plan.stored.is_none());
+        let model = plan.model.as_ref().or(scripts_model);
+        Ok(Self {
+            omp: Installed::find_blocking(config)?.path,
+            cwd: session.cwd.clone(),
+            arguments: arguments(config, plan, session, model)?,
+            manifest,
+            has_client,
+            environment_digest: config.environment_digest(),
+        })
+    }
+
+    /// With the folder of the files that it names, which must last as long as omp. It blocks.
+    pub(super) fn program(&self, config: &Config) -> Result<(Program, Option<TempDir>)> {
+        let program = Program::new(config, &self.omp, Path::new(&self.cwd)).arguments(&self.arguments);
+        if !self.has_client && *self.manifest == Manifest::default() {
+            return Ok((program, None));
+        }
+        let scratch = folders::scratch_dir(&config.state_dir);
+        let folder = tempfile::tempdir_in(&scratch).map_err(unwritable(&scratch))?;
+        let overlay = folder.path().join("config.yml");
+        write(&overlay, Data::of(&limits(&self.manifest.options)))?;
+        let setup = folder.path().join("bridge.json");
+        write(&setup, Data::of(&Setup { manifest: &self.manifest, has_client: self.has_client }))?;
+        let program = program.arguments([Path::new("--config"), &overlay]).variable("LEMON_OMP_BRIDGE_SETUP", setup);
+        Ok((program, Some(folder)))
+    }
+}
+
+fn write(path: &Path, content: Data) -> Result<()> {
+    std::fs::write(path, content.json().get()).map_err(unwritable(path))
+}
+
+/// In omp's terms. It reads some of them only once, as it starts.
+fn limits(options: &Options) -> BTreeMap<&str, BTreeMap<&str, f64>> {
+    let number = |limit: Option<NonZeroU64>| limit.map(|limit| limit.get() as f64);
+    let output = number(options.output_limit);
+    let half_of_output = output.map(|kilobytes| kilobytes / 2.0);
+    let limits = [
+        ("read", "defaultLimit", number(options.read_limit)),
+        ("tools", "maxTimeout", number(options.bash_timeout)),
+        ("tools", "artifactSpillThreshold", output),
+        ("tools", "artifactHeadBytes", half_of_output),
+        ("tools", "artifactTailBytes", half_of_output),
+    ];
+    let mut overlay = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for (group, name, value) in limits {
+        if let Some(value) = value {
+            overlay.entry(group).or_default().insert(name, value);
+        }
+    }
+    overlay
+}
+
+fn arguments(config: &Config, plan: &Plan, session: &Snapshot, model: Option<&ModelSelector>) -> Result<Vec<OsString>> {
+    let is_resume = matches!(plan.history, History::Resumed(_));
+    let session_dir = if is_resume {
+        // The original file goes on where it is.
+        plan.stored.as_deref().and_then(Path::parent)
+    } else {
+        make_session_dir(config)?
+    };
+    let mut arguments = Vec::new();
+    let mut add = |flag: &str, value: &dyn AsRef<OsStr>| arguments.extend([flag.into(), value.as_ref().to_owned()]);
+    add("--mode", &"rpc");
+    // Without it, omp leaves a home folder for a temporary one.
+    add("--cwd", &session.cwd);
+    if let Some(folder) = session_dir {
+        add("--session-dir", &folder);
+    }
+    if let Some(file) = &plan.stored {
+        add(if is_resume { "--resume" } else { "--fork" }, file);
+    }
+    add("--extension", &bridge::install(&config.state_dir)?);
+    add("--lemon-bridge", &if plan.is_mode_chosen { "chosen" } else { "default" });
+    if let Some(model) = model {
+        add("--model", &&**model);
+    }
+    if let Some(level) = plan.thinking {
+        add("--thinking", &level.as_str());
+    }
+    if let Some(mode) = session.approval_mode {
+        add("--approval-mode", &mode.as_str());
+    }
+    if !config.extensions {
+        arguments.push("--no-extensions".into());
+    }
+    Ok(arguments)
+}
+
+fn make_session_dir(config: &Config) -> Result<Option<&Path>> {
+    let SessionDir::Private(folder) = &config.session_dir else { return Ok(None) };
+    folders::make_private(folder).map_err(|error| {
+        Code::StartupFailed
+            .error(format!("cannot make the session folder {}: {error}", folder.display()))
+            .hint("set LEMON_OMP_SESSION_DIR to a folder that you can write")
+    })?;
+    Ok(Some(folder))
+}

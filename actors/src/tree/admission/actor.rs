@@ -1,0 +1,333 @@
+//! Who gets a slot, and when.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
+
+use super::order::Order;
+use super::rooms::{Measurement, Rooms};
+use super::{Arguments, Demand, ToRoot, Wants};
+use crate::api::{Code, Error, Millis, Owner, Result, SessionId, Status, View, counted};
+use crate::host::omp::Plan;
+use crate::host::room::{self, Room};
+use crate::tree::actor::{Tasks, answer, post};
+use crate::tree::invocation::LiveSession;
+
+/// Free memory, free disk and the date change without a word.
+const RECHECK: Duration = Duration::from_secs(2);
+
+#[derive(Debug)]
+pub(super) enum AdmissionMsg {
+    /// From a caller. A refusal is answered here, and a grant by the root.
+    Admit(Arc<LiveSession>, Arc<Plan>, Demand, RpcReplyPort<Result<()>>),
+    /// From callers.
+    Check(Demand, RpcReplyPort<Result<()>>),
+    Queue(View, RpcReplyPort<Result<Vec<SessionId>>>),
+    Ping(RpcReplyPort<Result<()>>),
+    /// From the root.
+    Sessions(Vec<Arc<LiveSession>>),
+    Ended(SessionId),
+    /// From its own tasks.
+    Measured(PathBuf, Room),
+    LimitsChanged,
+    Recheck,
+}
+
+#[derive(Default)]
+pub(super) struct AdmissionActor;
+
+pub(super) struct State {
+    arguments: Arguments,
+    myself: ActorRef<AdmissionMsg>,
+    tasks: Tasks,
+    holders: BTreeMap<SessionId, Arc<LiveSession>>,
+    /// Oldest first.
+    waiting: Vec<Waiting>,
+    order: Order,
+    rooms: Rooms,
+    has_timer: bool,
+    /// Until the sessions are known, the requests that have come.
+    early: Option<Vec<AdmissionMsg>>,
+}
+
+struct Waiting {
+    owner: Owner,
+    session: Arc<LiveSession>,
+}
+
+/// Whether a queued task can have the slot that is free.
+enum Verdict {
+    Start,
+    /// It is told why, and holds up no other.
+    Held(String),
+    NotKnownYet,
+}
+
+impl Actor for AdmissionActor {
+    type Msg = AdmissionMsg;
+    type State = State;
+    type Arguments = Arguments;
+
+    async fn pre_start(
+        &self,
+        myself: ActorRef<AdmissionMsg>,
+        arguments: Arguments,
+    ) -> Result<State, ActorProcessingErr> {
+        arguments.root.send(ToRoot::ListSessions);
+        let mut tasks = Tasks::new(myself.get_cell());
+        let mut limits = arguments.settings.watch_limits();
+        let actor = myself.clone();
+        tasks.spawn(async move {
+            while limits.changed().await.is_ok() {
+                post(&actor, AdmissionMsg::LimitsChanged);
+            }
+        });
+        Ok(State {
+            arguments,
+            myself,
+            tasks,
+            holders: BTreeMap::new(),
+            waiting: Vec::new(),
+            order: Order::default(),
+            rooms: Rooms::default(),
+            has_timer: false,
+            early: Some(Vec::new()),
+        })
+    }
+
+    async fn handle(
+        &self,
+        _: ActorRef<AdmissionMsg>,
+        message: AdmissionMsg,
+        state: &mut State,
+    ) -> Result<(), ActorProcessingErr> {
+        tracing::debug!(?message, "admission");
+        // First, so that a slot that has just been freed goes to the queue before any newcomer.
+        if state.free_slots_of_ended() {
+            state.serve_queue();
+        }
+        state.handle(message);
+        state.serve_queue();
+        Ok(())
+    }
+}
+
+impl State {
+    fn handle(&mut self, message: AdmissionMsg) {
+        match (message, &mut self.early) {
+            (AdmissionMsg::Sessions(sessions), _) => self.start_over(sessions),
+            (AdmissionMsg::Ended(id), _) => {
+                self.holders.remove(&id);
+                self.waiting.retain(|task| task.session.id != id);
+            }
+            (AdmissionMsg::Measured(workspace, room), _) => self.rooms.record(workspace, room),
+            (AdmissionMsg::LimitsChanged, _) => {}
+            (AdmissionMsg::Recheck, _) => self.has_timer = false,
+            (request, Some(early)) => early.push(request),
+            (AdmissionMsg::Ping(caller), None) => answer(caller, Ok(())),
+            (AdmissionMsg::Queue(view, caller), None) => answer(caller, Ok(self.queue(&view))),
+            (AdmissionMsg::Check(demand, caller), None) => answer(caller, self.check(&demand)),
+            (AdmissionMsg::Admit(session, plan, demand, caller), None) => {
+                if let Err(refusal) = self.check_leases(&session).and_then(|()| self.check(&demand)) {
+                    return answer(caller, Err(refusal));
+                }
+                self.place(session.clone());
+                self.arguments.root.send(ToRoot::Spawn(session, plan, caller));
+            }
+        }
+    }
+
+    fn start_over(&mut self, sessions: Vec<Arc<LiveSession>>) {
+        self.holders.clear();
+        self.waiting.clear();
+        for session in sessions {
+            self.place(session);
+        }
+        self.free_slots_of_ended();
+        for request in self.early.take().unwrap_or_default() {
+            self.handle(request);
+        }
+    }
+
+    /// Returns whether there were any.
+    fn free_slots_of_ended(&mut self) -> bool {
+        let before = self.holders.len();
+        self.holders.retain(|_, session| !session.has_ended());
+        self.holders.len() < before
+    }
+
+    fn place(&mut self, session: Arc<LiveSession>) {
+        if session.is_waiting_for_slot() {
+            self.waiting.push(Waiting { owner: session.snapshot().owner.clone(), session });
+        } else {
+            self.holders.insert(session.id.clone(), session);
+        }
+    }
+
+    fn check(&mut self, demand: &Demand) -> Result<()> {
+        if self.arguments.lifecycle.is_draining() {
+            return Err(Error::shutting_down());
+        }
+        if let Some(limit) = self.arguments.spending.reached_limit(&demand.owner) {
+            return Err(limit.refusal());
+        }
+        match demand.wants {
+            Wants::Slots(room) => self.check_slots(demand.count, room),
+            Wants::QueuePlaces { taken_elsewhere } => self.check_queue(demand.count, taken_elsewhere),
+        }
+    }
+
+    fn check_slots(&self, count: usize, room: Room) -> Result<()> {
+        let limits = self.arguments.settings.limits();
+        let taken = self.holders.len();
+        if taken + count <= limits.max_sessions {
+            return room.check(&limits, self.booting());
+        }
+        let more = counted(count as u64, "more session");
+        Err(Code::TooManySessions
+            .error(format!("no room for {more}: {taken} of {} slots are taken", limits.max_sessions))
+            .hint("add --queue, close a session, or raise LEMON_OMP_MAX_SESSIONS"))
+    }
+
+    fn check_queue(&mut self, count: usize, taken_elsewhere: usize) -> Result<()> {
+        let places = self.arguments.settings.limits().max_queued;
+        if self.waiting.len() + taken_elsewhere + count > places {
+            // The root may not have told of the latest ends yet.
+            self.waiting.retain(|task| !task.session.has_ended());
+        }
+        let taken = self.waiting.len() + taken_elsewhere;
+        if taken + count <= places {
+            return Ok(());
+        }
+        let more = counted(count as u64, "more session");
+        Err(Code::QueueFull
+            .error(format!("no room in the queue for {more}: {taken} of {places} places are taken"))
+            .hint("wait, or raise LEMON_OMP_MAX_QUEUED"))
+    }
+
+    fn booting(&self) -> usize {
+        let statuses = self.holders.values().map(|session| session.snapshot().status);
+        statuses.filter(|status| matches!(status, Status::Queued | Status::Starting)).count()
+    }
+
+    fn check_leases(&self, applicant: &LiveSession) -> Result<()> {
+        let wanted = applicant.leases();
+        if wanted.is_empty() {
+            return Ok(());
+        }
+        for holder in self.holders.values() {
+            let Some(lease) = holder.leases().into_iter().find(|lease| wanted.contains(lease)) else { continue };
+            let owner = &applicant.snapshot().owner;
+            let may_know_holder = *owner == Owner::Operator || *owner == holder.snapshot().owner;
+            if !may_know_holder {
+                return Err(Code::SessionInUse.error(format!("{lease} is already open")));
+            }
+            let id = &holder.id;
+            return Err(Code::SessionInUse
+                .error(format!("{lease} is already open in {id}"))
+                .session(id)
+                .hint(format!("talk to it with `lemon-omp send {id}`, or close it first")));
+        }
+        Ok(())
+    }
+
+    fn serve_queue(&mut self) {
+        while self.holders.len() < self.arguments.settings.limits().max_sessions
+            && !self.waiting.is_empty()
+            && !self.arguments.lifecycle.is_draining()
+        {
+            let Some(place) = self.next_in_line() else { return self.recheck_later() };
+            let Waiting { owner, session } = self.waiting.remove(place);
+            self.order.serve(&owner);
+            session.grant_slot();
+            self.holders.insert(session.id.clone(), session);
+        }
+        if self.waiting.is_empty() {
+            self.order = Order::default();
+        }
+    }
+
+    /// The owner of each slot that is taken, the longest held first.
+    fn slot_owners(&self) -> Vec<Owner> {
+        let mut sessions: Vec<_> = self.holders.values().map(|session| session.snapshot()).collect();
+        sessions.sort_by_key(|session| session.launched_at.unwrap_or(Millis::MAX));
+        sessions.iter().map(|session| session.owner.clone()).collect()
+    }
+
+    /// Those that wait for the next day's money come last.
+    fn queue(&self, view: &View) -> Vec<SessionId> {
+        let Arguments { spending, settings, .. } = &self.arguments;
+        let mut has_money = BTreeMap::new();
+        let unended = self.waiting.iter().filter(|task| !task.session.has_ended());
+        let (ready, held): (Vec<_>, Vec<_>) = unended.partition(|task| {
+            *has_money.entry(task.owner.key()).or_insert_with(|| spending.reached_limit(&task.owner).is_none())
+        });
+        let mut queue = Vec::new();
+        for tasks in [ready, held] {
+            let owners: Vec<_> = tasks.iter().map(|task| &task.owner).collect();
+            let places = self.order.clone().forecast(&owners, self.slot_owners(), settings.limits().max_sessions);
+            let seen = places.into_iter().map(|place| tasks[place]).filter(|task| view.sees(&task.owner));
+            queue.extend(seen.map(|task| task.session.id.clone()));
+        }
+        queue
+    }
+
+    fn next_in_line(&mut self) -> Option<usize> {
+        let holders = self.slot_owners();
+        let booting = self.booting();
+        let mut places: Vec<_> = (0..self.waiting.len()).collect();
+        places.sort_by_cached_key(|place| self.order.rank(&self.waiting[*place].owner, &holders));
+        for place in places {
+            let session = self.waiting[place].session.clone();
+            match self.judge(&session, booting) {
+                Verdict::Start => return Some(place),
+                Verdict::Held(reason) => session.hold_in_queue(reason),
+                Verdict::NotKnownYet => return None,
+            }
+        }
+        None
+    }
+
+    fn judge(&mut self, task: &LiveSession, booting: usize) -> Verdict {
+        let task = task.snapshot();
+        if let Some(limit) = self.arguments.spending.reached_limit(&task.owner) {
+            return Verdict::Held(limit.refusal().to_string());
+        }
+        let workspace = room::workspace_of(&task);
+        match self.rooms.look_up(workspace) {
+            Measurement::Fresh(room) => match room.check(&self.arguments.settings.limits(), booting) {
+                Ok(()) => Verdict::Start,
+                Err(shortage) => Verdict::Held(shortage.to_string()),
+            },
+            Measurement::Needed => {
+                self.measure(workspace);
+                Verdict::NotKnownYet
+            }
+            Measurement::UnderWay => Verdict::NotKnownYet,
+            Measurement::Overdue => Verdict::Held(format!("the disk of {} does not answer", workspace.display())),
+        }
+    }
+
+    fn measure(&mut self, workspace: &Path) {
+        let state_dir = self.arguments.settings.host().state_dir.clone();
+        let workspace = workspace.to_owned();
+        self.tasks.pipe(&self.myself, async move {
+            let room = Room::measure(state_dir, workspace.clone()).await;
+            AdmissionMsg::Measured(workspace, room)
+        });
+    }
+
+    fn recheck_later(&mut self) {
+        if self.has_timer {
+            return;
+        }
+        self.has_timer = true;
+        self.tasks.pipe(&self.myself, async {
+            tokio::time::sleep(RECHECK).await;
+            AdmissionMsg::Recheck
+        });
+    }
+}

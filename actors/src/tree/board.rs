@@ -1,0 +1,50 @@
+//! The sessions whose last state the ledger does not have yet. Only the root adds and removes them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::actor::until;
+use super::invocation::LiveSession;
+use crate::api::{SessionId, Snapshot, Status};
+
+pub type Sessions = BTreeMap<SessionId, Arc<LiveSession>>;
+
+#[derive(Clone)]
+pub struct Board(watch::Receiver<Sessions>);
+
+impl Board {
+    pub fn of(sessions: &watch::Sender<Sessions>) -> Self {
+        Self(sessions.subscribe())
+    }
+
+    pub fn get(&self, id: &SessionId) -> Option<Arc<LiveSession>> {
+        self.0.borrow().get(id).cloned()
+    }
+
+    /// As they are at this call.
+    pub fn sessions(&self) -> impl Iterator<Item = Arc<LiveSession>> + use<> {
+        let sessions: Vec<_> = self.0.borrow().values().cloned().collect();
+        sessions.into_iter()
+    }
+
+    /// As they are at this call.
+    pub fn snapshots(&self) -> impl Iterator<Item = Arc<Snapshot>> + use<> {
+        let snapshots: Vec<_> = self.0.borrow().values().map(|session| session.snapshot()).collect();
+        snapshots.into_iter()
+    }
+
+    /// Those that hold a slot.
+    pub fn open(&self) -> impl Iterator<Item = Arc<Snapshot>> + use<> {
+        self.snapshots().filter(|session| !session.status.has_ended() && session.status != Status::Queued)
+    }
+
+    pub async fn until_empty(&self) {
+        until(self.0.clone(), Sessions::is_empty).await;
+    }
+
+    pub async fn until_occupied(&self) {
+        until(self.0.clone(), |sessions| !sessions.is_empty()).await;
+    }
+}

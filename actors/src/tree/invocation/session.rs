@@ -1,0 +1,309 @@
+//! A session that is on the board, as all but its invocation see it.
+//!
+//! They read what it has published, which skips every mailbox and outlives a crash, and they can send it requests.
+//! The fields are private to this folder, so only [`Publisher`](super::publisher::Publisher) changes what they read.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use lemon_omp_protocol::session::{Approval, Command, Reply};
+use ractor::rpc::CallResult;
+use tokio::sync::watch;
+
+use super::InvocationMsg;
+use super::driver::DriverMsg;
+use super::holds::Holds;
+use super::ring::Ring;
+use crate::api::{
+    ApprovalId, Error, ExitReason, LogEntry, ModelCall, Prompt, Resources, Result, SessionId, Snapshot, Status,
+};
+use crate::host::{Config, clock, lock};
+use crate::text::Untrusted;
+use crate::tree::actor::{Address, OnCancel, until};
+use crate::tree::client::ClientLink;
+
+pub struct LiveSession {
+    pub id: SessionId,
+    /// The settings and the environment that its caller had. They are never stored.
+    pub config: Arc<Config>,
+    pub provenance: Provenance,
+    pub client: Option<ClientLink>,
+    pub holds: Holds,
+    /// omp's id of the stored session that this one came from.
+    source: Option<Untrusted>,
+
+    pub(super) invocation: Address<InvocationMsg>,
+    pub(super) driver: Address<DriverMsg>,
+    /// Admission writes it. It is here so that a slot outlives admission's crash.
+    pub(super) queue_place: watch::Sender<QueuePlace>,
+
+    pub(super) snapshot: watch::Sender<Arc<Snapshot>>,
+    /// The state at the end of the last turn, so that a wait cannot miss a turn that another follows at once.
+    pub(super) settled: watch::Sender<Arc<Snapshot>>,
+    pub(super) started: watch::Sender<Option<Result<()>>>,
+    /// Wakes those who follow the transcript.
+    pub(super) logged: watch::Sender<()>,
+    pub(super) details: Mutex<Details>,
+}
+
+/// What nobody waits on.
+pub(super) struct Details {
+    pub ring: Ring,
+    pub unrecorded_calls: Vec<ModelCall>,
+    /// Those that are open, and those whose ruling the ledger does not have yet.
+    pub approvals: Vec<Approval>,
+    /// Until the state machine answers for it.
+    pub first_prompt: Option<Prompt>,
+    pub keeper_pid: Option<u32>,
+    pub resources: Option<Resources>,
+    pub is_ending: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Provenance {
+    New,
+    /// An earlier supervisor left it in the queue.
+    Queued,
+    /// An earlier supervisor had begun it, so only its ending is left.
+    Interrupted,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum QueuePlace {
+    Waiting,
+    /// It is passed over for this reason, though a slot is free.
+    Held(String),
+    Granted,
+}
+
+/// What only one session at a time may have open.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Lease {
+    /// By omp's id.
+    History(String),
+    /// By path.
+    Worktree(String),
+}
+
+/// The part of a transcript that is in memory.
+pub struct RecentLog {
+    pub entries: Vec<LogEntry>,
+    /// The number of the last entry that only the ledger has.
+    pub floor: u64,
+    pub last: u64,
+}
+
+impl LiveSession {
+    pub fn new(config: Arc<Config>, first: Snapshot, source: Option<Untrusted>, client: Option<ClientLink>) -> Self {
+        let first = Arc::new(first);
+        let details = Details {
+            ring: Ring::starting_after(0),
+            unrecorded_calls: Vec::new(),
+            approvals: Vec::new(),
+            first_prompt: None,
+            keeper_pid: None,
+            resources: None,
+            is_ending: false,
+        };
+        Self {
+            id: first.id.clone(),
+            config,
+            provenance: Provenance::New,
+            client,
+            holds: Holds::default(),
+            source,
+            invocation: Address::default(),
+            driver: Address::default(),
+            queue_place: watch::Sender::new(QueuePlace::Waiting),
+            snapshot: watch::Sender::new(first.clone()),
+            settled: watch::Sender::new(first),
+            started: watch::Sender::new(None),
+            logged: watch::Sender::new(()),
+            details: Mutex::new(details),
+        }
+    }
+
+    /// From the ledger, whose transcript of it ends with the entry `last_seq`.
+    pub fn restored(config: Arc<Config>, stored: Snapshot, last_seq: u64) -> Self {
+        let provenance = if stored.status == Status::Queued { Provenance::Queued } else { Provenance::Interrupted };
+        let session = Self { provenance, ..Self::new(config, stored, None, None) };
+        lock(&session.details).ring = Ring::starting_after(last_seq);
+        session
+    }
+}
+
+/// Reading.
+impl LiveSession {
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshot.borrow().clone()
+    }
+
+    /// The snapshot with the figures that change without an event: the silence and the resources.
+    pub fn observe(&self) -> Arc<Snapshot> {
+        let mut session = self.snapshot();
+        if let Some(resources) = self.resources().filter(|_| !session.status.has_ended()) {
+            Arc::make_mut(&mut session).resources = Some(resources);
+        }
+        if let Some(since) = session.last_output_at.filter(|_| session.silent_ms.is_some()) {
+            Arc::make_mut(&mut session).silent_ms = Some(clock::unix_ms().saturating_sub(since));
+        }
+        session
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.snapshot.borrow().status.has_ended()
+    }
+
+    pub fn is_waiting_for_slot(&self) -> bool {
+        self.snapshot().status == Status::Queued && *self.queue_place.borrow() != QueuePlace::Granted
+    }
+
+    pub fn resources(&self) -> Option<Resources> {
+        lock(&self.details).resources
+    }
+
+    pub fn keeper_pid(&self) -> Option<u32> {
+        lock(&self.details).keeper_pid
+    }
+
+    pub fn approvals(&self) -> Vec<Approval> {
+        lock(&self.details).approvals.clone()
+    }
+
+    pub fn approval(&self, id: &ApprovalId) -> Option<Approval> {
+        lock(&self.details).approvals.iter().find(|approval| approval.request.approval_id == *id).cloned()
+    }
+
+    pub fn recent_log(&self, after: u64, with_deltas: bool) -> RecentLog {
+        let ring = &lock(&self.details).ring;
+        let wanted = ring.after(after).filter(|logged| with_deltas || !logged.entry.is_delta());
+        RecentLog { entries: wanted.cloned().collect(), floor: ring.floor(), last: ring.last() }
+    }
+
+    pub fn leases(&self) -> Vec<Lease> {
+        let session = self.snapshot();
+        let histories = self.source.iter().chain(&session.omp_session_id).map(|id| Lease::History(id.to_string()));
+        let worktrees = session.worktree.iter().map(|worktree| Lease::Worktree(worktree.path.clone()));
+        histories.chain(worktrees).collect()
+    }
+}
+
+/// Waiting.
+impl LiveSession {
+    pub fn watch_snapshot(&self) -> watch::Receiver<Arc<Snapshot>> {
+        self.snapshot.subscribe()
+    }
+
+    pub fn watch_log(&self) -> watch::Receiver<()> {
+        self.logged.subscribe()
+    }
+
+    /// Completes once omp has accepted the first prompt, or the session has ended without.
+    pub async fn until_started(&self) -> Result<()> {
+        until(self.started.subscribe(), Option::is_some).await;
+        self.started.borrow().clone().unwrap_or_else(|| Err(Error::shutting_down()))
+    }
+
+    /// The state at the end of the turn that is running at the time of this call, or the present one if none is.
+    pub fn until_settled(&self) -> impl Future<Output = Arc<Snapshot>> + use<> {
+        let mut settled = self.settled.subscribe();
+        let mut snapshot = self.snapshot.subscribe();
+        async move {
+            tokio::select! {
+                biased;
+                _ = settled.changed() => {}
+                // A resume with no prompt goes idle with no turn.
+                Ok(idle) = snapshot.wait_for(|session| !session.status.is_busy()) => return idle.clone(),
+            }
+            settled.borrow().clone()
+        }
+    }
+
+    pub async fn until_ended(&self) -> Arc<Snapshot> {
+        until(self.snapshot.subscribe(), |session| session.status.has_ended()).await;
+        self.snapshot()
+    }
+}
+
+/// Requests.
+impl LiveSession {
+    /// Never asks twice: a repeated prompt is repeated work on someone's code.
+    pub async fn command(&self, command: Command) -> Result<Reply> {
+        if lock(&self.details).is_ending {
+            return Err(Error::not_running(&self.id));
+        }
+        let Some(driver) = self.driver.current() else {
+            let is_queued = self.snapshot().status == Status::Queued;
+            return Err(Error::not_ready(
+                &self.id,
+                if is_queued { "is still in the queue" } else { "is still starting" },
+            ));
+        };
+        let say_that_we_left = OnCancel::new(|| self.driver.tell(DriverMsg::CallerLeft));
+        let called = driver.call(|reply| DriverMsg::Command(command, reply), None).await;
+        say_that_we_left.disarm();
+        match called {
+            Ok(CallResult::Success(answer)) => answer,
+            Ok(_) => Err(Error::outcome_unknown(&self.id, "the request")),
+            Err(_) => Err(Error::not_running(&self.id)),
+        }
+    }
+
+    /// The first reason counts.
+    pub fn end(&self, reason: ExitReason) {
+        self.invocation.tell(InvocationMsg::End(reason.into()));
+    }
+
+    pub async fn close(&self) -> Arc<Snapshot> {
+        self.end(ExitReason::Closed);
+        self.until_ended().await
+    }
+
+    /// Adds them to the transcript.
+    pub async fn log_notices(&self, notices: Vec<String>) {
+        self.invocation.ask_once(|reply| InvocationMsg::LogNotices(notices, reply)).await;
+    }
+
+    /// Completes once the present state is on the disk, or cannot be put there.
+    pub async fn record(&self) {
+        self.invocation.ask_once(InvocationMsg::Record).await;
+    }
+
+    /// For the approvals actor, once the ledger has the ruling.
+    pub(in crate::tree) async fn confirm_recorded(&self, approval: ApprovalId) {
+        self.invocation.ask_once(|reply| InvocationMsg::ApprovalRecorded(approval, reply)).await;
+    }
+
+    /// For the monitor.
+    pub(in crate::tree) fn report_sample(&self, resources: Resources) {
+        self.invocation.tell(InvocationMsg::Sampled(resources));
+    }
+
+    /// For admission.
+    pub(in crate::tree) fn grant_slot(&self) {
+        self.queue_place.send_replace(QueuePlace::Granted);
+    }
+
+    /// For admission.
+    pub(in crate::tree) fn hold_in_queue(&self, reason: String) {
+        let place = QueuePlace::Held(reason);
+        if *self.queue_place.borrow() != place {
+            self.queue_place.send_replace(place);
+        }
+    }
+}
+
+impl fmt::Debug for LiveSession {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}", self.id)
+    }
+}
+
+impl fmt::Display for Lease {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::History(id) => write!(formatter, "omp session {id}"),
+            Self::Worktree(path) => write!(formatter, "the worktree {path}"),
+        }
+    }
+}
