@@ -5,6 +5,7 @@ pub mod checkout;
 pub mod clock;
 mod config;
 pub mod folders;
+pub mod git;
 pub mod history;
 pub mod ids;
 pub mod keeper;

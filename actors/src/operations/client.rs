@@ -12,9 +12,9 @@ use super::start::{Draft, is_isolated};
 use crate::api::params::{AnswerRequest, AskClient, AskPermission, GetUpdates, Open, Resume};
 use crate::api::results::{Answer, Done, OneSession, Permission, Updates};
 use crate::api::{Class, Code, Data, Decision, PermissionKind, PermissionOption, PermissionOutcome, Result, Scope};
+use crate::host::git::Origin;
 use crate::text::Untrusted;
 use crate::tree::invocation::LiveSession;
-use crate::tree::janitor::Origin;
 
 /// `omp.client.open`
 pub async fn open(caller: &Caller, params: Open) -> Result<OneSession> {

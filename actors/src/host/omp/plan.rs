@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::{ModelSelector, Prompt, Thinking};
 use crate::host::Config;
-use crate::tree::janitor::Origin;
+use crate::host::git::Origin;
 
 /// A queued task's is stored.
 #[derive(Default, Serialize, Deserialize)]

@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Recipe;
 use crate::api::limits::DAY_MS;
-use crate::host::{Config, blocking, clock, history, ids};
-use crate::tree::janitor;
+use crate::host::{Config, blocking, clock, git, history, ids};
 
 /// What omp reads from a workspace, and from each folder above it.
 const WORKSPACE_FILES: [&str; 9] =
@@ -32,7 +31,7 @@ pub async fn stamp(config: &Config, recipe: &Recipe) -> String {
             roots.extend(WORKSPACE_FILES.map(|name| folder.join(name)));
         }
     }
-    let (files, head) = tokio::join!(blocking(move || list(&roots)), janitor::head_of(config, &recipe.cwd));
+    let (files, head) = tokio::join!(blocking(move || list(&roots)), git::head_of(config, &recipe.cwd));
     // The system prompt holds the date.
     ids::digest(&format!("{head:?} {} {files}", clock::unix_ms() / DAY_MS))
 }

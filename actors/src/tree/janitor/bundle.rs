@@ -28,7 +28,7 @@ pub async fn bundle(tree: &Arc<Janitor>, record: WorktreeRecord, have: Vec<Commi
 }
 
 async fn write(tree: &Janitor, record: &WorktreeRecord, have: &[CommitId]) -> Result<Bundled> {
-    let work = Capture::take(tree, record, Objects::Repository).await?;
+    let work = Capture::take(&tree.config, record, record.setup_files(tree).await?, Objects::Repository).await?;
     let git = record.shared_git(&tree.config);
     let commit = if work.history_holds_setup().await? {
         // As in a merge, one commit replaces those that hold the set-up's files.

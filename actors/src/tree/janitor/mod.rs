@@ -4,26 +4,16 @@
 //! work for one worker delays no other. A job goes on when its caller leaves. The janitor's crash stops its jobs,
 //! and a worktree whose job did not finish is kept.
 
-mod admin;
 pub mod attachments;
 mod bundle;
-mod capture;
 mod check;
+mod check_out;
 mod create;
-mod filters;
-mod fingerprint;
-mod git;
 mod landing;
-mod lfs;
 mod locate;
-mod nested;
-mod origin;
-mod record;
 mod remove;
-mod repository;
 mod review;
-mod site;
-mod submodules;
+mod stored;
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -32,19 +22,17 @@ use std::sync::Arc;
 pub use bundle::{bundle, chunk};
 pub use check::clean_up;
 pub use create::{copy_hooks, create, set_up};
-pub use fingerprint::SetupFiles;
 use futures_util::future::BoxFuture;
-pub use landing::{Intent, merge};
+pub use landing::merge;
 pub use locate::{is_in_repository, locate, lost};
-pub use origin::{LeftBehind, Origin};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
-pub use record::WorktreeRecord;
 pub use remove::remove;
-pub use repository::{Repository, head_of, worktree_around};
 pub use review::{diff, inspect};
 
 use crate::api::{Code, Result, Snapshot};
 use crate::host::Config;
+pub use crate::host::git::{LeftBehind, Origin, Repository, WorktreeRecord, worktree_around};
+use crate::host::git::{admin, capture, command as git, fingerprint, lfs, nested, origin, site, submodules};
 use crate::tree::actor::{Address, Part, Tasks};
 use crate::tree::ledger::Ledger;
 use crate::tree::lifecycle::Lifecycle;

@@ -129,7 +129,7 @@ async fn list_files(tree: &Janitor, record: &WorktreeRecord, loss: &mut Loss) ->
     if !record.has_folder() {
         return Ok(());
     }
-    let worktree = Unmasked::new(tree, record, Objects::Scratch).await?;
+    let worktree = Unmasked::new(&tree.config, record, Objects::Scratch).await?;
     let stray = worktree.stray.iter().map(|folder| (*b"??", folder.join("")));
     add_files(loss, worktree.git.status(&EVERY_FILE).await?.into_iter().chain(stray));
     Ok(())

@@ -13,7 +13,7 @@ const MAX_PATCH_BYTES: usize = 32 << 20;
 
 /// What a merge would bring to the target. Where it would conflict, what the worker did since it last took the target in.
 pub async fn diff(tree: &Janitor, record: &WorktreeRecord, with_patch: bool) -> Result<Changes> {
-    let work = Capture::take(tree, record, Objects::Scratch).await?;
+    let work = Capture::take(&tree.config, record, record.setup_files(tree).await?, Objects::Scratch).await?;
     let (from, to, conflicts) = match work.try_merge(&work.target).await? {
         Ok(merged) => (&work.target, merged, Vec::new()),
         Err(conflicts) => (work.disowned_base.as_ref().unwrap_or(&work.fork), work.tree.clone(), conflicts),
@@ -74,7 +74,7 @@ fn was_removed_with_git(record: &WorktreeRecord) -> bool {
 
 /// A worktree with nothing to merge is not merged: it was kept for something that a merge cannot carry.
 async fn is_merged(tree: &Janitor, record: &WorktreeRecord) -> Result<bool> {
-    let work = Capture::take(tree, record, Objects::Scratch).await?;
+    let work = Capture::take(&tree.config, record, record.setup_files(tree).await?, Objects::Scratch).await?;
     let is_on_branch = work.git.resolve(&record.branch_ref()).await?.as_ref() == Some(&work.head);
     if !is_on_branch || !work.left_out.is_empty() || work.tree == work.git.tree_of(&record.origin.base).await? {
         return Ok(false);

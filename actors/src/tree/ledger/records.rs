@@ -12,8 +12,8 @@ use super::Store;
 use crate::api::results::Token;
 use crate::api::{ApprovalRecord, Entry, Grant, Snapshot};
 use crate::host::clock;
+use crate::host::git::{Intent, WorktreeRecord};
 use crate::host::omp::Plan;
-use crate::tree::janitor::{Intent, WorktreeRecord};
 
 /// What a table keeps in its column of JSON.
 pub trait Record: Format {

@@ -7,7 +7,7 @@ use rusqlite::{OptionalExtension, Result, params};
 use super::Store;
 use super::records::Column;
 use crate::api::Worktree;
-use crate::tree::janitor::{Intent, SetupFiles, WorktreeRecord};
+use crate::host::git::{Intent, SetupFiles, WorktreeRecord};
 
 impl Store {
     /// With no `setup`, the stored one stays.

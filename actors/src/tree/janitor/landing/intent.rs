@@ -2,40 +2,14 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::target;
 use crate::api::{Result, SessionId};
 use crate::host::checkout::Action;
 use crate::host::folders;
+pub use crate::host::git::intent::{Frozen, Intent, Moving};
 use crate::tree::janitor::Janitor;
 use crate::tree::janitor::git::io_failure;
-use crate::tree::janitor::site::Site;
 use crate::tree::janitor::{WorktreeRecord, job};
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Intent {
-    /// The worktree that the hooks run in.
-    pub(super) stage: Option<Site>,
-    pub(super) moving: Option<Moving>,
-}
-
-/// The target is about to move to `commit`.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Moving {
-    pub checkout: Option<String>,
-    pub commit: String,
-    pub work: Option<Frozen>,
-}
-
-/// The worker's `head` and its files' `tree`, as the one `commit` that stands for both.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Frozen {
-    pub head: String,
-    pub tree: String,
-    pub commit: String,
-}
 
 impl Intent {
     pub(super) async fn save(&self, tree: &Janitor, worktree: &SessionId) -> Result<()> {

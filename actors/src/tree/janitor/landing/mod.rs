@@ -17,8 +17,8 @@ use std::sync::Arc;
 
 use builder::{Builder, Draft};
 use hooks::Hooks;
+pub use intent::recover_all;
 use intent::{Frozen, Moving};
-pub use intent::{Intent, recover_all};
 
 use super::capture::{Capture, Objects};
 use super::origin::short;
@@ -57,7 +57,7 @@ fn folders(record: &WorktreeRecord) -> Vec<String> {
 async fn run(tree: &Arc<Janitor>, record: &WorktreeRecord, request: &Merge) -> Result<Merged> {
     intent::recover(tree, record).await?;
     check_worker(tree, record).await?;
-    let work = Capture::take(tree, record, Objects::Repository).await?;
+    let work = Capture::take(&tree.config, record, record.setup_files(tree).await?, Objects::Repository).await?;
     let hooks = Hooks::of(tree, record).await?;
     let mut landing = Landing { tree, record, request, work: &work, builder: Builder::new(tree, record, &hooks) };
     let landed = landing.land().await;

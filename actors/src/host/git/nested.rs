@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::WorktreeRecord;
-use super::git::Git;
+use super::command::Git;
 use crate::api::Result;
 use crate::host::{Config, blocking};
 

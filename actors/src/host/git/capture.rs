@@ -9,12 +9,11 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::git::{Git, fields, listing, path};
+use super::command::{Git, fields, listing, path};
 use super::{SetupFiles, WorktreeRecord, submodules};
 use crate::api::{ChangedFile, Code, Result};
 use crate::host::checkout::copy_index;
 use crate::host::{Config, blocking, folders};
-use crate::tree::janitor::Janitor;
 
 const GITLINK: &[u8] = b"160000";
 const ABSENT: &str = "000000";
@@ -59,10 +58,10 @@ pub struct Unmasked<'a> {
 }
 
 impl<'a> Unmasked<'a> {
-    pub async fn new(tree: &'a Janitor, record: &WorktreeRecord, objects: Objects) -> Result<Self> {
+    pub async fn new(config: &'a Config, record: &WorktreeRecord, objects: Objects) -> Result<Self> {
         let failed = |error| Code::WorktreeFailed.error(format!("cannot copy the index of {}: {error}", record.path));
-        let scratch = tempfile::tempdir_in(folders::scratch_dir(&tree.config.state_dir)).map_err(failed)?;
-        let mut git = if record.has_folder() { record.git(&tree.config) } else { record.shared_git(&tree.config) };
+        let scratch = tempfile::tempdir_in(folders::scratch_dir(&config.state_dir)).map_err(failed)?;
+        let mut git = if record.has_folder() { record.git(config) } else { record.shared_git(config) };
         if objects == Objects::Scratch {
             let (info, real) =
                 (scratch.path().join("objects/info"), format!("{}/objects\n", record.origin.repository.common_dir));
@@ -106,12 +105,16 @@ impl<'a> Unmasked<'a> {
 }
 
 impl<'a> Capture<'a> {
-    pub async fn take(tree: &'a Janitor, record: &WorktreeRecord, objects: Objects) -> Result<Self> {
-        let (config, origin) = (&tree.config, &record.origin);
-        let Unmasked { git, stray, scratch } = Unmasked::new(tree, record, objects).await?;
+    pub async fn take(
+        config: &'a Config,
+        record: &WorktreeRecord,
+        setup: SetupFiles,
+        objects: Objects,
+    ) -> Result<Self> {
+        let origin = &record.origin;
+        let Unmasked { git, stray, scratch } = Unmasked::new(config, record, objects).await?;
         let tip = if record.has_folder() { "HEAD".to_owned() } else { record.branch_ref() };
-        let (head, target, setup) =
-            tokio::try_join!(git.resolve(&tip), origin.target(config), record.setup_files(tree))?;
+        let (head, target) = tokio::try_join!(git.resolve(&tip), origin.target(config))?;
         let head = head.ok_or_else(|| Code::NoWorktree.error(format!("{} has no commit any more", record.branch())))?;
         let target = target.unwrap_or_else(|| origin.base.clone());
         let fork = git.maybe(&["merge-base", &target, &head]).await?.unwrap_or_else(|| origin.base.clone());

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::git::{self, io_failure};
+use super::command::{self as git, io_failure};
 use crate::api::Result;
 use crate::host::blocking;
 use crate::host::ids::hex;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::git::Git;
+use super::command::Git;
 use super::repository::{Repository, branch_of, not_a_repo};
 use crate::api::{Code, Result, Revision, SessionId, Worktree, WorktreeName, counted};
 use crate::host::{Config, blocking};
@@ -123,7 +123,7 @@ impl Origin {
     }
 
     /// The commit that a merge would build on. `None` if the branch is gone, or the detached HEAD has gone elsewhere.
-    pub(super) async fn target(&self, config: &Config) -> Result<Option<String>> {
+    pub async fn target(&self, config: &Config) -> Result<Option<String>> {
         if let Some(branch) = &self.head_ref {
             return self.repository.git(config).resolve(branch).await;
         }
@@ -163,7 +163,7 @@ impl LeftBehind {
     }
 }
 
-pub(super) fn short(reference: Option<&str>) -> &str {
+pub fn short(reference: Option<&str>) -> &str {
     reference.map_or("a detached HEAD", |name| name.strip_prefix("refs/heads/").unwrap_or(name))
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::git::{Git, fields};
+use super::command::{Git, fields};
 use crate::api::{Code, Error, Result, SessionId, WorktreeName};
 use crate::host::Config;
 
@@ -39,7 +39,7 @@ impl Repository {
     }
 
     /// Git for refs and objects, which works when every work tree is gone.
-    pub(super) fn git<'a>(&self, config: &'a Config) -> Git<'a> {
+    pub fn git<'a>(&self, config: &'a Config) -> Git<'a> {
         Git::at(config, &self.common_dir).with("GIT_DIR", &self.common_dir)
     }
 
@@ -64,7 +64,7 @@ impl Repository {
     }
 
     /// Where git believes the worktree with this name to be.
-    pub(super) fn registered_path(&self, name: &str) -> Option<PathBuf> {
+    pub fn registered_path(&self, name: &str) -> Option<PathBuf> {
         let admin = self.admin_dir(name);
         let back_link = admin.join(std::fs::read_to_string(admin.join("gitdir")).ok()?.trim_end_matches('\n'));
         back_link.parent()?.canonicalize().ok()
@@ -91,6 +91,6 @@ pub async fn head_of(config: &Config, folder: &str) -> Option<String> {
     String::from_utf8(output.ok()?.success().ok()?).ok()
 }
 
-pub(super) fn not_a_repo(message: String, cure: &str) -> Error {
+pub fn not_a_repo(message: String, cure: &str) -> Error {
     Code::NotAGitRepo.error(message).field("cwd").hint(cure)
 }

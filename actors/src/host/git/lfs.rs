@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::Repository;
-use super::git::Git;
+use super::command::Git;
 use crate::api::Result;
 
 /// Pointers are smaller, by LFS's own rule.

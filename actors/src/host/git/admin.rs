@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::WorktreeRecord;
+use super::command::io_failure;
 use super::fingerprint::{Fingerprint, Manifest};
-use super::git::io_failure;
 use crate::api::Result;
 use crate::host::Config;
 

@@ -6,7 +6,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::capture::holds_setup;
-use super::git::{Git, io_failure};
+use super::command::{Git, io_failure};
 use super::{SetupFiles, WorktreeRecord, filters};
 use crate::api::{Code, Result};
 use crate::host::Config;

@@ -1,35 +1,15 @@
-//! Checking out a worktree that behaves like the user's checkout, for a worker or for a merge's hooks.
+use std::path::Path;
 
-use std::path::{Path, PathBuf};
-
-use serde::{Deserialize, Serialize};
-
-use super::git::Git;
-use super::repository::{BRANCH_PREFIX, Repository};
-use super::{filters, job, submodules};
+use super::{Janitor, job};
 use crate::api::{Code, Result};
+use crate::host::folders;
+use crate::host::git::command::Git;
+use crate::host::git::repository::BRANCH_PREFIX;
+use crate::host::git::site::Site;
+use crate::host::git::{filters, submodules};
 use crate::host::keeper::{self, Program};
-use crate::host::{Config, blocking, folders};
-use crate::tree::janitor::Janitor;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Site {
-    pub repository: Repository,
-    /// The last part of its path as it was made, and so the name of git's folder for it.
-    pub name: String,
-    pub path: String,
-}
 
 impl Site {
-    pub fn admin_dir(&self) -> PathBuf {
-        self.repository.admin_dir(&self.name)
-    }
-
-    /// Both folders are named, or git would look elsewhere if `.git` were deleted.
-    pub fn git<'a>(&self, config: &'a Config) -> Git<'a> {
-        Git::at(config, &self.path).with("GIT_DIR", self.admin_dir()).with("GIT_WORK_TREE", &self.path)
-    }
-
     /// On a new branch, or else detached. Returns what could not be made as it is in `checkout`.
     pub async fn check_out(
         &self,
@@ -70,16 +50,6 @@ impl Site {
                 .error(format!("the worktree's set-up command failed: {output}"))
                 .hint("mend LEMON_OMP_WORKTREE_SETUP, and try again")
         })
-    }
-
-    /// Only for one that no worker has seen, so that nothing in it is work.
-    pub async fn scrap(&self) {
-        for folder in [PathBuf::from(&self.path), self.admin_dir()] {
-            match blocking(move || folders::remove(&folder)).await {
-                Ok(()) => {}
-                Err(error) => tracing::warn!(path = self.path, %error, "cannot remove an unused worktree"),
-            }
-        }
     }
 }
 

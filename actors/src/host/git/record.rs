@@ -6,14 +6,13 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Origin;
-use super::fingerprint::{Fingerprint, SetupFiles};
-use super::git::Git;
+use super::command::Git;
+use super::fingerprint::Fingerprint;
 use super::repository::branch_of;
 use super::site::Site;
-use crate::api::{Code, Millis, Owner, Result, SessionId, Snapshot, Worktree};
+use crate::api::{Millis, Owner, SessionId, Snapshot, Worktree};
 use crate::host::Config;
 use crate::text::Untrusted;
-use crate::tree::janitor::Janitor;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WorktreeRecord {
@@ -60,19 +59,8 @@ impl WorktreeRecord {
         }
     }
 
-    pub async fn load(tree: &Janitor, name: &str) -> Result<Option<Self>> {
-        let name = name.to_owned();
-        tree.ledger.run(move |store| store.worktree(&name)).await
-    }
-
-    /// For a job, which may have waited behind another that changed or removed it.
-    pub(super) async fn reloaded(&self, tree: &Janitor) -> Result<Self> {
-        let removed = || Code::NoWorktree.error(format!("the worktree of session {} has been removed", self.id));
-        Self::load(tree, &self.id).await?.ok_or_else(removed)
-    }
-
     /// A session that works in it, in words that tell its owner nothing of another's.
-    pub(super) fn name_user(&self, user: &Snapshot) -> String {
+    pub fn name_user(&self, user: &Snapshot) -> String {
         if self.owner == user.owner || self.owner == Owner::Operator {
             format!("session {}", user.id)
         } else {
@@ -89,50 +77,32 @@ impl WorktreeRecord {
         self.fingerprint.is_some() && self.has_folder() && self.admin_dir().exists()
     }
 
-    pub(super) fn site(&self) -> Site {
+    pub fn site(&self) -> Site {
         Site { repository: self.origin.repository.clone(), name: self.id.to_string(), path: self.path.clone() }
     }
 
-    pub(super) fn branch(&self) -> String {
+    pub fn branch(&self) -> String {
         branch_of(&self.id)
     }
 
-    pub(super) fn branch_ref(&self) -> String {
+    pub fn branch_ref(&self) -> String {
         format!("refs/heads/{}", self.branch())
     }
 
-    pub(super) fn admin_dir(&self) -> PathBuf {
+    pub fn admin_dir(&self) -> PathBuf {
         self.origin.repository.admin_dir(&self.id)
     }
 
     /// False only where it is certain.
-    pub(super) fn has_folder(&self) -> bool {
+    pub fn has_folder(&self) -> bool {
         Path::new(&self.path).try_exists().unwrap_or(true)
     }
 
-    pub(super) fn git<'a>(&self, config: &'a Config) -> Git<'a> {
+    pub fn git<'a>(&self, config: &'a Config) -> Git<'a> {
         self.site().git(config)
     }
 
-    pub(super) fn shared_git<'a>(&self, config: &'a Config) -> Git<'a> {
+    pub fn shared_git<'a>(&self, config: &'a Config) -> Git<'a> {
         self.origin.repository.git(config)
-    }
-
-    pub(super) async fn setup_files(&self, tree: &Janitor) -> Result<SetupFiles> {
-        if !self.was_set_up {
-            return Ok(SetupFiles::default());
-        }
-        let id = self.id.clone();
-        tree.ledger.run(move |store| store.setup_files(&id)).await
-    }
-
-    pub(super) async fn save(&self, tree: &Janitor, setup: Option<SetupFiles>) -> Result<()> {
-        let record = self.clone();
-        tree.ledger.run(move |store| store.save_worktree(&record, setup.as_ref())).await
-    }
-
-    pub(super) async fn forget(&self, tree: &Janitor) -> Result<()> {
-        let id = self.id.clone();
-        tree.ledger.run(move |store| store.forget_worktree(&id)).await
     }
 }

@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::git::Git;
+use super::command::Git;
 use crate::api::{Code, Result};
 use crate::host::{blocking, folders};
 
