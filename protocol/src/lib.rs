@@ -2,11 +2,13 @@
 //!
 //! - [`omp`]: what omp writes and reads.
 //! - [`api`]: our own operations, events and errors.
+//! - [`queue`]: whose task gets the next slot.
 //! - [`session`]: every rule about one session, as a state machine.
 //! - [`stored`]: how records are kept, so that later versions can read them.
 
 pub mod api;
 pub mod omp;
+pub mod queue;
 pub mod session;
 pub mod stored;
 pub mod text;

@@ -71,17 +71,15 @@ pub async fn get(caller: &Caller, params: Get) -> Result<SessionReport> {
 }
 
 /// `omp.sessions.list`
-pub async fn list(caller: &Caller, params: List) -> Result<SessionList> {
+pub async fn list(caller: &Caller, mut params: List) -> Result<SessionList> {
+    if let Some(cursor) = params.unresolved_cursor() {
+        let last = caller.find(cursor).await?.snapshot();
+        params = params.after(&last);
+    }
     let limit = params.page_size();
-    let include_ended = params.include_ended.unwrap_or(true);
-    let before = match (params.before_ms, &params.before) {
-        (None, Some(reference)) => caller.find(reference).await?.snapshot().position(),
-        _ => params.position(),
-    };
-    let is_listed =
-        |session: &Arc<Snapshot>| session.position() < before && (include_ended || !session.status.has_ended());
-    let mut sessions: Vec<_> = caller.on_board().filter(is_listed).collect();
-    if include_ended {
+    let mut sessions: Vec<_> = caller.on_board().filter(|session| params.includes(session)).collect();
+    if params.includes_ended() {
+        let before = params.position();
         let view = caller.view.clone();
         sessions
             .extend(caller.services.ledger.run(move |store| store.ended_sessions(&view, &before, limit + 1)).await?);

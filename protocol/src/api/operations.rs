@@ -1,5 +1,7 @@
 //! The one table of operations. The [`Handler`] trait, the dispatch by name and the reference page come from it.
 
+use std::pin::Pin;
+
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -41,6 +43,8 @@ pub trait Call: Sync {
     fn call<O: Operation>(&self, params: O) -> impl Future<Output = Result<O::Output>> + Send;
 }
 
+type Boxed<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>;
+
 macro_rules! operations {
     ($($(#[doc = $doc:literal])* $method:literal $($scope:ident)?: $name:ident($params:ident) -> $output:ident, [$($error:ident),*];)*) => {
         pub const OPERATIONS: &[Spec] = &[$($params::SPEC),*];
@@ -50,6 +54,33 @@ macro_rules! operations {
             fn scopes(&self) -> &[Scope];
 
             $($(#[doc = $doc])* fn $name(&self, params: $params) -> impl Future<Output = Result<$output>> + Send;)*
+        }
+
+        /// A [`Handler`] whose type is not known. Every handler is one, and a box of one is a handler again.
+        pub trait DynHandler: Send + Sync {
+            fn scopes(&self) -> &[Scope];
+
+            $(fn $name(&self, params: $params) -> Boxed<'_, $output>;)*
+        }
+
+        impl<H: Handler + Send> DynHandler for H {
+            fn scopes(&self) -> &[Scope] {
+                Handler::scopes(self)
+            }
+
+            $(fn $name(&self, params: $params) -> Boxed<'_, $output> {
+                Box::pin(Handler::$name(self, params))
+            })*
+        }
+
+        impl Handler for Box<dyn DynHandler> {
+            fn scopes(&self) -> &[Scope] {
+                DynHandler::scopes(self.as_ref())
+            }
+
+            $(fn $name(&self, params: $params) -> impl Future<Output = Result<$output>> + Send {
+                DynHandler::$name(self.as_ref(), params)
+            })*
         }
 
         $(impl Operation for $params {

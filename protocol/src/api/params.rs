@@ -478,6 +478,25 @@ impl StartMany {
 }
 
 impl List {
+    /// The same list, from the session after `last` on.
+    pub fn after(self, last: &super::Snapshot) -> Self {
+        Self { before: Some(last.id.clone().into()), before_ms: Some(last.started_at), ..self }
+    }
+
+    /// The session that must be looked up and given to [`Self::after`], because its time is not known.
+    pub fn unresolved_cursor(&self) -> Option<&SessionRef> {
+        if self.before_ms.is_some() { None } else { self.before.as_ref() }
+    }
+
+    pub fn includes_ended(&self) -> bool {
+        self.include_ended.unwrap_or(true)
+    }
+
+    /// Whether the session belongs on this page or a later one.
+    pub fn includes(&self, session: &super::Snapshot) -> bool {
+        session.position() < self.position() && (self.includes_ended() || !session.status.has_ended())
+    }
+
     /// What `before_ms` stands for among the [positions](super::Snapshot::position).
     pub fn position(&self) -> (Millis, Option<SessionId>) {
         let at = self.before_ms.unwrap_or(Millis::MAX).min(i64::MAX as Millis);

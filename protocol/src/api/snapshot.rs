@@ -285,10 +285,25 @@ impl Snapshot {
 
     /// What stays of an old session: its totals, and what a resume needs.
     pub fn without_details(&self) -> Self {
-        let (active_tools, recent_tools, todos, subagents) = Default::default();
-        let (title, last_text, result, error) = Default::default();
         let notices = vec![Untrusted::new("The details of this session have expired")];
-        Self { active_tools, recent_tools, todos, subagents, title, last_text, result, error, notices, ..self.clone() }
+        Self { title: None, notices, ..self.outline() }
+    }
+
+    /// Its status, times and totals, without what it has said or is doing. A fleet keeps this much of each session.
+    pub fn outline(&self) -> Self {
+        Self {
+            activity: None,
+            active_tools: Vec::new(),
+            recent_tools: Vec::new(),
+            todos: Vec::new(),
+            subagents: Vec::new(),
+            last_text: None,
+            result: None,
+            error: None,
+            notices: Vec::new(),
+            pending_approvals: Vec::new(),
+            ..self.clone()
+        }
     }
 
     /// Lists go by this, the highest first.

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use lemon_omp_protocol::queue::Order;
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 
-use super::order::Order;
 use super::rooms::{Measurement, Rooms};
 use super::{Arguments, Demand, ToRoot, Wants};
 use crate::api::{Code, Error, Millis, Owner, Result, SessionId, Status, View, counted};

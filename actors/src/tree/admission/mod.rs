@@ -4,7 +4,6 @@
 //! finds the slot free. Admission grants nothing until the root has listed the sessions, so its crash costs a moment.
 
 mod actor;
-mod order;
 mod rooms;
 #[cfg(test)]
 mod tests;

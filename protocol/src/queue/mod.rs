@@ -1,9 +1,15 @@
-//! The order of the queue: the oldest task of whoever has the fewest slots, and then of whoever was served longest ago.
+//! The order of a queue: the oldest task of whoever has the fewest slots, and then of whoever was served longest ago.
+//!
+//! A host's own queue and a fleet's both go by it.
+
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use crate::api::Owner;
 
+/// Remembers whose turn it has been.
 #[derive(Clone, Default)]
 pub struct Order {
     /// When each owner and each namespace last had a slot from the queue, as a count of such grants.
@@ -18,6 +24,7 @@ pub struct Rank {
     last_served: Option<u64>,
 }
 
+/// Namespaces take turns, and so do the owners within each.
 fn groups(owner: &Owner) -> [&str; 2] {
     [owner.namespace(), owner.key().map_or("", |key| key)]
 }
@@ -32,9 +39,12 @@ impl Order {
         })
     }
 
+    /// Notes that this owner has been given a slot.
     pub fn serve(&mut self, owner: &Owner) {
         self.grants += 1;
-        self.last_served.extend(groups(owner).map(|group| (group.to_owned(), self.grants)));
+        for group in groups(owner) {
+            self.last_served.insert(group.to_owned(), self.grants);
+        }
     }
 
     /// The places in `waiting`, as they will be served if slots are freed in the order that they were taken. Both
