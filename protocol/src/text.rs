@@ -1,7 +1,7 @@
 //! Text that came from outside, made safe to show.
 
-use std::fmt;
 use std::ops::Deref;
+use std::{fmt, iter};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -29,28 +29,35 @@ impl Untrusted {
 
     /// At most `limit` characters from the end; a cut begins with `…`.
     pub fn tail(&self, limit: usize) -> Self {
-        let mut starts = self.char_indices().rev().map(|(at, _)| at).skip(limit.saturating_sub(2));
-        match (starts.next(), starts.nth(1)) {
-            (Some(at), Some(_)) => Self(format!("…{}", &self.0[at..])),
+        let mut starts_from_the_end = self.char_indices().rev().map(|(at, _)| at);
+        let first_kept = starts_from_the_end.nth(limit.saturating_sub(2));
+        // The `…` takes the place of one character, so there must be two more for a cut to help.
+        let is_too_long = starts_from_the_end.nth(1).is_some();
+        match first_kept {
+            Some(at) if is_too_long => Self(format!("…{}", &self.0[at..])),
             _ => self.clone(),
         }
     }
 
     /// About `limit` characters, half from each end, with a line between them that counts the rest.
     pub fn ends(&self, limit: usize) -> Self {
-        let length = if self.len() > limit { self.chars().count() } else { 0 };
+        let length = self.chars().count();
         if length <= limit {
             return self.clone();
         }
+        let half = limit / 2;
         let offset = |characters| self.char_indices().nth(characters).map_or(self.len(), |(at, _)| at);
-        let (head, tail) = (&self.0[..offset(limit / 2)], &self.0[offset(length - limit / 2)..]);
-        Self(format!("{head}\n[… {} characters left out …]\n{tail}", length - limit / 2 * 2))
+        let head = &self.0[..offset(half)];
+        let tail = &self.0[offset(length - half)..];
+        Self(format!("{head}\n[… {} characters left out …]\n{tail}", length - 2 * half))
     }
 
     /// Like [`head`](Self::head), with each run of white space as one blank.
     pub fn line(&self, limit: usize) -> Self {
-        let spaced = self.split_whitespace().flat_map(|word| [' '].into_iter().chain(word.chars()));
-        Self(spaced.skip(1).take(limit.saturating_add(1)).collect()).head(limit)
+        let spaced = self.split_whitespace().flat_map(|word| iter::once(' ').chain(word.chars())).skip(1);
+        // One more than fits, so that `head` sees the cut.
+        let start = Self(spaced.take(limit.saturating_add(1)).collect());
+        start.head(limit)
     }
 
     pub fn push(&mut self, more: &Self) {
@@ -84,19 +91,25 @@ impl fmt::Display for Untrusted {
 
 /// Spells out as `\u{…}` each character that a screen would hide, for text that a person must see whole.
 pub fn reveal(raw: &str) -> String {
-    /// Letters and symbols that are drawn as blanks.
-    const BLANKS: [char; 5] = ['\u{115f}', '\u{1160}', '\u{2800}', '\u{3164}', '\u{ffa0}'];
     let mut shown = String::with_capacity(raw.len());
     for character in raw.chars() {
-        // The standard library knows which characters are format, space, unassigned or combining.
-        let is_visible = || character.escape_debug().len() == 1 || character.is_alphabetic();
-        if is_harmless(character) && (character.is_ascii() || (is_visible() && !BLANKS.contains(&character))) {
+        if is_harmless(character) && is_visible(character) {
             shown.push(character);
         } else {
             shown.extend(character.escape_default());
         }
     }
     shown
+}
+
+fn is_visible(character: char) -> bool {
+    const DRAWN_AS_BLANKS: [char; 5] = ['\u{115f}', '\u{1160}', '\u{2800}', '\u{3164}', '\u{ffa0}'];
+    if character.is_ascii() {
+        return true;
+    }
+    // The standard library knows which characters are format, space, unassigned or combining.
+    let is_printable = character.escape_debug().len() == 1 || character.is_alphabetic();
+    is_printable && !DRAWN_AS_BLANKS.contains(&character)
 }
 
 fn is_harmless(character: char) -> bool {
@@ -137,7 +150,9 @@ impl Sanitizer {
                 (Self::Escape, ' '..='/') => Self::Escape,
                 (Self::Escape | Self::ControlSequence, '0'..='~') => Self::Text,
                 _ => {
-                    clean.extend(Some(character).filter(|&kept| is_harmless(kept)));
+                    if is_harmless(character) {
+                        clean.push(character);
+                    }
                     Self::Text
                 }
             };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::values::words;
+use super::words::words;
 use super::{ApprovalId, Millis, Name, Owner, SessionId};
 use crate::text::Untrusted;
 
@@ -136,7 +136,10 @@ pub struct Ruling {
 impl std::fmt::Display for Ruling {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         formatter.write_str(self.decision.in_words())?;
-        self.by.iter().try_for_each(|by| write!(formatter, " by {by}"))
+        if let Some(by) = &self.by {
+            write!(formatter, " by {by}")?;
+        }
+        Ok(())
     }
 }
 
@@ -181,10 +184,10 @@ impl ApprovalRequest {
     }
 
     pub fn question(&self) -> String {
-        let who = self
-            .agent_id
-            .as_ref()
-            .map_or(self.run_id.to_string(), |child| format!("Subagent {child} of {}", self.run_id));
+        let who = match &self.agent_id {
+            Some(child) => format!("Subagent {child} of {}", self.run_id),
+            None => self.run_id.to_string(),
+        };
         let why = self.rationale.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
         format!("{who} asks to run {}{why}:", self.action.tool)
     }

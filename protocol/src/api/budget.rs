@@ -1,13 +1,12 @@
-//! What a session may use, and what it has used.
+//! What a session may use.
 
 use std::num::NonZeroU64;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::values::words;
-use super::{Dollars, Millis, Usage};
-use crate::text::Untrusted;
+use super::words::words;
+use super::{Code, Dollars, Error};
 
 /// The limits of one session. One that is null does not apply.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -58,27 +57,6 @@ words! {
         HostDailyCost = "host_daily_cost",
         FleetDailyCost = "fleet_daily_cost",
     }
-
-    /// What a running session is waiting for.
-    Awaited {
-        Model = "model",
-        Person = "person",
-        Tool = "tool",
-        Script = "script",
-Retry = "retry",
-        Background = "background",
-    }
-
-    /// `day` is in UTC. A key of `day-model` is the day, a blank and the model.
-    Grouping {
-        Model = "model",
-        Owner = "owner",
-        Repo = "repo",
-        Day = "day",
-        DayAndModel = "day-model",
-        Session = "session",
-        Host = "host",
-    }
 }
 
 impl LimitKind {
@@ -95,38 +73,16 @@ impl LimitKind {
         }
     }
 
-    pub fn refusal(self) -> super::Error {
+    pub fn refusal(self) -> Error {
         let cure = match self {
             Self::OwnerDailyCost | Self::HostDailyCost | Self::FleetDailyCost => {
                 "wait until midnight UTC, or raise the limit and send the daemon SIGHUP"
             }
             _ => "close the session and resume it, which gives it a new budget",
         };
-        super::Code::BudgetExceeded.error(format!("{} is reached", self.in_words())).hint(cure)
+        Code::BudgetExceeded.error(format!("{} is reached", self.in_words())).hint(cure)
     }
 }
 
-/// One model call: a row of the ledger.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ModelCall {
-    /// Counts from 1 in each session.
-    pub number: u64,
-    pub at: Millis,
-    /// The subagent that made it.
-    pub agent: Option<Untrusted>,
-    pub provider: Untrusted,
-    pub model: Untrusted,
-    pub usage: Usage,
-}
-
-/// omp and every process below it, as last sampled.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Resources {
-    /// The sum of their resident memory.
-    pub memory_bytes: u64,
-    pub peak_memory_bytes: u64,
-    /// Also of those that have ended.
-    pub cpu_ms: u64,
-    pub processes: u64,
-}
+#[cfg(test)]
+mod tests;

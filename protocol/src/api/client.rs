@@ -6,9 +6,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::script::ScriptCommand;
-use super::values::words;
+use super::words::words;
 use super::{ApprovalId, ApprovalRequest, Data, Name, SessionId, Snapshot};
 use crate::text::Untrusted;
+
+const USUAL_SNAPSHOT_BYTES: usize = 8 << 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SessionUpdate {
@@ -116,17 +118,17 @@ impl Update {
     /// Roughly what it takes in memory.
     pub fn bytes(&self) -> usize {
         let length = |data: &Data| data.json().get().len();
-        size_of::<SessionUpdate>()
-            + match self {
-                Self::Text(text) | Self::Thought(text) | Self::Notice(text) => text.len(),
-                Self::Tool(tool) => {
-                    tool.arguments.as_ref().map_or(0, length) + tool.output.as_ref().map_or(0, |text| text.len())
-                }
-                Self::Diff(change) => change.new_text.len() + change.old_text.as_ref().map_or(0, String::len),
-                Self::Approval(request) => request.action.details.len(),
-                Self::Request(request) => length(&request.params),
-                Self::State(_) | Self::Settled(_) => 8 << 10,
-                Self::ApprovalOver(_) | Self::RequestOver(_) | Self::Offer(_) | Self::Prompted(_) => 0,
+        let held = match self {
+            Self::Text(text) | Self::Thought(text) | Self::Notice(text) => text.len(),
+            Self::Tool(tool) => {
+                tool.arguments.as_ref().map_or(0, length) + tool.output.as_ref().map_or(0, |text| text.len())
             }
+            Self::Diff(change) => change.new_text.len() + change.old_text.as_ref().map_or(0, String::len),
+            Self::Approval(request) => request.action.details.len(),
+            Self::Request(request) => length(&request.params),
+            Self::State(_) | Self::Settled(_) => USUAL_SNAPSHOT_BYTES,
+            Self::ApprovalOver(_) | Self::RequestOver(_) | Self::Offer(_) | Self::Prompted(_) => 0,
+        };
+        size_of::<SessionUpdate>() + held
     }
 }

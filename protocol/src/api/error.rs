@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
-use super::values::words;
+use super::words::words;
 use super::{ApprovalId, Lateness, SessionId};
 use crate::text::Untrusted;
 
@@ -56,10 +56,10 @@ words! {
         MergeConflict = "OMP_MERGE_CONFLICT",
         WorktreeChanged = "OMP_WORKTREE_CHANGED",
         Cancelled = "OMP_CANCELLED",
-NoClient = "OMP_NO_CLIENT",
-ScriptFailed = "OMP_SCRIPT_FAILED",
-Unsupported = "OMP_UNSUPPORTED",
-NotInstalled = "OMP_NOT_INSTALLED",
+        NoClient = "OMP_NO_CLIENT",
+        ScriptFailed = "OMP_SCRIPT_FAILED",
+        Unsupported = "OMP_UNSUPPORTED",
+        NotInstalled = "OMP_NOT_INSTALLED",
         Unavailable = "OMP_UNAVAILABLE",
         StartupFailed = "OMP_STARTUP_FAILED",
         WorktreeFailed = "OMP_WORKTREE_FAILED",
@@ -116,7 +116,9 @@ impl Code {
     pub fn error(self, message: impl Display) -> Error {
         let mut error = self.class().error(message);
         error.details.code = Some(self);
-        error.details.retry_safe = matches!(self, Self::OutcomeUnknown | Self::PartiallyApplied).then_some(false);
+        if matches!(self, Self::OutcomeUnknown | Self::PartiallyApplied) {
+            error.details.retry_safe = Some(false);
+        }
         error
     }
 }
@@ -205,8 +207,9 @@ impl Error {
     /// The same fault, as that of one task in a batch.
     pub fn in_task(self, index: usize) -> Self {
         let mut error = Code::InvalidTask.error(format!("task {}: {self}; no task was started", index + 1));
-        (error.details.index, error.details.field, error.details.hint) =
-            (Some(index), self.details.field, self.details.hint);
+        error.details.index = Some(index);
+        error.details.field = self.details.field;
+        error.details.hint = self.details.hint;
         error
     }
 

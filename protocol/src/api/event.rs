@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::values::words;
+use super::words::words;
 use super::{ApprovalRequest, ApprovalResolved, Data, Delivery, Millis, Owner, Snapshot, TurnOutcome};
 use crate::text::Untrusted;
 
@@ -26,23 +26,27 @@ pub enum Event {
 }
 
 impl Event {
-    pub const NAMES: [&str; 3] = ["omp.session", "exec.approval.requested", "exec.approval.resolved"];
+    const SESSION: &str = "omp.session";
+    const APPROVAL_REQUESTED: &str = "exec.approval.requested";
+    const APPROVAL_RESOLVED: &str = "exec.approval.resolved";
+    pub const NAMES: [&str; 3] = [Self::SESSION, Self::APPROVAL_REQUESTED, Self::APPROVAL_RESOLVED];
 
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Session(_) => Self::NAMES[0],
-            Self::ApprovalRequested(_) => Self::NAMES[1],
-            Self::ApprovalResolved(_) => Self::NAMES[2],
+            Self::Session(_) => Self::SESSION,
+            Self::ApprovalRequested(_) => Self::APPROVAL_REQUESTED,
+            Self::ApprovalResolved(_) => Self::APPROVAL_RESOLVED,
         }
     }
 
+    /// `None` for an event that this version does not know, or cannot read.
     pub fn parse(name: &str, payload: &str) -> Option<Self> {
-        match Self::NAMES.iter().position(|known| *known == name)? {
-            0 => serde_json::from_str(payload).map(Self::Session),
-            1 => serde_json::from_str(payload).map(Self::ApprovalRequested),
-            _ => serde_json::from_str(payload).map(Self::ApprovalResolved),
+        match name {
+            Self::SESSION => serde_json::from_str(payload).ok().map(Self::Session),
+            Self::APPROVAL_REQUESTED => serde_json::from_str(payload).ok().map(Self::ApprovalRequested),
+            Self::APPROVAL_RESOLVED => serde_json::from_str(payload).ok().map(Self::ApprovalResolved),
+            _ => None,
         }
-        .ok()
     }
 
     pub fn owner(&self) -> &Owner {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::values::words;
+use super::words::words;
 use super::{Code, Error, Slug};
 
 pub type Labels = BTreeMap<Slug, Slug>;

@@ -7,7 +7,7 @@ use schemars::Schema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::values::words;
+use super::words::words;
 use super::{Snapshot, Status, TurnOutcome};
 
 words! {

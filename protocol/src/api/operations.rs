@@ -6,11 +6,10 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::{RawValue, to_raw_value};
-use serde_path_to_error::Segment;
 
 use super::params::*;
 use super::results::*;
-use super::{Class, Code, Error, Result, Scope};
+use super::{Class, Code, Result, Scope, parse_params};
 
 /// What the table says of one operation.
 #[derive(Clone, Copy, Debug)]
@@ -87,6 +86,7 @@ macro_rules! operations {
             type Output = $output;
             const SPEC: Spec = Spec {
                 method: $method,
+                // The first of these: `None` only where the table names no scope.
                 scope: [$(Some(Scope::$scope),)? None][0],
                 doc: concat!($($doc),*),
                 errors: &[$(Code::$error),*],
@@ -103,8 +103,12 @@ macro_rules! operations {
         /// Runs the operation called `method`, from JSON to JSON.
         pub async fn run_by_name(handler: &impl Handler, method: &str, params: &RawValue) -> Result<Box<RawValue>> {
             let encoded = match method {
-                // Boxed, or every request would be as large as the largest.
-                $($method => to_raw_value(&Box::pin(parse_params::<$params>(params)?.run(handler)).await?),)*
+                $($method => {
+                    let params = parse_params::<$params>(params)?;
+                    // Boxed, or every request would be as large as the largest.
+                    let output = Box::pin(params.run(handler)).await?;
+                    to_raw_value(&output)
+                })*
                 _ => return Err(Class::MethodNotFound.error(format!("there is no method {method:?}"))),
             };
             encoded.map_err(|error| Code::RequestFailed.error(error))
@@ -245,30 +249,4 @@ fn authorize(spec: &Spec, granted: &[Scope]) -> Result<()> {
         }
         _ => Ok(()),
     }
-}
-
-/// A missing key or a wrong type is a bad request; a bad value is a bad parameter, except that Lemon counts an
-/// unknown `decision` as a bad request.
-pub fn parse_params<T: DeserializeOwned>(json: &RawValue) -> Result<T> {
-    // By way of a tree, so that messages hold no line and column of text that the caller never saw.
-    let tree: serde_json::Map<_, _> = serde_json::from_str(json.get())
-        .map_err(|error| Class::InvalidRequest.error(format!("the parameters must be a JSON object: {error}")))?;
-    serde_path_to_error::deserialize(serde_json::Value::Object(tree)).map_err(|fault| {
-        let cause = fault.inner().to_string();
-        let field = fault.path().iter().rev().find_map(|segment| match segment {
-            Segment::Map { key } => Some(key.as_str()),
-            _ => None,
-        });
-        let is_malformed =
-            cause.starts_with("missing field") || cause.starts_with("invalid type") || field == Some("decision");
-        let class = if is_malformed { Class::InvalidRequest } else { Class::InvalidParams };
-        let error: Error = match field {
-            Some(field) if !cause.starts_with("missing field") => class.error(format!("{field}: {cause}")).field(field),
-            _ => class.error(&cause),
-        };
-        match fault.path().iter().collect::<Vec<_>>()[..] {
-            [Segment::Map { key }, Segment::Seq { index }, ..] if key == "tasks" => error.in_task(*index),
-            _ => error,
-        }
-    })
 }

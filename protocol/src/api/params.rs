@@ -438,7 +438,8 @@ impl Start {
     }
 
     pub fn place(&self) -> Result<Place> {
-        let (on, labels) = (self.on.clone(), self.labels.clone().unwrap_or_default());
+        let on = self.on.clone();
+        let labels = self.labels.clone().unwrap_or_default();
         match (self.cwd.clone(), self.workspace.clone()) {
             (None, Some(workspace)) => Ok(Place::Named(Requirements { workspace, on, labels })),
             (Some(cwd), None) if on.is_none() && labels.is_empty() => Ok(Place::Folder(cwd)),
@@ -459,19 +460,23 @@ impl StartMany {
 
     /// Each with what the batch says for all.
     pub fn into_tasks(self) -> Result<Vec<Start>> {
-        let (Self { tasks, queue, isolate }, most) = (self, Self::MAX_TASKS);
+        let Self { tasks, queue, isolate } = self;
+        let is_queued = queue == Some(true);
         let count = tasks.len();
-        if count == 0 || (count > most && queue != Some(true)) {
+        let most = Self::MAX_TASKS;
+        if count == 0 || (count > most && !is_queued) {
             let refusal =
                 Class::InvalidParams.error(format!("a batch has 1 to {most} tasks, and this one has {count}"));
             return Err(refusal.field("tasks").hint("with --queue it may have more"));
         }
         let complete = |(index, task): (usize, Start)| {
-            if task.idempotency_key.is_some() || task.queue.is_some_and(|own| own != (queue == Some(true))) {
+            if task.idempotency_key.is_some() || task.queue.is_some_and(|own| own != is_queued) {
                 let refusal = Class::InvalidParams.error("idempotencyKey and queue are not for one task of a batch");
                 return Err(refusal.in_task(index));
             }
-            Ok(Start { isolate: task.isolate.or(isolate.filter(|_| task.base.is_none())), queue, ..task })
+            // A base already says that its task is isolated.
+            let isolate = if task.base.is_some() { task.isolate } else { task.isolate.or(isolate) };
+            Ok(Start { isolate, queue, ..task })
         };
         tasks.into_iter().enumerate().map(complete).collect()
     }
@@ -499,8 +504,10 @@ impl List {
 
     /// What `before_ms` stands for among the [positions](super::Snapshot::position).
     pub fn position(&self) -> (Millis, Option<SessionId>) {
+        // The ledger's integers are signed.
         let at = self.before_ms.unwrap_or(Millis::MAX).min(i64::MAX as Millis);
-        (at, self.before.as_ref().and_then(|id| id.prefix().parse().ok()))
+        let id = self.before.as_ref().and_then(|id| id.prefix().parse().ok());
+        (at, id)
     }
 
     pub fn page_size(&self) -> usize {

@@ -3,7 +3,7 @@
 use schemars::SchemaGenerator;
 use serde_json::Value;
 
-use super::{ApprovalResolved, Code, Details, OPERATIONS, SessionEvent};
+use super::{ApprovalResolved, Code, Details, OPERATIONS, SessionEvent, Spec};
 
 pub fn reference_page() -> String {
     let mut generator = SchemaGenerator::default();
@@ -11,36 +11,51 @@ pub fn reference_page() -> String {
                     [The control plane](control-plane.md) says how to call them. A `?` marks what may be null or absent.\n"
         .to_owned();
     for spec in OPERATIONS {
-        page += &format!("\n## `{}`\n\n{}\n\n", spec.method, spec.doc.trim());
-        page += &fields((spec.params)(&mut generator).as_value());
-        let scope = spec.scope.map_or("none", |scope| scope.as_str());
-        page += &format!("Scope: {scope}. Returns {}.", type_name((spec.result)(&mut generator).as_value()));
-        if !spec.errors.is_empty() {
-            page += &format!(
-                " Errors: {}.",
-                spec.errors.iter().map(|code| format!("`{code}`")).collect::<Vec<_>>().join(", ")
-            );
-        }
-        page += "\n";
+        page += &operation(spec, &mut generator);
     }
-    page += "\n## Error codes\n\n| `details.code` | `code` |\n|---|---|\n";
-    for code in Code::WORDS.iter().filter_map(|word| word.parse::<Code>().ok()) {
-        page += &format!("| `{code}` | `{}` |\n", code.class());
-    }
+    page += &error_codes();
+    // No operation returns these, so their definitions must be asked for.
     generator.subschema_for::<SessionEvent>();
     generator.subschema_for::<ApprovalResolved>();
     generator.subschema_for::<Details>();
-    page += "\n## Types\n\n";
+    page += &types(&generator);
+    page.trim_end().to_owned() + "\n"
+}
+
+fn operation(spec: &Spec, generator: &mut SchemaGenerator) -> String {
+    let params = (spec.params)(generator);
+    let result = (spec.result)(generator);
+    let scope = spec.scope.map_or("none", |scope| scope.as_str());
+    let mut section = format!("\n## `{}`\n\n{}\n\n", spec.method, spec.doc.trim());
+    section += &fields(params.as_value());
+    section += &format!("Scope: {scope}. Returns {}.", type_name(result.as_value()));
+    if !spec.errors.is_empty() {
+        let codes: Vec<_> = spec.errors.iter().map(|code| format!("`{code}`")).collect();
+        section += &format!(" Errors: {}.", codes.join(", "));
+    }
+    section + "\n"
+}
+
+fn error_codes() -> String {
+    let mut section = "\n## Error codes\n\n| `details.code` | `code` |\n|---|---|\n".to_owned();
+    for code in Code::WORDS.iter().filter_map(|word| word.parse::<Code>().ok()) {
+        section += &format!("| `{code}` | `{}` |\n", code.class());
+    }
+    section
+}
+
+fn types(generator: &SchemaGenerator) -> String {
+    let mut section = "\n## Types\n\n".to_owned();
     let mut types: Vec<_> = generator.definitions().iter().collect();
     types.sort_by_key(|(name, _)| *name);
     for (name, schema) in types {
-        page += &format!("### {name}\n\n");
+        section += &format!("### {name}\n\n");
         for paragraph in [description(schema), choices(schema)].iter().filter(|text| !text.is_empty()) {
-            page += &format!("{paragraph}\n\n");
+            section += &format!("{paragraph}\n\n");
         }
-        page += &fields(schema);
+        section += &fields(schema);
     }
-    page.trim_end().to_owned() + "\n"
+    section
 }
 
 fn description(schema: &Value) -> String {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::values::words;
+use super::words::words;
 use super::*;
 use crate::text::Untrusted;
 
@@ -450,31 +450,42 @@ impl TaskResult {
     }
 
     pub fn new(index: usize, started: Result<Arc<Snapshot>>) -> Self {
-        let error = started
-            .as_ref()
-            .err()
-            .map(|error| TaskError { message: error.message.clone(), details: *error.details.clone() });
-        Self { index, session: started.ok(), error }
+        match started {
+            Ok(session) => Self { index, session: Some(session), error: None },
+            Err(Error { message, details, .. }) => {
+                Self { index, session: None, error: Some(TaskError { message, details: *details }) }
+            }
+        }
     }
 }
 
 impl CostReport {
     /// Rows with the same key are summed.
-    pub fn new(by: Grouping, since: Option<Millis>, mut rows: Vec<CostRow>, daily_limit: Option<Dollars>) -> Self {
-        rows.sort_unstable_by(|one, other| one.key.cmp(&other.key));
-        rows.dedup_by(|later, first| {
-            later.key == first.key && {
-                first.calls += later.calls;
-                first.usage += later.usage;
-                true
-            }
-        });
+    pub fn new(by: Grouping, since: Option<Millis>, rows: Vec<CostRow>, daily_limit: Option<Dollars>) -> Self {
+        let mut rows = sum_by_key(rows);
         if !matches!(by, Grouping::Day | Grouping::DayAndModel) {
             rows.sort_by_key(|row| Reverse(row.usage.cost));
         }
-        let (calls, usage) = (rows.iter().map(|row| row.calls).sum(), rows.iter().map(|row| row.usage).sum());
+        let calls = rows.iter().map(|row| row.calls).sum();
+        let usage = rows.iter().map(|row| row.usage).sum();
         Self { by, since, rows, daily_limit, calls, usage, unreachable: Vec::new() }
     }
+}
+
+/// In the order of the keys.
+fn sum_by_key(mut rows: Vec<CostRow>) -> Vec<CostRow> {
+    rows.sort_unstable_by(|one, other| one.key.cmp(&other.key));
+    let mut sums: Vec<CostRow> = Vec::new();
+    for row in rows {
+        match sums.last_mut() {
+            Some(sum) if sum.key == row.key => {
+                sum.calls += row.calls;
+                sum.usage += row.usage;
+            }
+            _ => sums.push(row),
+        }
+    }
+    sums
 }
 
 impl SessionList {
@@ -505,9 +516,12 @@ impl From<Arc<Snapshot>> for SessionReport {
 impl TranscriptMessage {
     /// Its text, and then a line for each call.
     pub fn with_calls(&self) -> String {
-        let calls = self.calls.iter().map(|call| format!("● {} {}", call.name, call.subject.trim()));
-        let text = Some(self.text.trim().to_owned()).filter(|text| !text.is_empty());
-        text.into_iter().chain(calls).collect::<Vec<_>>().join("\n")
+        let mut lines = Vec::new();
+        if !self.text.trim().is_empty() {
+            lines.push(self.text.trim().to_owned());
+        }
+        lines.extend(self.calls.iter().map(|call| format!("● {} {}", call.name, call.subject.trim())));
+        lines.join("\n")
     }
 }
 

@@ -8,7 +8,7 @@ use std::num::NonZeroU64;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::values::words;
+use super::words::words;
 use super::{Data, ModelSelector, SessionId};
 use crate::text::Untrusted;
 
@@ -69,6 +69,7 @@ pub const SETTINGS: [(&str, &str, &str); 9] = [
 
 /// Where one is not set, omp's own setting applies.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Options {
     pub model: Option<ModelSelector>,
@@ -98,6 +99,7 @@ pub struct ScriptCommand {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ScriptTool {
     pub name: String,
     pub description: String,
@@ -107,6 +109,7 @@ pub struct ScriptTool {
 
 /// All that the scripts of one scope have defined. It holds the API key.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Manifest {
     /// The points that are redefined or advised. No other is called.
     pub hooks: Vec<Point>,
@@ -131,8 +134,13 @@ impl Default for Manifest {
             (SETTINGS_COMMAND, "List the settings with their values"),
             (EVAL_COMMAND, "Evaluate Lisp in this session"),
         ];
-        let (hooks, tools, options) = Default::default();
-        Self { hooks, tools, commands: commands.map(command).into(), settings: SETTINGS.map(setting).into(), options }
+        Self {
+            hooks: Vec::new(),
+            tools: Vec::new(),
+            commands: commands.map(command).into(),
+            settings: SETTINGS.map(setting).into(),
+            options: Options::default(),
+        }
     }
 }
 
@@ -151,6 +159,7 @@ pub type Outcome = Result<Data, Untrusted>;
 
 /// To a job.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum Order {
     Begin {
@@ -165,6 +174,7 @@ pub enum Order {
 
 /// From a job.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum JobStep {
     /// With a list of arguments.

@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::values::words;
+use super::words::words;
 use super::{
-    ApprovalId, ApprovalMode, Awaited, Budget, Delivery, Dollars, LimitKind, Millis, ModelSelector, Owner, Resources,
-    SessionId, Slug, Usage, Worktree, limits,
+    ApprovalId, ApprovalMode, Budget, Delivery, Dollars, LimitKind, Millis, ModelSelector, Owner, SessionId, Slug,
+    Usage, Worktree, limits,
 };
 use crate::text::Untrusted;
 
@@ -104,6 +104,16 @@ words! {
         Completed = "completed",
         Error = "error",
         Aborted = "aborted",
+    }
+
+    /// What a running session is waiting for.
+    Awaited {
+        Model = "model",
+        Person = "person",
+        Tool = "tool",
+        Script = "script",
+        Retry = "retry",
+        Background = "background",
     }
 
     /// The first three leave a session `closed`, as does a `shutdown` between turns; the rest leave it `failed`.
@@ -230,6 +240,18 @@ pub struct ApprovalCounts {
     pub expired: u64,
 }
 
+/// omp and every process below it, as last sampled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Resources {
+    /// The sum of their resident memory.
+    pub memory_bytes: u64,
+    pub peak_memory_bytes: u64,
+    /// Also of those that have ended.
+    pub cpu_ms: u64,
+    pub processes: u64,
+}
+
 impl Snapshot {
     pub fn starting(id: SessionId, cwd: String, now: Millis) -> Self {
         Self {
@@ -313,80 +335,15 @@ impl Snapshot {
 
     pub fn add_notice(&mut self, notice: &Untrusted) {
         self.notices.push(notice.head(limits::ERROR));
-        self.notices.drain(..self.notices.len().saturating_sub(limits::NOTICES));
+        let excess = self.notices.len().saturating_sub(limits::NOTICES);
+        self.notices.drain(..excess);
     }
 
     /// How the last turn ended, counting a session that failed before its first one.
     pub fn outcome(&self) -> Option<TurnOutcome> {
-        self.last_turn.or((self.status == Status::Failed).then_some(TurnOutcome::Error))
-    }
-
-    /// How it came to rest, in a word or two: the outcome, or what would make that misleading.
-    pub fn verdict(&self) -> Option<String> {
-        let outcome = self.outcome().filter(|_| !self.status.is_busy())?;
-        Some(match (self.limit, &self.exit) {
-            (Some(limit), _) if outcome != TurnOutcome::Completed => {
-                format!("{} limit", limit.as_str().replace('_', " "))
-            }
-            _ if self.interrupted => "interrupted".to_owned(),
-            (_, Some(exit)) if self.status == Status::Failed && outcome != TurnOutcome::Error => {
-                format!("{} after its turn", exit.reason.as_str().replace('_', " "))
-            }
-            _ => outcome.to_string(),
-        })
-    }
-
-    /// The status, with the verdict where there is one: `idle (completed)`.
-    pub fn state(&self) -> String {
-        match self.verdict().filter(|_| self.last_turn.is_some()) {
-            _ if self.unreachable && !self.status.has_ended() => "unreachable".to_owned(),
-            Some(verdict) => format!("{} ({verdict})", self.status),
-            None if self.stalled => format!("{} (stalled)", self.status),
-            None => self.status.to_string(),
+        match self.last_turn {
+            None if self.status == Status::Failed => Some(TurnOutcome::Error),
+            last_turn => last_turn,
         }
     }
-
-    /// What `completed` alone would hide: open todos and declined requests.
-    pub fn loose_ends(&self) -> Vec<String> {
-        let todos =
-            |statuses: &[&str]| self.todos.iter().filter(|todo| statuses.contains(&&*todo.status)).count() as u64;
-        let counts = [
-            (todos(&["pending", "in_progress"]), "todo", "open"),
-            (todos(&["blocked"]), "todo", "blocked"),
-            (self.approvals.denied, "tool call", "denied"),
-            (self.approvals.expired, "approval", "timed out"),
-            (self.declined_prompts, "dialog", "declined"),
-        ];
-        let phrase = |(count, noun, state)| format!("{} {state}", counted(count, noun));
-        counts.into_iter().filter(|(count, ..)| *count > 0).map(phrase).collect()
-    }
-
-    /// A few lines of plain text.
-    pub fn summary(&self) -> String {
-        let headline = [self.state(), self.usage.to_string()].into_iter().chain(self.loose_ends());
-        let mut lines = vec![format!("{}: {}", self.id, headline.collect::<Vec<_>>().join(", "))];
-        if let Some(reason) = self.needs_person() {
-            lines.push(format!("Needs a person: {}.", reason.in_words()));
-        }
-        lines
-            .extend([&self.activity, &self.error].into_iter().flatten().chain(&self.notices).map(Untrusted::to_string));
-        lines.extend(self.subagents.iter().map(Subagent::summary));
-        lines.extend(self.worktree.iter().map(Worktree::summary));
-        lines.extend(self.result.as_ref().or(self.last_text.as_ref()).map(Untrusted::to_string));
-        lines.join("\n")
-    }
-}
-
-impl Subagent {
-    pub fn summary(&self) -> String {
-        let news = [&self.error, &self.activity, &self.last_text, &self.description].into_iter().flatten().next();
-        let news = news.map(|text| format!(": {}", text.line(limits::INTENT))).unwrap_or_default();
-        let (tools, cost) = (counted(self.tool_calls, "tool call"), self.usage.cost.unwrap_or_default());
-        format!("{} ({}, {tools}, {cost}){news}", self.id, self.status)
-    }
-}
-
-/// `1 file`, `2 files`.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

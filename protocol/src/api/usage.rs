@@ -6,6 +6,10 @@ use std::ops::AddAssign;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::words::words;
+use super::{BadValue, Millis};
+use crate::text::Untrusted;
+
 const NANOS_PER_DOLLAR: f64 = 1e9;
 
 /// US dollars. Held as whole billionths, so that sums are exact; a negative amount reads as zero.
@@ -30,14 +34,13 @@ impl Dollars {
 
 /// A limit, as a person writes it.
 impl std::str::FromStr for Dollars {
-    type Err = super::BadValue;
+    type Err = BadValue;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let amount =
-            text.trim_start_matches('$').parse().ok().filter(|dollars: &f64| dollars.is_finite()).map(Self::from);
-        amount
-            .filter(|amount| amount.0 > 0)
-            .ok_or_else(|| super::BadValue::new("must be dollars above zero, such as 2.50"))
+        match text.trim_start_matches('$').parse::<f64>() {
+            Ok(dollars) if dollars.is_finite() && Self::from(dollars) > Self(0) => Ok(Self::from(dollars)),
+            _ => Err(BadValue::new("must be dollars above zero, such as 2.50")),
+        }
     }
 }
 
@@ -110,7 +113,9 @@ impl AddAssign for Usage {
 impl std::iter::Sum for Usage {
     fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
         let mut total = Self::default();
-        parts.for_each(|part| total += part);
+        for part in parts {
+            total += part;
+        }
         total
     }
 }
@@ -118,5 +123,31 @@ impl std::iter::Sum for Usage {
 impl fmt::Display for Usage {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{} tokens, {}", self.total_tokens, self.price())
+    }
+}
+
+/// One model call: a row of the ledger.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ModelCall {
+    /// Counts from 1 in each session.
+    pub number: u64,
+    pub at: Millis,
+    /// The subagent that made it.
+    pub agent: Option<Untrusted>,
+    pub provider: Untrusted,
+    pub model: Untrusted,
+    pub usage: Usage,
+}
+
+words! {
+    /// `day` is in UTC. A key of `day-model` is the day, a blank and the model.
+    Grouping {
+        Model = "model",
+        Owner = "owner",
+        Repo = "repo",
+        Day = "day",
+        DayAndModel = "day-model",
+        Session = "session",
+        Host = "host",
     }
 }

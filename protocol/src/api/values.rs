@@ -7,18 +7,39 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::words::words;
+use crate::text::reveal;
+
 /// Why a value was refused, worded to follow the name of its field.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
 pub struct BadValue(String);
 
+impl BadValue {
+    pub fn new(rule: &str) -> Self {
+        Self(rule.to_owned())
+    }
+
+    pub(super) fn not_one_of(words: &[&str]) -> Self {
+        Self(format!("must be one of {}", words.join(", ")))
+    }
+}
+
 fn require(holds: bool, rule: &str) -> Result<(), BadValue> {
     if holds { Ok(()) } else { Err(BadValue(rule.to_owned())) }
 }
 
-fn sized(text: &str, max_bytes: usize) -> Result<(), BadValue> {
-    require(!text.trim().is_empty(), "must not be blank")?;
+fn require_not_blank(text: &str) -> Result<(), BadValue> {
+    require(!text.trim().is_empty(), "must not be blank")
+}
+
+fn require_text(text: &str, max_bytes: usize) -> Result<(), BadValue> {
+    require_not_blank(text)?;
     require(text.len() <= max_bytes, &format!("is {} bytes long, and the limit is {max_bytes}", text.len()))
+}
+
+fn is_hex(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 macro_rules! checked_strings {
@@ -66,70 +87,82 @@ macro_rules! checked_strings {
 checked_strings! {
     /// Text for the model: not blank, at most 524,288 bytes.
     Prompt(text) {
-        sized(text, usize::MAX).and(Prompt::fits(text))
+        require_not_blank(text)?;
+        Prompt::fits(text)
     }
 
     /// A model, best as `provider/id`: at most 128 bytes.
     ModelSelector(text) {
-        let plain = !text.contains(|character: char| character.is_whitespace() || character.is_control());
-        sized(text, 128).and(require(
-            plain && text.starts_with(char::is_alphanumeric),
-            "must begin with a letter or digit and hold no blanks",
-        ))
+        require_text(text, 128)?;
+        let is_plain = !text.contains(|character: char| character.is_whitespace() || character.is_control());
+        let rule = "must begin with a letter or digit and hold no blanks";
+        require(is_plain && text.starts_with(char::is_alphanumeric), rule)
     }
 
     /// An absolute path: at most 4,096 bytes.
     Folder(text) {
-        sized(text, 4096).and(require(text.starts_with('/') && !text.contains('\0'), "must be an absolute path"))
+        require_text(text, 4096)?;
+        require(text.starts_with('/') && !text.contains('\0'), "must be an absolute path")
     }
 
     /// `omp_` and 12 hex digits.
     SessionId(text) {
         let digits = text.strip_prefix("omp_").unwrap_or_default();
-        require(digits.len() == 12 && digits.bytes().all(|byte| byte.is_ascii_hexdigit()), "must be omp_ and 12 hex digits")
+        require(digits.len() == 12 && is_hex(digits), "must be omp_ and 12 hex digits")
     }
 
     /// A session's id, or any prefix that only one session has; `omp_` may be left out.
-    SessionRef(text) { sized(text, 128) }
+    SessionRef(text) { require_text(text, 128) }
 
     /// omp's own id of a stored session, or the id of a session that had it open, or a unique prefix of either.
     OmpSessionRef(text) {
         let digits = text.strip_prefix("omp_").unwrap_or(text);
-        let plain = digits.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        let is_plain = digits.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
         require(
-            plain && (4..=64).contains(&text.len()) && !text.starts_with('-'),
+            is_plain && (4..=64).contains(&text.len()) && !text.starts_with('-'),
             "must be a session's id, or 4 to 64 letters, digits or dashes as `lemon-omp discover` shows them",
         )
     }
 
     /// Names a conversation, or a bot: at most 256 bytes, on one line.
-    OwnerKey(text) { sized(text, 256).and(require(crate::text::reveal(text) == text && !text.contains(['\n', '\t']), "must hold no hidden characters")) }
+    OwnerKey(text) {
+        require_text(text, 256)?;
+        require(reveal(text) == text && !text.contains(['\n', '\t']), "must hold no hidden characters")
+    }
 
     /// `appr_` and a UUID.
-    ApprovalId(text) { sized(text, 128) }
+    ApprovalId(text) { require_text(text, 128) }
 
     /// At most 128 bytes.
-    Name(text) { sized(text, 128) }
+    Name(text) { require_text(text, 128) }
 
     /// Names a host, a workspace or a label: at most 64 letters, digits, dashes, underscores and inner dots.
     Slug(text) {
-        let is_word = |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+        let is_word = |word: &str| !word.is_empty() && word.bytes().all(is_allowed);
         require(
             text.len() <= 64 && text.starts_with(char::is_alphanumeric) && text.split('.').all(is_word),
             "must be at most 64 of a-z, A-Z, 0-9, -, _ and inner dots, and begin with a letter or digit",
         )
     }
+
     /// A branch, a tag or a commit, as git names it: at most 256 bytes.
     Revision(text) {
-        let plain = !text.starts_with(['-', '^']) && !text.contains(char::is_control);
-        sized(text, 256).and(require(plain, "must name a branch, a tag or a commit"))
+        require_text(text, 256)?;
+        let is_plain = !text.starts_with(['-', '^']) && !text.contains(char::is_control);
+        require(is_plain, "must name a branch, a tag or a commit")
     }
+
     /// A commit's full id.
     CommitId(text) {
-        require([40, 64].contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit()), "must be a full commit id")
+        require([40, 64].contains(&text.len()) && is_hex(text), "must be a full commit id")
     }
+
     /// At most 16,384 bytes.
-    CommitMessage(text) { sized(text, 16 << 10).and(require(!text.contains('\0'), "must not hold a NUL")) }
+    CommitMessage(text) {
+        require_text(text, 16 << 10)?;
+        require(!text.contains('\0'), "must not hold a NUL")
+    }
 }
 
 impl Prompt {
@@ -160,7 +193,9 @@ impl SessionId {
 impl ApprovalId {
     /// From a session's random seed, so that ids do not repeat and do not look alike.
     pub fn nth(seed: u128, number: u128) -> Self {
-        let hex = format!("{:032x}", seed.wrapping_add(number.wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835)));
+        /// 2^128 divided by the golden ratio, whose multiples differ in every digit.
+        const STRIDE: u128 = 0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835;
+        let hex = format!("{:032x}", seed.wrapping_add(number.wrapping_mul(STRIDE)));
         Self(format!("appr_{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..]))
     }
 }
@@ -201,6 +236,7 @@ impl<const MAX: usize> FromStr for Limit<MAX> {
     type Err = BadValue;
 
     fn from_str(text: &str) -> Result<Self, BadValue> {
+        // What is no number is refused in the same words as zero.
         text.parse::<i64>().unwrap_or(0).try_into()
     }
 }
@@ -222,62 +258,6 @@ impl<const MAX: usize> JsonSchema for Limit<MAX> {
 
     fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
         schemars::json_schema!({"type": "integer", "minimum": 1, "maximum": MAX})
-    }
-}
-
-/// Declares enums whose variants are words on the wire, on a command line and on a screen. They are read in any case.
-macro_rules! words {
-    ($($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:literal $(or $alias:literal)?,)* })*) => {$(
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, schemars::JsonSchema)]
-        $(#[$meta])*
-        pub enum $name {
-            $($(#[$variant_meta])* #[serde(rename = $word)] $variant,)*
-        }
-
-        impl $name {
-            pub const WORDS: &[&str] = &[$($word),*];
-
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $word,)*
-                }
-            }
-        }
-
-        impl std::str::FromStr for $name {
-            type Err = $crate::api::BadValue;
-
-            fn from_str(word: &str) -> Result<Self, Self::Err> {
-                $(if [$word $(, $alias)?].iter().any(|known| known.eq_ignore_ascii_case(word)) {
-                    return Ok(Self::$variant);
-                })*
-                Err($crate::api::BadValue::not_one_of(Self::WORDS))
-            }
-        }
-
-        impl<'de> serde::Deserialize<'de> for $name {
-            fn deserialize<D: serde::Deserializer<'de>>(field: D) -> Result<Self, D::Error> {
-                let word = <String as serde::Deserialize>::deserialize(field)?;
-                word.parse().map_err(|_| serde::de::Error::unknown_variant(&word, Self::WORDS))
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-                formatter.pad(self.as_str())
-            }
-        }
-    )*};
-}
-pub(super) use words;
-
-impl BadValue {
-    pub fn new(rule: &str) -> Self {
-        Self(rule.to_owned())
-    }
-
-    pub(super) fn not_one_of(words: &[&str]) -> Self {
-        Self(format!("must be one of {}", words.join(", ")))
     }
 }
 

@@ -45,6 +45,7 @@ impl RequestFrame {
         })
     }
 
+    /// An empty object where the frame has none.
     pub fn params(&self) -> &RawValue {
         self.params.as_deref().unwrap_or_else(|| serde_json::from_str("{}").unwrap_or(RawValue::NULL))
     }
@@ -81,8 +82,11 @@ pub enum ServerTag {
 impl ServerFrame {
     pub fn reply(id: String, result: Result<Box<RawValue>>) -> Self {
         let ok = Some(result.is_ok());
-        let (payload, error) = result.map_or_else(|error| (None, Some(error)), |payload| (Some(payload), None));
-        Self { r#type: ServerTag::Reply, id: Some(id), ok, event: None, seq: None, payload, error }
+        let frame = Self { id: Some(id), ok, ..Self::empty(ServerTag::Reply) };
+        match result {
+            Ok(payload) => Self { payload: Some(payload), ..frame },
+            Err(error) => Self { error: Some(error), ..frame },
+        }
     }
 
     /// The reply to a frame whose id could not be read.
@@ -91,8 +95,16 @@ impl ServerFrame {
     }
 
     pub fn event(seq: u64, published: &Published) -> Self {
-        let (event, payload) = (Some(published.event.name().to_owned()), Some(published.json().json().to_owned()));
-        Self { r#type: ServerTag::Event, id: None, ok: None, event, seq: Some(seq), payload, error: None }
+        Self {
+            event: Some(published.event.name().to_owned()),
+            seq: Some(seq),
+            payload: Some(published.json().json().to_owned()),
+            ..Self::empty(ServerTag::Event)
+        }
+    }
+
+    fn empty(r#type: ServerTag) -> Self {
+        Self { r#type, id: None, ok: None, event: None, seq: None, payload: None, error: None }
     }
 }
 
@@ -154,8 +166,10 @@ impl Connect {
         if self.role.as_deref().is_some_and(|role| role != "operator") {
             return Err(Class::Unauthorized.error("the only role is operator"));
         }
+        let Some(names) = &self.scopes else { return Ok(Scope::ALL.to_vec()) };
+        // A name that we do not know grants nothing.
         let parse = |name: &String| name.strip_prefix("operator.").unwrap_or(name).parse().ok();
-        Ok(self.scopes.as_ref().map_or(Scope::ALL.to_vec(), |names| names.iter().filter_map(parse).collect()))
+        Ok(names.iter().filter_map(parse).collect())
     }
 
     /// The frame that accepts a connection.

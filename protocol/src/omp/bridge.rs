@@ -1,4 +1,7 @@
 //! What our extension inside omp says, and what we ask of it. It travels as JSON inside dialogs that carry our name.
+//!
+//! The bridge's TypeScript types are generated from these. After a change, run
+//! `UPDATE_DOCS=1 cargo test -p lemon-omp-protocol --lib`, and `tsc` shows what the bridge must follow.
 
 use std::sync::Arc;
 
@@ -15,6 +18,7 @@ const CHANNEL: &str = "lemon-omp";
 
 /// Each is an object whose one key says which.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum FromBridge {
     Hello(Hello),
@@ -43,17 +47,20 @@ pub enum FromBridge {
 
 /// A model call that has ended.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct CallReport {
     pub subagent: Option<Untrusted>,
     pub provider: Untrusted,
     pub model: Untrusted,
     #[serde(deserialize_with = "super::message::usage")]
+    #[cfg_attr(test, schemars(with = "super::message::ReportedUsage"))]
     pub usage: Usage,
 }
 
 /// What the bridge can do on this omp.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 pub struct Hello {
     /// The approval mode in effect.
@@ -91,6 +98,7 @@ impl Hello {
 
 /// What needs omp's internals, and is refused where they are missing.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum Ability {
     Transcript,
@@ -114,16 +122,20 @@ impl Ability {
     pub fn needed_for(manifest: &Manifest) -> impl Iterator<Item = Self> + use<> {
         use Point::*;
 
-        let needs = [
-            (Self::Tools, manifest.uses(&[Tools, RunToolCall, ExecuteTool, ToolResultMessage])),
-            (Self::ModelHooks, manifest.uses(&[SystemPrompt, Tools, BuildRequest, CallModel, OnChunk, StopReason])),
-        ];
-        needs.into_iter().filter_map(|(ability, is_needed)| is_needed.then_some(ability))
+        let mut needed = Vec::new();
+        if manifest.uses(&[Tools, RunToolCall, ExecuteTool, ToolResultMessage]) {
+            needed.push(Self::Tools);
+        }
+        if manifest.uses(&[SystemPrompt, Tools, BuildRequest, CallModel, OnChunk, StopReason]) {
+            needed.push(Self::ModelHooks);
+        }
+        needed.into_iter()
     }
 }
 
 /// What the bridge reads as omp starts.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Setup<'a> {
     pub manifest: &'a Manifest,
@@ -131,6 +143,7 @@ pub struct Setup<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum Directive {
     Adopt(Arc<Manifest>),
@@ -146,7 +159,13 @@ pub enum Directive {
     PendingWork {},
 }
 
+/// With the number that its `done` is to have, or with none if it has no answer.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub(crate) struct NumberedDirective(pub Option<u64>, pub Directive);
+
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct PendingWork {
     /// omp is at work, or has something under way that can make it go on with no prompt.
     pub pending: bool,
@@ -156,6 +175,7 @@ pub struct PendingWork {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct CompletionRequest {
     pub messages: Vec<ChatMessage>,
     pub system: Option<String>,
@@ -177,6 +197,7 @@ impl Directive {
 
 /// The call that omp's next approval dialog is about. Its text is raw.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Announcement {
     pub tool: String,
@@ -191,6 +212,7 @@ pub struct Announcement {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Argument {
     pub name: String,
     pub json: String,
@@ -220,10 +242,15 @@ pub(super) struct Envelope {
 impl Envelope {
     /// `None` for a dialog that is not the bridge's.
     pub(super) fn open(self) -> Option<super::Frame> {
-        let json = [(self.status_key, self.status_text), (self.title, self.placeholder)]
-            .into_iter()
-            .find(|(name, _)| name == CHANNEL)?
-            .1;
-        Some(super::Frame::Bridge(self.id, parse(json.as_bytes())?))
+        // What waits for no answer comes as a status, and the rest as a prompt for input.
+        let json = if self.status_key == CHANNEL {
+            self.status_text
+        } else if self.title == CHANNEL {
+            self.placeholder
+        } else {
+            return None;
+        };
+        let message = parse(json.as_bytes())?;
+        Some(super::Frame::Bridge(self.id, message))
     }
 }

@@ -15,7 +15,7 @@ const LOCAL_PROVIDERS: [&str; 5] = ["ollama", "llama.cpp", "lm-studio", "vllm", 
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Row {
+struct ListedModel {
     provider: Untrusted,
     id: Untrusted,
     #[serde(default, deserialize_with = "lenient")]
@@ -34,6 +34,12 @@ struct Price {
     output: f64,
 }
 
+impl Price {
+    fn is_zero(&self) -> bool {
+        self.input == 0.0 && self.output == 0.0
+    }
+}
+
 /// Every usable model, cheapest first, and those with no listed price last.
 #[derive(Debug)]
 pub struct Catalog(Vec<Model>);
@@ -42,17 +48,16 @@ impl Catalog {
     /// Extensions may print around the document, so each line that could begin it is tried.
     pub fn parse(stdout: &[u8]) -> Option<Self> {
         #[derive(Deserialize)]
-        struct Document<'a> {
+        struct ModelsOutput<'a> {
             #[serde(borrow)]
             models: Vec<&'a RawValue>,
         }
         let stdout = repair_surrogates(stdout);
-        let starts = [0].into_iter().chain(memchr::memmem::find_iter(&stdout, b"\n{"));
-        let document: Document = starts
-            .filter_map(|at| serde_json::Deserializer::from_slice(&stdout[at..]).into_iter().next()?.ok())
-            .next()?;
-        let mut models: Vec<Model> =
-            document.models.iter().filter_map(|row| serde_json::from_str(row.get()).ok()).map(model).collect();
+        let mut starts = [0].into_iter().chain(memchr::memmem::find_iter(&stdout, b"\n{"));
+        let read_from = |at: usize| serde_json::Deserializer::from_slice(&stdout[at..]).into_iter().next()?.ok();
+        let output: ModelsOutput = starts.find_map(read_from)?;
+        let rows = output.models.iter().filter_map(|row| serde_json::from_str(row.get()).ok());
+        let mut models: Vec<Model> = rows.map(model).collect();
         models.sort_by(cheapest_first);
         Some(Self(models))
     }
@@ -64,11 +69,13 @@ impl Catalog {
     pub fn search(&self, filter: &Models) -> Vec<Model> {
         let query = filter.query.as_ref().map(|query| query.to_lowercase()).unwrap_or_default();
         let matches = |model: &&Model| {
-            (model.free || !filter.free_only.unwrap_or(false))
-                && filter.provider.as_ref().is_none_or(|provider| provider.eq_ignore_ascii_case(&model.provider))
-                && [&model.selector, &model.name].iter().any(|text| text.to_lowercase().contains(&query))
+            let fits_price = model.free || filter.free_only != Some(true);
+            let fits_provider = filter.provider.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(&model.provider));
+            let has_query = |text: &str| text.to_lowercase().contains(&query);
+            fits_price && fits_provider && (has_query(&model.selector) || has_query(&model.name))
         };
-        self.0.iter().filter(matches).take(filter.limit.map_or(30, usize::from)).cloned().collect()
+        let limit = filter.limit.map_or(30, usize::from);
+        self.0.iter().filter(matches).take(limit).cloned().collect()
     }
 }
 
@@ -79,11 +86,12 @@ pub fn is_free(provider: &str, id: &str) -> bool {
     says_free || LOCAL_PROVIDERS.contains(&provider)
 }
 
-fn model(row: Row) -> Model {
-    let zero_is_true = is_free(&row.provider, &row.id);
-    let price = row
-        .cost
-        .filter(|price| price.input.min(price.output) >= 0.0 && (price.input + price.output > 0.0 || zero_is_true));
+fn model(row: ListedModel) -> Model {
+    let is_believable = |price: &Price| {
+        let is_negative = price.input < 0.0 || price.output < 0.0;
+        !is_negative && (!price.is_zero() || is_free(&row.provider, &row.id))
+    };
+    let price = row.cost.filter(is_believable);
     Model {
         selector: format!("{}/{}", row.provider, row.id).into(),
         name: row.name.unwrap_or_else(|| row.id.clone()),
@@ -93,12 +101,15 @@ fn model(row: Row) -> Model {
         reasoning: row.reasoning,
         cost_input: price.as_ref().map(|price| price.input),
         cost_output: price.as_ref().map(|price| price.output),
-        free: price.is_some_and(|price| price.input + price.output == 0.0),
+        free: price.is_some_and(|price| price.is_zero()),
     }
 }
 
 fn cheapest_first(one: &Model, other: &Model) -> Ordering {
-    let price =
-        |model: &Model| model.cost_input.zip(model.cost_output).map_or(f64::INFINITY, |(input, output)| input + output);
-    price(one).total_cmp(&price(other)).then_with(|| (&one.name, &one.selector).cmp(&(&other.name, &other.selector)))
+    let price = |model: &Model| match (model.cost_input, model.cost_output) {
+        (Some(input), Some(output)) => input + output,
+        _ => f64::INFINITY,
+    };
+    let by_price = price(one).total_cmp(&price(other));
+    by_price.then_with(|| one.name.cmp(&other.name)).then_with(|| one.selector.cmp(&other.selector))
 }

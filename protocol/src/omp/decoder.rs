@@ -24,14 +24,15 @@ pub struct Decoder {
     /// The start of a line whose end has not come.
     line: Vec<u8>,
     /// The current line is dealt with, or too long.
-    skipping: bool,
-    joining: Option<Joining>,
+    skips_line: bool,
+    /// A frame that comes in chunks, and whose last has not come.
+    partial_frame: Option<PartialFrame>,
     text: Sanitizer,
     thought: Sanitizer,
 }
 
 #[derive(Debug)]
-struct Joining {
+struct PartialFrame {
     id: String,
     next_index: usize,
     bytes: Vec<u8>,
@@ -39,7 +40,7 @@ struct Joining {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Chunk {
+struct FrameChunk {
     chunk_id: String,
     index: usize,
     count: usize,
@@ -47,32 +48,33 @@ struct Chunk {
 }
 
 #[derive(Deserialize)]
-struct Update {
+struct StreamEvent {
     r#type: String,
     #[serde(default)]
     delta: String,
 }
 
+/// What the start of a line says of all of it.
 enum Skimmed {
     Useless,
-    Update(Update),
+    Update(StreamEvent),
 }
 
 impl Decoder {
     /// Takes the next bytes, cut anywhere. Lines that are not frames, or not known ones, are skipped.
     pub fn feed(&mut self, mut bytes: &[u8], frames: &mut Vec<Frame>) {
         while let Some(end) = memchr::memchr(b'\n', bytes) {
-            self.take(&bytes[..end], true, frames);
-            self.skipping = false;
+            self.take_piece(&bytes[..end], true, frames);
+            self.skips_line = false;
             bytes = &bytes[end + 1..];
         }
-        self.take(bytes, false, frames);
+        self.take_piece(bytes, false, frames);
     }
 
-    fn take(&mut self, piece: &[u8], ends_line: bool, frames: &mut Vec<Frame>) {
+    fn take_piece(&mut self, piece: &[u8], ends_line: bool, frames: &mut Vec<Frame>) {
         let mut held = std::mem::take(&mut self.line);
-        if self.skipping || held.len() + piece.len() > MAX_LINE_BYTES {
-            self.skipping = true;
+        if self.skips_line || held.len() + piece.len() > MAX_LINE_BYTES {
+            self.skips_line = true;
             return;
         }
         let line = if held.is_empty() {
@@ -82,10 +84,8 @@ impl Decoder {
             &held
         };
         if let Some(skimmed) = skim(line) {
-            self.skipping = true;
-            if let Skimmed::Update(update) = skimmed {
-                frames.extend(self.delta(&update));
-            }
+            self.skips_line = true;
+            frames.extend(self.frame_of(skimmed));
         } else if ends_line {
             frames.extend(self.parse(line));
         } else {
@@ -93,7 +93,14 @@ impl Decoder {
         }
     }
 
-    fn delta(&mut self, update: &Update) -> Option<Frame> {
+    fn frame_of(&mut self, skimmed: Skimmed) -> Option<Frame> {
+        match skimmed {
+            Skimmed::Update(update) => self.delta(&update),
+            Skimmed::Useless => None,
+        }
+    }
+
+    fn delta(&mut self, update: &StreamEvent) -> Option<Frame> {
         Some(match &*update.r#type {
             "text_delta" => Frame::Delta(Stream::Text, self.text.clean(&update.delta)),
             "thinking_delta" => Frame::Delta(Stream::Thought, self.thought.clean(&update.delta)),
@@ -115,7 +122,7 @@ impl Decoder {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct MessageUpdate {
-            assistant_message_event: Update,
+            assistant_message_event: StreamEvent,
         }
         fn read<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
             serde_json::from_slice(json).ok()
@@ -128,7 +135,8 @@ impl Decoder {
             "message_end" => {
                 let message: Box<Message> = read::<Wrapped<_>>(json)?.payload;
                 if message.is_assistant() {
-                    (self.text, self.thought) = Default::default();
+                    self.text = Sanitizer::default();
+                    self.thought = Sanitizer::default();
                 }
                 Frame::MessageEnd(message)
             }
@@ -143,9 +151,10 @@ impl Decoder {
             "auto_retry_end" => Frame::RetryEnd,
             "auto_compaction_start" => Frame::Compacting(true),
             "auto_compaction_end" => Frame::Compacting(false),
-            "extension_ui_request" => {
-                return read(json).and_then(Envelope::open).or_else(|| read(json).map(Frame::Dialog));
-            }
+            "extension_ui_request" => match read(json).and_then(Envelope::open) {
+                Some(from_bridge) => from_bridge,
+                None => Frame::Dialog(read(json)?),
+            },
             "model_changed" | "retry_fallback_applied" => Frame::ModelChanged,
             "thinking_level_changed" => Frame::ThinkingChanged(read(json)?),
             "command_output" => Frame::CommandOutput(read(json)?),
@@ -158,24 +167,25 @@ impl Decoder {
     }
 
     /// A piece that is out of order, or one too many, drops the frame that it belongs to.
-    fn join(&mut self, chunk: Chunk) -> Option<Frame> {
-        let mut joining = match self.joining.take() {
-            _ if chunk.index == 0 => Joining { id: chunk.chunk_id, next_index: 0, bytes: Vec::new() },
-            begun => begun.filter(|begun| begun.id == chunk.chunk_id && begun.next_index == chunk.index)?,
+    fn join(&mut self, chunk: FrameChunk) -> Option<Frame> {
+        let begun = self.partial_frame.take();
+        let mut partial_frame = if chunk.index == 0 {
+            PartialFrame { id: chunk.chunk_id, next_index: 0, bytes: Vec::new() }
+        } else {
+            begun.filter(|begun| begun.id == chunk.chunk_id && begun.next_index == chunk.index)?
         };
-        BASE64_STANDARD.decode_vec(chunk.data, &mut joining.bytes).ok()?;
-        joining.next_index += 1;
-        if joining.bytes.len() > MAX_JOINED_BYTES {
+        BASE64_STANDARD.decode_vec(chunk.data, &mut partial_frame.bytes).ok()?;
+        partial_frame.next_index += 1;
+        if partial_frame.bytes.len() > MAX_JOINED_BYTES {
             return None;
         }
-        if joining.next_index < chunk.count {
-            self.joining = Some(joining);
+        if partial_frame.next_index < chunk.count {
+            self.partial_frame = Some(partial_frame);
             return None;
         }
-        match skim(&joining.bytes) {
-            Some(Skimmed::Update(update)) => self.delta(&update),
-            Some(Skimmed::Useless) => None,
-            None => self.parse(&joining.bytes),
+        match skim(&partial_frame.bytes) {
+            Some(skimmed) => self.frame_of(skimmed),
+            None => self.parse(&partial_frame.bytes),
         }
     }
 }
@@ -188,12 +198,12 @@ fn skim(line: &[u8]) -> Option<Skimmed> {
     };
     let (kind, rest) = leading_string(rest)?;
     if kind != "text_delta" && kind != "thinking_delta" {
-        return Some(Skimmed::Update(Update { r#type: kind, delta: String::new() }));
+        return Some(Skimmed::Update(StreamEvent { r#type: kind, delta: String::new() }));
     }
     let rest = rest.strip_prefix(b",\"contentIndex\":")?;
     let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
     let (delta, _) = leading_string(rest[digits..].strip_prefix(b",\"delta\":")?)?;
-    Some(Skimmed::Update(Update { r#type: kind, delta }))
+    Some(Skimmed::Update(StreamEvent { r#type: kind, delta }))
 }
 
 fn leading_string(json: &[u8]) -> Option<(String, &[u8])> {

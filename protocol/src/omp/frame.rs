@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::bridge::FromBridge;
 use super::json::lenient;
-use super::message::{Job, Message, text_blocks};
+use super::message::{BackgroundJob, Message, text_blocks};
 use crate::api::{Data, Dollars, TurnOutcome};
 use crate::text::Untrusted;
 
@@ -96,6 +96,12 @@ pub struct ResponseData {
     pub cancelled: bool,
 }
 
+impl ResponseData {
+    pub fn is_at_rest(&self) -> bool {
+        !self.is_streaming && !self.is_compacting
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct ModelName {
     pub provider: Untrusted,
@@ -130,6 +136,7 @@ pub struct AgentEnd {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 pub struct ToolStart {
     pub tool_call_id: Untrusted,
@@ -149,18 +156,20 @@ pub struct ToolArguments {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase")]
 pub struct ToolEnd {
     pub tool_call_id: Untrusted,
     pub tool_name: Untrusted,
     pub is_error: bool,
     #[serde(deserialize_with = "lenient")]
-    pub result: ToolResult,
+    #[cfg_attr(test, schemars(with = "Data"))]
+    pub result: ToolOutput,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
-pub struct ToolResult {
+pub struct ToolOutput {
     #[serde(deserialize_with = "text_blocks")]
     pub content: Untrusted,
     #[serde(deserialize_with = "lenient")]
@@ -172,7 +181,7 @@ pub struct ToolResult {
 pub struct ToolDetails {
     /// Set where the call goes on in the background.
     #[serde(rename = "async")]
-    pub job: Option<Job>,
+    pub job: Option<BackgroundJob>,
     pub phases: Option<Vec<TodoPhase>>,
 }
 
@@ -287,15 +296,17 @@ pub struct ChildTool {
 /// What a subagent handed back: a string as it is, anything else as its JSON.
 fn yielded<'de, D: serde::Deserializer<'de>>(field: D) -> Result<Option<Untrusted>, D::Error> {
     #[derive(Default, Deserialize)]
-    struct Extracted {
+    struct ExtractedToolData {
         r#yield: Vec<Yield>,
     }
     #[derive(Deserialize)]
     struct Yield {
         data: Option<Box<RawValue>>,
     }
-    let data = lenient::<_, Extracted>(field)?.r#yield.pop().and_then(|last| last.data);
-    Ok(data.map(|data| serde_json::from_str(data.get()).unwrap_or_else(|_| Untrusted::new(data.get()))))
+    let mut extracted: ExtractedToolData = lenient(field)?;
+    let Some(Yield { data: Some(data) }) = extracted.r#yield.pop() else { return Ok(None) };
+    let text = serde_json::from_str(data.get()).unwrap_or_else(|_| Untrusted::new(data.get()));
+    Ok(Some(text))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -313,9 +324,12 @@ pub struct PromptResult {
 fn error_text<'de, D: serde::Deserializer<'de>>(field: D) -> Result<Option<Untrusted>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged)]
-    enum Reported {
+    enum ReportedError {
         Text(Untrusted),
         Object { message: Untrusted },
     }
-    Ok(lenient::<_, Option<Reported>>(field)?.map(|(Reported::Text(message) | Reported::Object { message })| message))
+    match lenient(field)? {
+        Some(ReportedError::Text(message) | ReportedError::Object { message }) => Ok(Some(message)),
+        None => Ok(None),
+    }
 }

@@ -1,5 +1,7 @@
 //! omp's session files, read from a bounded head and tail. Cut and damaged lines are skipped.
 
+use std::iter;
+
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -33,13 +35,14 @@ impl Header {
 
     pub fn created_at(&self) -> Option<Millis> {
         let time = humantime::parse_rfc3339(&self.timestamp).ok()?;
-        Some(time.duration_since(std::time::UNIX_EPOCH).ok()?.as_millis() as Millis)
+        let since_epoch = time.duration_since(std::time::UNIX_EPOCH).ok()?;
+        Some(since_epoch.as_millis() as Millis)
     }
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Entry {
+struct FileEntry {
     r#type: String,
     title: Option<Untrusted>,
     #[serde(deserialize_with = "lenient")]
@@ -52,7 +55,7 @@ fn lines(bytes: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
     bytes.split(|&byte| byte == b'\n')
 }
 
-fn entries(bytes: &[u8]) -> impl DoubleEndedIterator<Item = Entry> {
+fn entries(bytes: &[u8]) -> impl DoubleEndedIterator<Item = FileEntry> {
     lines(bytes).filter_map(parse)
 }
 
@@ -73,7 +76,6 @@ impl Summary {
             Some(message) => message.is_prompt().then_some(message.text),
             None => entry.title?.unless_blank(),
         });
-        let speaks = |message: &Message| message.is_prompt() || message.is_assistant();
         let exited = entries(tail)
             .rev()
             .take_while(|entry| !entry.message.as_ref().is_some_and(speaks))
@@ -94,10 +96,16 @@ impl Summary {
     }
 }
 
+fn speaks(message: &Message) -> bool {
+    message.is_prompt() || message.is_assistant()
+}
+
 fn status_after(message: &Message) -> LastStatus {
-    let cut_off = message.error_message.as_ref().is_some_and(|error| error.starts_with(PROCESS_EXITED));
+    let was_cut_off = message.error_message.as_ref().is_some_and(|error| error.starts_with(PROCESS_EXITED));
+    if was_cut_off || !message.is_assistant() {
+        return LastStatus::Interrupted;
+    }
     match message.stop_reason {
-        _ if cut_off || !message.is_assistant() => LastStatus::Interrupted,
         Some(StopReason::ToolUse) => LastStatus::Interrupted,
         Some(StopReason::Stop | StopReason::Length) => LastStatus::Completed,
         Some(StopReason::Error) => LastStatus::Error,
@@ -109,7 +117,8 @@ fn status_after(message: &Message) -> LastStatus {
 fn last_model(bytes: &[u8]) -> Option<Untrusted> {
     entries(bytes).rev().find_map(|entry| match entry.message {
         Some(message) => Some(format!("{}/{}", message.provider?, message.model?).into()),
-        None => entry.model.filter(|_| entry.r#type == "model_change"),
+        None if entry.r#type == "model_change" => entry.model,
+        None => None,
     })
 }
 
@@ -121,47 +130,59 @@ pub fn prompts(bytes: &[u8]) -> String {
 
 /// The messages in `bytes`, newest first, each with the offset of its line. Each text has at most about `most` characters.
 pub fn messages_from_the_end(bytes: &[u8], most: usize) -> impl Iterator<Item = (usize, TranscriptMessage)> {
-    let mut end = bytes.len() + 1;
-    lines(bytes).rev().filter_map(move |line| {
-        end -= line.len() + 1;
-        let message = parse::<Entry>(line)?.message?;
-        let calls = if message.is_assistant() { calls_in(line, most) } else { Vec::new() };
-        let shown = TranscriptMessage {
-            role: message.role.line(limits::TOOL_NAME),
-            tool_name: message.tool_name.map(|name| name.line(limits::TOOL_NAME)),
-            text: message.text.unless_blank().or(message.error_message).unwrap_or_default().ends(most),
-            calls,
-        };
-        Some((end, shown))
+    let line_ends = iter::once(bytes.len()).chain(memchr::memrchr_iter(b'\n', bytes));
+    lines(bytes).rev().zip(line_ends).filter_map(move |(line, end)| {
+        let message = transcript_message(line, most)?;
+        Some((end - line.len(), message))
     })
 }
 
+fn transcript_message(line: &[u8], most: usize) -> Option<TranscriptMessage> {
+    let message = parse::<FileEntry>(line)?.message?;
+    let calls = if message.is_assistant() { calls_in(line, most) } else { Vec::new() };
+    let text = message.text.unless_blank().or(message.error_message).unwrap_or_default();
+    Some(TranscriptMessage {
+        role: message.role.line(limits::TOOL_NAME),
+        tool_name: message.tool_name.map(|name| name.line(limits::TOOL_NAME)),
+        text: text.ends(most),
+        calls,
+    })
+}
+
+/// A [`FileEntry`] again, with the blocks that a [`Message`] leaves out.
+#[derive(Deserialize)]
+struct EntryWithCalls {
+    message: MessageWithCalls,
+}
+
+#[derive(Deserialize)]
+struct MessageWithCalls {
+    content: Vec<CallBlock>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct CallBlock {
+    r#type: String,
+    name: Untrusted,
+    arguments: serde_json::Map<String, Value>,
+}
+
 fn calls_in(line: &[u8], most: usize) -> Vec<TranscriptCall> {
-    #[derive(Deserialize)]
-    struct Line {
-        message: Blocks,
-    }
-    #[derive(Deserialize)]
-    struct Blocks {
-        content: Vec<Block>,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Block {
-        r#type: String,
-        name: Untrusted,
-        arguments: serde_json::Map<String, Value>,
-    }
-    let call = |Block { name, mut arguments, .. }| {
-        // The model's own remark on the call.
-        arguments.remove("i");
-        let main = arguments.remove(if &*name == "yield" { "data" } else { "command" });
-        let subject = match main.unwrap_or(Value::Object(arguments)) {
-            Value::String(text) => text,
-            other => other.to_string(),
-        };
-        TranscriptCall { name: name.line(limits::TOOL_NAME), subject: Untrusted::from(subject).ends(most) }
+    let Some(EntryWithCalls { message }) = parse(line) else { return Vec::new() };
+    let calls = message.content.into_iter().filter(|block| block.r#type == "toolCall");
+    calls.map(|call| transcript_call(call, most)).collect()
+}
+
+fn transcript_call(call: CallBlock, most: usize) -> TranscriptCall {
+    let CallBlock { name, mut arguments, .. } = call;
+    // The model's own remark on the call.
+    arguments.remove("i");
+    let main_argument = if &*name == "yield" { "data" } else { "command" };
+    let subject = match arguments.remove(main_argument) {
+        Some(Value::String(text)) => text,
+        Some(other) => other.to_string(),
+        None => Value::Object(arguments).to_string(),
     };
-    let blocks = parse::<Line>(line).map(|line| line.message.content).unwrap_or_default();
-    blocks.into_iter().filter(|block| block.r#type == "toolCall").map(call).collect()
+    TranscriptCall { name: name.line(limits::TOOL_NAME), subject: Untrusted::from(subject).ends(most) }
 }

@@ -16,14 +16,16 @@ pub fn repair_surrogates(json: &[u8]) -> Cow<'_, [u8]> {
     let mut at = 0;
     while let Some(found) = json.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
         at += found;
-        at += match unit_at(at) {
-            Some(0xD800..=0xDBFF) if matches!(unit_at(at + 6), Some(0xDC00..=0xDFFF)) => 12,
-            Some(0xD800..=0xDFFF) => {
-                repaired.to_mut()[at..at + 6].copy_from_slice(b"\\ufffd");
-                6
-            }
-            _ => 2,
-        };
+        let unit = unit_at(at);
+        if matches!(unit, Some(0xD800..=0xDBFF)) && matches!(unit_at(at + 6), Some(0xDC00..=0xDFFF)) {
+            at += 12;
+            continue;
+        }
+        if matches!(unit, Some(0xD800..=0xDFFF)) {
+            repaired.to_mut()[at..at + 6].copy_from_slice(b"\\ufffd");
+        }
+        // Past the escaped character too, which may be a backslash.
+        at += 2;
     }
     repaired
 }
@@ -34,5 +36,6 @@ pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
 
 /// For a field whose shape omp does not promise: a surprise costs that field, not the whole frame.
 pub fn lenient<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(field: D) -> Result<T, D::Error> {
-    Ok(serde_json::from_str(<&RawValue>::deserialize(field)?.get()).unwrap_or_default())
+    let json = <&RawValue>::deserialize(field)?;
+    Ok(serde_json::from_str(json.get()).unwrap_or_default())
 }

@@ -54,48 +54,56 @@ pub enum StopReason {
 #[serde(default)]
 pub struct MessageDetails {
     /// The background jobs whose results this message delivers.
-    pub jobs: Vec<Job>,
+    pub jobs: Vec<BackgroundJob>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Job {
+pub struct BackgroundJob {
     pub job_id: Untrusted,
     pub state: String,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TextBlock {
+    r#type: String,
+    text: String,
+}
+
+/// Content is a string, or a list of blocks. Any other has no text.
 pub(super) fn text_blocks<'de, D: Deserializer<'de>>(content: D) -> Result<Untrusted, D::Error> {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Block {
-        r#type: String,
-        text: String,
-    }
     let json = <&RawValue>::deserialize(content)?.get();
-    Ok(serde_json::from_str(json).unwrap_or_else(|_| {
-        let blocks: Vec<Block> = serde_json::from_str(json).unwrap_or_default();
-        let texts: Vec<_> = blocks.into_iter().filter(|block| block.r#type == "text").map(|block| block.text).collect();
-        texts.join("\n").into()
-    }))
+    if let Ok(text) = serde_json::from_str(json) {
+        return Ok(text);
+    }
+    let blocks: Vec<TextBlock> = serde_json::from_str(json).unwrap_or_default();
+    let texts: Vec<_> = blocks.into_iter().filter(|block| block.r#type == "text").map(|block| block.text).collect();
+    Ok(texts.join("\n").into())
+}
+
+/// The usage of one call, as omp words it.
+#[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ReportedUsage {
+    input: Option<f64>,
+    output: Option<f64>,
+    cache_read: Option<f64>,
+    cache_write: Option<f64>,
+    total_tokens: Option<f64>,
+    cost: ReportedCost,
+}
+
+#[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default)]
+struct ReportedCost {
+    total: Option<Dollars>,
 }
 
 pub(super) fn usage<'de, D: Deserializer<'de>>(field: D) -> Result<Usage, D::Error> {
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct Reported {
-        input: Option<f64>,
-        output: Option<f64>,
-        cache_read: Option<f64>,
-        cache_write: Option<f64>,
-        total_tokens: Option<f64>,
-        cost: Cost,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Cost {
-        total: Option<Dollars>,
-    }
-    let reported: Reported = lenient(field)?;
+    let reported: ReportedUsage = lenient(field)?;
     let count = |tokens: Option<f64>| tokens.unwrap_or(0.0) as u64;
     Ok(Usage {
         input: count(reported.input),

@@ -66,12 +66,12 @@ impl Request {
     /// One line of input, newline included.
     pub fn encode(&self, id: &str) -> serde_json::Result<Vec<u8>> {
         #[derive(Serialize)]
-        struct Line<'a> {
+        struct RequestLine<'a> {
             id: &'a str,
             #[serde(flatten)]
             request: &'a Request,
         }
-        let mut line = serde_json::to_vec(&Line { id, request: self })?;
+        let mut line = serde_json::to_vec(&RequestLine { id, request: self })?;
         line.push(b'\n');
         Ok(line)
     }

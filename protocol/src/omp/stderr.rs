@@ -10,8 +10,10 @@ pub struct StderrTail(Vec<u8>);
 
 impl StderrTail {
     pub fn push(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(&bytes[bytes.len().saturating_sub(KEPT_BYTES)..]);
-        self.0.drain(..self.0.len().saturating_sub(KEPT_BYTES));
+        let first_kept = bytes.len().saturating_sub(KEPT_BYTES);
+        self.0.extend_from_slice(&bytes[first_kept..]);
+        let excess = self.0.len().saturating_sub(KEPT_BYTES);
+        self.0.drain(..excess);
     }
 
     /// The end of what was written.

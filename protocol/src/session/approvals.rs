@@ -1,8 +1,7 @@
 //! omp's dialogs. An approval waits for a decision; every other one is declined, or it would hold omp for ever.
 //!
-//! Only this module answers a dialog, so each gets one answer however callers, cancels and deadlines race.
+//! Only `resolve` closes an approval, so each gets one answer however callers, cancels and deadlines race.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,10 +11,6 @@ use crate::omp::Request;
 use crate::omp::bridge::Announcement;
 use crate::omp::frame::Dialog;
 use crate::text::Untrusted;
-
-/// Well below the 30 s after which omp stops waiting for the bridge.
-const DIALOG_DELAY: Duration = Duration::from_secs(10);
-const MAX_ANNOUNCED: usize = 1024;
 
 /// One approval, as the supervisor follows it.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,14 +24,17 @@ pub struct Approval {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Approvals {
-    open: Vec<Open>,
+pub(super) struct OpenApprovals {
+    /// Oldest first.
+    open: Vec<OpenApproval>,
     asked: u128,
-    /// The bridge's announcements, with their dialogs' ids. Only the first has been answered, so omp's next
-    /// approval dialog is about it.
-    announced: VecDeque<(String, Announcement)>,
-    /// An announced dialog did not come. Until the turn ends, none can be matched for sure.
-    is_out_of_step: bool,
+}
+
+#[derive(Debug)]
+struct OpenApproval {
+    asker: Asker,
+    expires: Instant,
+    approval: Approval,
 }
 
 #[derive(Debug, PartialEq)]
@@ -46,108 +44,89 @@ enum Asker {
     Caller(Ticket),
 }
 
-#[derive(Debug)]
-struct Open {
-    asker: Asker,
-    expires: Instant,
-    approval: Approval,
+impl OpenApprovals {
+    fn take(&mut self, is_wanted: impl Fn(&OpenApproval) -> bool) -> Option<OpenApproval> {
+        let at = self.open.iter().position(is_wanted)?;
+        Some(self.open.remove(at))
+    }
+}
+
+impl OpenApproval {
+    fn id(&self) -> &ApprovalId {
+        &self.approval.request.approval_id
+    }
 }
 
 impl Session {
-    fn dismiss(&mut self, dialog: String) {
+    /// Closes a dialog with no answer.
+    pub(super) fn dismiss(&mut self, dialog: String) {
         if !self.phase.is_closing() {
-            self.effects
-                .push(Effect::Write(dialog, Request::ExtensionUiResponse { value: None, cancelled: Some(true) }));
-        }
-    }
-
-    pub(super) fn on_announcement(&mut self, dialog: String, call: Announcement) {
-        if self.approvals.announced.len() >= MAX_ANNOUNCED {
-            self.lose_step();
-        }
-        if self.approvals.is_out_of_step {
-            return self.dismiss(dialog);
-        }
-        self.approvals.announced.push_back((dialog, call));
-        if self.approvals.announced.len() == 1 {
-            self.release_announced();
-        }
-    }
-
-    fn release_announced(&mut self) {
-        self.clear(Deadline::Dialog);
-        if let Some((dialog, _)) = self.approvals.announced.front() {
-            self.dismiss(dialog.clone());
-            self.set(Deadline::Dialog, DIALOG_DELAY);
-        }
-    }
-
-    pub(super) fn lose_step(&mut self) {
-        self.approvals.is_out_of_step = true;
-        for (dialog, _) in std::mem::take(&mut self.approvals.announced).into_iter().skip(1) {
-            self.dismiss(dialog);
+            let response = Request::ExtensionUiResponse { value: None, cancelled: Some(true) };
+            self.effects.push(Effect::Write(dialog, response));
         }
     }
 
     pub(super) fn on_dialog(&mut self, dialog: Dialog) {
-        if let Some(at) = self
-            .approvals
-            .open
-            .iter()
-            .position(|open| matches!(&open.asker, Asker::Omp(id) if dialog.withdraws() == Some(id)))
-        {
-            return self.rule(at, Decision::Cancelled, None);
+        if let Some(withdrawn) = dialog.withdraws() {
+            self.withdraw_approval(&Asker::Omp(withdrawn.clone()));
+        } else if let Some(tool) = dialog.tool_to_approve() {
+            let announced = self.take_announced_call(tool);
+            let call = Announcement { tool: tool.to_owned(), ..announced.unwrap_or_default() };
+            self.on_approval_dialog(dialog, call);
+        } else if dialog.blocks() {
+            self.decline(dialog);
         }
-        let Some(tool) = dialog.tool_to_approve() else {
-            return if dialog.blocks() {
-                self.decline(dialog)
-            };
-        };
-        let call = self.approvals.announced.pop_front_if(|(_, call)| call.tool == tool).map(|(_, call)| call);
-        if call.is_some() {
-            self.release_announced();
-        }
-        match self.opening.approval_timeout {
+    }
+
+    fn on_approval_dialog(&mut self, dialog: Dialog, call: Announcement) {
+        if self.phase.is_stopping() || self.phase.is_closing() {
             // While a dialog is open, omp does not answer an abort.
-            _ if self.phase.is_stopping() || self.phase.is_closing() => self.dismiss(dialog.id),
-            Some(timeout) if self.approvals.open.len() < limits::PENDING_APPROVALS => {
-                let call = Announcement { tool: tool.to_owned(), ..call.unwrap_or_default() };
-                self.ask(Asker::Omp(dialog.id), call, &dialog.title, timeout)
-            }
-            _ => self.decline(dialog),
+            self.dismiss(dialog.id);
+        } else if let Some(timeout) = self.timeout_of_next_approval() {
+            self.open_approval(Asker::Omp(dialog.id), call, &dialog.title, timeout);
+        } else {
+            self.decline(dialog);
         }
     }
 
     fn decline(&mut self, dialog: Dialog) {
         self.snapshot.declined_prompts += 1;
-        let text = format!("Declined: {}", Untrusted::new(&dialog.title).line(limits::ACTIVITY)).into();
-        self.effects.push(Effect::Log(Entry::Notice { text }));
+        let title = Untrusted::new(&dialog.title).line(limits::ACTIVITY);
+        self.log(Entry::Notice { text: format!("Declined: {title}").into() });
         self.dismiss(dialog.id);
         self.changed();
     }
 
     pub(super) fn ask_person(&mut self, ticket: Ticket, call: Announcement) {
-        match self.opening.approval_timeout.filter(|_| self.approvals.open.len() < limits::PENDING_APPROVALS) {
-            _ if self.phase.is_stopping() => self.callers.answer(ticket, Ok(Reply::Decided(Decision::Cancelled))),
-            None => self.callers.answer(ticket, Ok(Reply::Decided(Decision::Deny))),
-            Some(timeout) => {
-                self.callers.wait_on(ticket);
-                self.ask(Asker::Caller(ticket), call, "", timeout);
-            }
+        if self.phase.is_stopping() {
+            self.callers.answer(ticket, Ok(Reply::Decided(Decision::Cancelled)));
+        } else if let Some(timeout) = self.timeout_of_next_approval() {
+            self.callers.wait_without_deadline(ticket);
+            self.open_approval(Asker::Caller(ticket), call, "", timeout);
+        } else {
+            self.callers.answer(ticket, Ok(Reply::Decided(Decision::Deny)));
         }
     }
 
+    /// `None` where it is to be declined at once.
+    fn timeout_of_next_approval(&self) -> Option<Duration> {
+        if self.approvals.open.len() >= limits::PENDING_APPROVALS {
+            return None;
+        }
+        self.options.approval_timeout
+    }
+
     /// `title` is omp's summary, for a call whose arguments are not known.
-    fn ask(&mut self, asker: Asker, call: Announcement, title: &str, timeout: Duration) {
-        let tool = &*call.tool;
+    fn open_approval(&mut self, asker: Asker, call: Announcement, title: &str, timeout: Duration) {
         let described = match &call.arguments {
             Some(arguments) => describe::from_arguments(&call, arguments),
             None => describe::from_title(title),
         };
         self.approvals.asked += 1;
-        let (session, tool) = (&self.snapshot, Untrusted::new(tool).line(limits::TOOL_NAME));
+        let session = &self.snapshot;
+        let tool = Untrusted::new(&call.tool).line(limits::TOOL_NAME);
         let request = ApprovalRequest {
-            approval_id: ApprovalId::nth(self.opening.seed, self.approvals.asked),
+            approval_id: ApprovalId::nth(self.options.seed, self.approvals.asked),
             run_id: session.id.clone(),
             session_key: session.owner.session_key(&session.id),
             agent_id: call.subagent.map(|id| id.line(limits::NAME)),
@@ -171,23 +150,20 @@ impl Session {
             ruling: None,
         };
         self.effects.push(Effect::Approval(approval.clone()));
-        self.approvals.open.push(Open { asker, expires: self.now.instant + timeout, approval });
-        self.watch_expiry();
-    }
-
-    fn position(&self, id: &ApprovalId) -> Option<usize> {
-        self.approvals.open.iter().position(|open| open.approval.request.approval_id == *id)
+        self.approvals.open.push(OpenApproval { asker, expires: self.now.instant + timeout, approval });
+        self.update_approval_deadline();
     }
 
     pub(super) fn show_approval(&mut self, ticket: Ticket, id: &ApprovalId) {
-        if let Some(at) = self.position(id).filter(|at| !self.approvals.open[*at].approval.is_shown) {
-            let approval = &mut self.approvals.open[at].approval;
-            approval.is_shown = true;
-            let (action, approval) = (approval.request.action.clone(), approval.clone());
+        if let Some(open) = self.approvals.open.iter_mut().find(|open| open.id() == id)
+            && !open.approval.is_shown
+        {
+            open.approval.is_shown = true;
+            let approval = open.approval.clone();
             self.snapshot.pending_approvals.push(PendingApproval {
                 id: id.clone(),
-                tool: action.tool,
-                details: action.details.head(limits::APPROVAL_DETAILS),
+                tool: approval.request.action.tool.clone(),
+                details: approval.request.action.details.head(limits::APPROVAL_DETAILS),
                 requested_at: approval.request.requested_at_ms,
             });
             self.publish(Reason::ApprovalRequested);
@@ -199,28 +175,30 @@ impl Session {
     pub(super) fn decide(&mut self, ticket: Ticket, id: &ApprovalId, decision: Decision, by: Untrusted) {
         // The timer may be late.
         self.expire_approvals();
-        let ruled = self.position(id).map(|at| self.rule(at, decision, Some(by)));
-        self.callers.answer(
-            ticket,
-            ruled.map(|()| Reply::Done).ok_or_else(|| Code::ApprovalConflict.error("it is no longer pending")),
-        );
+        let Some(open) = self.approvals.take(|open| open.id() == id) else {
+            self.callers.answer(ticket, Err(Code::ApprovalConflict.error("it is no longer pending")));
+            return;
+        };
+        self.resolve(open, decision, Some(by));
+        self.callers.answer(ticket, Ok(Reply::Done));
     }
 
     pub(super) fn expire_approvals(&mut self) {
-        while let Some(at) = self.approvals.open.iter().position(|open| open.expires <= self.now.instant) {
-            self.rule(at, Decision::Timeout, None);
-        }
+        let now = self.now.instant;
+        self.resolve_each(|open| open.expires <= now, Decision::Timeout);
     }
 
     pub(super) fn withdraw_approvals(&mut self, because: Decision) {
-        while self.has_open_approvals() {
-            self.rule(0, because, None);
-        }
+        self.resolve_each(|_| true, because);
     }
 
     pub(super) fn withdraw_approval_of(&mut self, ticket: Ticket) {
-        if let Some(at) = self.approvals.open.iter().position(|open| open.asker == Asker::Caller(ticket)) {
-            self.rule(at, Decision::Cancelled, None);
+        self.withdraw_approval(&Asker::Caller(ticket));
+    }
+
+    fn withdraw_approval(&mut self, asker: &Asker) {
+        if let Some(open) = self.approvals.take(|open| open.asker == *asker) {
+            self.resolve(open, Decision::Cancelled, None);
         }
     }
 
@@ -231,39 +209,49 @@ impl Session {
     pub(super) fn end_turns_approvals(&mut self) {
         // A call that a caller made may outlast the turn.
         if !self.has_slow_directives() {
-            while let Some(at) = self.approvals.open.iter().position(|open| matches!(open.asker, Asker::Omp(_))) {
-                self.rule(at, Decision::Cancelled, None);
-            }
+            self.resolve_each(|open| matches!(open.asker, Asker::Omp(_)), Decision::Cancelled);
         }
-        self.approvals.is_out_of_step = false;
+        self.resume_matching_dialogs();
     }
 
-    fn rule(&mut self, at: usize, decision: Decision, by: Option<Untrusted>) {
-        let Open { asker, mut approval, .. } = self.approvals.open.remove(at);
+    /// For the decisions that nobody made.
+    fn resolve_each(&mut self, is_wanted: impl Fn(&OpenApproval) -> bool, decision: Decision) {
+        while let Some(open) = self.approvals.take(&is_wanted) {
+            self.resolve(open, decision, None);
+        }
+    }
+
+    fn resolve(&mut self, open: OpenApproval, decision: Decision, by: Option<Untrusted>) {
+        let OpenApproval { asker, mut approval, .. } = open;
         let counts = &mut self.snapshot.approvals;
-        counts.approved += u64::from(decision.approves());
-        counts.denied += u64::from(decision == Decision::Deny);
-        counts.expired += u64::from(decision == Decision::Timeout);
+        match decision {
+            Decision::Deny => counts.denied += 1,
+            Decision::Timeout => counts.expired += 1,
+            _ if decision.approves() => counts.approved += 1,
+            _ => {}
+        }
         match asker {
             Asker::Caller(ticket) => self.callers.answer(ticket, Ok(Reply::Decided(decision))),
             Asker::Omp(dialog) if by.is_none() => self.dismiss(dialog),
             Asker::Omp(dialog) => {
-                let value = Some(if decision.approves() { "Approve" } else { "Deny" }.to_owned());
-                self.effects.push(Effect::Write(dialog, Request::ExtensionUiResponse { value, cancelled: None }));
+                let choice = if decision.approves() { "Approve" } else { "Deny" };
+                let response = Request::ExtensionUiResponse { value: Some(choice.to_owned()), cancelled: None };
+                self.effects.push(Effect::Write(dialog, response));
             }
         }
         let ruling = Ruling { decision, by, at_ms: self.now.unix_ms };
-        self.effects
-            .push(Effect::Log(Entry::Notice { text: format!("{}: {ruling}", approval.request.action.tool).into() }));
+        self.log(Entry::Notice { text: format!("{}: {ruling}", approval.request.action.tool).into() });
         approval.ruling = Some(ruling);
         self.snapshot.pending_approvals.retain(|pending| pending.id != approval.request.approval_id);
         self.publish(if approval.is_shown { Reason::ApprovalResolved } else { Reason::Updated });
         self.effects.push(Effect::Approval(approval));
-        self.watch_expiry();
+        self.update_approval_deadline();
     }
 
-    fn watch_expiry(&mut self) {
-        self.clear(Deadline::Approval);
-        self.deadlines.extend(self.approvals.open.iter().map(|open| (Deadline::Approval, open.expires)).min());
+    fn update_approval_deadline(&mut self) {
+        self.clear_deadline(Deadline::Approval);
+        if let Some(first_expiry) = self.approvals.open.iter().map(|open| open.expires).min() {
+            self.deadlines.insert(Deadline::Approval, first_expiry);
+        }
     }
 }

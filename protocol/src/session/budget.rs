@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::{DailyLimit, Deadline, Effect, Session};
 use crate::api::{Dollars, LimitKind, ModelCall, Usage, limits};
+use crate::omp::bridge::CallReport;
 use crate::omp::catalog::is_free;
 use crate::text::Untrusted;
 
@@ -33,6 +34,19 @@ impl Meter {
         self.daily_limit = limit;
     }
 
+    fn is_under_way(&self, agent: &Option<Untrusted>) -> bool {
+        self.in_flight.contains(agent) || self.compacting.contains(agent)
+    }
+
+    /// Of an agent's two calls, its own counts as the first to end.
+    fn end_call(&mut self, agent: &Option<Untrusted>) {
+        if self.in_flight.contains(agent) {
+            self.in_flight.remove(agent);
+        } else {
+            self.compacting.remove(agent);
+        }
+    }
+
     fn forget_calls(&mut self) {
         self.in_flight.clear();
         self.compacting.clear();
@@ -44,39 +58,15 @@ impl Meter {
 }
 
 impl Session {
-    pub(super) fn count_call(
-        &mut self,
-        agent: Option<Untrusted>,
-        provider: &Untrusted,
-        model: &Untrusted,
-        mut usage: Usage,
-    ) {
+    pub(super) fn count_call(&mut self, call: CallReport) {
         let was_spent = self.spent_limit().is_some();
-        let was_let_through = self.meter.in_flight.remove(&agent) || self.meter.compacting.remove(&agent);
-        if usage != Usage::default() {
-            if usage.cost == Dollars::default() && !is_free(provider, model) {
-                usage.unpriced_tokens = usage.total_tokens;
-                if self.snapshot.usage.unpriced_tokens == 0 {
-                    self.notice(&format!(
-                        "{provider}/{model} has no listed price, so its calls count towards no cost limit"
-                    ));
-                }
-            }
-            self.meter.calls += 1;
-            self.snapshot.usage += usage;
-            let (provider, model) = (provider.line(limits::NAME), model.line(limits::NAME));
-            self.effects.push(Effect::ModelCall(ModelCall {
-                number: self.meter.calls,
-                at: self.now.unix_ms,
-                agent,
-                provider,
-                model,
-                usage,
-            }));
-            self.changed();
+        let was_let_through = self.meter.is_under_way(&call.subagent);
+        self.meter.end_call(&call.subagent);
+        if call.usage != Usage::default() {
+            self.record_call(call);
         }
         if let Some(limit) = self.spent_limit() {
-            self.mark(limit);
+            self.note_limit(limit);
             // Some of omp's agents load no extension, and so never ask.
             if was_spent && !was_let_through {
                 self.wind_down(limit);
@@ -85,20 +75,48 @@ impl Session {
         self.stop_if_wound_down();
     }
 
+    fn record_call(&mut self, call: CallReport) {
+        let CallReport { subagent, provider, model, mut usage } = call;
+        if usage.cost == Dollars::default() && !is_free(&provider, &model) {
+            usage.unpriced_tokens = usage.total_tokens;
+            if self.snapshot.usage.unpriced_tokens == 0 {
+                self.notice(&format!(
+                    "{provider}/{model} has no listed price, so its calls count towards no cost limit"
+                ));
+            }
+        }
+        self.meter.calls += 1;
+        self.snapshot.usage += usage;
+        self.effects.push(Effect::ModelCall(ModelCall {
+            number: self.meter.calls,
+            at: self.now.unix_ms,
+            agent: subagent,
+            provider: provider.line(limits::NAME),
+            model: model.line(limits::NAME),
+            usage,
+        }));
+        self.changed();
+    }
+
     /// The limits that a new prompt does not lift.
     pub(super) fn spent_limit(&self) -> Option<LimitKind> {
-        let (budget, usage) = (&self.snapshot.budget, &self.snapshot.usage);
-        let reached = [
-            (budget.max_cost.is_some_and(|most| usage.cost >= most), LimitKind::Cost),
-            (budget.max_tokens.is_some_and(|most| usage.total_tokens >= most.get()), LimitKind::Tokens),
-            (self.meter.is_out_of_time, LimitKind::Time),
-        ];
-        let daily = if let DailyLimit::Reached(limit) = self.meter.daily_limit { Some(limit) } else { None };
-        reached.into_iter().find_map(|(is_reached, limit)| is_reached.then_some(limit)).or(daily)
+        let budget = &self.snapshot.budget;
+        let usage = &self.snapshot.usage;
+        if budget.max_cost.is_some_and(|most| usage.cost >= most) {
+            Some(LimitKind::Cost)
+        } else if budget.max_tokens.is_some_and(|most| usage.total_tokens >= most.get()) {
+            Some(LimitKind::Tokens)
+        } else if self.meter.is_out_of_time {
+            Some(LimitKind::Time)
+        } else if let DailyLimit::Reached(limit) = self.meter.daily_limit {
+            Some(limit)
+        } else {
+            None
+        }
     }
 
     pub(super) fn limit_on_next_call(&self) -> Option<LimitKind> {
-        let max_turns = self.snapshot.budget.max_turns.or(self.opening.manifest.options.max_turns);
+        let max_turns = self.snapshot.budget.max_turns.or(self.options.manifest.options.max_turns);
         let is_out_of_turns = max_turns.is_some_and(|most| self.meter.calls_of_prompt >= most.get());
         self.spent_limit().or(is_out_of_turns.then_some(LimitKind::Turns))
     }
@@ -110,7 +128,9 @@ impl Session {
 
     /// A caller's own model call counts as one of the last prompt's.
     pub(super) fn admit_completion(&mut self) -> Result<(), LimitKind> {
-        self.limit_on_next_call().map_or(Ok(()), Err)?;
+        if let Some(limit) = self.limit_on_next_call() {
+            return Err(limit);
+        }
         self.meter.calls_of_prompt += 1;
         Ok(())
     }
@@ -122,12 +142,12 @@ impl Session {
 
     /// Returns whether the call may start.
     pub(super) fn admit_call(&mut self) -> bool {
-        let limit = self.limit_on_next_call();
-        match limit {
-            Some(limit) => self.wind_down(limit),
-            None => self.meter.calls_of_prompt += 1,
+        if let Some(limit) = self.limit_on_next_call() {
+            self.wind_down(limit);
+            return false;
         }
-        limit.is_none() && !self.phase.is_stopping() && !self.meter.is_winding_down
+        self.meter.calls_of_prompt += 1;
+        !self.phase.is_stopping() && !self.meter.is_winding_down
     }
 
     pub(super) fn on_gate(&mut self, dialog: String, agent: Option<Untrusted>) {
@@ -143,7 +163,7 @@ impl Session {
         // The call that is under way may be the turn's last, and then no limit has stopped anything.
         let is_passed_over = self.meter.in_flight.contains(&agent) && self.limit_on_next_call().is_some();
         self.meter.compacting.remove(&agent);
-        let is_admitted = !is_passed_over && self.admit_call();
+        let is_admitted = if is_passed_over { false } else { self.admit_call() };
         if is_admitted && self.meter.compacting.len() < MAX_IN_FLIGHT {
             self.meter.compacting.insert(agent);
         }
@@ -164,18 +184,21 @@ impl Session {
         self.abort_directives();
     }
 
-    fn mark(&mut self, limit: LimitKind) {
-        if self.snapshot.limit.replace(limit) != Some(limit) {
+    fn note_limit(&mut self, limit: LimitKind) {
+        if self.snapshot.limit != Some(limit) {
+            self.snapshot.limit = Some(limit);
             self.notice(&format!("Reached {}; the work is kept", limit.in_words()));
             self.publish_if_due();
             self.effects.push(Effect::LimitHit(limit));
         }
     }
 
+    /// Starts no more calls, and stops the turn once those under way have ended.
     fn wind_down(&mut self, limit: LimitKind) {
-        self.mark(limit);
-        if self.phase.turn().is_some() && !std::mem::replace(&mut self.meter.is_winding_down, true) {
-            self.set(Deadline::WindDown, WIND_DOWN);
+        self.note_limit(limit);
+        if self.phase.turn().is_some() && !self.meter.is_winding_down {
+            self.meter.is_winding_down = true;
+            self.set_deadline(Deadline::WindDown, WIND_DOWN);
         }
         self.stop_if_wound_down();
     }
@@ -191,7 +214,7 @@ impl Session {
     }
 
     pub(super) fn meter_turn_end(&mut self) {
-        self.clear(Deadline::WindDown);
+        self.clear_deadline(Deadline::WindDown);
         self.meter.is_winding_down = false;
         self.meter.forget_calls();
     }

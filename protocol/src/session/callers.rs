@@ -17,23 +17,24 @@ pub(super) struct Callers {
 #[derive(Debug)]
 struct Caller {
     deadline: Option<Instant>,
-    on_silence: Error,
+    /// What it is told if the deadline passes, or omp ends.
+    timeout_error: Error,
 }
 
 impl Callers {
-    pub fn admit(&mut self, ticket: Ticket, now: Instant, on_silence: Error) {
-        self.waiting.insert(ticket, Caller { deadline: Some(now + COMMAND_TIMEOUT), on_silence });
+    pub fn admit(&mut self, ticket: Ticket, now: Instant, timeout_error: Error) {
+        self.waiting.insert(ticket, Caller { deadline: Some(now + COMMAND_TIMEOUT), timeout_error });
     }
 
     /// Call it whenever something is written for the caller: from then on, silence means something else.
-    pub fn on_silence(&mut self, ticket: Ticket, error: Error) {
+    pub fn set_timeout_error(&mut self, ticket: Ticket, error: Error) {
         if let Some(caller) = self.waiting.get_mut(&ticket) {
-            caller.on_silence = error;
+            caller.timeout_error = error;
         }
     }
 
     /// For what may rightly take hours, such as a tool or a person.
-    pub fn wait_on(&mut self, ticket: Ticket) {
+    pub fn wait_without_deadline(&mut self, ticket: Ticket) {
         if let Some(caller) = self.waiting.get_mut(&ticket) {
             caller.deadline = None;
         }
@@ -49,7 +50,8 @@ impl Callers {
 
     /// Does nothing for a caller that has had its answer.
     pub fn answer(&mut self, ticket: Ticket, result: Result<Reply>) {
-        if self.waiting.remove(&ticket).is_some() {
+        if self.is_waiting(ticket) {
+            self.forget(ticket);
             self.answers.push(Effect::Answer(ticket, result));
         }
     }
@@ -70,13 +72,15 @@ impl Callers {
 impl Session {
     /// Those whose deadline has come by `now`, or with `None` all of them.
     pub(super) fn give_up_on_callers(&mut self, now: Option<Instant>) {
-        let is_due = |_: &Ticket, caller: &mut Caller| {
-            now.is_none_or(|now| caller.deadline.is_some_and(|deadline| deadline <= now))
+        let is_due = |caller: &Caller| match now {
+            Some(now) => caller.deadline.is_some_and(|deadline| deadline <= now),
+            None => true,
         };
-        for (ticket, caller) in self.callers.waiting.extract_if(.., is_due).collect::<Vec<_>>() {
-            self.callers.answers.push(Effect::Answer(ticket, Err(caller.on_silence)));
+        let overdue: Vec<_> = self.callers.waiting.extract_if(.., |_, caller| is_due(caller)).collect();
+        for (ticket, caller) in overdue {
+            self.callers.answers.push(Effect::Answer(ticket, Err(caller.timeout_error)));
             if ticket == Ticket::START {
-                self.leave_starting();
+                self.mark_started();
             }
         }
     }

@@ -1,13 +1,13 @@
 //! Changing an open session. The model and the thinking level go one after another, with nothing rolled back.
 
-use super::requests::{Purpose, Verdict};
+use super::requests::{OmpReply, Purpose};
 use super::{Reply, Session, Ticket};
-use crate::api::{Code, Error, ModelSelector, Step, Thinking, limits};
+use crate::api::{Code, Error, ModelSelector, Result, Step, Thinking, limits};
 use crate::omp::Request;
 use crate::text::Untrusted;
 
 #[derive(Debug)]
-pub(super) struct Change {
+pub(super) struct Reconfiguration {
     ticket: Ticket,
     /// The step that omp is to answer.
     step: Step,
@@ -15,7 +15,7 @@ pub(super) struct Change {
     applied: Vec<Step>,
 }
 
-impl Change {
+impl Reconfiguration {
     fn failure(&self, cause: Error) -> Error {
         if self.applied.is_empty() {
             return cause;
@@ -25,31 +25,28 @@ impl Change {
         let mut error = Code::PartiallyApplied
             .error(message)
             .hint("nothing was rolled back; `lemon-omp show` has what is in effect");
-        (error.details.applied, error.details.failed_step) = (self.applied.clone(), Some(self.step));
+        error.details.applied = self.applied.clone();
+        error.details.failed_step = Some(self.step);
         error
     }
 }
 
 impl Session {
     pub(super) fn configure(&mut self, ticket: Ticket, model: Option<ModelSelector>, thinking: Option<Thinking>) {
-        if let Some(refusal) = self.too_many_requests() {
-            return self.callers.answer(ticket, Err(refusal));
+        let change = Reconfiguration { ticket, step: Step::Model, thinking, applied: Vec::new() };
+        if let Err(refusal) = self.begin_reconfiguration(change, model) {
+            self.callers.answer(ticket, Err(refusal));
         }
-        let change = Change { ticket, step: Step::Model, thinking, applied: Vec::new() };
-        // A model's id may hold further slashes.
-        match model.as_ref().map(|model| model.split_once('/').filter(|(_, id)| !id.is_empty())) {
-            Some(Some((provider, id))) => {
-                self.take_step(change, Request::SetModel { provider: provider.to_owned(), model_id: id.to_owned() });
-            }
-            Some(None) => {
-                let error = Code::InvalidParams.error("the model must be a full provider/id").field("model");
-                self.callers.answer(ticket, Err(error.hint("`lemon-omp models` lists them")));
-            }
-            None if thinking.is_some() => self.next_step(change),
-            None => {
-                self.callers.answer(ticket, Err(Code::InvalidParams.error("give a model, a thinking level, or both")))
-            }
+    }
+
+    fn begin_reconfiguration(&mut self, change: Reconfiguration, model: Option<ModelSelector>) -> Result<()> {
+        self.require_room_for_request()?;
+        match model {
+            Some(model) => self.take_step(change, set_model_request(&model)?),
+            None if change.thinking.is_some() => self.next_step(change),
+            None => return Err(Code::InvalidParams.error("give a model, a thinking level, or both")),
         }
+        Ok(())
     }
 
     pub(super) fn rename(&mut self, ticket: Ticket, title: &Untrusted) {
@@ -65,23 +62,29 @@ impl Session {
         }
     }
 
-    fn next_step(&mut self, mut change: Change) {
-        // A caller that has been told "outcome unknown" gets no further change behind its back.
-        match change.thinking.take().filter(|_| self.callers.is_waiting(change.ticket)) {
-            Some(level) => {
-                self.take_step(Change { step: Step::Thinking, ..change }, Request::SetThinkingLevel { level })
+    fn next_step(&mut self, mut change: Reconfiguration) {
+        let thinking = change.thinking.take();
+        match thinking {
+            // A caller that has been told "outcome unknown" gets no further change behind its back.
+            Some(level) if self.callers.is_waiting(change.ticket) => {
+                change.step = Step::Thinking;
+                self.take_step(change, Request::SetThinkingLevel { level });
             }
-            None => self.take_step(Change { step: Step::Snapshot, ..change }, Request::GetState),
+            _ => {
+                change.step = Step::Snapshot;
+                self.take_step(change, Request::GetState);
+            }
         }
     }
 
-    fn take_step(&mut self, change: Change, request: Request) {
-        self.callers.on_silence(change.ticket, change.failure(Error::outcome_unknown(&self.snapshot.id, "the change")));
+    fn take_step(&mut self, change: Reconfiguration, request: Request) {
+        let unknown = Error::outcome_unknown(&self.snapshot.id, "the change");
+        self.callers.set_timeout_error(change.ticket, change.failure(unknown));
         self.request(request, Purpose::Configure(change));
     }
 
-    pub(super) fn on_configure_reply(&mut self, mut change: Change, verdict: Verdict) {
-        match verdict {
+    pub(super) fn on_configure_reply(&mut self, mut change: Reconfiguration, reply: OmpReply) {
+        match reply {
             Ok(state) if change.step == Step::Snapshot => {
                 self.apply_state(&state);
                 self.callers.answer(change.ticket, Ok(Reply::Done));
@@ -96,6 +99,19 @@ impl Session {
                 self.callers.answer(change.ticket, Err(change.failure(refusal)));
                 self.refresh();
             }
+        }
+    }
+}
+
+fn set_model_request(model: &ModelSelector) -> Result<Request> {
+    // A model's id may hold further slashes.
+    match model.split_once('/') {
+        Some((provider, id)) if !id.is_empty() => {
+            Ok(Request::SetModel { provider: provider.to_owned(), model_id: id.to_owned() })
+        }
+        _ => {
+            let error = Code::InvalidParams.error("the model must be a full provider/id").field("model");
+            Err(error.hint("`lemon-omp models` lists them"))
         }
     }
 }

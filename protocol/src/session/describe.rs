@@ -15,21 +15,15 @@ pub(super) struct Description {
 
 /// Without the bridge, omp's own dialog is all that there is.
 pub(super) fn from_title(title: &str) -> Description {
-    let shown = reveal(title.split_once('\n').map_or("", |(_, rest)| rest));
+    let (_, below_first_line) = title.split_once('\n').unwrap_or_default();
+    let shown = reveal(below_first_line);
     let warning = "[This is only omp's summary: it may be cut, and it leaves out arguments such as cwd and env.]";
     Description { details: format!("{warning}\n{shown}").into(), identity: None }
 }
 
 pub(super) fn from_arguments(call: &Announcement, arguments: &[Argument]) -> Description {
-    let field = |argument: &Argument| match (&call.replaces, argument.text()) {
-        (Some(old), new) if argument.name == "content" => match old.lines().count() {
-            0 => block("content, of a new file", &diff(old, &new)),
-            lines if lines + new.lines().count() <= MAX_COMPARED_LINES => block("content, as a diff", &diff(old, &new)),
-            lines => block(&format!("content, in place of all {lines} lines of the file"), &new),
-        },
-        (_, value) => block(&argument.name, &value),
-    };
-    let text: String = arguments.iter().map(field).chain([block("(folder)", &call.cwd)]).collect();
+    let mut text: String = arguments.iter().map(|argument| describe_argument(call, argument)).collect();
+    text += &block("(folder)", &call.cwd);
     let whole = Untrusted::from(text.trim_end_matches('\n').to_owned());
     let length = whole.chars().count();
     if length > MAX_CHARACTERS {
@@ -42,19 +36,38 @@ pub(super) fn from_arguments(call: &Announcement, arguments: &[Argument]) -> Des
     Description { details: whole, identity: serde_json::to_string(&(&call.tool, &call.cwd, sorted)).ok() }
 }
 
-/// A margin keeps a line of one value from passing for the name of another.
-fn block(name: &str, value: &str) -> String {
-    let (name, value) = (reveal(name).replace('\n', "\\n"), reveal(value));
-    if value.contains('\n') {
-        value.split_terminator('\n').fold(format!("{name}:\n"), |text, line| text + "│ " + line + "\n")
+/// The content of a write is shown against the file that it replaces.
+fn describe_argument(call: &Announcement, argument: &Argument) -> String {
+    let value = argument.text();
+    let old = match &call.replaces {
+        Some(old) if argument.name == "content" => old,
+        _ => return block(&argument.name, &value),
+    };
+    let old_lines = old.lines().count();
+    if old_lines == 0 {
+        block("content, of a new file", &diff(old, &value))
+    } else if old_lines + value.lines().count() <= MAX_COMPARED_LINES {
+        block("content, as a diff", &diff(old, &value))
     } else {
-        format!("{name}: {value}\n")
+        block(&format!("content, in place of all {old_lines} lines of the file"), &value)
     }
 }
 
-fn diff(old: &str, new: &str) -> String {
-    match similar::TextDiff::from_lines(old, new).unified_diff().to_string() {
-        same if same.is_empty() => "(no change)".to_owned(),
-        changes => changes,
+/// A margin keeps a line of one value from passing for the name of another.
+fn block(name: &str, value: &str) -> String {
+    let name = reveal(name).replace('\n', "\\n");
+    let value = reveal(value);
+    if !value.contains('\n') {
+        return format!("{name}: {value}\n");
     }
+    let mut text = format!("{name}:\n");
+    for line in value.split_terminator('\n') {
+        text += &format!("│ {line}\n");
+    }
+    text
+}
+
+fn diff(old: &str, new: &str) -> String {
+    let changes = similar::TextDiff::from_lines(old, new).unified_diff().to_string();
+    if changes.is_empty() { "(no change)".to_owned() } else { changes }
 }

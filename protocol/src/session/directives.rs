@@ -4,27 +4,28 @@ use std::collections::BTreeMap;
 
 use super::{Effect, Reply, Session, Ticket};
 use crate::api::script::Outcome;
-use crate::api::{ApprovalMode, Code, Data, Error};
-use crate::omp::bridge::{Ability, Directive};
+use crate::api::{ApprovalMode, Code, Data, Error, Result};
+use crate::omp::bridge::{Ability, Directive, NumberedDirective};
 use crate::omp::{Request, TESTED_OMP};
 
 const MAX_UNANSWERED: usize = 64;
 
 #[derive(Debug, Default)]
 pub(super) struct Directives {
+    /// The one in which the bridge listens, until it is answered.
     dialog: Option<String>,
     has_listened: bool,
-    unsent: Vec<(Errand, Directive)>,
+    unsent: Vec<(DirectivePurpose, Directive)>,
     /// By number. One stays after its caller has given up, because a late answer may still change the state.
-    sent: BTreeMap<u64, Errand>,
-    numbered: u64,
+    sent: BTreeMap<u64, DirectivePurpose>,
+    last_number: u64,
 }
 
 /// Why a directive is sent, and so what its answer leads to.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Errand {
-    /// It has no answer.
-    Order,
+enum DirectivePurpose {
+    /// The bridge gives no answer to it.
+    Unanswered,
     Quick(Ticket),
     SetMode(Ticket, ApprovalMode),
     /// This and the next run until they are done or the turn is cancelled.
@@ -34,13 +35,13 @@ enum Errand {
     PendingWork(u64),
 }
 
-impl Errand {
+impl DirectivePurpose {
     fn caller(self) -> Option<Ticket> {
         match self {
             Self::Quick(ticket) | Self::SetMode(ticket, _) | Self::Tool(ticket) | Self::Completion(ticket) => {
                 Some(ticket)
             }
-            Self::Order | Self::PendingWork(_) => None,
+            Self::Unanswered | Self::PendingWork(_) => None,
         }
     }
 
@@ -50,65 +51,86 @@ impl Errand {
 }
 
 impl Directives {
-    fn open(&self) -> impl Iterator<Item = Errand> {
-        self.unsent.iter().map(|(errand, _)| *errand).chain(self.sent.values().copied())
+    fn open(&self) -> impl Iterator<Item = DirectivePurpose> {
+        self.unsent.iter().map(|(purpose, _)| *purpose).chain(self.sent.values().copied())
+    }
+
+    /// Gives the number that the answer will have, if there will be one.
+    fn expect_answer(&mut self, purpose: DirectivePurpose) -> Option<u64> {
+        if purpose == DirectivePurpose::Unanswered {
+            return None;
+        }
+        self.last_number += 1;
+        self.sent.insert(self.last_number, purpose);
+        Some(self.last_number)
     }
 }
 
 impl Session {
-    pub(super) fn lacks(&self, needs: impl IntoIterator<Item = Ability>) -> Option<Error> {
-        let missing = needs.into_iter().find(|ability| !self.omp.bridge().abilities.contains(ability))?;
+    pub(super) fn require_abilities(&self, needed: impl IntoIterator<Item = Ability>) -> Result<()> {
+        let abilities = &self.omp.bridge().abilities;
+        let Some(missing) = needed.into_iter().find(|ability| !abilities.contains(ability)) else { return Ok(()) };
         let refusal = Code::Unsupported.error(format!("this omp does not let the bridge {}", missing.in_words()));
-        Some(refusal.hint(format!("use omp {TESTED_OMP}")))
+        Err(refusal.hint(format!("use omp {TESTED_OMP}")))
     }
 
     pub(super) fn direct(&mut self, ticket: Ticket, directive: Directive) {
-        let errand = match directive {
-            Directive::SetMode(mode) => Errand::SetMode(ticket, mode),
-            Directive::CallTool(_) => Errand::Tool(ticket),
-            Directive::Complete(_) => Errand::Completion(ticket),
-            _ => Errand::Quick(ticket),
+        let purpose = match directive {
+            Directive::SetMode(mode) => DirectivePurpose::SetMode(ticket, mode),
+            Directive::CallTool(_) => DirectivePurpose::Tool(ticket),
+            Directive::Complete(_) => DirectivePurpose::Completion(ticket),
+            _ => DirectivePurpose::Quick(ticket),
         };
-        let refusal = match errand {
-            _ if self.directives.open().count() >= MAX_UNANSWERED => {
-                Some(Error::not_ready(&self.snapshot.id, "has too many requests that omp has not answered"))
-            }
-            _ if errand.is_slow() && self.phase.is_stopping() => Some(cancelled()),
-            Errand::Completion(_) if let Some(limit) = self.limit_on_next_call() => Some(limit.refusal()),
-            Errand::SetMode(_, mode) if let Some(gap) = self.omp.gap_in_mode(mode) => {
-                Some(Code::Unsupported.error(gap))
-            }
-            _ => self.lacks(directive.needs()),
-        };
-        if let Some(error) = refusal {
-            return self.callers.answer(ticket, Err(error));
+        if let Err(refusal) = self.check_directive(purpose, &directive) {
+            self.callers.answer(ticket, Err(refusal));
+            return;
         }
-        self.callers.on_silence(ticket, Error::outcome_unknown(&self.snapshot.id, "the request"));
-        if errand.is_slow() {
-            self.callers.wait_on(ticket);
+        self.callers.set_timeout_error(ticket, Error::outcome_unknown(&self.snapshot.id, "the request"));
+        if purpose.is_slow() {
+            self.callers.wait_without_deadline(ticket);
         }
-        self.queue(errand, directive);
+        self.queue(purpose, directive);
+    }
+
+    fn check_directive(&self, purpose: DirectivePurpose, directive: &Directive) -> Result<()> {
+        if self.directives.open().count() >= MAX_UNANSWERED {
+            return Err(self.too_many_requests());
+        }
+        if purpose.is_slow() && self.phase.is_stopping() {
+            return Err(cancelled());
+        }
+        if let Directive::Complete(_) = directive
+            && let Some(limit) = self.limit_on_next_call()
+        {
+            return Err(limit.refusal());
+        }
+        if let Directive::SetMode(mode) = directive
+            && let Some(reason) = self.omp.why_mode_would_not_bind(*mode)
+        {
+            return Err(Code::Unsupported.error(reason));
+        }
+        self.require_abilities(directive.needs())
     }
 
     /// For a directive that has no answer.
-    pub(super) fn order(&mut self, directive: Directive) {
-        self.queue(Errand::Order, directive);
+    pub(super) fn tell_bridge(&mut self, directive: Directive) {
+        self.queue(DirectivePurpose::Unanswered, directive);
     }
 
     pub(super) fn ask_for_pending_work(&mut self) {
         if !self.directives.has_listened {
             self.on_pending_work(self.epoch, None);
         } else if !self.is_asking_for_pending_work() {
-            self.queue(Errand::PendingWork(self.epoch), Directive::PendingWork {});
+            self.queue(DirectivePurpose::PendingWork(self.epoch), Directive::PendingWork {});
         }
     }
 
     pub(super) fn is_asking_for_pending_work(&self) -> bool {
-        self.directives.open().any(|errand| matches!(errand, Errand::PendingWork(_)))
+        self.directives.open().any(|purpose| matches!(purpose, DirectivePurpose::PendingWork(_)))
     }
 
-    fn queue(&mut self, errand: Errand, directive: Directive) {
-        self.directives.unsent.push((errand, directive));
+    fn queue(&mut self, purpose: DirectivePurpose, directive: Directive) {
+        self.directives.unsent.push((purpose, directive));
         self.send_directives();
     }
 
@@ -123,31 +145,36 @@ impl Session {
             return;
         }
         let mut list = Vec::new();
-        for (errand, directive) in std::mem::take(&mut self.directives.unsent) {
-            match errand {
-                _ if errand.caller().is_some_and(|ticket| !self.callers.is_waiting(ticket)) => {}
-                Errand::Completion(_) if self.must_completions_wait() => {
-                    self.directives.unsent.push((errand, directive))
+        for (purpose, directive) in std::mem::take(&mut self.directives.unsent) {
+            let has_caller_left = purpose.caller().is_some_and(|ticket| !self.callers.is_waiting(ticket));
+            if has_caller_left {
+                continue;
+            }
+            if let DirectivePurpose::Completion(ticket) = purpose {
+                if self.must_completions_wait() {
+                    self.directives.unsent.push((purpose, directive));
+                    continue;
                 }
-                Errand::Completion(ticket) if let Err(limit) = self.admit_completion() => {
+                if let Err(limit) = self.admit_completion() {
                     self.callers.answer(ticket, Err(limit.refusal()));
-                }
-                Errand::Order => list.push((None, directive)),
-                _ => {
-                    self.directives.numbered += 1;
-                    self.directives.sent.insert(self.directives.numbered, errand);
-                    list.push((Some(self.directives.numbered), directive));
+                    continue;
                 }
             }
+            let number = self.directives.expect_answer(purpose);
+            list.push(NumberedDirective(number, directive));
         }
-        if let Some(dialog) = self.directives.dialog.take_if(|_| !list.is_empty()) {
+        if list.is_empty() {
+            return;
+        }
+        if let Some(dialog) = self.directives.dialog.take() {
             self.answer_bridge(dialog, &list);
         }
     }
 
     /// A call's cost is known only at its end, so under a limit on cost or tokens they go one at a time.
     fn must_completions_wait(&self) -> bool {
-        self.has_limit_on_usage() && self.directives.sent.values().any(|errand| matches!(errand, Errand::Completion(_)))
+        self.has_limit_on_usage()
+            && self.directives.sent.values().any(|purpose| matches!(purpose, DirectivePurpose::Completion(_)))
     }
 
     pub(super) fn answer_bridge(&mut self, dialog: String, answer: &impl serde::Serialize) {
@@ -158,43 +185,45 @@ impl Session {
     }
 
     pub(super) fn on_directive_done(&mut self, number: u64, outcome: Outcome) {
-        let Some(errand) = self.directives.sent.remove(&number) else { return };
-        match (errand, &outcome) {
-            (Errand::SetMode(_, mode), Ok(_)) => {
+        let Some(purpose) = self.directives.sent.remove(&number) else { return };
+        match (purpose, &outcome) {
+            (DirectivePurpose::SetMode(_, mode), Ok(_)) => {
                 self.snapshot.approval_mode = Some(mode);
                 self.notice(&format!("The approval mode is now {mode}"));
             }
-            (Errand::PendingWork(epoch), _) => {
-                self.on_pending_work(epoch, outcome.as_ref().ok().and_then(|work| work.read().ok()));
+            (DirectivePurpose::PendingWork(epoch), _) => {
+                let work = outcome.as_ref().ok().and_then(|work| work.read().ok());
+                self.on_pending_work(epoch, work);
             }
             _ => {}
         }
-        if let Some(ticket) = errand.caller() {
-            self.callers.answer(ticket, outcome.map(Reply::Data).map_err(|reason| Code::Rejected.error(reason)));
+        if let Some(ticket) = purpose.caller() {
+            let answer = outcome.map(Reply::Data).map_err(|reason| Code::Rejected.error(reason));
+            self.callers.answer(ticket, answer);
         }
         self.send_directives();
     }
 
     pub(super) fn has_open_directives(&self) -> bool {
-        self.directives.open().any(|errand| errand.caller().is_some())
+        self.directives.open().any(|purpose| purpose.caller().is_some())
     }
 
     pub(super) fn has_slow_directives(&self) -> bool {
-        self.directives.open().any(Errand::is_slow)
+        self.directives.open().any(DirectivePurpose::is_slow)
     }
 
     /// omp's own abort reaches none of them.
     pub(super) fn abort_directives(&mut self) {
         let slow: Vec<_> =
-            self.directives.open().filter(|errand| errand.is_slow()).filter_map(Errand::caller).collect();
+            self.directives.open().filter(|purpose| purpose.is_slow()).filter_map(DirectivePurpose::caller).collect();
         if slow.is_empty() {
             return;
         }
         for ticket in slow {
             self.callers.answer(ticket, Err(cancelled()));
         }
-        self.directives.sent.retain(|_, errand| !errand.is_slow());
-        self.order(Directive::Abort {});
+        self.directives.sent.retain(|_, purpose| !purpose.is_slow());
+        self.tell_bridge(Directive::Abort {});
     }
 }
 

@@ -1,13 +1,10 @@
 //! The last snapshot of a session, however it came to end.
 
 use super::startup::STARTUP_TIMEOUT;
-use crate::api::{
-    Delivery, Entry, Exit, ExitReason, LimitKind, Millis, Snapshot, Status, TurnOutcome, WaitingMessage, limits,
-};
+use super::subagents::abort_running;
+use super::unsent::report_waiting_messages;
+use crate::api::{Entry, Exit, ExitReason, LimitKind, Millis, Snapshot, Status, TurnOutcome, limits};
 use crate::text::Untrusted;
-
-const NOT_SENT: &str = "not sent, because the session ended";
-const PROBABLY_NOT_SENT: &str = "probably not sent (outcome unknown), because the session ended";
 
 #[derive(Clone, Debug)]
 pub struct Ending {
@@ -34,32 +31,25 @@ pub fn conclude(snapshot: &mut Snapshot, ending: &Ending, now: Millis) -> Vec<En
         reason => reason,
     };
     let failure = failure(reason, was, ending);
-    snapshot.status = if failure.is_some() { Status::Failed } else { Status::Closed };
-    snapshot.error = failure.map(|text| Untrusted::from(text).head(limits::ERROR)).or(snapshot.error.take());
+    let outcome = if let Some(failure) = failure {
+        snapshot.status = Status::Failed;
+        snapshot.error = Some(Untrusted::from(failure).head(limits::ERROR));
+        TurnOutcome::Error
+    } else {
+        snapshot.status = Status::Closed;
+        TurnOutcome::Aborted
+    };
     snapshot.exit = Some(Exit { code: ending.code, reason });
     snapshot.updated_at = now.max(snapshot.updated_at);
     snapshot.ended_at = Some(now);
-    snapshot.activity = None;
-    snapshot.queued_follow_ups = 0;
-    snapshot.active_tools.clear();
-    snapshot.pending_approvals.clear();
-    super::subagents::abort_running(snapshot, now);
-    snapshot.waiting_for = None;
-    snapshot.silent_ms = None;
-    snapshot.stalled = false;
-    snapshot.limit = (reason == ExitReason::OutOfMemory).then_some(LimitKind::Memory).or(snapshot.limit);
+    if reason == ExitReason::OutOfMemory {
+        snapshot.limit = Some(LimitKind::Memory);
+    }
     let was_cut_off = matches!(reason, ExitReason::Stopped | ExitReason::Shutdown);
     snapshot.interrupted = was == Status::Running || (was == Status::Starting && was_cut_off);
-    let outcome = if snapshot.status == Status::Failed { TurnOutcome::Error } else { TurnOutcome::Aborted };
-    let mut entries = Vec::new();
-    // The session reports these itself, unless it has crashed.
-    for WaitingMessage { delivery, text } in std::mem::take(&mut snapshot.waiting_messages) {
-        let fate = match delivery {
-            Delivery::FollowUp => NOT_SENT,
-            _ => PROBABLY_NOT_SENT,
-        };
-        entries.push(super::messages::report(snapshot, delivery, &text, fate));
-    }
+    clear_work_under_way(snapshot, now);
+
+    let mut entries = report_waiting_messages(snapshot);
     if was.is_busy() {
         snapshot.last_turn = Some(outcome);
         entries.push(Entry::TurnEnd { outcome, error: snapshot.error.clone() });
@@ -67,12 +57,18 @@ pub fn conclude(snapshot: &mut Snapshot, ending: &Ending, now: Millis) -> Vec<En
     entries
 }
 
-/// Keeps the prompt of a session that ended before omp had it. Of a queued task, there may be no other copy.
-pub fn unsent_first_prompt(prompt: &str, may_have_been_sent: bool) -> Entry {
-    let fate = if may_have_been_sent { PROBABLY_NOT_SENT } else { NOT_SENT };
-    super::messages::entry_of_fate(Delivery::Prompt, &Untrusted::new(prompt), fate)
+fn clear_work_under_way(snapshot: &mut Snapshot, now: Millis) {
+    snapshot.activity = None;
+    snapshot.queued_follow_ups = 0;
+    snapshot.active_tools.clear();
+    snapshot.pending_approvals.clear();
+    abort_running(snapshot, now);
+    snapshot.waiting_for = None;
+    snapshot.silent_ms = None;
+    snapshot.stalled = false;
 }
 
+/// `None` where the session has ended in good order.
 fn failure(reason: ExitReason, was: Status, ending: &Ending) -> Option<String> {
     let how = match ending.code {
         Some(code @ 129..) => format!("was killed by signal {}", code - 128),
@@ -82,7 +78,7 @@ fn failure(reason: ExitReason, was: Status, ending: &Ending) -> Option<String> {
     let what = match reason {
         ExitReason::Closed | ExitReason::IdleTimeout | ExitReason::Exited => return None,
         ExitReason::Shutdown if was == Status::Idle => return None,
-        _ if ending.error.is_some() => return ending.error.as_deref().map(str::to_owned),
+        _ if let Some(error) = &ending.error => return Some(error.to_string()),
         ExitReason::Shutdown => return Some("the supervisor was shut down".to_owned()),
         ExitReason::OutOfMemory => {
             return Some(format!("it passed {}; the work is kept", LimitKind::Memory.in_words()));
@@ -93,5 +89,8 @@ fn failure(reason: ExitReason, was: Status, ending: &Ending) -> Option<String> {
         ExitReason::Crashed if was == Status::Starting => format!("omp {how} while starting"),
         ExitReason::Crashed => format!("omp {how}"),
     };
-    Some(ending.stderr.as_ref().map_or_else(|| what.clone(), |said| format!("{what}: {said}")))
+    match &ending.stderr {
+        Some(stderr) => Some(format!("{what}: {stderr}")),
+        None => Some(what),
+    }
 }

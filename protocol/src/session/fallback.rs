@@ -1,10 +1,10 @@
 //! Moving a session, once, off a model that is withdrawn or keeps failing.
 
 use super::Session;
-use super::messages::Outgoing;
+use super::messages::OutgoingPrompt;
 use super::phase::Phase;
-use super::requests::{Purpose, Verdict};
-use crate::api::{Delivery, Prompt};
+use super::requests::{OmpReply, Purpose};
+use crate::api::{Delivery, Prompt, limits};
 use crate::omp::Request;
 use crate::text::Untrusted;
 
@@ -12,7 +12,7 @@ use crate::text::Untrusted;
 const FAILED_ATTEMPTS: u32 = 2;
 
 #[derive(Debug)]
-pub(super) struct Move {
+pub(super) struct ModelSwitch {
     to: String,
     cause: Untrusted,
     /// omp has given the turn up, so it must be told to go on.
@@ -62,39 +62,41 @@ impl Session {
         }
     }
 
-    pub(super) fn is_moving_to_restart(&self) -> bool {
-        self.requests.any(|purpose| matches!(purpose, Purpose::Fallback(change) if change.restarts_turn))
+    pub(super) fn is_falling_back_to_restart(&self) -> bool {
+        self.requests.any(|purpose| matches!(purpose, Purpose::Fallback(switch) if switch.restarts_turn))
     }
 
-    /// Returns whether a move has begun.
-    pub(super) fn fall_back(&mut self, cause: &Untrusted, restarts_turn: bool) -> bool {
-        let current = self.snapshot.model.as_deref();
-        let Some(to) =
-            self.opening.fallback_model.take().filter(|to| Some(&**to) != current && !self.phase.is_closing())
-        else {
-            return false;
-        };
-        let Some((provider, id)) = to.split_once('/') else { return false };
+    /// Does nothing where there is no other model to move to.
+    pub(super) fn fall_back(&mut self, cause: &Untrusted, restarts_turn: bool) {
+        // Taken, so that it is tried only once.
+        let Some(to) = self.options.fallback_model.take() else { return };
+        if self.snapshot.model.as_deref() == Some(&*to) || self.phase.is_closing() {
+            return;
+        }
+        let Some((provider, id)) = to.split_once('/') else { return };
         let request = Request::SetModel { provider: provider.to_owned(), model_id: id.to_owned() };
-        self.request(request, Purpose::Fallback(Move { to: to.to_string(), cause: cause.clone(), restarts_turn }));
-        true
+        let switch = ModelSwitch { to: to.to_string(), cause: cause.clone(), restarts_turn };
+        self.request(request, Purpose::Fallback(switch));
     }
 
-    pub(super) fn on_fallback_reply(&mut self, Move { to, cause, restarts_turn }: Move, verdict: Verdict) {
+    pub(super) fn on_fallback_reply(&mut self, ModelSwitch { to, cause, restarts_turn }: ModelSwitch, reply: OmpReply) {
         let from = self.snapshot.model.clone().unwrap_or_default();
-        match &verdict {
-            Ok(_) => self.notice(&format!("Moved from {from} to the fallback model {to}, after: {}", cause.line(200))),
+        match &reply {
+            Ok(_) => self.notice(&format!(
+                "Moved from {from} to the fallback model {to}, after: {}",
+                cause.line(limits::ACTIVITY)
+            )),
             Err(reason) => self.notice(&format!("Could not move to the fallback model {to}: {reason}")),
         }
         self.refresh();
-        if restarts_turn && matches!(self.phase, Phase::Turn(_)) {
-            match verdict {
-                Ok(_) => {
-                    let text = &Prompt::continuation();
-                    self.write_prompt(Outgoing { text, delivery: Delivery::FollowUp, sender: None, is_logged: false });
-                }
-                Err(_) => self.go_on_if_quiet(),
-            }
+        if !restarts_turn || !matches!(self.phase, Phase::Turn(_)) {
+            return;
+        }
+        if reply.is_ok() {
+            let text = &Prompt::continuation();
+            self.write_prompt(OutgoingPrompt { text, delivery: Delivery::FollowUp, sender: None, is_logged: false });
+        } else {
+            self.go_on_if_quiet();
         }
     }
 }

@@ -5,21 +5,26 @@
 //!
 //! `phase` has the states, and `table` what each event does in each.
 
+mod announcements;
+mod answers;
 mod approvals;
 mod budget;
 mod callers;
 mod client;
 mod configure;
+mod deadlines;
 mod describe;
 mod directives;
 mod ending;
 mod fallback;
+mod interface;
 mod messages;
 mod outbox;
 mod phase;
 mod publish;
 mod requests;
 mod scripts;
+mod settling;
 mod silence;
 mod startup;
 mod state;
@@ -28,210 +33,33 @@ mod subagents;
 mod table;
 mod tools;
 mod turn;
+mod unsent;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use approvals::Approval;
-pub use ending::{Ending, conclude, unsent_first_prompt};
+use deadlines::Deadline;
+pub use ending::{Ending, conclude};
+pub use interface::{Command, DailyLimit, Effect, History, Input, Now, Reply, SessionOptions, Ticket};
 use phase::Phase;
-use table::Event;
+use table::PhaseEvent;
+pub use unsent::unsent_first_prompt;
 
-use crate::api::script::{JobStep, Manifest, Order, Outcome};
-use crate::api::{
-    ApprovalId, ApprovalMode, Data, Decision, Delivery, Entry, Error, ExitReason, LimitKind, Millis, ModelCall,
-    ModelSelector, Name, Prompt, Reason, Result, SendMode, SessionEvent, Snapshot, Thinking, Update,
-};
-use crate::omp::bridge::{Announcement, Directive};
-use crate::omp::{Frame, Request};
+use crate::api::{Decision, Entry, Error, ExitReason, Snapshot, Update, limits};
 use crate::text::Untrusted;
-
-/// One moment on two clocks: deadlines use the one that never jumps.
-#[derive(Clone, Copy, Debug)]
-pub struct Now {
-    pub instant: Instant,
-    pub unix_ms: Millis,
-}
-
-/// How a session begins.
-#[derive(Clone, Debug, Default)]
-pub struct SessionOptions {
-    pub prompt: Option<Prompt>,
-    pub history: History,
-    pub idle_timeout: Option<Duration>,
-    /// With none, every approval is declined at once.
-    pub approval_timeout: Option<Duration>,
-    pub fallback_model: Option<ModelSelector>,
-    /// Nobody attends a task from the queue: it gives its slot back at once, and leaves no background work.
-    pub closes_after_turn: bool,
-    /// How long the model, or the background work that it has left, may be silent before that is a stall.
-    pub stall_timeout: Option<Duration>,
-    /// What the bridge was started with.
-    pub manifest: Arc<Manifest>,
-    pub has_client: bool,
-    /// Random, for the ids of approvals.
-    pub seed: u128,
-}
-
-/// What omp should find in the session that it opens.
-#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
-pub enum History {
-    #[default]
-    Fresh,
-    /// The stored session with this id.
-    Resumed(Untrusted),
-    /// A copy of a stored session, under a new id.
-    Forked,
-}
-
-/// Names a caller. Each is answered exactly once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Ticket(pub u64);
-
-impl Ticket {
-    /// Whoever started the session. A start that fails is not answered here: its reason comes with the ending.
-    pub const START: Self = Self(0);
-}
-
-#[derive(Clone, Debug)]
-pub enum Command {
-    Send(Prompt, SendMode),
-    Cancel,
-    Configure(Option<ModelSelector>, Option<Thinking>),
-    LocateSubagent(Name),
-    /// No grant covers this approval, so it is for people to see.
-    ShowApproval(ApprovalId),
-    /// With who decided. It is refused unless the approval is still open.
-    Decide(ApprovalId, Decision, Untrusted),
-    SetMode(ApprovalMode),
-    Rename(Untrusted),
-    Say(Untrusted),
-    Direct(Box<Directive>),
-    AskClient(Name, Data),
-    /// To the request with this ticket.
-    ClientAnswer(Ticket, Outcome),
-    /// An approval that is not omp's.
-    AskPerson(Box<Announcement>),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Reply {
-    Done,
-    Delivered(Delivery),
-    Located(PathBuf),
-    Data(Data),
-    Decided(Decision),
-}
-
-impl Reply {
-    pub fn into_data(self) -> Result<Data> {
-        match self {
-            Self::Data(data) => Ok(data),
-            other => Err(other.unexpected()),
-        }
-    }
-
-    pub fn unexpected(&self) -> Error {
-        crate::api::Code::RequestFailed.error(format!("the session gave an unexpected answer: {self:?}"))
-    }
-}
-
-/// The limits that other sessions count towards too.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum DailyLimit {
-    #[default]
-    None,
-    NotReached,
-    Reached(LimitKind),
-}
-
-#[derive(Clone, Debug)]
-pub enum Input {
-    Frame(Frame),
-    Command(Ticket, Command),
-    /// It comes before whatever could lead to a model call.
-    DailyLimit(DailyLimit),
-    /// Nobody waits for this answer any more.
-    CallerLeft(Ticket),
-    /// The scripts have changed.
-    Manifest(Arc<Manifest>),
-    /// From the job with this name.
-    Script(String, JobStep),
-    /// A deadline may have passed. An early or repeated one is harmless.
-    Wake,
-    /// omp's stdin is closed. Frames still count, so that the last usage does.
-    InputClosed,
-    /// omp's stdout has ended.
-    OutputEnded,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Effect {
-    /// To omp, with this id, once.
-    Write(String, Request),
-    Log(Entry),
-    /// For the session's client.
-    Update(Update),
-    /// To the job with this name.
-    Script(String, Order),
-    /// For the ledger.
-    ModelCall(ModelCall),
-    /// Comes after the state that shows it.
-    LimitHit(LimitKind),
-    Publish(SessionEvent),
-    /// An approval has been asked for, shown or ruled on.
-    Approval(Approval),
-    /// Comes after the state that it speaks of is published.
-    Answer(Ticket, Result<Reply>),
-    /// Deletes the empty session file that a cancel made omp create.
-    RemoveSpareFile(PathBuf),
-    /// Asks for the ending, with an error where the session cannot go on.
-    End(ExitReason, Option<Untrusted>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Deadline {
-    /// omp has not answered its first `get_state`.
-    Startup,
-    /// The turn looks over, and omp has not said so.
-    Settle,
-    /// omp is waited for, and has said nothing for a while.
-    Probe,
-    /// It has not answered the probe either.
-    Unresponsive,
-    /// It has not finished stopping the turn.
-    Stop,
-    /// omp has had the time to kill the background jobs that ignore SIGTERM.
-    JobsDead,
-    /// The first pending approval expires.
-    Approval,
-    /// The dialog that the bridge announced has not come.
-    Dialog,
-    /// The session's time limit.
-    TimeUp,
-    /// The calls that were under way at a limit have not ended.
-    WindDown,
-    /// The model or the background work has been silent for the stall timeout.
-    Stall,
-    /// A minor change has waited long enough.
-    Publish,
-    /// Nothing has happened for the idle timeout.
-    Idle,
-}
 
 #[derive(Debug)]
 pub struct Session {
     snapshot: Snapshot,
-    opening: SessionOptions,
+    options: SessionOptions,
     now: Now,
     deadlines: BTreeMap<Deadline, Instant>,
     effects: Vec<Effect>,
     publisher: publish::Publisher,
     requests: requests::Requests,
     callers: callers::Callers,
-    omp: state::Omp,
+    omp: state::OmpState,
     phase: Phase,
     /// omp has taken the first prompt, or there was none.
     has_started: bool,
@@ -239,26 +67,29 @@ pub struct Session {
     /// Rises with each sign of life in a turn, which makes an earlier question to omp stale.
     epoch: u64,
     children: subagents::Children,
-    approvals: approvals::Approvals,
+    announcements: announcements::Announcements,
+    approvals: approvals::OpenApprovals,
     meter: budget::Meter,
     directives: directives::Directives,
     jobs: scripts::Jobs,
-    client: client::Client,
+    /// The callers whose requests wait for the client's answer.
+    client_requests: Vec<Ticket>,
 }
 
 impl Session {
     /// Call it as omp is spawned.
-    pub fn new(snapshot: Snapshot, opening: SessionOptions, now: Now) -> Self {
-        let time_up =
-            snapshot.budget.max_time_ms.and_then(|most| now.instant.checked_add(Duration::from_millis(most.get())));
-        let deadlines = [(Deadline::Startup, now.instant + startup::STARTUP_TIMEOUT)]
-            .into_iter()
-            .chain(time_up.map(|at| (Deadline::TimeUp, at)));
+    pub fn new(snapshot: Snapshot, options: SessionOptions, now: Now) -> Self {
+        let mut deadlines = BTreeMap::from([(Deadline::Startup, now.instant + startup::STARTUP_TIMEOUT)]);
+        if let Some(max_time_ms) = snapshot.budget.max_time_ms
+            && let Some(at) = now.instant.checked_add(Duration::from_millis(max_time_ms.get()))
+        {
+            deadlines.insert(Deadline::TimeUp, at);
+        }
         Self {
             snapshot,
-            opening,
+            options,
             now,
-            deadlines: deadlines.collect(),
+            deadlines,
             effects: Vec::new(),
             publisher: Default::default(),
             requests: Default::default(),
@@ -269,11 +100,12 @@ impl Session {
             silence: Default::default(),
             epoch: 0,
             children: Default::default(),
+            announcements: Default::default(),
             approvals: Default::default(),
             meter: Default::default(),
             directives: Default::default(),
             jobs: Default::default(),
-            client: Default::default(),
+            client_requests: Vec::new(),
         }
     }
 
@@ -282,64 +114,29 @@ impl Session {
         match input {
             Input::Frame(frame) => {
                 self.note_frame(&frame);
-                self.on_event(Event::Omp(frame));
+                self.on_event(PhaseEvent::Omp(frame));
             }
             Input::Command(ticket, command) => {
                 let too_late = Error::not_ready(&self.snapshot.id, "did not get to the request in time");
                 self.callers.admit(ticket, now.instant, too_late);
-                self.on_event(Event::Caller(ticket, command));
+                self.on_event(PhaseEvent::Caller(ticket, command));
             }
             Input::DailyLimit(limit) => self.meter.set_daily_limit(limit),
-            Input::CallerLeft(ticket) => self.on_event(Event::CallerLeft(ticket)),
-            Input::Manifest(manifest) => self.on_event(Event::Scripts(manifest)),
-            Input::Script(job, step) => self.on_event(Event::Job(job, step)),
+            Input::CallerLeft(ticket) => self.on_event(PhaseEvent::CallerLeft(ticket)),
+            Input::Manifest(manifest) => self.on_event(PhaseEvent::Scripts(manifest)),
+            Input::Script(job, step) => self.on_event(PhaseEvent::Job(job, step)),
             Input::Wake => self.on_wake(),
-            Input::InputClosed => self.on_event(Event::InputClosed),
-            Input::OutputEnded => self.on_event(Event::OutputEnded),
+            Input::InputClosed => self.on_event(PhaseEvent::InputClosed),
+            Input::OutputEnded => self.on_event(PhaseEvent::OutputEnded),
         }
-        self.keep_idle_clock();
-        self.keep_watch();
+        self.update_idle_deadline();
+        self.update_probe_deadline();
     }
 
     pub fn take_effects(&mut self) -> Vec<Effect> {
         self.publish_if_due();
         self.effects.extend(self.callers.take_answers());
         std::mem::take(&mut self.effects)
-    }
-
-    pub fn next_deadline(&self) -> Option<Instant> {
-        self.deadlines.values().copied().chain(self.callers.next_deadline()).min()
-    }
-
-    fn on_wake(&mut self) {
-        let now = self.now.instant;
-        self.give_up_on_callers(Some(now));
-        while let Some((&deadline, _)) = self.deadlines.iter().find(|(_, at)| **at <= now) {
-            self.deadlines.remove(&deadline);
-            self.on_event(Event::Due(deadline));
-        }
-    }
-
-    /// The clock runs only while there is no turn and no caller, and starts again after each.
-    fn keep_idle_clock(&mut self) {
-        let is_idle = matches!(self.phase, Phase::Idle)
-            && self.callers.is_empty()
-            && !self.has_jobs()
-            && !self.has_open_approvals();
-        match self.opening.idle_timeout.filter(|_| is_idle).and_then(|timeout| self.now.instant.checked_add(timeout)) {
-            Some(at) => _ = self.deadlines.entry(Deadline::Idle).or_insert(at),
-            None => self.clear(Deadline::Idle),
-        }
-    }
-
-    fn set(&mut self, deadline: Deadline, after: Duration) {
-        if !self.phase.is_closing() {
-            self.deadlines.insert(deadline, self.now.instant + after);
-        }
-    }
-
-    fn clear(&mut self, deadline: Deadline) {
-        self.deadlines.remove(&deadline);
     }
 
     fn end(&mut self, reason: ExitReason, error: Option<Untrusted>) {
@@ -358,12 +155,23 @@ impl Session {
         self.cancel_jobs();
         self.deadlines.clear();
         // omp may yet take in a message that it has been sent, so those are reported when its output ends.
-        let follow_ups = self.phase.turn_mut().map(|turn| turn.outbox.take_all_follow_ups());
-        self.report(follow_ups.unwrap_or_default(), "the session ended");
+        if let Some(turn) = self.phase.turn_mut() {
+            let follow_ups = turn.outbox.take_all_follow_ups();
+            self.report_not_sent(follow_ups, "the session ended");
+        }
         self.changed();
     }
 
-    fn event(&self, reason: Reason) -> SessionEvent {
-        SessionEvent { reason, session: Arc::new(self.snapshot.clone()) }
+    fn log(&mut self, entry: Entry) {
+        self.effects.push(Effect::Log(entry));
+    }
+
+    /// For the snapshot, the client and the log alike.
+    fn notice(&mut self, text: &str) {
+        let text = Untrusted::new(text).head(limits::ERROR);
+        self.snapshot.add_notice(&text);
+        self.tell_client(|| Update::Notice(text.clone()));
+        self.log(Entry::Notice { text });
+        self.changed();
     }
 }

@@ -47,10 +47,10 @@ impl Phase {
     }
 
     /// The turn, unless it is being stopped: then only the stop decides when it is over.
-    pub fn free_turn(&mut self) -> Option<&mut Turn> {
+    pub fn turn_unless_stopping(&mut self) -> Option<&mut Turn> {
         match self {
             Self::Turn(turn) => Some(turn),
-            Self::Closing(before) => before.free_turn(),
+            Self::Closing(before) => before.turn_unless_stopping(),
             Self::Booting { .. } | Self::Idle | Self::Stopping(..) => None,
         }
     }
@@ -63,20 +63,11 @@ impl Phase {
         matches!(self, Self::Closing(_))
     }
 
-    /// Returns whether a turn was opened.
-    pub fn open_turn(&mut self) -> bool {
-        let is_idle = matches!(self, Self::Idle);
-        if is_idle {
-            *self = Self::Turn(Turn::default());
+    /// It changes no other phase than `Turn`.
+    pub fn begin_stop(&mut self) {
+        if let Self::Turn(turn) = self {
+            *self = Self::Stopping(std::mem::take(turn), Stop::default());
         }
-        is_idle
-    }
-
-    /// Returns whether there was a turn to stop.
-    pub fn begin_stop(&mut self) -> bool {
-        let Self::Turn(turn) = self else { return false };
-        *self = Self::Stopping(std::mem::take(turn), Stop::default());
-        true
     }
 
     pub fn take_turn(&mut self) -> Option<Turn> {

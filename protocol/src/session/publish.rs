@@ -1,9 +1,11 @@
 //! When the snapshot goes out, and the parts of it that are worked out only then.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::turn::AWAITING_BACKGROUND;
 use super::{Deadline, Effect, Session};
-use crate::api::{Reason, Status, limits};
+use crate::api::{Reason, SessionEvent, Status, limits};
 use crate::text::Untrusted;
 
 const MINOR_INTERVAL: Duration = Duration::from_millis(400);
@@ -22,9 +24,12 @@ impl Session {
 
     /// Goes out at most every [`MINOR_INTERVAL`].
     pub(super) fn changed_slightly(&mut self) {
-        match self.publisher.last.map(|last| last + MINOR_INTERVAL).filter(|due| *due > self.now.instant) {
-            Some(due) => _ = self.deadlines.insert(Deadline::Publish, due),
-            None => self.changed(),
+        if let Some(last) = self.publisher.last
+            && last + MINOR_INTERVAL > self.now.instant
+        {
+            self.deadlines.insert(Deadline::Publish, last + MINOR_INTERVAL);
+        } else {
+            self.changed();
         }
     }
 
@@ -36,9 +41,9 @@ impl Session {
 
     pub(super) fn publish(&mut self, reason: Reason) {
         self.publisher = Publisher { is_due: false, last: Some(self.now.instant) };
-        self.clear(Deadline::Publish);
+        self.clear_deadline(Deadline::Publish);
         self.snapshot.status = self.status();
-        self.judge_silence();
+        self.update_silence();
         // Clients keep the newer of two states, so this never falls, whatever the clock does.
         self.snapshot.updated_at = self.now.unix_ms.max(self.snapshot.updated_at);
         self.snapshot.activity = self.activity().map(|text| Untrusted::from(text).line(limits::ACTIVITY));
@@ -48,33 +53,45 @@ impl Session {
         if let Some(turn) = turn {
             self.snapshot.last_text = turn.last_text();
         }
-        self.effects.push(Effect::Publish(self.event(reason)));
+        let session = Arc::new(self.snapshot.clone());
+        self.effects.push(Effect::Publish(SessionEvent { reason, session }));
     }
 
     fn status(&self) -> Status {
-        match self.phase.turn() {
-            _ if !self.has_started => Status::Starting,
-            Some(_) => Status::Running,
-            None => Status::Idle,
+        if !self.has_started {
+            Status::Starting
+        } else if self.phase.turn().is_some() {
+            Status::Running
+        } else {
+            Status::Idle
         }
     }
 
     fn activity(&self) -> Option<String> {
-        let foreground = self.snapshot.active_tools.iter().rev().find(|tool| tool.job_id.is_none());
-        let words = match (self.phase.turn(), foreground) {
-            _ if self.phase.is_closing() => "Closing",
-            _ if self.snapshot.status == Status::Starting => "Starting",
-            _ if self.phase.is_stopping() => "Stopping the turn",
-            _ if let Some(pending) = self.snapshot.pending_approvals.first() => {
-                return Some(format!("Waiting for approval: {}", pending.tool));
-            }
-            (None, _) => return None,
-            _ if self.has_client_requests() => "Waiting for the client",
-            (Some(turn), _) if turn.awaits_background_work() => super::turn::AWAITING_BACKGROUND,
-            (_, Some(tool)) => return Some(format!("{}: {}", tool.name, tool.intent.as_deref().unwrap_or("running"))),
-            (Some(turn), None) if turn.is_with_a_script() => "Running a script",
-            (Some(turn), None) => turn.activity(),
+        if self.phase.is_closing() {
+            return Some("Closing".to_owned());
+        }
+        if !self.has_started {
+            return Some("Starting".to_owned());
+        }
+        if self.phase.is_stopping() {
+            return Some("Stopping the turn".to_owned());
+        }
+        if let Some(pending) = self.snapshot.pending_approvals.first() {
+            return Some(format!("Waiting for approval: {}", pending.tool));
+        }
+        let turn = self.phase.turn()?;
+        let activity = if self.has_client_requests() {
+            "Waiting for the client".to_owned()
+        } else if turn.awaits_background_work() {
+            AWAITING_BACKGROUND.to_owned()
+        } else if let Some(tool) = self.foreground_tool() {
+            format!("{}: {}", tool.name, tool.intent.as_deref().unwrap_or("running"))
+        } else if turn.is_with_a_script() {
+            "Running a script".to_owned()
+        } else {
+            turn.activity().to_owned()
         };
-        Some(words.to_owned())
+        Some(activity)
     }
 }

@@ -28,8 +28,8 @@ pub(super) struct Silence {
 
 impl Session {
     pub(super) fn note_frame(&mut self, frame: &Frame) {
-        self.clear(Deadline::Probe);
-        self.clear(Deadline::Unresponsive);
+        self.clear_deadline(Deadline::Probe);
+        self.clear_deadline(Deadline::Unresponsive);
         if !matches!(frame, Frame::Response(_) | Frame::Bridge(_, FromBridge::Done(..) | FromBridge::Listening {})) {
             self.note_output();
         }
@@ -45,15 +45,15 @@ impl Session {
     }
 
     /// After each input. An idle session that nothing is asked of has no timer but its idle timeout.
-    pub(super) fn keep_watch(&mut self) {
+    pub(super) fn update_probe_deadline(&mut self) {
         let is_waited_for = match self.phase {
             Phase::Turn(_) => true,
-            Phase::Idle => self.requests.any(|_| true) || self.has_open_directives() || self.has_jobs(),
+            Phase::Idle => self.requests.has_unanswered() || self.has_open_directives() || self.has_jobs(),
             Phase::Booting { .. } | Phase::Stopping(..) | Phase::Closing(_) => false,
         };
         if !is_waited_for {
-            self.clear(Deadline::Probe);
-            self.clear(Deadline::Unresponsive);
+            self.clear_deadline(Deadline::Probe);
+            self.clear_deadline(Deadline::Unresponsive);
         } else if !self.deadlines.contains_key(&Deadline::Unresponsive) {
             self.deadlines.entry(Deadline::Probe).or_insert(self.now.instant + PROBE_AFTER);
         }
@@ -61,19 +61,17 @@ impl Session {
 
     pub(super) fn probe(&mut self) {
         self.request(Request::GetState, Purpose::Probe(self.epoch));
-        self.set(Deadline::Unresponsive, PROBE_PATIENCE);
+        self.set_deadline(Deadline::Unresponsive, PROBE_PATIENCE);
     }
 
     pub(super) fn give_up_on_omp(&mut self) {
         let silence = (PROBE_AFTER + PROBE_PATIENCE).as_secs();
-        self.end(
-            ExitReason::ConnectionClosed,
-            Some(format!("omp answered nothing for {silence} s, so it was ended; the work is kept").into()),
-        );
+        let error = format!("omp answered nothing for {silence} s, so it was ended; the work is kept");
+        self.end(ExitReason::ConnectionClosed, Some(error.into()));
     }
 
     /// Silence is a stall only where nothing else explains it.
-    pub(super) fn judge_silence(&mut self) {
+    pub(super) fn update_silence(&mut self) {
         let waiting_for = self.awaited();
         // The time that it waited for something else is not held against the model.
         if waiting_for != self.snapshot.waiting_for {
@@ -81,37 +79,54 @@ impl Session {
             self.silence.is_background_quiet = false;
         }
         self.snapshot.waiting_for = waiting_for;
-        let silent_since = self.silence.last_output.filter(|_| waiting_for.is_some());
-        self.snapshot.silent_ms = silent_since.map(|since| (self.now.instant - since).as_millis() as u64);
+        self.snapshot.silent_ms = match (waiting_for, self.silence.last_output) {
+            (Some(_), Some(last_output)) => Some((self.now.instant - last_output).as_millis() as u64),
+            _ => None,
+        };
         self.snapshot.stalled = match waiting_for {
             Some(Awaited::Model) => self.has_been_silent_too_long(),
             _ => self.silence.is_background_quiet,
         };
-        let can_stall = match waiting_for {
+        self.update_stall_deadline();
+    }
+
+    fn update_stall_deadline(&mut self) {
+        let can_stall = match self.snapshot.waiting_for {
             Some(Awaited::Model) => true,
             Some(Awaited::Background) => !self.is_asking_for_pending_work(),
             _ => false,
         };
-        self.clear(Deadline::Stall);
-        if let Some(at) = self.stalls_at().filter(|_| can_stall && !self.snapshot.stalled && !self.phase.is_closing()) {
+        self.clear_deadline(Deadline::Stall);
+        if can_stall
+            && !self.snapshot.stalled
+            && !self.phase.is_closing()
+            && let Some(at) = self.stalls_at()
+        {
             self.deadlines.insert(Deadline::Stall, at);
         }
     }
 
     fn awaited(&self) -> Option<Awaited> {
         let turn = self.phase.turn()?;
-        Some(match () {
-            () if self.has_open_approvals() || self.has_client_requests() => Awaited::Person,
-            () if turn.is_retrying() => Awaited::Retry,
-            () if turn.awaits_background_work() => Awaited::Background,
-            () if self.snapshot.active_tools.iter().any(|tool| tool.job_id.is_none()) => Awaited::Tool,
-            () if turn.is_with_a_script() => Awaited::Script,
-            () => Awaited::Model,
-        })
+        let awaited = if self.has_open_approvals() || self.has_client_requests() {
+            Awaited::Person
+        } else if turn.is_retrying() {
+            Awaited::Retry
+        } else if turn.awaits_background_work() {
+            Awaited::Background
+        } else if self.foreground_tool().is_some() {
+            Awaited::Tool
+        } else if turn.is_with_a_script() {
+            Awaited::Script
+        } else {
+            Awaited::Model
+        };
+        Some(awaited)
     }
 
     fn stalls_at(&self) -> Option<Instant> {
-        self.silence.last_output.max(self.silence.waiting_since)?.checked_add(self.opening.stall_timeout?)
+        let silent_since = self.silence.last_output.max(self.silence.waiting_since)?;
+        silent_since.checked_add(self.options.stall_timeout?)
     }
 
     fn has_been_silent_too_long(&self) -> bool {
@@ -136,20 +151,25 @@ impl Session {
             return;
         }
         if work.is_some_and(|work| !work.pending) {
-            return self.stop_awaiting_background();
+            self.stop_awaiting_background();
+        } else if self.has_been_silent_too_long() && !self.silence.is_background_quiet {
+            self.on_quiet_background();
         }
-        if !self.has_been_silent_too_long() || self.silence.is_background_quiet {
-            return;
-        }
-        let quiet = humantime::format_duration(self.opening.stall_timeout.unwrap_or_default());
-        if self.opening.closes_after_turn {
+    }
+
+    fn on_quiet_background(&mut self) {
+        let quiet = humantime::format_duration(self.options.stall_timeout.unwrap_or_default());
+        if self.options.closes_after_turn {
             self.notice(&format!(
                 "Ended the background work, which had been quiet for {quiet} since the model answered"
             ));
             self.stop_awaiting_background();
         } else {
             self.silence.is_background_quiet = true;
-            self.notice(&format!("The model has answered, and its background work has been quiet for {quiet}; a cancel or a close ends it"));
+            self.notice(&format!(
+                "The model has answered, and its background work has been quiet for {quiet}; \
+                 a cancel or a close ends it"
+            ));
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::phase::Phase;
-use super::requests::{Purpose, Verdict};
+use super::requests::{OmpReply, Purpose};
 use super::{Deadline, History, Reply, Session, Ticket};
 use crate::api::{Delivery, Error, ExitReason};
 use crate::omp::bridge::Ability;
@@ -23,16 +23,15 @@ impl Session {
         self.request(Request::GetState, Purpose::Handshake);
     }
 
-    pub(super) fn on_handshake(&mut self, verdict: Verdict) {
+    pub(super) fn on_handshake(&mut self, reply: OmpReply) {
         let Phase::Booting { missed_manifest, .. } = self.phase else { return };
-        self.clear(Deadline::Startup);
-        let state = match verdict
-            .map_err(|reason| format!("omp did not report its state: {reason}"))
-            .and_then(|state| self.check_history(state))
-            .and_then(|state| self.check_mode().and(self.check_scripts()).map(|()| state))
-        {
+        self.clear_deadline(Deadline::Startup);
+        let state = match self.check_start(reply) {
             Ok(state) => state,
-            Err(problem) => return self.end(ExitReason::Crashed, Some(problem.into())),
+            Err(problem) => {
+                self.end(ExitReason::Crashed, Some(problem.into()));
+                return;
+            }
         };
         self.apply_state(&state);
         self.name_session(&state);
@@ -43,18 +42,26 @@ impl Session {
         }
         self.start_scripts(missed_manifest);
         self.callers.admit(Ticket::START, self.now.instant, Error::outcome_unknown(&self.snapshot.id, "the prompt"));
-        match self.opening.prompt.take() {
+        match self.options.prompt.take() {
             Some(prompt) => self.deliver(Ticket::START, &prompt, Delivery::Prompt),
             None => {
-                self.leave_starting();
+                self.mark_started();
                 self.callers.answer(Ticket::START, Ok(Reply::Done));
             }
         }
     }
 
+    fn check_start(&mut self, reply: OmpReply) -> Result<ResponseData, String> {
+        let state = reply.map_err(|reason| format!("omp did not report its state: {reason}"))?;
+        self.check_history(&state)?;
+        self.adopt_approval_mode()?;
+        self.check_scripts()?;
+        Ok(state)
+    }
+
     /// omp opens another session than the one asked for without a word.
-    fn check_history(&self, state: ResponseData) -> Result<ResponseData, String> {
-        match &self.opening.history {
+    fn check_history(&self, state: &ResponseData) -> Result<(), String> {
+        match &self.options.history {
             History::Fresh if state.message_count > 0 => {
                 Err("omp reopened an old session instead of starting a new one; \
                  turn off its autoResume setting, or unset LEMON_OMP_SESSION_DIR"
@@ -63,33 +70,35 @@ impl Session {
             History::Resumed(id) if state.session_id.as_ref() != Some(id) => {
                 Err(format!("omp did not open session {id}; its file may be damaged or gone"))
             }
-            _ => Ok(state),
+            _ => Ok(()),
         }
     }
 
     /// The snapshot comes with the mode that was asked for, and leaves with the one in effect.
-    fn check_mode(&mut self) -> Result<(), String> {
+    fn adopt_approval_mode(&mut self) -> Result<(), String> {
         let bridge = self.omp.bridge();
-        if let Some(gap) = bridge.why_not_binding(self.snapshot.approval_mode) {
-            return Err(format!("approvals would not be binding: {gap}; use omp {TESTED_OMP}"));
+        if let Some(reason) = bridge.why_not_binding(self.snapshot.approval_mode) {
+            return Err(format!("approvals would not be binding: {reason}; use omp {TESTED_OMP}"));
         }
         self.snapshot.approval_mode = bridge.mode;
         Ok(())
     }
 
     pub(super) fn check_scripts(&self) -> Result<(), String> {
-        let refusal = self.lacks(Ability::needed_for(&self.opening.manifest));
-        refusal.map_or(Ok(()), |refusal| Err(format!("the scripts cannot apply: {refusal}")))
+        let needed = Ability::needed_for(&self.options.manifest);
+        self.require_abilities(needed).map_err(|refusal| format!("the scripts cannot apply: {refusal}"))
     }
 
     /// Over RPC, omp leaves a session without a title.
     pub(super) fn name_session(&mut self, state: &ResponseData) {
-        if let (None, Some(title)) = (&state.session_name, &self.snapshot.title) {
+        if state.session_name.is_none()
+            && let Some(title) = &self.snapshot.title
+        {
             self.request(Request::SetSessionName { name: title.to_string() }, Purpose::Optional);
         }
     }
 
-    pub(super) fn leave_starting(&mut self) {
+    pub(super) fn mark_started(&mut self) {
         self.has_started = true;
         self.changed();
     }

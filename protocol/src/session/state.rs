@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::Session;
-use super::requests::Purpose;
+use super::requests::{OmpReply, Purpose};
 use crate::api::{ApprovalMode, limits};
 use crate::omp::Request;
 use crate::omp::bridge::Hello;
@@ -11,7 +11,7 @@ use crate::omp::frame::{ResponseData, ThinkingChanged};
 use crate::text::Untrusted;
 
 #[derive(Debug, Default)]
-pub(super) struct Omp {
+pub(super) struct OmpState {
     /// All false until the bridge says hello.
     bridge: Hello,
     session_file: Option<PathBuf>,
@@ -22,8 +22,8 @@ pub(super) struct Omp {
     context_window: Option<f64>,
 }
 
-impl Omp {
-    pub fn greet(&mut self, hello: Hello) {
+impl OmpState {
+    pub fn set_bridge(&mut self, hello: Hello) {
         self.bridge = hello;
     }
 
@@ -32,7 +32,7 @@ impl Omp {
     }
 
     /// Why this mode would not be binding if the session changed to it.
-    pub fn gap_in_mode(&self, mode: ApprovalMode) -> Option<&'static str> {
+    pub fn why_mode_would_not_bind(&self, mode: ApprovalMode) -> Option<&'static str> {
         Hello { mode: Some(mode), ..self.bridge.clone() }.why_not_binding(Some(mode))
     }
 
@@ -64,11 +64,22 @@ impl Session {
         }
     }
 
+    /// After a refusal the snapshot stays as omp last reported it.
+    pub(super) fn on_refresh_reply(&mut self, reply: OmpReply) {
+        if let Ok(state) = reply {
+            self.apply_state(&state);
+        }
+    }
+
     pub(super) fn apply_state(&mut self, state: &ResponseData) {
         let snapshot = &mut self.snapshot;
         let name = |text: &Untrusted| text.line(limits::NAME);
-        snapshot.omp_session_id = state.session_id.as_ref().map(name).or(snapshot.omp_session_id.take());
-        snapshot.title = snapshot.title.take().or_else(|| Some(state.session_name.as_ref()?.line(limits::TITLE)));
+        if let Some(id) = &state.session_id {
+            snapshot.omp_session_id = Some(name(id));
+        }
+        if snapshot.title.is_none() {
+            snapshot.title = state.session_name.as_ref().map(|title| title.line(limits::TITLE));
+        }
         snapshot.model = state.model.as_ref().map(|model| name(&format!("{}/{}", model.provider, model.id).into()));
         snapshot.thinking = state.thinking_level.as_ref().map(name);
         self.omp.session_file.clone_from(&state.session_file);
@@ -86,7 +97,10 @@ impl Session {
 
     /// Keeps the figure current inside a turn, from the size of the last request.
     pub(super) fn note_context(&mut self, tokens: u64) {
-        if let Some(window) = self.omp.context_window.filter(|window| *window > 0.0 && tokens > 0) {
+        if let Some(window) = self.omp.context_window
+            && window > 0.0
+            && tokens > 0
+        {
             self.set_context_percent(100.0 * tokens as f64 / window);
         }
     }

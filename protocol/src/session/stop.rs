@@ -8,12 +8,15 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::directives::cancelled;
 use super::phase::Phase;
-use super::requests::{Purpose, Verdict};
+use super::requests::{OmpReply, Purpose};
+use super::subagents::abort_running;
+use super::turn::TurnEnd;
 use super::{Deadline, Effect, Reply, Session, Ticket};
-use crate::api::{Code, Decision, Delivery, Error, ExitReason, Prompt, SendMode, TurnOutcome};
+use crate::api::{Code, Decision, Delivery, Error, ExitReason, Prompt, SendMode};
 use crate::omp::Request;
-use crate::text::Untrusted;
+use crate::omp::frame::ResponseData;
 
 /// omp answers at once, and kills a job that ignores SIGTERM a little later.
 const KILL_GRACE: Duration = Duration::from_millis(500);
@@ -23,15 +26,22 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Debug, Default)]
 pub(super) struct Stop {
     cancellers: Vec<Ticket>,
-    purging: bool,
+    is_purging: bool,
     spare_file: Option<PathBuf>,
     /// Messages that wait for the stop to finish. Their senders have had no answer yet.
-    deferred: VecDeque<(Ticket, Prompt, SendMode)>,
+    deferred: VecDeque<DeferredMessage>,
+}
+
+#[derive(Debug)]
+struct DeferredMessage {
+    ticket: Ticket,
+    message: Prompt,
+    mode: SendMode,
 }
 
 impl Stop {
     pub fn defer(&mut self, ticket: Ticket, message: Prompt, mode: SendMode) {
-        self.deferred.push_back((ticket, message, mode));
+        self.deferred.push_back(DeferredMessage { ticket, message, mode });
     }
 }
 
@@ -39,9 +49,12 @@ impl Stop {
 pub(super) enum StopStep {
     AbortAndRestore,
     Abort,
+    /// From here on, the steps of a purge. omp opens a spare session.
     Leave,
-    NameSpare,
+    /// It says which file that one has, so that the file can be removed.
+    FindSpareFile,
     Return,
+    /// It says which session it is in now.
     Verify,
 }
 
@@ -52,7 +65,7 @@ impl Session {
     }
 
     pub(super) fn cancel(&mut self, ticket: Ticket) {
-        self.callers.on_silence(ticket, Error::outcome_unknown(&self.snapshot.id, "the cancel"));
+        self.callers.set_timeout_error(ticket, Error::outcome_unknown(&self.snapshot.id, "the cancel"));
         self.refuse_deferred(&Code::Rejected.error("the turn was cancelled before the message was sent"));
         self.begin_stop();
         if let Phase::Stopping(_, stop) = &mut self.phase {
@@ -62,17 +75,18 @@ impl Session {
 
     pub(super) fn refuse_deferred(&mut self, error: &Error) {
         let Phase::Stopping(_, stop) = &mut self.phase else { return };
-        for (ticket, ..) in stop.deferred.drain(..) {
-            self.callers.answer(ticket, Err(error.clone()));
+        for deferred in stop.deferred.drain(..) {
+            self.callers.answer(deferred.ticket, Err(error.clone()));
         }
     }
 
     pub(super) fn begin_stop(&mut self) {
-        if !self.phase.begin_stop() {
+        if !matches!(self.phase, Phase::Turn(_)) {
             return;
         }
-        self.set(Deadline::Stop, STOP_TIMEOUT);
-        self.clear(Deadline::Settle);
+        self.phase.begin_stop();
+        self.set_deadline(Deadline::Stop, STOP_TIMEOUT);
+        self.clear_deadline(Deadline::Settle);
         self.changed();
         self.abort_directives();
         if self.omp.reports_settling() {
@@ -81,65 +95,82 @@ impl Session {
             self.request(Request::Abort, Purpose::Stop(StopStep::Abort));
         }
         // Right behind the abort, before a queued message can start a model call.
-        self.purge_if_needed();
+        if self.needs_purge() {
+            self.begin_purge();
+        }
         // After the abort, or the model would carry on past the refusal.
         self.cancel_jobs();
         self.withdraw_approvals(Decision::Cancelled);
-        self.withdraw_client_requests(&super::directives::cancelled());
+        self.withdraw_client_requests(&cancelled());
     }
 
-    /// Returns whether a purge is under way.
-    fn purge_if_needed(&mut self) -> bool {
-        let Phase::Stopping(turn, stop) = &mut self.phase else { return false };
-        if !(stop.purging || self.omp.may_have_jobs() || turn.outbox.has_written()) {
-            return false;
-        }
-        if !std::mem::replace(&mut stop.purging, true) {
-            match self.omp.session_file().cloned() {
-                Some(session_path) => {
-                    self.request(Request::NewSession, Purpose::Stop(StopStep::Leave));
-                    self.request(Request::GetState, Purpose::Stop(StopStep::NameSpare));
-                    self.request(Request::SwitchSession { session_path }, Purpose::Stop(StopStep::Return));
-                    self.request(Request::GetState, Purpose::Stop(StopStep::Verify));
-                }
-                None => self.stop_by_ending("it has no session file to return to"),
-            }
-        }
-        true
+    fn needs_purge(&self) -> bool {
+        self.omp.may_have_jobs() || self.phase.turn().is_some_and(|turn| turn.outbox.has_written())
     }
 
-    pub(super) fn on_stop_reply(&mut self, step: StopStep, verdict: Verdict) {
+    fn begin_purge(&mut self) {
         let Phase::Stopping(_, stop) = &mut self.phase else { return };
-        let verdict = verdict
-            .and_then(|data| if data.cancelled { Err(Untrusted::new("an extension vetoed it")) } else { Ok(data) });
-        match (step, verdict) {
+        stop.is_purging = true;
+        let Some(session_path) = self.omp.session_file().cloned() else {
+            self.stop_by_ending("it has no session file to return to");
+            return;
+        };
+        self.request(Request::NewSession, Purpose::Stop(StopStep::Leave));
+        self.request(Request::GetState, Purpose::Stop(StopStep::FindSpareFile));
+        self.request(Request::SwitchSession { session_path }, Purpose::Stop(StopStep::Return));
+        self.request(Request::GetState, Purpose::Stop(StopStep::Verify));
+    }
+
+    pub(super) fn on_stop_reply(&mut self, step: StopStep, reply: OmpReply) {
+        let Phase::Stopping(_, stop) = &mut self.phase else { return };
+        let reply = match &reply {
+            Ok(data) if data.cancelled => Err("an extension vetoed it"),
+            Ok(data) => Ok(data),
+            Err(reason) => Err(&**reason),
+        };
+        match (step, reply) {
             // A purge aborts by itself.
-            (StopStep::AbortAndRestore | StopStep::Abort, _) if stop.purging => {}
-            (StopStep::AbortAndRestore, Err(_)) => _ = self.request(Request::Abort, Purpose::Stop(StopStep::Abort)),
-            (_, Err(reason)) => self.stop_by_ending(&reason),
+            (StopStep::AbortAndRestore | StopStep::Abort, _) if stop.is_purging => {}
+            (StopStep::AbortAndRestore, Err(_)) => {
+                self.request(Request::Abort, Purpose::Stop(StopStep::Abort));
+            }
+            (_, Err(reason)) => self.stop_by_ending(reason),
             (StopStep::AbortAndRestore | StopStep::Abort, Ok(_)) => {
-                if !self.purge_if_needed() {
-                    self.finish_stop();
-                }
-            }
-            (StopStep::Leave | StopStep::Return, Ok(_)) => {}
-            (StopStep::NameSpare, Ok(state)) => {
-                stop.spare_file = state.session_file.filter(|_| state.message_count == 0)
-            }
-            (StopStep::Verify, Ok(state)) if state.session_file.as_ref() != self.omp.session_file() => {
-                self.stop_by_ending("it did not return to the session");
-            }
-            (StopStep::Verify, Ok(state)) => {
-                let spare = stop.spare_file.take().filter(|spare| Some(spare) != state.session_file.as_ref());
-                self.effects.extend(spare.map(Effect::RemoveSpareFile));
-                self.apply_state(&state);
-                self.name_session(&state);
-                if self.omp.may_have_jobs() {
-                    self.set(Deadline::JobsDead, KILL_GRACE);
+                if self.needs_purge() {
+                    self.begin_purge();
                 } else {
                     self.finish_stop();
                 }
             }
+            (StopStep::Leave | StopStep::Return, Ok(_)) => {}
+            (StopStep::FindSpareFile, Ok(state)) => {
+                if state.message_count == 0 {
+                    stop.spare_file = state.session_file.clone();
+                }
+            }
+            (StopStep::Verify, Ok(state)) => {
+                let spare_file = stop.spare_file.take();
+                self.finish_purge(state, spare_file);
+            }
+        }
+    }
+
+    fn finish_purge(&mut self, state: &ResponseData, spare_file: Option<PathBuf>) {
+        if state.session_file.as_ref() != self.omp.session_file() {
+            self.stop_by_ending("it did not return to the session");
+            return;
+        }
+        if spare_file != state.session_file
+            && let Some(spare_file) = spare_file
+        {
+            self.effects.push(Effect::RemoveSpareFile(spare_file));
+        }
+        self.apply_state(state);
+        self.name_session(state);
+        if self.omp.may_have_jobs() {
+            self.set_deadline(Deadline::JobsDead, KILL_GRACE);
+        } else {
+            self.finish_stop();
         }
     }
 
@@ -164,25 +195,25 @@ impl Session {
     pub(super) fn finish_stop(&mut self) {
         let Phase::Stopping(_, stop) = &mut self.phase else { return };
         let Stop { cancellers, mut deferred, .. } = std::mem::take(stop);
-        self.clear(Deadline::Stop);
+        self.clear_deadline(Deadline::Stop);
         self.omp.note_purge();
         // omp reports no end for the children that a purge kills.
-        super::subagents::abort_running(&mut self.snapshot, self.now.unix_ms);
-        self.finish_turn(TurnOutcome::Aborted, None);
+        abort_running(&mut self.snapshot, self.now.unix_ms);
+        self.finish_turn(TurnEnd::ABORTED);
         for ticket in cancellers {
             self.callers.answer(ticket, Ok(Reply::Done));
         }
         // A message whose sender has left must not go out later.
-        deferred.retain(|(ticket, ..)| self.callers.is_waiting(*ticket));
-        match deferred.pop_front_if(|(_, _, mode)| *mode == SendMode::Redirect) {
+        deferred.retain(|message| self.callers.is_waiting(message.ticket));
+        match deferred.pop_front_if(|first| first.mode == SendMode::Redirect) {
             // No settling in between, so that a wait follows into the new turn.
-            Some((ticket, message, _)) => {
-                self.callers.on_silence(ticket, Error::outcome_unknown(&self.snapshot.id, "the redirect"));
+            Some(DeferredMessage { ticket, message, .. }) => {
+                self.callers.set_timeout_error(ticket, Error::outcome_unknown(&self.snapshot.id, "the redirect"));
                 self.take_message(&message, Delivery::Redirect, Some(ticket));
             }
             None => self.settle(),
         }
-        for (ticket, message, mode) in deferred {
+        for DeferredMessage { ticket, message, mode } in deferred {
             self.send(ticket, message, mode);
         }
     }

@@ -9,7 +9,7 @@ use crate::api::{Error, ExitReason, Update};
 use crate::omp::Frame;
 use crate::omp::bridge::{Directive, FromBridge};
 
-pub(super) enum Event {
+pub(super) enum PhaseEvent {
     Omp(Frame),
     Caller(Ticket, Command),
     CallerLeft(Ticket),
@@ -21,8 +21,8 @@ pub(super) enum Event {
 }
 
 impl Session {
-    pub(super) fn on_event(&mut self, event: Event) {
-        use Event::*;
+    pub(super) fn on_event(&mut self, event: PhaseEvent) {
+        use PhaseEvent::*;
 
         match (&mut self.phase, event) {
             (Booting { is_ready: is_ready @ false, .. }, Omp(Frame::Ready(ready))) => {
@@ -36,7 +36,9 @@ impl Session {
             (Booting { .. } | Closing(_), Omp(Frame::AgentStart)) => {}
             (Turn(_) | Stopping(..) | Closing(_), Omp(Frame::Delta(stream, text))) => self.on_delta(stream, text),
             (Booting { .. } | Idle, Omp(Frame::Delta(..))) => {}
-            (Turn(_) | Closing(_), Omp(Frame::RetryEnd | Frame::Compacting(false))) => self.on_detour_end(),
+            (Turn(_) | Closing(_), Omp(Frame::RetryEnd | Frame::Compacting(false))) => {
+                self.on_retry_or_compaction_end()
+            }
             (Turn(_) | Closing(_), Omp(Frame::PromptResult(result))) => self.on_prompt_result(result),
             (Turn(_) | Closing(_), Omp(Frame::SessionSettled)) => self.on_settled(),
             (
@@ -47,7 +49,7 @@ impl Session {
             // Replies, money, background work and dialogs count whenever they come.
             (_, Omp(Frame::Response(response))) => self.on_response(*response),
             (_, Omp(Frame::AgentEnd(end))) => self.on_agent_end(end.is_terminal != Some(false)),
-            (_, Omp(Frame::TurnStart)) => self.on_model_call(),
+            (_, Omp(Frame::TurnStart)) => self.on_model_call_start(),
             (_, Omp(Frame::MessageEnd(message))) => self.on_message(*message),
             (_, Omp(Frame::ToolStart(call) | Frame::Bridge(_, FromBridge::ToolStart(call)))) => {
                 self.on_tool_start(*call)
@@ -61,11 +63,9 @@ impl Session {
             (_, Omp(Frame::CommandOutput(output))) => self.record_answer(output.text),
             (_, Omp(Frame::SubagentLifecycle(event))) => self.on_lifecycle(*event),
             (_, Omp(Frame::SubagentProgress(report))) => self.on_progress(*report),
-            (Booting { .. }, Omp(Frame::Bridge(_, FromBridge::Hello(hello)))) => self.omp.greet(hello),
+            (Booting { .. }, Omp(Frame::Bridge(_, FromBridge::Hello(hello)))) => self.omp.set_bridge(hello),
             (_, Omp(Frame::Bridge(_, FromBridge::Hello(_)))) => {}
-            (_, Omp(Frame::Bridge(_, FromBridge::Call(call)))) => {
-                self.count_call(call.subagent, &call.provider, &call.model, call.usage)
-            }
+            (_, Omp(Frame::Bridge(_, FromBridge::Call(call)))) => self.count_call(*call),
             (_, Omp(Frame::Bridge(dialog, FromBridge::Announcement(call)))) => self.on_announcement(dialog, *call),
             (_, Omp(Frame::Bridge(dialog, FromBridge::Gate { subagent, compaction: false }))) => {
                 self.on_gate(dialog, subagent)
@@ -88,7 +88,7 @@ impl Session {
                 self.refuse_as_starting(ticket)
             }
             (Idle | Turn(_) | Stopping(..), Caller(ticket, Command::Send(message, mode))) => {
-                self.offer(ticket, message, mode)
+                self.on_send(ticket, message, mode)
             }
             (Idle, Caller(ticket, Command::Cancel)) => self.refuse_cancel(ticket),
             (Turn(_) | Stopping(..), Caller(ticket, Command::Cancel)) => self.cancel(ticket),
@@ -107,7 +107,7 @@ impl Session {
 
             (Booting { missed_manifest, .. }, Scripts(manifest)) => {
                 *missed_manifest = true;
-                self.opening.manifest = manifest;
+                self.options.manifest = manifest;
             }
             (Idle | Turn(_) | Stopping(..), Scripts(manifest)) => self.adopt(manifest),
             (Booting { .. } | Idle | Turn(_) | Stopping(..), Job(job, step)) => self.on_step(job, step),
@@ -123,7 +123,7 @@ impl Session {
             (Stopping(..), Due(Deadline::JobsDead)) => self.finish_stop(),
             (Stopping(..), Due(Deadline::Stop)) => self.give_up_on_stop(),
             (_, Due(Deadline::Approval)) => self.expire_approvals(),
-            (_, Due(Deadline::Dialog)) => self.lose_step(),
+            (_, Due(Deadline::Dialog)) => self.stop_matching_dialogs(),
             (_, Due(Deadline::TimeUp)) => self.on_time_up(),
             (_, Due(Deadline::Publish)) => self.changed(),
             // Each belongs to a phase that is over.
@@ -145,7 +145,7 @@ impl Session {
             (_, InputClosed) => self.begin_closing(),
             (_, OutputEnded) => {
                 self.begin_closing();
-                self.report_unsent("the session ended");
+                self.report_all_not_sent("the session ended");
                 self.give_up_on_callers(None);
             }
         }

@@ -1,12 +1,17 @@
 //! Tool calls, and the todo list that one of them keeps.
 
-use super::{Effect, Session};
+use super::Session;
 use crate::api::{ActiveTool, Entry, RecentTool, Todo, ToolUpdate, Update, limits};
 use crate::omp::frame::{TodoPhase, ToolArguments, ToolEnd, ToolStart};
 use crate::omp::message::Message;
 use crate::text::Untrusted;
 
 impl Session {
+    /// The latest call that has not gone to the background.
+    pub(super) fn foreground_tool(&self) -> Option<&ActiveTool> {
+        self.snapshot.active_tools.iter().rev().find(|tool| tool.job_id.is_none())
+    }
+
     pub(super) fn on_tool_start(&mut self, call: ToolStart) {
         let name = call.tool_name.line(limits::TOOL_NAME);
         let ToolArguments { command, pattern, query, path } = call.args.read().unwrap_or_default();
@@ -32,34 +37,41 @@ impl Session {
                 ..ToolUpdate::default()
             })
         });
-        self.effects.push(Effect::Log(Entry::ToolStart { name, subject }));
+        self.log(Entry::ToolStart { name, subject });
         self.changed();
     }
 
     pub(super) fn on_tool_end(&mut self, call: ToolEnd) {
         let details = call.result.details;
-        if let Some(phases) = details.phases.filter(|_| &*call.tool_name == "todo") {
+        if &*call.tool_name == "todo"
+            && let Some(phases) = details.phases
+        {
             self.replace_todos(&phases);
         }
         let job = details.job.filter(|job| job.state == "running");
         if job.is_some() {
             self.omp.note_background_work();
         }
-        self.effects.push(Effect::Log(Entry::ToolEnd {
+        self.log(Entry::ToolEnd {
             name: call.tool_name.line(limits::TOOL_NAME),
             is_error: call.is_error,
             in_background: job.is_some(),
             output: call.result.content.ends(limits::TOOL_OUTPUT),
-        }));
-        let id = call.tool_call_id.line(limits::NAME);
-        let (output, is_error) = (Some(call.result.content), Some(call.is_error));
-        self.tell_client(|| {
-            Update::Tool(ToolUpdate { id: call.tool_call_id, output, is_error, ..ToolUpdate::default() })
         });
-        match (self.snapshot.active_tools.iter().position(|tool| tool.id == id), job) {
-            (Some(at), Some(job)) => self.snapshot.active_tools[at].job_id = Some(job.job_id.line(limits::NAME)),
-            (Some(at), None) => self.retire_tool(at, call.is_error),
-            (None, _) => {}
+        let id = call.tool_call_id.line(limits::NAME);
+        self.tell_client(|| {
+            Update::Tool(ToolUpdate {
+                id: call.tool_call_id,
+                output: Some(call.result.content),
+                is_error: Some(call.is_error),
+                ..ToolUpdate::default()
+            })
+        });
+        if let Some(at) = self.snapshot.active_tools.iter().position(|tool| tool.id == id) {
+            match job {
+                Some(job) => self.snapshot.active_tools[at].job_id = Some(job.job_id.line(limits::NAME)),
+                None => self.retire_tool(at, call.is_error),
+            }
         }
         self.changed();
     }
@@ -68,16 +80,15 @@ impl Session {
     pub(super) fn on_jobs_delivered(&mut self, message: &Message) {
         let mut name = Untrusted::new("background job");
         for job in &message.details.jobs {
-            if let Some(at) =
-                self.snapshot.active_tools.iter().position(|tool| tool.job_id.as_ref() == Some(&job.job_id))
-            {
+            let started_the_job = |tool: &ActiveTool| tool.job_id.as_ref() == Some(&job.job_id);
+            if let Some(at) = self.snapshot.active_tools.iter().position(started_the_job) {
                 name = self.snapshot.active_tools[at].name.clone();
                 self.retire_tool(at, false);
             }
         }
         if message.custom_type.as_deref() == Some("async-result") {
             let output = message.text.ends(limits::TOOL_OUTPUT);
-            self.effects.push(Effect::Log(Entry::ToolEnd { name, is_error: false, in_background: false, output }));
+            self.log(Entry::ToolEnd { name, is_error: false, in_background: false, output });
             self.changed();
         }
     }

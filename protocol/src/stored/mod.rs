@@ -100,7 +100,8 @@ impl<T: Format> Serialize for Stored<&T> {
 
 impl<'de, T: Format> Deserialize<'de> for Stored<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
-        <Document>::deserialize(deserializer)?.read().map(Self).map_err(D::Error::custom)
+        let document = <Document>::deserialize(deserializer)?;
+        document.read().map(Self).map_err(D::Error::custom)
     }
 }
 
