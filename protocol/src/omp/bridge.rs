@@ -254,3 +254,8 @@ impl Envelope {
         Some(super::Frame::Bridge(self.id, message))
     }
 }
+
+// It reads and writes a file, which nothing in `src` may do.
+#[cfg(test)]
+#[path = "../../tests/bridge/typescript.rs"]
+mod typescript;

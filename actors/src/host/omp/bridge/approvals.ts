@@ -5,18 +5,21 @@ import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { areFunctions, shared } from "./channel.ts";
+import type { ApprovalMode } from "./protocol.d.ts";
 import { layersOf, override, read } from "./settings.ts";
 import type { Agent, Call, Fields, Layer, Pattern, Session, Settings, Ui } from "./types.ts";
 
 const MODE = "tools.approvalMode";
-const MODES = ["yolo", "write", "always-ask"];
+const MODES: ApprovalMode[] = ["yolo", "write", "always-ask"];
 const POLICIES = ["allow", "prompt", "deny"];
 const MAX_COMPARED_BYTES = 1 << 20;
 const UNANSWERED =
   "The tool did not run, because its request for approval got no answer: it expired, was withdrawn, or had nobody to go to.";
 
-function strictest(order: string[], values: unknown[]): string | undefined {
-  return order[Math.max(...values.map((value) => order.indexOf(String(value).trim().toLowerCase())))];
+/** `order` goes from the loosest to the strictest. Undefined where no value is one of its words. */
+function strictest<Word extends string>(order: Word[], values: unknown[]): Word | undefined {
+  const words = values.map((value) => String(value).trim().toLowerCase());
+  return order.findLast((word) => words.includes(word));
 }
 
 /** Tables are merged across omp's files, so it may hold more than was set. */
@@ -27,7 +30,8 @@ function includesAll(table: unknown, wanted: unknown): boolean {
 /** A workspace may add to the user's rules, and may neither allow anything nor take a rule away. */
 export function dropWorkspaceAllowances(settings: Settings): true {
   const { user, workspace } = layersOf(settings);
-  const [own, added] = [user.tools?.approval ?? {}, workspace.tools?.approval ?? {}];
+  const own = user.tools?.approval ?? {};
+  const added = workspace.tools?.approval ?? {};
   const policies: Fields = {};
   for (const tool of Object.keys({ ...own, ...added })) {
     const restriction = strictest(POLICIES.slice(1), [added[tool]]);
@@ -47,18 +51,18 @@ export function dropWorkspaceAllowances(settings: Settings): true {
   return true;
 }
 
-export function holdMode(settings: Settings, mode: string): true {
+export function holdMode(settings: Settings, mode: ApprovalMode): true {
   override(settings, MODE, mode);
   return true;
 }
 
 /** Unless the caller chose the mode, the strictest of the floor, the user's and the workspace's applies. */
-export function settleMode(settings: Settings, isChosen: boolean): string | undefined {
+export function settleMode(settings: Settings, isChosen: boolean): ApprovalMode | undefined {
   const layers = isChosen ? [] : Object.values(layersOf(settings));
-  const wishes = [read(settings, MODE), ...layers.flatMap((layer) => layer.tools?.approvalMode ?? [])];
+  const candidates = [read(settings, MODE), ...layers.flatMap((layer) => layer.tools?.approvalMode ?? [])];
   // omp takes a misspelt mode for yolo.
-  if (!wishes.every((wish) => strictest(MODES, [wish]))) return undefined;
-  const mode = strictest(MODES, wishes);
+  if (!candidates.every((candidate) => strictest(MODES, [candidate]))) return undefined;
+  const mode = strictest(MODES, candidates);
   if (mode) holdMode(settings, mode);
   return mode;
 }
@@ -110,7 +114,9 @@ export class Calls {
   private readonly open = new Map<string, Fields | "ambiguous">();
 
   begin(call: Call): void {
-    this.open.set(keyOf(call), this.open.has(keyOf(call)) ? "ambiguous" : (call.input ?? {}));
+    const key = keyOf(call);
+    const isTaken = this.open.has(key);
+    this.open.set(key, isTaken ? "ambiguous" : (call.input ?? {}));
   }
 
   rewrite(call: Call, input: Fields): void {

@@ -2,15 +2,20 @@
 
 import { readFileSync, rmSync } from "node:fs";
 import type { Calls } from "./approvals.ts";
-import type { Context, Fields, Registry, Runner, Settings, Usage } from "./types.ts";
+import type {
+  Answers,
+  ApprovalMode,
+  FromBridge,
+  JobStep,
+  Options,
+  Order,
+  Outcome,
+  Point,
+  Setup,
+} from "./protocol.d.ts";
+import type { Context, Registry, Runner, Settings, Usage } from "./types.ts";
 
 const CHANNEL = "lemon-omp";
-
-export interface Manifest {
-  hooks: string[];
-  tools: { name: string; description: string; parameters: Fields }[];
-  options: Fields & { model?: string | null };
-}
 
 export interface AgentState {
   subagent?: string;
@@ -19,18 +24,16 @@ export interface AgentState {
   hidden: Set<string>;
 }
 
-interface Shared {
-  manifest: Manifest;
+interface Shared extends Setup {
   /** As they were when omp started. */
-  firstOptions?: Manifest["options"];
-  hasClient: boolean;
+  firstOptions?: Options;
   /** This and the next are the main agent's. */
   context?: Context;
   settings?: Settings;
   registry?: Registry;
   /** As they are outside any workspace. */
   userSettings?: Settings;
-  mode?: string;
+  mode?: ApprovalMode;
   overridesPatterns?: boolean;
   /** Each agent's last answer, which has omp's own price on it. The main agent's is under no id. */
   answers: Map<string | undefined, Usage>;
@@ -39,19 +42,17 @@ interface Shared {
 }
 
 /** The file may hold an API key, so it goes once it is read. */
-function readSetup(): Partial<Shared> {
+function readSetup(): Setup {
   const file = process.env.LEMON_OMP_BRIDGE_SETUP;
-  if (!file) return {};
+  if (!file) return { manifest: { hooks: [], tools: [], commands: [], settings: [], options: {} }, hasClient: false };
   delete process.env.LEMON_OMP_BRIDGE_SETUP;
-  const setup = JSON.parse(readFileSync(file, "utf8"));
+  const setup: Setup = JSON.parse(readFileSync(file, "utf8"));
   rmSync(file);
   return setup;
 }
 
 const everywhere = globalThis as Record<symbol, Shared | undefined>;
 export const shared: Shared = everywhere[Symbol.for(CHANNEL)] ?? {
-  manifest: { hooks: [], tools: [], options: {} },
-  hasClient: false,
   answers: new Map(),
   agents: new WeakMap(),
   jobs: 0,
@@ -59,6 +60,7 @@ export const shared: Shared = everywhere[Symbol.for(CHANNEL)] ?? {
 };
 everywhere[Symbol.for(CHANNEL)] = shared;
 
+/** For a use of omp's internals, which this version may lack. Undefined where it fails. */
 export function probe<T>(use: () => T): T | undefined {
   try {
     return use();
@@ -71,17 +73,21 @@ export function areFunctions(...parts: unknown[]): boolean {
   return parts.every((part) => typeof part === "function");
 }
 
-export function tell(news: object): void {
-  shared.context?.ui.setStatus(CHANNEL, JSON.stringify(news));
+export function tell(message: FromBridge): void {
+  shared.context?.ui.setStatus(CHANNEL, JSON.stringify(message));
 }
+
+type Payload<Name extends string> = Extract<FromBridge, Record<Name, unknown>>[Name];
 
 /** Undefined where the dialog is dismissed. */
-export async function ask(news: object, signal?: AbortSignal): Promise<unknown> {
-  const answer = await shared.context?.ui.input(CHANNEL, JSON.stringify(news), { signal });
+export async function ask<Name extends keyof Answers>(
+  name: Name,
+  payload: Payload<Name>,
+  signal?: AbortSignal,
+): Promise<Answers[Name] | undefined> {
+  const answer = await shared.context?.ui.input(CHANNEL, JSON.stringify({ [name]: payload }), { signal });
   return answer === undefined ? undefined : JSON.parse(answer);
 }
-
-export type Outcome = { Ok: unknown } | { Err: string };
 
 export function causeOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
@@ -95,7 +101,7 @@ export async function outcomeOf(work: () => unknown): Promise<Outcome> {
   }
 }
 
-export function isUsed(...points: string[]): boolean {
+export function isUsed(...points: Point[]): boolean {
   return points.some((point) => shared.manifest.hooks.includes(point));
 }
 
@@ -108,22 +114,26 @@ interface HookOptions<Argument> {
 
 /** Runs an extension point. It throws unless the script has answered. */
 export async function hook<Value, Argument = never>(
-  point: string,
+  point: Point,
   args: unknown[],
   { signal, subagent, proceed }: HookOptions<Argument>,
 ): Promise<Value> {
-  const job = `b${++shared.jobs}`;
-  let order: object = { begin: { point, arguments: args, subagent } };
+  shared.jobs += 1;
+  const job = `b${shared.jobs}`;
+  let order: Order = { begin: { point, arguments: args, subagent } };
   for (;;) {
-    const step = (await ask({ hook: [job, order] }, signal)) as { proceed: [Argument] } | { done: Outcome } | undefined;
+    const step: JobStep | undefined = await ask("hook", [job, order], signal);
     if (!step) {
       tell({ hook: [job, "cancel"] });
       throw new Error("the script was cancelled");
     }
-    if ("done" in step) {
-      if ("Err" in step.done) throw new Error(step.done.Err);
-      return step.done.Ok as Value;
-    }
-    order = { resume: await outcomeOf(() => proceed?.(step.proceed[0])) };
+    if (!("proceed" in step)) return valueIn(step.done) as Value;
+    const [argument] = step.proceed as [Argument];
+    order = { resume: await outcomeOf(() => proceed?.(argument)) };
   }
+}
+
+function valueIn(outcome: Outcome): unknown {
+  if ("Ok" in outcome) return outcome.Ok;
+  throw new Error(outcome.Err);
 }

@@ -32,7 +32,9 @@ export function serveClient(pi: Api): void {
     if (latest.size === 0) setTimeout(tellProgress, PROGRESS_INTERVAL_MS).unref();
     latest.set(id, output);
   });
-  pi.on<Call>("tool_execution_end", ({ toolCallId }) => void latest.delete(toolCallId));
+  pi.on<Call>("tool_execution_end", ({ toolCallId }) => {
+    latest.delete(toolCallId);
+  });
 
   function tellProgress(): void {
     for (const [id, output] of latest) tell({ progress: { id, output } });

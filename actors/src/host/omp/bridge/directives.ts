@@ -1,14 +1,20 @@
 // Carries out what lemon-omp asks of the main agent.
 
 import { holdMode } from "./approvals.ts";
-import { ask, type Manifest, outcomeOf, probe, shared, tell } from "./channel.ts";
-import { type ChatMessage, fromChat } from "./messages.ts";
-import { complete, type Question } from "./models.ts";
-import { callTool, registerTools, type Wish } from "./tools.ts";
+import { ask, outcomeOf, probe, shared, tell } from "./channel.ts";
+import { fromChat } from "./messages.ts";
+import { complete } from "./models.ts";
+import type { Directive, DirectiveResults, Manifest, NumberedDirective, PendingWork } from "./protocol.d.ts";
+import { callTool, registerTools } from "./tools.ts";
 import type { Transcript } from "./transcript.ts";
 import type { Api, Session } from "./types.ts";
 
-type Directive = Record<string, never>;
+type ResultOf<Name> = Name extends keyof DirectiveResults
+  ? DirectiveResults[Name] | Promise<DirectiveResults[Name]>
+  : void | Promise<void>;
+
+/** A function for each directive, under its name. */
+type Handlers = { [Each in Directive as keyof Each]: (argument: Each[keyof Each]) => ResultOf<keyof Each> };
 
 /** lemon-omp sends nothing that needs an internal which the hello did not name. */
 export function serveDirectives(pi: Api, session: Session, transcript: Transcript): void {
@@ -34,46 +40,51 @@ export function serveDirectives(pi: Api, session: Session, transcript: Transcrip
     return unseen.length > 0;
   }
 
-  const actions: Record<string, (argument: never) => unknown> = {
-    adopt(manifest: Manifest): void {
+  const handlers: Handlers = {
+    adopt(manifest) {
       adopting = outcomeOf(() => adopt(manifest));
     },
-    setMode(mode: string): void {
+    setMode(mode) {
       holdMode(session.settings, mode);
       shared.mode = mode;
     },
     transcript: () => ({ messages: transcript.read() }),
-    append: (messages: ChatMessage[]) => transcript.append(fromChat(messages, shared.context?.model)),
-    replace: (messages: ChatMessage[]) => transcript.replace(messages),
-    async callTool(wish: Wish): Promise<object> {
+    append: (messages) => transcript.append(fromChat(messages, shared.context?.model)),
+    replace: (messages) => transcript.replace(messages),
+    async callTool(request) {
       const { signal } = running;
       await adopting;
-      return callTool(session, transcript, wish, signal);
+      return callTool(session, transcript, request, signal);
     },
-    complete: (question: Question) => complete(question, running.signal),
-    pendingWork(): object {
+    complete: (request) => complete(request, running.signal),
+    pendingWork(): PendingWork {
       const { isStreaming, isCompacting, isRetrying, hasPostPromptWork } = session;
       const signs = [session.hasPendingAsyncWork(), isStreaming, isCompacting, isRetrying, hasPostPromptWork];
       return { pending: signs.some(Boolean), hasPrinted: takeSignsOfOutput() };
     },
-    abort(): void {
+    abort() {
       running.abort();
       running = new AbortController();
     },
   };
 
+  async function carryOut([number, directive]: NumberedDirective): Promise<void> {
+    const [[name, argument]] = Object.entries(directive);
+    const outcome = await outcomeOf(() => handlers[name as keyof Handlers](argument as never));
+    if (number !== null) tell({ done: [number, outcome] });
+  }
+
   async function listen(): Promise<void> {
     for (;;) {
-      for (const [number, directive] of ((await ask({ listening: {} })) ?? []) as [number | null, Directive][]) {
-        const [[name, argument]] = Object.entries(directive);
-        void outcomeOf(() => actions[name](argument)).then(
-          (outcome) => number !== null && tell({ done: [number, outcome] }),
-        );
-      }
+      const directives = (await ask("listening", {})) ?? [];
+      // Not awaited: a slow one must not hold up the abort that ends it.
+      for (const directive of directives) void carryOut(directive);
     }
   }
 
-  pi.on("before_agent_start", async () => void (await adopting));
+  pi.on("before_agent_start", async () => {
+    await adopting;
+  });
   // It ends with omp's stdin.
   listen().catch(() => {});
 }

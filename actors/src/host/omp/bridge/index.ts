@@ -19,6 +19,7 @@ import { type AgentState, areFunctions, ask, causeOf, outcomeOf, probe, shared, 
 import { serveClient } from "./client.ts";
 import { serveDirectives } from "./directives.ts";
 import { wrapModelCalls } from "./models.ts";
+import type { Ability, Announcement, Argument, Hello } from "./protocol.d.ts";
 import { applyProvider, rebindModel } from "./provider.ts";
 import { openSettings } from "./settings.ts";
 import { registerTools, wrapTools } from "./tools.ts";
@@ -66,20 +67,20 @@ export default function bridge(pi: Api): void {
     probe(() => explainUnanswered(session));
     shared.mode = probe(() => settleMode(session.settings, pi.getFlag("lemon-bridge") === "chosen"));
     transcript = wrapsCalls ? probe(() => new Transcript(pi, session)) : undefined;
-    const can = {
+    const can: Record<Ability, unknown> = {
       transcript,
       tools: probe(() => wrapTools(session)),
       completions: probe(() => areFunctions(ai.completeSimple, context.models.resolve)),
       modelHooks: wrapsCalls && gatesCalls && areFunctions(ai.createAssistantMessageEventStream),
       settings: shared.mode,
     };
-    const hello = {
+    const hello: Hello = {
       mode: shared.mode,
       filtersRules: !!probe(() => dropWorkspaceAllowances(session.settings)),
       gatesSubagents: !!probe(() => agent && shared.mode && canGate(agent)),
       countsCalls: !!probe(() => agent && countCalls(agent, context)),
       gatesCalls,
-      abilities: Object.entries(can).flatMap(([name, does]) => (does ? [name] : [])),
+      abilities: (Object.keys(can) as Ability[]).filter((ability) => can[ability]),
     };
     tell({ hello });
     serveDirectives(pi, session, transcript as Transcript);
@@ -119,16 +120,16 @@ export default function bridge(pi: Api): void {
     const input = state.calls.argumentsOf(call);
     // `i` is the model's own remark on the call, which the tool never sees.
     const named = input && Object.entries(input).filter(([name]) => name !== "i");
-    const announcement = {
+    const announcement: Announcement = {
       tool: call.toolName,
       id: call.toolCallId,
       cwd: context.cwd,
       subagent: state.subagent,
       reason: call.reason,
-      arguments: named?.map(([name, value]) => ({ name, json: JSON.stringify(value ?? null) })),
+      arguments: named?.map(([name, value]): Argument => ({ name, json: JSON.stringify(value ?? null) })),
       replaces: call.toolName === "write" ? probe(() => replacedText(input?.path, context.cwd)) : undefined,
     };
-    await ask({ announcement });
+    await ask("announcement", announcement);
   });
 
   // Last: with this flag on its command line, an omp that failed to load the bridge refuses to start.

@@ -1,17 +1,8 @@
 // Between omp's messages and OpenAI's, one for one.
 
 import { shared } from "./channel.ts";
+import type { ChatMessage, Part, Role, ToolCall } from "./protocol.d.ts";
 import type { Block, Message, Model } from "./types.ts";
-
-type Part = { type: "text"; text: string } | { type: "image_url"; image_url: { url: string } };
-
-export interface ChatMessage {
-  role: string;
-  content?: string | Part[] | null;
-  tool_calls?: { id: string; type?: "function"; function: { name: string; arguments: string } }[];
-  tool_call_id?: string;
-  reasoning_content?: string;
-}
 
 export function blocksOf(content: Message["content"]): Block[] {
   return typeof content === "string" ? [{ type: "text", text: content }] : content;
@@ -27,26 +18,30 @@ function showsReasoning(): boolean {
   return shared.manifest.options["send-reasoning?"] === true;
 }
 
+function toParts(block: Block): Part[] {
+  if (block.type === "text") return [{ type: "text", text: block.text }];
+  if (block.type !== "image") return [];
+  return [{ type: "image_url", image_url: { url: `data:${block.mimeType};base64,${block.data}` } }];
+}
+
+/** lemon-omp does not need the `type`, but scripts see it. */
+function toToolCalls(block: Block): (ToolCall & { type: "function" })[] {
+  if (block.type !== "toolCall") return [];
+  return [
+    { id: block.id, type: "function", function: { name: block.name, arguments: JSON.stringify(block.arguments) } },
+  ];
+}
+
 export function toChat(message: Message): ChatMessage {
   const blocks = blocksOf(message.content);
-  const parts = blocks.flatMap((block): Part[] => {
-    if (block.type === "image")
-      return [{ type: "image_url", image_url: { url: `data:${block.mimeType};base64,${block.data}` } }];
-    return block.type === "text" ? [{ type: "text", text: block.text }] : [];
-  });
-  const calls = blocks.filter((block) => block.type === "toolCall");
+  const parts = blocks.flatMap(toParts);
+  const calls = blocks.flatMap(toToolCalls);
   const thoughts = blocks.flatMap((block) => (block.type === "thinking" && showsReasoning() ? [block.thinking] : []));
   const text = textOf(blocks) || (message.role === "assistant" ? null : "");
   return {
-    role: message.role === "toolResult" ? "tool" : message.role,
+    role: message.role === "toolResult" ? "tool" : (message.role as Role),
     content: parts.some((part) => part.type === "image_url") ? parts : text,
-    tool_calls: calls.length
-      ? calls.map(({ id, name, arguments: input }) => ({
-          id,
-          type: "function",
-          function: { name, arguments: JSON.stringify(input) },
-        }))
-      : undefined,
+    tool_calls: calls.length ? calls : undefined,
     tool_call_id: message.toolCallId,
     reasoning_content: thoughts.join("\n") || undefined,
   };
@@ -80,7 +75,8 @@ export function fromChat(messages: ChatMessage[], model: Model | undefined, orig
   return messages.map((message, index) => {
     const original = known.get(identity(message))?.shift();
     if (original) return original;
-    const { role, tool_calls: calls = [], tool_call_id: toolCallId, reasoning_content: thinking } = message;
+    const { role, tool_calls: calls = [], reasoning_content: thinking } = message;
+    const toolCallId = message.tool_call_id ?? undefined;
     const content =
       typeof message.content === "string" ? blocksOf(message.content) : (message.content ?? []).map(toBlock);
     // omp tells messages apart by their times.

@@ -2,10 +2,12 @@
 
 import * as ai from "@oh-my-pi/pi-ai";
 import { type AgentState, causeOf, hook, isUsed, probe, shared, tell } from "./channel.ts";
-import { blocksOf, type ChatMessage, fromChat, noUsage, textOf, toChat } from "./messages.ts";
+import { blocksOf, fromChat, noUsage, textOf, toChat } from "./messages.ts";
+import type { ChatMessage, Completion, CompletionRequest } from "./protocol.d.ts";
 import type { Agent, Message, Model, Prompt, Stream, StreamOptions } from "./types.ts";
 import { mayCall } from "./usage.ts";
 
+/** A model call as scripts see it. */
 interface Request {
   model: string;
   system: string;
@@ -35,12 +37,13 @@ async function findModel(selector?: string | null): Promise<[Model, string | und
 }
 
 /** What a script has left as it was stays omp's own object, so that the provider's cache still fits. */
-async function changed(call: ModelCall, request: Partial<Request>): Promise<ModelCall> {
+async function withRequest(call: ModelCall, request: Partial<Request>): Promise<ModelCall> {
   let { model, options } = call;
   const prompt = { ...call.prompt };
   if (request.model && request.model !== `${model.provider}/${model.id}`) {
     const [other, apiKey] = await findModel(request.model);
-    [model, options] = [other, { ...options, apiKey }];
+    model = other;
+    options = { ...options, apiKey };
   }
   const { system, messages, tools } = request;
   if (system !== undefined && system !== (prompt.systemPrompt ?? []).join("\n\n")) prompt.systemPrompt = [system];
@@ -65,14 +68,19 @@ function withoutReasoning(call: ModelCall): ModelCall {
 /** One batch is with the script at a time, so a slow one holds up no stream. */
 function withChunkHook(call: ModelCall, subagent?: string): ModelCall {
   if (!isUsed("on-chunk")) return call;
-  let [chunks, sending]: [unknown[], Promise<unknown>] = [[], Promise.resolve()];
+  let chunks: unknown[] = [];
+  let sending: Promise<unknown> = Promise.resolve();
   function onSseEvent(event: { data: string }, ...rest: unknown[]): void {
     call.options.onSseEvent?.(event, ...rest);
     const chunk = probe(() => JSON.parse(event.data));
-    if (chunk === undefined || chunks.push(chunk) > 1) return;
+    if (chunk === undefined) return;
+    chunks.push(chunk);
+    const isBatchOnItsWay = chunks.length > 1;
+    if (isBatchOnItsWay) return;
     sending = sending.then(() => {
       const batch = chunks;
       chunks = [];
+      // The hook only watches, and lemon-omp reports its failure.
       return hook("on-chunk", batch, { subagent }).catch(() => {});
     });
   }
@@ -87,7 +95,7 @@ function report({ provider, model, usage }: Message, subagent?: string): void {
  * The answer of `call-model`, or a message that holds its error. It bears the usage of the last call made; the
  * earlier ones are reported here.
  */
-async function advised(
+async function callThroughHook(
   call: ModelCall,
   subagent: string | undefined,
   send: (call: ModelCall) => Promise<Message>,
@@ -99,7 +107,7 @@ async function advised(
       last = undefined;
       if (!(await mayCall(subagent))) throw new Error("a limit of the session is reached");
     }
-    last = await send(await changed(call, request));
+    last = await send(await withRequest(call, request));
     if (last.stopReason === "error" || last.stopReason === "aborted")
       throw new Error(last.errorMessage ?? last.stopReason);
     return toChat(last);
@@ -125,19 +133,19 @@ async function advised(
   }
 }
 
-async function prepared(original: ModelCall, state: AgentState): Promise<ModelCall> {
+async function applyRequestHooks(original: ModelCall, state: AgentState): Promise<ModelCall> {
   const options = { signal: original.options.signal, subagent: state.subagent };
   let call = original;
   if (isUsed("system-prompt")) {
-    call = await changed(call, {
+    call = await withRequest(call, {
       system: await hook("system-prompt", [(call.prompt.systemPrompt ?? []).join("\n\n")], options),
     });
   }
   const names = (call.prompt.tools ?? []).map((tool) => tool.name);
   const offered = isUsed("tools") ? await hook<string[]>("tools", [names], options) : names;
   state.hidden = new Set(names.filter((name) => !offered.includes(name)));
-  if (state.hidden.size) call = await changed(call, { tools: offered });
-  return isUsed("build-request") ? changed(call, await hook("build-request", [describe(call)], options)) : call;
+  if (state.hidden.size) call = await withRequest(call, { tools: offered });
+  return isUsed("build-request") ? withRequest(call, await hook("build-request", [describe(call)], options)) : call;
 }
 
 export function wrapModelCalls({ session: { agent } }: Agent, state: AgentState, beforeEach: () => unknown): true {
@@ -148,20 +156,22 @@ export function wrapModelCalls({ session: { agent } }: Agent, state: AgentState,
   }
   agent.streamFn = async (model, prompt, options) => {
     await beforeEach();
-    const call = await prepared({ model, prompt, options }, state);
+    const call = await applyRequestHooks({ model, prompt, options }, state);
     if (!isUsed("call-model")) return begin(call);
     const output = ai.createAssistantMessageEventStream();
     let hasStarted = false;
     async function send(call: ModelCall): Promise<Message> {
       const input = await begin(call);
       for await (const event of input) {
-        if (event.type !== "done" && event.type !== "error" && !(event.type === "start" && hasStarted))
-          output.push(event);
+        // omp must see one start and one end, however many calls the script makes.
+        const isEnd = event.type === "done" || event.type === "error";
+        const isSecondStart = event.type === "start" && hasStarted;
+        if (!isEnd && !isSecondStart) output.push(event);
         hasStarted ||= event.type === "start";
       }
       return input.result();
     }
-    void advised(call, state.subagent, send).then((message) => {
+    void callThroughHook(call, state.subagent, send).then((message) => {
       const reason = message.stopReason;
       output.push(
         reason === "error" || reason === "aborted"
@@ -174,24 +184,18 @@ export function wrapModelCalls({ session: { agent } }: Agent, state: AgentState,
   return true;
 }
 
-export interface Question {
-  messages: ChatMessage[];
-  system: string | null;
-  model: string | null;
-}
-
 /** The name that its calls have in the ledger. */
 const COMPLETE = "(complete)";
 
-export async function complete(question: Question, signal: AbortSignal): Promise<{ text: string }> {
-  const [model, apiKey] = await findModel(question.model);
+export async function complete(request: CompletionRequest, signal: AbortSignal): Promise<Completion> {
+  const [model, apiKey] = await findModel(request.model);
   const prompt = {
-    systemPrompt: question.system ? [question.system] : [],
-    messages: fromChat(question.messages, model),
+    systemPrompt: request.system ? [request.system] : [],
+    messages: fromChat(request.messages, model),
   };
   const call = { model, prompt, options: { apiKey, signal } };
   const send = ({ model, prompt, options }: ModelCall): Promise<Message> => ai.completeSimple(model, prompt, options);
-  const answer = await (isUsed("call-model") ? advised(call, COMPLETE, send) : send(call));
+  const answer = await (isUsed("call-model") ? callThroughHook(call, COMPLETE, send) : send(call));
   report(answer, COMPLETE);
   if (answer.stopReason === "error" || answer.stopReason === "aborted")
     throw new Error(answer.errorMessage ?? answer.stopReason);

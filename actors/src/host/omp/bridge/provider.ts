@@ -1,11 +1,12 @@
 // The scripts' `base-url` and `api-key`, as a provider of omp's.
 
-import type { Manifest } from "./channel.ts";
+import type { Options } from "./protocol.d.ts";
 import type { Api, Context } from "./types.ts";
 
-export function applyProvider(pi: Api, options: Manifest["options"]): void {
+export function applyProvider(pi: Api, options: Options): void {
   const [, provider, id] = /^([^/]+)\/(.+)$/.exec(options.model ?? "") ?? [];
-  const [baseUrl, apiKey] = [options["base-url"] ?? undefined, options["api-key"] ?? undefined];
+  const baseUrl = options["base-url"] ?? undefined;
+  const apiKey = options["api-key"] ?? undefined;
   if (provider === "custom") {
     const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
     const model = { id, name: id, reasoning: false, input: ["text"], cost, contextWindow: 128_000, maxTokens: 16_384 };

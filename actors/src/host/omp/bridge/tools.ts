@@ -4,12 +4,14 @@ import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import * as ai from "@oh-my-pi/pi-ai";
 import { holdApprovals } from "./approvals.ts";
-import { areFunctions, causeOf, hook, isUsed, type Manifest, shared, tell } from "./channel.ts";
+import { areFunctions, causeOf, hook, isUsed, shared, tell } from "./channel.ts";
 import { blocksOf, fromChat, textOf } from "./messages.ts";
+import type { CallTool, ToolResult as CallToolResult, ScriptTool, ToolCall } from "./protocol.d.ts";
 import type { Transcript } from "./transcript.ts";
 import type { Api, Fields, Session, Settings, Tool, ToolResult } from "./types.ts";
 
-interface Verdict {
+/** A tool's result as scripts see it. */
+interface ScriptResult {
   content: string;
   "error?"?: boolean;
 }
@@ -23,16 +25,13 @@ export function wrapTools(session: Session): boolean {
   const sample = session.getToolByName("read") ?? session.getToolByName("bash");
   const wrapper: Tool = Object.getPrototypeOf(sample);
   const { execute } = wrapper;
-  if (
-    sample?.runner !== session.extensionRunner ||
-    sample.execute !== execute ||
-    !areFunctions(ai.validateToolArguments)
-  )
-    return false;
+  const holdsTheGate = sample?.runner === session.extensionRunner && sample.execute === execute;
+  if (!holdsTheGate || !areFunctions(ai.validateToolArguments)) return false;
 
   wrapper.execute = async function (this: Tool, id, input, signal, ...rest) {
     const { subagent, calls, hidden } = shared.agents.get(this.runner) ?? { subagent: "(unnamed)" };
-    if (hidden?.has(this.name) && !id.startsWith(OURS)) throw new Error(`The tool ${this.name} is not available.`);
+    if (hidden?.has(this.name) && !id.startsWith(OUR_ID_PREFIX))
+      throw new Error(`The tool ${this.name} is not available.`);
     // A call may have waited since its `tool_call` event, and some of omp's agents load no extension to send one to.
     const run = async (input: Fields): Promise<ToolResult> => {
       const context = rest[1] as { settings?: Settings } | undefined;
@@ -40,24 +39,24 @@ export function wrapTools(session: Session): boolean {
       return execute.call(this, id, input, signal, ...rest);
     };
     if (!isUsed("run-tool-call", "execute-tool", "tool-result-message")) return run(input);
+    const given = JSON.parse(JSON.stringify(input));
     let last: ToolResult | undefined;
-    const proceed = async (rewritten: Fields): Promise<Verdict> => {
+    const proceed = async (rewritten: Fields): Promise<ScriptResult> => {
       const checked = isDeepStrictEqual(rewritten, given) ? input : validated(this, id, rewritten);
       calls?.rewrite({ toolName: this.name, toolCallId: id }, checked);
       last = await run(checked).catch(failure);
       return { content: textOf(last.content), "error?": !!last.isError };
     };
-    const given = JSON.parse(JSON.stringify(input));
     const call = { id, name: this.name, arguments: given };
-    const verdict = await hook<Verdict, Fields>("run-tool-call", [call], { signal, subagent, proceed }).catch(
+    const result = await hook<ScriptResult, Fields>("run-tool-call", [call], { signal, subagent, proceed }).catch(
       (error) => {
         throw new Error(
           `${last ? "The tool ran, but its result is withheld" : "The tool was denied"}: ${causeOf(error)}`,
         );
       },
     );
-    const content = last && textOf(last.content) === verdict.content ? last.content : blocksOf(verdict.content);
-    return { ...last, content, isError: !!verdict["error?"] };
+    const content = last && textOf(last.content) === result.content ? last.content : blocksOf(result.content);
+    return { ...last, content, isError: !!result["error?"] };
   };
   return true;
 }
@@ -66,18 +65,19 @@ function validated(tool: Tool, id: string, input: unknown): Fields {
   return ai.validateToolArguments(tool, { type: "toolCall", id, name: tool.name, arguments: input });
 }
 
-export function registerTools(pi: Api, tools: Manifest["tools"], subagent: () => string | undefined): void {
+export function registerTools(pi: Api, tools: ScriptTool[], subagent: () => string | undefined): void {
   for (const tool of tools) {
     async function execute(_: string, input: Fields, signal?: AbortSignal): Promise<ToolResult> {
-      const verdict = await hook<Verdict>("own-tool", [tool.name, input], { signal, subagent: subagent() });
-      return { content: blocksOf(verdict.content), isError: !!verdict["error?"] };
+      const result = await hook<ScriptResult>("own-tool", [tool.name, input], { signal, subagent: subagent() });
+      return { content: blocksOf(result.content), isError: !!result["error?"] };
     }
-    pi.registerTool({ ...tool, label: tool.name, loadMode: "essential", execute });
+    const { name, description, parameters } = tool;
+    pi.registerTool({ name, description, parameters, label: name, loadMode: "essential", execute });
   }
 }
 
 /** How the ids of the calls that lemon-omp asks for begin. */
-const OURS = `call_${randomUUID().slice(0, 8)}`;
+const OUR_ID_PREFIX = `call_${randomUUID().slice(0, 8)}`;
 
 /** omp moves a slow command to the background, but whoever asked for this one wants its result. */
 async function inForeground(
@@ -94,29 +94,24 @@ async function inForeground(
   return { content: blocksOf(job.resultText ?? job.errorText ?? job.status), isError: job.status !== "completed" };
 }
 
-export interface Wish {
-  name: string;
-  arguments: Fields | null;
-  record: boolean | null;
-}
-
 export async function callTool(
   session: Session,
   transcript: Transcript | undefined,
-  wish: Wish,
+  request: CallTool,
   signal: AbortSignal,
-): Promise<object> {
-  const [tool, args] = [session.getToolByName(wish.name), wish.arguments ?? {}];
-  if (!tool) throw new Error(`the session has no tool ${wish.name}`);
-  const id = OURS + randomUUID().slice(0, 8);
+): Promise<CallToolResult> {
+  const tool = session.getToolByName(request.name);
+  const args = request.arguments ?? {};
+  if (!tool) throw new Error(`the session has no tool ${request.name}`);
+  const id = OUR_ID_PREFIX + randomUUID().slice(0, 8);
   const input = validated(tool, id, args);
   tell({ toolStart: { toolCallId: id, toolName: tool.name, args } });
   const running = tool.execute(id, input, signal);
   const result = await running.then((it) => (input.async ? it : inForeground(session, it, signal))).catch(failure);
   const isError = !!result.isError;
   tell({ toolEnd: { toolCallId: id, toolName: tool.name, result, isError } });
-  if (wish.record && !signal.aborted) {
-    const tool_calls = [{ id, function: { name: tool.name, arguments: JSON.stringify(args) } }];
+  if (request.record && !signal.aborted) {
+    const tool_calls: ToolCall[] = [{ id, function: { name: tool.name, arguments: JSON.stringify(args) } }];
     const [asked, answered] = fromChat(
       [
         { role: "assistant", tool_calls },

@@ -5,7 +5,8 @@
 // file once omp has caught up.
 
 import { areFunctions, shared } from "./channel.ts";
-import { blocksOf, type ChatMessage, fromChat, noUsage, toChat } from "./messages.ts";
+import { blocksOf, fromChat, noUsage, toChat } from "./messages.ts";
+import type { ChatMessage } from "./protocol.d.ts";
 import type { Api, Message, Session } from "./types.ts";
 
 interface Edit {
@@ -46,7 +47,8 @@ export class Transcript {
     runner.emitContext = (messages) => {
       if (this.waiting && !this.staged && session.isStreaming) {
         messages.splice(0, messages.length, ...applied(messages, this.waiting));
-        [this.staged, this.waiting] = [this.waiting, undefined];
+        this.staged = this.waiting;
+        this.waiting = undefined;
       }
       return emit(messages);
     };
@@ -96,10 +98,10 @@ export class Transcript {
     await session.settleInFlightMessagePersistence();
     // A cancel takes omp to another session for a moment.
     if (session.sessionManager.getSessionId() !== this.sessionId) return;
-    for (const edit of [this.staged, alsoWaiting ? this.waiting : undefined]) {
-      if (edit) this.write(edit);
-    }
-    [this.staged, this.waiting] = [undefined, alsoWaiting ? undefined : this.waiting];
+    if (this.staged) this.write(this.staged);
+    if (alsoWaiting && this.waiting) this.write(this.waiting);
+    this.staged = undefined;
+    if (alsoWaiting) this.waiting = undefined;
     await session.sessionManager.ensureOnDisk();
     await session.sessionManager.flush();
   }

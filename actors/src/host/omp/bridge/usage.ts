@@ -3,6 +3,7 @@
 import * as ai from "@oh-my-pi/pi-ai";
 import { areFunctions, ask, hook, isUsed, probe, shared, tell } from "./channel.ts";
 import { textOf } from "./messages.ts";
+import type { ReportedUsage } from "./protocol.d.ts";
 import type { Agent, Api, Context, Report } from "./types.ts";
 
 /** Subagents inherit this hook, and it also sees compaction. omp waits for it, so a report precedes the next call. */
@@ -10,14 +11,21 @@ export function countCalls({ id: main, session: { agent } }: Agent, context: Con
   const price = ai.calculateCost.bind(ai);
   async function onChatUsage({ agent, provider, model, usage: counted }: Report): Promise<void> {
     const subagent = agent?.id === main ? undefined : agent?.id;
-    const [cacheRead, cacheWrite] = [counted.cachedInputTokens ?? 0, counted.cacheWriteTokens ?? 0];
-    const [input, output] = [counted.inputTokens - cacheRead - cacheWrite, counted.outputTokens];
-    const usage = { input, output, cacheRead, cacheWrite, totalTokens: counted.totalTokens, cost: { total: 0 } };
+    const cacheRead = counted.cachedInputTokens ?? 0;
+    const cacheWrite = counted.cacheWriteTokens ?? 0;
+    const usage: ReportedUsage = {
+      input: counted.inputTokens - cacheRead - cacheWrite,
+      output: counted.outputTokens,
+      cacheRead,
+      cacheWrite,
+      totalTokens: counted.totalTokens,
+      cost: { total: 0 },
+    };
     // The answer's own price knows what the list does not, such as a provider's own figure. It comes a moment later.
     await new Promise(setImmediate);
     const answer = shared.answers.get(subagent);
     shared.answers.delete(subagent);
-    if (answer?.totalTokens === usage.totalTokens && answer.output === output) usage.cost = answer.cost;
+    if (answer?.totalTokens === counted.totalTokens && answer.output === counted.outputTokens) usage.cost = answer.cost;
     else probe(() => price(context.modelRegistry.find(provider, model), usage));
     tell({ call: { subagent, provider, model, usage } });
   }
@@ -26,11 +34,11 @@ export function countCalls({ id: main, session: { agent } }: Agent, context: Con
 }
 
 export async function mayCall(subagent: string | undefined): Promise<boolean> {
-  return (await ask({ gate: { subagent } })) === true;
+  return (await ask("gate", { subagent })) === true;
 }
 
 export async function mayCompact(subagent: string | undefined): Promise<boolean> {
-  return (await ask({ gate: { subagent, compaction: true } })) === true;
+  return (await ask("gate", { subagent, compaction: true })) === true;
 }
 
 /**
@@ -68,14 +76,17 @@ export function gateCalls({ session: { agent } }: Agent, subagent: string | unde
     if (subagent || calls === 0 || !isUsed("stop-reason")) return false;
     return !!(await hook("stop-reason", [{ calls, text, "more?": true }], { signal }));
   }
-  agent.addBeforeModelCall(async (_, signal) =>
-    !(await isStoppedByScript(signal)) && (await mayCall(subagent)) ? undefined : { stop: true },
-  );
+  agent.addBeforeModelCall(async (_, signal) => {
+    if (await isStoppedByScript(signal)) return { stop: true };
+    const isAdmitted = await mayCall(subagent);
+    return isAdmitted ? undefined : { stop: true };
+  });
   agent.subscribe(({ type, message }) => {
     if (type === "agent_end") calls = 0;
     if (type !== "message_end" || !message?.usage) return;
     shared.answers.set(subagent, message.usage);
-    [calls, text] = [calls + 1, textOf(message.content)];
+    calls += 1;
+    text = textOf(message.content);
   });
   return true;
 }
