@@ -1,4 +1,6 @@
-//! Real recordings, damaged at random. `PROPTEST_CASES` says how many cases to run.
+//! Real recordings, damaged at random.
+
+mod seed;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lemon_omp_protocol::omp::catalog::Catalog;
@@ -7,7 +9,6 @@ use lemon_omp_protocol::omp::{Decoder, Frame, StderrTail};
 use lemon_omp_protocol::text::{Sanitizer, Untrusted, reveal};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 const SPLINTERS: &[&[u8]] = &[
@@ -69,7 +70,7 @@ fn is_clean(text: &str) -> bool {
 const FRAMES: &[&str] = &["plain-turn", "tool-turn", "subagent"];
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(seed::config())]
 
     #[test]
     fn damage_costs_only_its_own_lines_however_the_bytes_are_cut(bytes in damaged(FRAMES), piece in 1..300usize) {

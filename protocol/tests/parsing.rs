@@ -1,5 +1,7 @@
 //! Everything that reads bytes from outside: omp's streams and files, and a caller's parameters.
 
+mod seed;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lemon_omp_protocol::api::params::{Models, Start, StartMany};
 use lemon_omp_protocol::api::*;
@@ -9,7 +11,6 @@ use lemon_omp_protocol::omp::history::{Header, Summary};
 use lemon_omp_protocol::omp::{Decoder, Frame, StderrTail};
 use lemon_omp_protocol::text::{Sanitizer, Untrusted};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 const START: &str = "{\"type\":\"agent_start\"}\n";
@@ -109,7 +110,7 @@ fn skimming_agrees_with_a_full_parse_however_the_bytes_are_cut() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(seed::config())]
 
     #[test]
     fn cleaning_in_pieces_equals_cleaning_whole_and_clipping_keeps_its_limit(

@@ -190,3 +190,52 @@ fn the_idle_clock_starts_again_after_each_use() {
     rig.pass_seconds(1);
     assert_eq!(rig.ending(), Some((ExitReason::IdleTimeout, None)));
 }
+
+#[test]
+fn configure_needs_a_full_model_or_a_level() {
+    let mut rig = Rig::running();
+    for model in [None, Some("big"), Some("mock/")] {
+        let ticket = rig.command(Command::Configure(model.map(|model| model.parse().unwrap()), None));
+        assert_eq!(rig.error(ticket).code(), Some(Code::InvalidParams), "{model:?}");
+    }
+    rig.command(Command::Configure(None, Some(Thinking::Low)));
+    assert_eq!(rig.written_types(), ["set_thinking_level"]);
+}
+
+#[test]
+fn a_new_title_is_one_line_and_is_given_to_omp_too() {
+    let mut rig = Rig::running();
+    let [_, blank] = ["Fix\n it", " "].map(|title| rig.command(Command::Rename(Untrusted::new(title))));
+    rig.hear([bare("model_changed")]);
+    rig.answer_all();
+    assert_eq!((rig.snapshot.title.as_deref(), &rig.written[0]["name"]), (Some("Fix it"), &json!("Fix it")));
+    assert_eq!((rig.written_types(), &rig.answers[&blank]), (vec!["set_session_name", "get_state"], &Ok(Reply::Done)));
+}
+
+#[test]
+fn omp_is_given_the_title_only_if_it_has_none() {
+    for (name, is_given) in [(json!(null), true), (json!("Its own"), false)] {
+        let mut rig = Rig::spawned(with_prompt());
+        rig.state = json!({"sessionName": name});
+        assert_eq!(rig.boot().written_types().contains(&"set_session_name"), is_given);
+    }
+}
+
+#[test]
+fn a_resumed_or_forked_session_may_have_messages() {
+    for history in [History::Resumed(Untrusted::new("abc")), History::Forked] {
+        let mut rig = Rig::spawned(SessionOptions { history, ..with_prompt() });
+        rig.state = json!({"messageCount": 4});
+        assert_eq!(rig.boot().prompts(), ["go"]);
+    }
+}
+
+#[test]
+fn a_first_prompt_that_is_not_acknowledged_leaves_a_session_that_can_be_cancelled() {
+    let mut rig = Rig::spawned(with_prompt());
+    rig.hear([bare("ready")]);
+    (0..3).for_each(|_| rig.answer());
+    assert_eq!(rig.activity(), "Starting");
+    rig.pass_seconds(15);
+    assert_eq!((rig.error(Ticket::START).code(), rig.snapshot.status), (Some(Code::OutcomeUnknown), Status::Running));
+}

@@ -1,4 +1,4 @@
-//! Random orders of commands, frames, replies, scripts' steps, budgets and silence. `PROPTEST_CASES` says how many to run.
+//! Random orders of commands, frames, replies, scripts' steps, budgets and silence.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -9,10 +9,10 @@ use lemon_omp_protocol::omp::bridge::{CompletionRequest, Directive};
 use lemon_omp_protocol::session::*;
 use lemon_omp_protocol::text::Untrusted;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use serde_json::json;
 
 use crate::rig::*;
+use crate::seed;
 
 /// The job that the session waits for, if any.
 fn next_job(rig: &mut Rig) -> Option<String> {
@@ -93,9 +93,9 @@ impl Played {
 
     fn ask_the_gate(&mut self, rig: &mut Rig, number: usize, variant: usize) {
         let id = format!("gate {number}");
-        let news = json!({"gate": {"subagent": (variant == 0).then_some("Kid")}});
+        let message = json!({"gate": {"subagent": (variant == 0).then_some("Kid")}});
         rig.hear([
-            json!({"type": "extension_ui_request", "id": id, "title": "lemon-omp", "placeholder": news.to_string()}),
+            json!({"type": "extension_ui_request", "id": id, "title": "lemon-omp", "placeholder": message.to_string()}),
         ]);
         let is_admitted = rig.written.iter().any(|line| line["id"] == id && line["value"] == "true");
         let is_spent = rig.snapshot.budget.max_tokens.is_some_and(|most| 1100 * self.paid_calls >= most.get());
@@ -120,7 +120,7 @@ fn budget() -> impl Strategy<Value = Budget> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(seed::config())]
 
     /// The moves stop at any point, and from there omp either answers truthfully or never says another word.
     #[test]
@@ -133,8 +133,8 @@ proptest! {
         let has_scripts = !hooks.is_empty();
         let manifest = Manifest { hooks, ..Manifest::default() }.into();
         let approval_timeout = Some(Duration::from_secs(20));
-        let opening = SessionOptions { manifest, approval_timeout, has_client: true, ..SessionOptions::default() };
-        let mut rig = Rig::with_budget(opening, budget).boot();
+        let options = SessionOptions { manifest, approval_timeout, has_client: true, ..SessionOptions::default() };
+        let mut rig = Rig::with_budget(options, budget).boot();
         let mut played = Played::default();
         for (number, (choice, variant)) in moves.into_iter().enumerate() {
             played.play(&mut rig, number, choice, variant);

@@ -1,8 +1,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
+use lemon_omp_protocol::api::script::Order;
 use lemon_omp_protocol::api::*;
 use lemon_omp_protocol::omp::Decoder;
+use lemon_omp_protocol::omp::bridge::{CompletionRequest, Directive};
 use lemon_omp_protocol::session::*;
 use serde_json::{Value, json};
 
@@ -44,8 +46,35 @@ pub fn bare(kind: &str) -> Value {
 }
 
 /// What the bridge tells, and does not wait for an answer to.
-pub fn bridge(news: Value) -> Value {
-    json!({"type": "extension_ui_request", "statusKey": "lemon-omp", "statusText": news.to_string()})
+pub fn bridge(message: Value) -> Value {
+    json!({"type": "extension_ui_request", "statusKey": "lemon-omp", "statusText": message.to_string()})
+}
+
+/// What the bridge asks, in a dialog with this id.
+pub fn bridge_dialog(id: &str, message: Value) -> Value {
+    json!({"type": "extension_ui_request", "id": id, "title": "lemon-omp", "placeholder": message.to_string()})
+}
+
+pub fn approval_dialog(id: &str) -> Value {
+    let title = "Allow tool: bash\nCommand: short";
+    json!({"type": "extension_ui_request", "id": id, "method": "select", "title": title, "options": ["Approve", "Deny"]})
+}
+
+pub fn delta(text: &str) -> Value {
+    json!({"type": "message_update", "assistantMessageEvent": {"type": "text_delta", "contentIndex": 0, "delta": text}})
+}
+
+pub fn retry(attempt: u32) -> Value {
+    json!({"type": "auto_retry_start", "attempt": attempt, "maxAttempts": 10, "errorMessage": "500 down"})
+}
+
+pub fn lifecycle(id: &str, status: &str) -> Value {
+    json!({"type": "subagent_lifecycle", "payload": {"id": id, "status": status}})
+}
+
+pub fn completion() -> Command {
+    let request = CompletionRequest { messages: Vec::new(), system: None, model: None };
+    Command::Direct(Directive::Complete(request).into())
 }
 
 pub fn end(is_terminal: bool) -> Value {
@@ -62,17 +91,17 @@ pub fn backgrounded_call() -> [Value; 2] {
 
 impl Rig {
     /// omp has just been spawned.
-    pub fn spawned(opening: SessionOptions) -> Self {
-        Self::with_budget(opening, Budget::default())
+    pub fn spawned(options: SessionOptions) -> Self {
+        Self::with_budget(options, Budget::default())
     }
 
-    pub fn with_budget(opening: SessionOptions, budget: Budget) -> Self {
+    pub fn with_budget(options: SessionOptions, budget: Budget) -> Self {
         let now = Now { instant: Instant::now(), unix_ms: 1_000_000 };
         let mut snapshot = Snapshot::starting(SessionId::from_random(0), "/work".to_owned(), now.unix_ms);
         snapshot.title = Some("Task".to_owned().into());
         snapshot.budget = budget;
         Self {
-            session: Session::new(snapshot.clone(), opening, now),
+            session: Session::new(snapshot.clone(), options, now),
             decoder: Decoder::default(),
             now,
             state: json!({}),
@@ -95,6 +124,31 @@ impl Rig {
         self.hear([json!({"type": "ready", "supportedProtocolVersions": [1, 2]})]);
         self.answer_all();
         self
+    }
+
+    /// It is idle, and its bridge can do everything. The others count calls from omp's frames.
+    pub fn with_full_bridge(options: SessionOptions, budget: Budget) -> Self {
+        let hello = json!({
+            "mode": "yolo", "filtersRules": true, "gatesSubagents": true, "countsCalls": true, "gatesCalls": true,
+            "abilities": ["transcript", "tools", "completions", "modelHooks", "settings"],
+        });
+        let mut rig = Self::with_budget(options, budget);
+        rig.hear([bridge(json!({"hello": hello}))]);
+        rig.listen();
+        rig.boot()
+    }
+
+    pub fn running_with(options: SessionOptions) -> Self {
+        let mut rig = Self::spawned(options).boot();
+        rig.start_turn();
+        rig
+    }
+
+    pub fn start_turn(&mut self) {
+        self.send("go", SendMode::Steer);
+        self.answer_all();
+        self.hear([bare("agent_start"), user()]);
+        self.written.clear();
     }
 
     pub fn idle() -> Self {
@@ -152,7 +206,7 @@ impl Rig {
     fn listen(&mut self) {
         self.dialogs += 1;
         let id = format!("listening {}", self.dialogs);
-        self.hear([json!({"type": "extension_ui_request", "id": id, "title": "lemon-omp", "placeholder": r#"{"listening":{}}"#})]);
+        self.hear([bridge_dialog(&id, json!({"listening": {}}))]);
     }
 
     /// A completion is paid for as it ends.
@@ -168,12 +222,14 @@ impl Rig {
     pub fn hear_bytes(&mut self, bytes: &[u8]) {
         let mut frames = Vec::new();
         self.decoder.feed(bytes, &mut frames);
-        frames.into_iter().for_each(|frame| self.input(Input::Frame(frame)));
+        for frame in frames {
+            self.input(Input::Frame(frame));
+        }
     }
 
     pub fn hear(&mut self, frames: impl IntoIterator<Item = Value>) {
         for frame in frames {
-            self.has_said_hello |= frame["statusText"].as_str().is_some_and(|news| news.contains("hello"));
+            self.has_said_hello |= frame["statusText"].as_str().is_some_and(|text| text.contains("hello"));
             if frame["type"] == "ready" && !self.has_said_hello {
                 let abilities = ["settings", "completions"];
                 let hello =
@@ -258,6 +314,56 @@ impl Rig {
 
     pub fn error(&self, ticket: Ticket) -> &Error {
         self.answers[&ticket].as_ref().unwrap_err()
+    }
+
+    /// What the bridge was answered in this dialog.
+    pub fn answer_to(&self, dialog: &str) -> Option<Value> {
+        let line = self.written.iter().find(|line| line["id"] == dialog)?;
+        Some(serde_json::from_str(line["value"].as_str().unwrap()).unwrap())
+    }
+
+    pub fn has_aborted(&self) -> bool {
+        self.written_types().contains(&"abort")
+    }
+
+    pub fn activity(&self) -> &str {
+        self.snapshot.activity.as_deref().unwrap_or_default()
+    }
+
+    pub fn logged_notices(&self) -> Vec<&str> {
+        let notices = self.log.iter().filter_map(|entry| match entry {
+            Entry::Notice { text } => Some(&**text),
+            _ => None,
+        });
+        notices.collect()
+    }
+
+    fn effects<'a, T>(&'a self, pick: impl Fn(&'a Effect) -> Option<T>) -> Vec<T> {
+        self.other_effects.iter().filter_map(pick).collect()
+    }
+
+    pub fn updates(&self) -> Vec<Update> {
+        self.effects(|effect| if let Effect::Update(update) = effect { Some(update.clone()) } else { None })
+    }
+
+    pub fn approvals(&self) -> Vec<Approval> {
+        self.effects(|effect| if let Effect::Approval(approval) = effect { Some(approval.clone()) } else { None })
+    }
+
+    pub fn ledger(&self) -> Vec<&ModelCall> {
+        self.effects(|effect| if let Effect::ModelCall(call) = effect { Some(call) } else { None })
+    }
+
+    pub fn limits_hit(&self) -> Vec<LimitKind> {
+        self.effects(|effect| if let Effect::LimitHit(limit) = effect { Some(*limit) } else { None })
+    }
+
+    /// What the scripts were told, each with its job.
+    pub fn orders(&self) -> Vec<(String, Order)> {
+        self.effects(|effect| match effect {
+            Effect::Script(job, order) => Some((job.clone(), order.clone())),
+            _ => None,
+        })
     }
 
     pub fn has_settled(&self) -> bool {

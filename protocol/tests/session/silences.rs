@@ -89,3 +89,68 @@ fn background_work_that_prints_is_not_quiet() {
     rig.live_through_seconds(600);
     assert_eq!((rig.ending(), rig.snapshot.stalled), (None, false));
 }
+
+fn stalling_after_5_seconds() -> Rig {
+    let mut rig = Rig::running_with(SessionOptions {
+        stall_timeout: Some(Duration::from_secs(5)),
+        approval_timeout: Some(Duration::from_secs(600)),
+        ..SessionOptions::default()
+    });
+    rig.state = json!({"isStreaming": true});
+    rig
+}
+
+#[test]
+fn a_silent_model_is_stalled_until_it_says_something() {
+    let mut rig = stalling_after_5_seconds();
+    rig.pass_seconds(4);
+    assert!(!rig.snapshot.stalled);
+    rig.pass_seconds(1);
+    assert_eq!((rig.snapshot.needs_person(), rig.snapshot.silent_ms), (Some(NeedsPerson::Stalled), Some(5000)));
+    rig.hear([delta("At last")]);
+    assert_eq!((rig.snapshot.stalled, rig.snapshot.last_output_at), (false, Some(1_005_000)));
+    assert_eq!(rig.directives.len(), 0);
+}
+
+#[test]
+fn silence_that_something_else_explains_is_no_stall() {
+    let tool = json!({"type": "tool_execution_start", "toolCallId": "t"});
+    for (cause, awaited) in [(tool, Awaited::Tool), (retry(1), Awaited::Retry), (approval_dialog("d"), Awaited::Person)]
+    {
+        let mut rig = stalling_after_5_seconds();
+        rig.hear([cause, bare("model_changed")]);
+        rig.live_through_seconds(100);
+        assert_eq!((rig.snapshot.stalled, rig.snapshot.waiting_for), (false, Some(awaited)));
+    }
+}
+
+#[test]
+fn the_time_that_a_person_took_is_not_held_against_the_model() {
+    let mut rig = stalling_after_5_seconds();
+    rig.state = json!({});
+    rig.hear([approval_dialog("d"), bare("model_changed")]);
+    rig.live_through_seconds(100);
+    let id = rig.approvals()[0].request.approval_id.clone();
+    rig.command(Command::Decide(id, Decision::Deny, Default::default()));
+    rig.pass_seconds(4);
+    assert_eq!((rig.snapshot.stalled, rig.snapshot.status), (false, Status::Running));
+}
+
+#[test]
+fn an_idle_omp_that_leaves_a_request_unanswered_is_ended() {
+    let mut rig = Rig::spawned(SessionOptions::default()).boot();
+    rig.hear([bare("model_changed")]);
+    rig.pass_seconds(180);
+    assert_eq!(rig.ending().unwrap().0, ExitReason::ConnectionClosed);
+}
+
+#[test]
+fn word_that_nothing_is_pending_ends_no_turn_that_has_gone_on_since() {
+    let mut rig = with_background_work(false);
+    rig.pending_work = json!({"pending": false});
+    rig.pass_seconds(2);
+    rig.answer();
+    rig.hear([bare("agent_start"), assistant("More.", "stop"), end(false)]);
+    rig.answer_directive();
+    assert!(!rig.has_settled());
+}

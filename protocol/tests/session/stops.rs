@@ -144,3 +144,57 @@ fn a_newer_omp_is_asked_to_take_its_queue_back_with_plain_abort_as_the_fallback(
         (&["abort_and_restore_queue", "abort"][..], true)
     );
 }
+
+#[test]
+fn a_purge_waits_for_the_jobs_to_die_and_the_next_cancel_needs_none() {
+    let mut rig = Rig::running();
+    rig.hear(backgrounded_call());
+    let ticket = rig.command(Command::Cancel);
+    rig.answer_all();
+    assert!(!rig.answers.contains_key(&ticket));
+    rig.pass_seconds(1);
+    rig.start_turn();
+    rig.command(Command::Cancel);
+    assert_eq!(rig.written_types(), ["abort"]);
+}
+
+#[test]
+fn work_that_only_omps_state_tells_of_is_purged_too() {
+    let mut rig = Rig::running();
+    for has_work in [true, false] {
+        rig.state = json!({"hasPendingAsyncWork": has_work});
+        rig.hear([bare("model_changed")]);
+        rig.answer_all();
+    }
+    rig.command(Command::Cancel);
+    assert_eq!(rig.written_types()[2..], PURGE);
+}
+
+#[test]
+fn a_spare_session_that_has_messages_is_not_removed() {
+    let mut rig = Rig::prompted();
+    rig.command(Command::Cancel);
+    rig.answer();
+    rig.answer();
+    rig.reply(json!({"data": {"sessionFile": "/history/other.jsonl", "messageCount": 1}}));
+    rig.answer_all();
+    assert_eq!((rig.has_settled(), &rig.other_effects[..]), (true, &[][..]));
+}
+
+#[test]
+fn a_purge_that_ends_in_another_session_closes_this_one() {
+    let mut rig = Rig::prompted();
+    rig.command(Command::Cancel);
+    rig.state = json!({"sessionFile": "/history/other.jsonl"});
+    rig.answer_all();
+    assert_eq!(rig.ending(), Some((ExitReason::Closed, None)));
+}
+
+#[test]
+fn a_steer_that_waited_for_a_cancel_begins_a_turn_of_its_own() {
+    let mut rig = Rig::running();
+    rig.command(Command::Cancel);
+    let ticket = rig.send("now this", SendMode::Steer);
+    rig.answer_all();
+    assert_eq!((&rig.answers[&ticket], rig.has_settled()), (&Ok(Reply::Delivered(Delivery::Prompt)), true));
+}

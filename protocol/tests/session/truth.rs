@@ -93,8 +93,8 @@ fn compaction_beside_the_last_call_that_is_allowed_does_not_cut_it_off() {
         Rig::with_budget(SessionOptions { prompt: "Go".parse().ok(), ..SessionOptions::default() }, budget).boot();
     rig.answer_all();
     let gate = |compaction: bool| {
-        let news = json!({"gate": {"compaction": compaction}}).to_string();
-        json!({"type": "extension_ui_request", "id": "gate", "title": "lemon-omp", "placeholder": news})
+        let message = json!({"gate": {"compaction": compaction}}).to_string();
+        json!({"type": "extension_ui_request", "id": "gate", "title": "lemon-omp", "placeholder": message})
     };
     rig.hear([bare("agent_start"), user(), gate(false), gate(true)]);
     assert!(!rig.written_types().contains(&"abort"));
@@ -113,12 +113,12 @@ fn a_bad_request_falls_back_only_if_it_is_about_the_model_or_the_balance() {
         ("messages.3: tool_use ids must be unique", false),
     ];
     for (cause, falls_back) in cases {
-        let opening = SessionOptions {
+        let options = SessionOptions {
             prompt: Some("go".parse().unwrap()),
             fallback_model: "other/new".parse().ok(),
             ..SessionOptions::default()
         };
-        let mut rig = Rig::spawned(opening).boot();
+        let mut rig = Rig::spawned(options).boot();
         let message = json!({"role": "assistant", "stopReason": "error", "errorStatus": 400, "errorMessage": cause});
         rig.hear([bare("agent_start"), user(), json!({"type": "message_end", "message": message}), end(true)]);
         assert_eq!(rig.written_types().contains(&"set_model"), falls_back, "{cause}");

@@ -8,10 +8,6 @@ use serde_json::{Value, json};
 
 use crate::rig::*;
 
-fn delta(text: &str) -> Value {
-    json!({"type": "message_update", "assistantMessageEvent": {"type": "text_delta", "contentIndex": 0, "delta": text}})
-}
-
 fn child(id: &str, tokens: u64, cost: f64) -> Value {
     json!({"type": "subagent_progress", "payload": {"progress": {"id": id, "tokens": tokens, "cost": cost}}})
 }
@@ -78,8 +74,7 @@ fn a_prompt_that_invokes_no_agent_is_finished() {
 fn silence_and_a_failed_attempt_are_not_the_end() {
     let mut rig = Rig::running();
     rig.pass_seconds(32);
-    let retry = json!({"type": "auto_retry_start", "attempt": 1, "maxAttempts": 10, "errorMessage": "500 down"});
-    rig.hear([assistant("", "error"), retry]);
+    rig.hear([assistant("", "error"), retry(1)]);
     rig.live_through_seconds(300);
     assert_eq!(
         (rig.snapshot.activity.as_deref(), rig.has_settled()),
@@ -201,7 +196,7 @@ fn deltas_are_published_on_a_timer() {
 fn the_snapshot_stays_within_its_bounds_and_the_log_keeps_the_whole_answer() {
     let mut rig = Rig::running();
     let long = "é".repeat(10_000);
-    let tasks = vec![json!({"content": long, "status": "invented"}); 60];
+    let tasks = vec![json!({"content": "é".repeat(300), "status": "invented"}); 60];
     for number in 0..30 {
         let id = number.to_string();
         rig.hear([
@@ -281,4 +276,60 @@ fn a_newer_omp_is_believed_about_when_it_has_settled() {
     rig.send("again", SendMode::Steer);
     rig.hear([bare("agent_start"), user(), assistant("Yielded.", "stop"), end(false), bare("session_settled")]);
     assert_eq!((rig.snapshot.status, rig.snapshot.last_turn), (Status::Idle, Some(TurnOutcome::Completed)));
+}
+
+fn on_newer_omp() -> Rig {
+    let mut rig = Rig::spawned(SessionOptions { prompt: Some("go".parse().unwrap()), ..SessionOptions::default() });
+    rig.state = json!({"isSettled": true});
+    let mut rig = rig.boot();
+    rig.hear([bare("agent_start"), user()]);
+    rig
+}
+
+#[test]
+fn a_newer_omps_result_keeps_the_models_error_only_if_it_is_an_error_too() {
+    for (status, error) in [("error", Some("404")), ("aborted", None)] {
+        let mut rig = on_newer_omp();
+        let message = json!({"role": "assistant", "stopReason": "error", "errorMessage": "404"});
+        let id = rig.written.last().unwrap()["id"].clone();
+        let result = json!({"type": "prompt_result", "id": id, "status": status, "sessionSettled": true});
+        rig.hear([json!({"type": "message_end", "message": message}), end(true), result]);
+        assert_eq!((rig.has_settled(), rig.snapshot.error.as_deref()), (true, error));
+    }
+}
+
+#[test]
+fn a_newer_omp_that_is_at_rest_but_not_settled_has_background_work() {
+    let mut rig = on_newer_omp();
+    rig.state = json!({"isSettled": false});
+    rig.hear([assistant("Done.", "stop"), end(true)]);
+    rig.live_through_seconds(130);
+    assert_eq!((rig.has_settled(), rig.logged_notices()), (false, vec!["Waiting for background work"]));
+}
+
+#[test]
+fn a_turn_whose_end_never_comes_after_a_compaction_is_settled_by_asking() {
+    let mut rig = Rig::running();
+    rig.hear([assistant("Done.", "stop"), bare("auto_compaction_start")]);
+    rig.live_through_seconds(30);
+    assert_eq!(rig.activity(), "Compacting the conversation");
+    rig.hear([bare("auto_compaction_end")]);
+    rig.live_through_seconds(2);
+    assert!(rig.has_settled());
+}
+
+#[test]
+fn an_end_that_promises_more_after_a_failure_is_left_to_the_retry() {
+    let mut rig = Rig::running();
+    rig.hear([assistant("", "error"), end(false)]);
+    rig.pass_seconds(30);
+    assert_eq!(rig.written.len(), 0);
+}
+
+#[test]
+fn a_minor_change_after_a_pause_is_published_at_once() {
+    let mut rig = Rig::running();
+    rig.pass(Duration::from_millis(400));
+    rig.hear([delta("A")]);
+    assert_eq!(rig.activity(), "Writing");
 }
