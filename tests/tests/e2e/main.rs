@@ -23,7 +23,6 @@ mod history;
 mod hooks;
 mod keeping_work;
 mod landing;
-mod layout;
 mod ledger;
 mod merging;
 mod monitoring;

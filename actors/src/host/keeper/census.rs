@@ -5,11 +5,11 @@ use rustix::process::Pid;
 
 use super::proc::{Census, Process};
 
-pub struct Worker(Vec<Process>);
+pub struct ProcessTree(Vec<Process>);
 
 impl Census {
-    pub fn below(&self, keeper: u32) -> Worker {
-        Worker(Pid::from_raw(keeper as i32).map(|keeper| self.descendants(keeper)).unwrap_or_default())
+    pub fn below(&self, keeper: u32) -> ProcessTree {
+        ProcessTree(Pid::from_raw(keeper as i32).map(|keeper| self.descendants(keeper)).unwrap_or_default())
     }
 }
 
@@ -17,7 +17,7 @@ fn constant(name: SysconfVar) -> u64 {
     sysconf(name).ok().flatten().unwrap_or(1) as u64
 }
 
-impl Worker {
+impl ProcessTree {
     fn own(&self) -> impl Iterator<Item = &Process> {
         self.0.iter().filter(|process| !process.is_keeper)
     }

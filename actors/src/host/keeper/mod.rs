@@ -11,6 +11,9 @@ mod process;
 mod program;
 mod record;
 mod signals;
+mod table;
+#[cfg(test)]
+mod tests;
 
 use std::ffi::OsString;
 use std::os::fd::RawFd;

@@ -36,26 +36,22 @@ pub fn is_worker(pid: i32) -> bool {
 
 /// Whether a worker holds the local TCP socket that goes from `from` to `to`. It blocks while it reads /proc.
 pub fn is_worker_at(from: SocketAddr, to: SocketAddr) -> bool {
-    let (all, ours) = (Census::take(), keepers_above_us());
-    let keepers = all.all().filter(|process| process.is_keeper && !ours.contains(&process.pid));
-    let held = keepers
-        .flat_map(|keeper| all.descendants(keeper.pid))
-        .flat_map(|worker| {
-            std::fs::read_dir(format!("/proc/{}/fd", worker.pid.as_raw_pid())).into_iter().flatten().flatten()
-        })
-        .filter_map(|descriptor| {
-            Some(
-                std::fs::read_link(descriptor.path())
-                    .ok()?
-                    .to_str()?
-                    .strip_prefix("socket:[")?
-                    .strip_suffix(']')?
-                    .to_owned(),
-            )
-        });
-    let held: Vec<_> = held.collect();
+    let census = Census::take();
+    let ours = keepers_above_us();
+    let keepers = census.all().filter(|process| process.is_keeper && !ours.contains(&process.pid));
+    let workers = keepers.flat_map(|keeper| census.descendants(keeper.pid));
+    let held: Vec<_> = workers.flat_map(|worker| socket_inodes(worker.pid)).collect();
     // A socket that nobody has open any more has the inode 0.
     !held.is_empty() && inode(from, to).is_some_and(|inode| inode == "0" || held.contains(&inode))
+}
+
+fn socket_inodes(pid: Pid) -> impl Iterator<Item = String> {
+    let descriptors = std::fs::read_dir(format!("/proc/{}/fd", pid.as_raw_pid())).into_iter().flatten().flatten();
+    descriptors.filter_map(|descriptor| {
+        let target = std::fs::read_link(descriptor.path()).ok()?;
+        let inode = target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?;
+        Some(inode.to_owned())
+    })
 }
 
 /// The kernel walks all of a table's buckets as it is read, which takes milliseconds. So no more is read than needed.

@@ -51,7 +51,9 @@ pub struct Census(HashMap<Option<Pid>, Vec<Process>>);
 impl Census {
     pub fn take() -> Self {
         let mut children = HashMap::<_, Vec<_>>::new();
-        processes().for_each(|process| children.entry(process.parent).or_default().push(process));
+        for process in processes() {
+            children.entry(process.parent).or_default().push(process);
+        }
         Self(children)
     }
 
@@ -62,7 +64,8 @@ impl Census {
     /// Parents before their children.
     pub(super) fn descendants(&self, root: Pid) -> Vec<Process> {
         let children = |parent| self.0.get(&Some(parent)).into_iter().flatten().copied();
-        let (mut found, mut next) = (children(root).collect::<Vec<_>>(), 0);
+        let mut found: Vec<_> = children(root).collect();
+        let mut next = 0;
         while let Some(parent) = found.get(next).copied() {
             // An older child belongs to an earlier process with the same id.
             found.extend(

@@ -3,11 +3,7 @@
 //! It forks once. The inner half runs the program; the outer half keeps the inner in just the same way. Both are
 //! subreapers, so whichever half is killed, the other has every descendant and sweeps.
 //!
-//! ```text
-//! Running ──lifeline closed──▶ Closing ──1.5 s──▶ Terminating ──1 s──▶ Killing
-//!    └── the child exits, or a signal comes ──────────▲
-//! ```
-//! Any stage ends once `waitpid` finds no child. Nothing else is proof: processes fork while /proc is read.
+//! Any stage of the [table](super::table) ends once `waitpid` finds no child. Nothing else is proof: processes fork while /proc is read.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -24,38 +20,17 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{self, ForkResult, Pid};
 use rustix::process::{WaitOptions, wait};
 
+use super::signals::best_effort;
+use super::table::{Action, CLOSE_GRACE, Event, Stage, step};
 use super::{HURRY, NAME, ORDERS_VARIABLE, Orders, STOP, reset_signals, signals};
 
-const CLOSE_GRACE: Duration = Duration::from_millis(1500);
-const TERM_GRACE: Duration = Duration::from_secs(1);
 const LONGEST_KILL_PAUSE: Duration = Duration::from_secs(1);
 const CANNOT_RUN: i32 = 127;
-
-#[derive(Clone, Copy)]
-enum Stage {
-    Running,
-    Closing(Instant),
-    Terminating(Instant),
-    /// Since when. The rounds slow down, for a process that cannot be killed.
-    Killing(Instant),
-}
-
-#[derive(Clone, Copy)]
-enum Event {
-    /// The lifeline closed, or carried [`STOP`].
-    Stop,
-    /// The lifeline carried [`HURRY`].
-    Hurry,
-    ChildExited,
-    /// SIGTERM, SIGINT or SIGHUP; the inner half also gets one when the outer dies.
-    Signalled,
-    Timeout,
-}
 
 /// Returns the program's exit status.
 pub fn run() -> i32 {
     start().unwrap_or_else(|error| {
-        let _ = writeln!(io::stderr(), "error: {error}");
+        best_effort(writeln!(io::stderr(), "error: {error}"));
         CANNOT_RUN
     })
 }
@@ -81,15 +56,18 @@ fn start() -> io::Result<i32> {
         ForkResult::Child => (spawn(&orders, outer)?, Some(lifeline)),
     };
     // Copies of the program's pipes would keep their readers from ever seeing an end.
-    let _ = (unistd::dup2_stdin(&null), unistd::dup2_stdout(&null), unistd::dup2_stderr(&null), unistd::chdir("/"));
+    best_effort(unistd::dup2_stdin(&null));
+    best_effort(unistd::dup2_stdout(&null));
+    best_effort(unistd::dup2_stderr(&null));
+    best_effort(unistd::chdir("/"));
     let grace = orders.grace.unwrap_or(CLOSE_GRACE);
     let (code, signal) = Keeper { child, code: None, stage: Stage::Running, signals, lifeline, grace }.keep();
     if let Some(mut record) = record {
-        let _ = record.write_all(format!("{code} {signal}\n").as_bytes());
+        best_effort(record.write_all(format!("{code} {signal}\n").as_bytes()));
     }
     if Pid::parent() == outer {
         // A stopped outer half would hold the record's lock for ever.
-        let _ = kill(outer, Signal::SIGCONT);
+        best_effort(kill(outer, Signal::SIGCONT));
     }
     Ok(code)
 }
@@ -115,7 +93,9 @@ fn spawn(orders: &Orders, outer: Pid) -> io::Result<Pid> {
     unsafe {
         command.pre_exec(move || {
             // Zero names the writer. If that fails, the sampled figure holds the limit.
-            let _ = cgroup.as_ref().map(|mut procs| procs.write(b"0"));
+            if let Some(mut procs) = cgroup.as_ref() {
+                best_effort(procs.write(b"0"));
+            }
             reset_signals()
         })
     };
@@ -138,13 +118,19 @@ impl Keeper {
     /// Returns the child's exit status, and the strongest signal that was sent.
     fn keep(mut self) -> (i32, &'static str) {
         while self.reap() {
-            let event = self.next_event();
-            self.stage = event.map_or(self.stage, |event| step(self.stage, event, self.grace));
+            let Some(event) = self.next_event() else { continue };
+            let (stage, action) = step(self.stage, event, Instant::now(), self.grace);
+            self.stage = stage;
+            match action {
+                Action::Wait => {}
+                Action::TerminateDescendants => signals::terminate_descendants(),
+                Action::KillChildren => signals::kill_children(),
+            }
         }
         let signal = match self.stage {
-            Stage::Running | Stage::Closing(_) => "",
-            Stage::Terminating(_) => "SIGTERM",
-            Stage::Killing(_) => "SIGKILL",
+            Stage::Running | Stage::Closing { .. } => "",
+            Stage::Terminating { .. } => "SIGTERM",
+            Stage::Killing { .. } => "SIGKILL",
         };
         (self.code.unwrap_or(CANNOT_RUN), signal)
     }
@@ -159,7 +145,7 @@ impl Keeper {
                     self.code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
                     // The outer half wakes a stopped inner one. A stopped program is left as someone wanted it.
                     if status.stopped() && unistd::getpgid(Some(self.child)) == Ok(unistd::getpgrp()) {
-                        let _ = kill(self.child, Signal::SIGCONT);
+                        best_effort(kill(self.child, Signal::SIGCONT));
                     }
                 }
                 Ok(Some(_)) => {}
@@ -171,43 +157,36 @@ impl Keeper {
     /// `None` where only the children need another look.
     fn next_event(&mut self) -> Option<Event> {
         let patience = match self.stage {
-            Stage::Running | Stage::Closing(_) if self.code.is_some() => return Some(Event::ChildExited),
+            Stage::Running | Stage::Closing { .. } if self.code.is_some() => return Some(Event::ChildExited),
             Stage::Running => None,
-            Stage::Closing(until) | Stage::Terminating(until) if until <= Instant::now() => {
+            Stage::Closing { until } | Stage::Terminating { until } if until <= Instant::now() => {
                 return Some(Event::Timeout);
             }
-            Stage::Closing(until) | Stage::Terminating(until) => Some(until.saturating_duration_since(Instant::now())),
-            Stage::Killing(since) => Some((since.elapsed() / 10).min(LONGEST_KILL_PAUSE)),
+            Stage::Closing { until } | Stage::Terminating { until } => {
+                Some(until.saturating_duration_since(Instant::now()))
+            }
+            Stage::Killing { since } => Some((since.elapsed() / 10).min(LONGEST_KILL_PAUSE)),
         };
         let timeout = patience.and_then(|patience| PollTimeout::try_from(patience + Duration::from_millis(1)).ok());
         let sources = [self.signals.as_fd()].into_iter().chain(self.lifeline.as_ref().map(File::as_fd));
         let mut sources: Vec<_> = sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
-        let _ = poll(&mut sources, timeout);
+        best_effort(poll(&mut sources, timeout));
         if sources.get(1).is_some_and(|lifeline| lifeline.any() == Some(true)) {
-            let mut order = [STOP];
-            self.lifeline.take_if(|lifeline| lifeline.read_exact(&mut order).is_err());
-            return Some(if order == [HURRY] { Event::Hurry } else { Event::Stop });
+            return Some(self.read_lifeline());
         }
         match self.signals.read_signal() {
             Ok(Some(signal)) if signal.ssi_signo != Signal::SIGCHLD as u32 => Some(Event::Signalled),
-            _ => matches!(self.stage, Stage::Killing(_)).then_some(Event::Timeout),
+            _ => matches!(self.stage, Stage::Killing { .. }).then_some(Event::Timeout),
         }
     }
-}
 
-fn step(stage: Stage, event: Event, grace: Duration) -> Stage {
-    use {Event::*, Stage::*};
-    match (stage, event) {
-        (Killing(since), _) => {
-            signals::kill_children();
-            Killing(since)
+    fn read_lifeline(&mut self) -> Event {
+        let mut order = [STOP];
+        if let Some(lifeline) = &mut self.lifeline
+            && lifeline.read_exact(&mut order).is_err()
+        {
+            self.lifeline = None;
         }
-        (_, Hurry) | (Terminating(_), Timeout) => step(Killing(Instant::now()), event, grace),
-        (Running, Stop) => Closing(Instant::now() + grace),
-        (Running | Closing(_), ChildExited | Signalled) | (Closing(_), Timeout) => {
-            signals::terminate_descendants();
-            Terminating(Instant::now() + TERM_GRACE)
-        }
-        (Running, Timeout) | (Closing(_), Stop) | (Terminating(_), Stop | ChildExited | Signalled) => stage,
+        if order == [HURRY] { Event::Hurry } else { Event::Stop }
     }
 }

@@ -1,6 +1,7 @@
 //! The supervisor's side: starting a program under a keeper.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{self, PipeWriter, Write};
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::{Path, PathBuf};
@@ -12,10 +13,11 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::{Child, Command};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
+use super::signals::best_effort;
 use super::{HURRY, NAME, ORDERS_VARIABLE, Orders, STOP, record};
-use crate::host::Config;
+use crate::host::{Config, blocking, folders};
 
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 const WAKE_INTERVAL: Duration = Duration::from_millis(500);
@@ -31,12 +33,12 @@ pub struct Lifeline(PipeWriter);
 
 impl Lifeline {
     pub fn stop(&mut self) {
-        let _ = self.0.write(&[STOP]);
+        best_effort(self.0.write(&[STOP]));
     }
 
     /// Goes straight to SIGKILL.
     pub fn hurry(&mut self) {
-        let _ = self.0.write(&[HURRY]);
+        best_effort(self.0.write(&[HURRY]));
     }
 }
 
@@ -115,11 +117,26 @@ impl Program {
         self
     }
 
-    /// The child is the keeper's outer half, with stdin and stderr as pipes.
-    pub fn spawn(mut self, stdout: Stdio) -> io::Result<(Child, Lifeline)> {
-        let (far_end, lifeline) = io::pipe()?;
+    /// The child is the keeper's outer half, with stdin and stderr as pipes. It blocks.
+    pub fn spawn(self, stdout: Stdio) -> io::Result<(Child, Lifeline)> {
         let record = self.record.as_deref().map(record::create).transpose()?;
-        (self.orders.lifeline, self.orders.record) = (far_end.as_raw_fd(), record.as_ref().map(AsRawFd::as_raw_fd));
+        self.spawn_with(record, stdout)
+    }
+
+    /// The same, with stdout as a pipe too, and off the async threads.
+    pub async fn start(self) -> io::Result<(Child, Lifeline)> {
+        // A step of its own, so that no keeper starts after its caller has left unless its record is already locked.
+        let record = match self.record.clone() {
+            Some(path) => Some(blocking(move || record::create(&path)).await?),
+            None => None,
+        };
+        blocking(move || self.spawn_with(record, Stdio::piped())).await
+    }
+
+    fn spawn_with(mut self, record: Option<File>, stdout: Stdio) -> io::Result<(Child, Lifeline)> {
+        let (far_end, lifeline) = io::pipe()?;
+        self.orders.lifeline = far_end.as_raw_fd();
+        self.orders.record = record.as_ref().map(AsRawFd::as_raw_fd);
         let inherited = [Some(self.orders.lifeline), self.orders.record];
         self.keeper.env(ORDERS_VARIABLE, serde_json::to_string(&self.orders)?);
         self.keeper.stdin(Stdio::piped()).stdout(stdout).stderr(Stdio::piped());
@@ -133,8 +150,11 @@ impl Program {
                 Ok(())
             })
         };
-        let child = self.keeper.spawn().inspect_err(|_| _ = self.record.map(std::fs::remove_file))?;
-        Ok((child, Lifeline(lifeline)))
+        let spawned = self.keeper.spawn();
+        if let (Err(_), Some(path)) = (&spawned, &self.record) {
+            folders::discard_file(path);
+        }
+        Ok((spawned?, Lifeline(lifeline)))
     }
 
     /// Runs it to its end. Past the time limit it is stopped, and that is waited for.
@@ -144,36 +164,46 @@ impl Program {
 
     /// The same, and it is also stopped when `stop` completes.
     pub async fn run_until(self, input: &[u8], limit: Duration, stop: impl Future) -> io::Result<Output> {
-        let (mut child, lifeline) = self.spawn(Stdio::piped())?;
-        let (mut stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let write = async move {
-            if let Some(stdin) = &mut stdin {
-                let _ = stdin.write_all(input).await;
-            }
-            Ok(())
-        };
-        let read = async {
-            let mut bytes = Vec::new();
-            stdout.ok_or(io::ErrorKind::BrokenPipe)?.take(MAX_OUTPUT_BYTES + 1).read_to_end(&mut bytes).await?;
-            match bytes.len() as u64 {
-                ..=MAX_OUTPUT_BYTES => Ok(bytes),
-                _ => Err(io::Error::other(format!("it printed more than {} MiB", MAX_OUTPUT_BYTES >> 20))),
-            }
-        };
-        let running = tokio::time::timeout(limit, async {
-            let (_, stdout, stderr) = tokio::try_join!(write, read, async { Ok(read_tail(stderr).await) })?;
-            io::Result::Ok((stdout, stderr, reap(&mut child, async {}).await?))
-        });
-        let finished = tokio::select! {
-            finished = running => finished,
-            _ = stop => Ok(Err(io::Error::other("the supervisor was stopped"))),
+        let (mut child, lifeline) = self.start().await?;
+        let too_slow = || io::Error::new(io::ErrorKind::TimedOut, format!("it took longer than {limit:?}"));
+        let output = tokio::select! {
+            output = communicate(&mut child, input) => output,
+            () = tokio::time::sleep(limit) => Err(too_slow()),
+            _ = stop => Err(io::Error::other("the supervisor was stopped")),
         };
         drop(lifeline);
-        let _ = reap(&mut child, async {}).await;
-        let too_slow = |_| io::Error::new(io::ErrorKind::TimedOut, format!("it took longer than {limit:?}"));
-        let (stdout, stderr, status) = finished.map_err(too_slow)??;
-        Ok(Output { code: status.code(), stdout, stderr })
+        if let Err(error) = reap(&mut child, async {}).await {
+            tracing::warn!(%error, "cannot wait for a keeper");
+        }
+        output
     }
+}
+
+async fn communicate(child: &mut Child, input: &[u8]) -> io::Result<Output> {
+    let stderr = child.stderr.take();
+    let ((), stdout, stderr) =
+        tokio::try_join!(write_input(child.stdin.take(), input), read_output(child.stdout.take()), async {
+            Ok(read_tail(stderr).await)
+        })?;
+    let status = reap(child, async {}).await?;
+    Ok(Output { code: status.code(), stdout, stderr })
+}
+
+async fn write_input(stdin: Option<ChildStdin>, input: &[u8]) -> io::Result<()> {
+    let mut stdin = stdin.ok_or(io::ErrorKind::BrokenPipe)?;
+    // A program need not read its input, and its exit status says how it went.
+    best_effort(stdin.write_all(input).await);
+    Ok(())
+}
+
+async fn read_output(stdout: Option<ChildStdout>) -> io::Result<Vec<u8>> {
+    let stdout = stdout.ok_or(io::ErrorKind::BrokenPipe)?;
+    let mut bytes = Vec::new();
+    stdout.take(MAX_OUTPUT_BYTES + 1).read_to_end(&mut bytes).await?;
+    if bytes.len() as u64 > MAX_OUTPUT_BYTES {
+        return Err(io::Error::other(format!("it printed more than {} MiB", MAX_OUTPUT_BYTES >> 20)));
+    }
+    Ok(bytes)
 }
 
 /// Through /proc, it is this very build even after an upgrade has replaced the file.
@@ -189,7 +219,9 @@ pub async fn reap(keeper: &mut Child, done: impl Future) -> io::Result<ExitStatu
         loop {
             tokio::time::sleep(WAKE_INTERVAL).await;
             // The id is still ours, as the child has not been reaped.
-            pid.inspect(|pid| _ = kill(*pid, Signal::SIGCONT));
+            if let Some(pid) = pid {
+                best_effort(kill(pid, Signal::SIGCONT));
+            }
         }
     };
     tokio::select! { biased; status = keeper.wait() => status, never = wake => never }
@@ -197,7 +229,8 @@ pub async fn reap(keeper: &mut Child, done: impl Future) -> io::Result<ExitStatu
 
 /// Reads to the end, in bounded memory.
 pub async fn read_tail(stream: Option<impl AsyncRead + Unpin>) -> StderrTail {
-    let (mut tail, mut buffer) = (StderrTail::default(), vec![0; 16 << 10]);
+    let mut tail = StderrTail::default();
+    let mut buffer = vec![0; 16 << 10];
     let Some(mut stream) = stream else { return tail };
     while let Ok(count @ 1..) = stream.read(&mut buffer).await {
         tail.push(&buffer[..count]);

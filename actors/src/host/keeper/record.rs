@@ -2,13 +2,13 @@
 //! descendants appends its child's exit status and its last signal, so the proof outlives a supervisor that was killed.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::host::folders;
+use crate::host::{blocking, folders};
 
 /// Far above the keeper's own 2.5 s. Only a process that cannot be killed takes this long.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -35,31 +35,45 @@ pub fn create(path: &Path) -> io::Result<File> {
 }
 
 pub async fn await_report(path: &Path) -> Report {
-    match File::open(path) {
+    let path = path.to_owned();
+    match blocking(move || File::open(path)).await {
         Ok(file) => await_report_in(file).await,
         // No keeper was ever started.
         Err(error) => Report { swept: error.kind() == io::ErrorKind::NotFound, ..Report::default() },
     }
 }
 
-pub async fn await_report_in(mut file: File) -> Report {
+pub async fn await_report_in(file: File) -> Report {
     let began = Instant::now();
     // A thread blocked on the lock could not be given up on.
     while file.try_lock().is_err() && began.elapsed() < PATIENCE {
         tokio::time::sleep(Duration::from_millis(2) + began.elapsed() / 20).await;
     }
-    let mut text = String::new();
-    let _ = (file.read_to_string(&mut text), file.unlock());
-    let lines: Vec<_> = text.lines().filter_map(|line| line.split_once(' ')).collect();
-    let signals = match lines.first() {
-        Some((_, "SIGKILL")) => &["SIGTERM", "SIGKILL"][..],
-        Some((_, "SIGTERM")) => &["SIGTERM"],
-        _ => &[],
-    };
-    Report {
-        swept: !lines.is_empty(),
-        code: lines.first().and_then(|(code, _)| code.parse().ok()),
-        broken: lines.len() < 2,
-        signals,
+    blocking(move || {
+        let text = io::read_to_string(&file).unwrap_or_default();
+        // Explicit, because a child that is between fork and exec shares the lock.
+        if let Err(error) = file.unlock() {
+            tracing::warn!(%error, "cannot unlock a keeper's record");
+        }
+        Report::parse(&text)
+    })
+    .await
+}
+
+impl Report {
+    /// The inner half writes first.
+    pub(super) fn parse(record: &str) -> Self {
+        let lines: Vec<_> = record.lines().filter_map(|line| line.split_once(' ')).collect();
+        let signals = match lines.first() {
+            Some((_, "SIGKILL")) => &["SIGTERM", "SIGKILL"][..],
+            Some((_, "SIGTERM")) => &["SIGTERM"],
+            _ => &[],
+        };
+        Self {
+            swept: !lines.is_empty(),
+            code: lines.first().and_then(|(code, _)| code.parse().ok()),
+            broken: lines.len() < 2,
+            signals,
+        }
     }
 }

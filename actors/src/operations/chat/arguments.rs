@@ -110,8 +110,9 @@ pub struct Task {
 
 /// The tool's parameters, with no references, because not every provider follows them.
 pub fn schema() -> serde_json::Map<String, serde_json::Value> {
-    let settings =
-        SchemaSettings::draft07().with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
+    let mut settings = SchemaSettings::draft07();
+    settings.inline_subschemas = true;
+    settings.meta_schema = None;
     std::mem::take(settings.into_generator().into_root_schema_for::<Arguments>().ensure_object())
 }
 
@@ -128,6 +129,10 @@ impl Arguments {
                 .map_err(|rule| Code::InvalidParams.error(format!("the message {rule}")))?;
         }
         Ok(arguments)
+    }
+
+    pub fn id(&self) -> Result<SessionRef> {
+        required(self.id.clone(), "id")
     }
 
     fn read(json: &str) -> Result<Self> {

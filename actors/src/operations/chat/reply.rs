@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::arguments::Action;
 use crate::api::results::{Changes, TaskError, Transcript, Waited};
-use crate::api::{Code, Delivery, Error, Model, SessionId, Snapshot, StoredSession, Usage};
+use crate::api::{Class, Code, Delivery, Error, Model, SessionId, Snapshot, StoredSession, Usage};
 use crate::host::ids;
 use crate::text::{Untrusted, reveal};
 
@@ -127,10 +127,9 @@ impl Reply {
     }
 
     pub(super) fn failure(action: Option<Action>, error: &Error) -> Self {
-        let reason =
-            reason(error.code().or(
-                (error.class != crate::api::Class::InvalidParams && action.is_some()).then_some(Code::RequestFailed),
-            ));
+        let is_bad_call = error.class == Class::InvalidParams || action.is_none();
+        let usual_code = if is_bad_call { Code::InvalidParams } else { Code::RequestFailed };
+        let reason = reason(error.code().or(Some(usual_code)));
         let id = error.details.id.as_ref().map(|id| format!(" (session {id})")).unwrap_or_default();
         Self::new(
             &format!("Failed, {reason}{id}: {error}"),
@@ -144,7 +143,8 @@ pub(super) fn lines(parts: impl IntoIterator<Item = String>) -> String {
 }
 
 pub(super) fn rows(rows: impl Iterator<Item = String>, if_none: &str) -> String {
-    Some(lines(rows)).filter(|text| !text.is_empty()).unwrap_or_else(|| if_none.to_owned())
+    let text = lines(rows);
+    if text.is_empty() { if_none.to_owned() } else { text }
 }
 
 pub(super) fn headline(session: &Snapshot) -> String {

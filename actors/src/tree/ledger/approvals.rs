@@ -3,7 +3,7 @@
 use rusqlite::{Result, named_params, params};
 
 use super::records::Column;
-use super::{Seen, Store, VISIBLE};
+use super::{Store, VISIBLE, ViewParams};
 use crate::api::params::ApprovalHistory;
 use crate::api::{ApprovalRecord, ApprovalRequest, Grant, Reach, View};
 
@@ -11,7 +11,7 @@ impl Store {
     pub fn save_approval(&self, record: &ApprovalRecord) -> Result<()> {
         let sql = "INSERT INTO approvals (id, owner, record, session) VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET record = ?3";
         let request = &record.request;
-        self.0
+        self.connection
             .execute(
                 sql,
                 params![&*request.approval_id, request.owner.key().map(|key| &**key), Column(record), &*request.run_id],
@@ -30,14 +30,16 @@ impl Store {
              AND (:at IS NULL OR NOT json_valid(record) OR record ->> '$.request.requestedAtMs' < :at)
              ORDER BY rowid DESC LIMIT :limit"
         );
-        let Seen { key, below } = view.into();
-        let (before, at, limit) = (page.before.as_deref(), page.before_ms.map(|at| at.min(1 << 60)), page.page_size());
+        let ViewParams { key, below } = view.into();
+        let before = page.before.as_deref();
+        let at = page.before_ms.map(|at| at.min(1 << 60));
+        let limit = page.page_size();
         self.records(&sql, named_params! {":key": key, ":below": below, ":before": before, ":at": at, ":limit": limit})
     }
 
     pub fn save_grant(&self, action: &str, grant: &Grant) -> Result<()> {
         let sql = "INSERT OR IGNORE INTO grants (id, action, reach, holder, record) VALUES (?, ?, ?, ?, ?)";
-        self.0
+        self.connection
             .execute(
                 sql,
                 params![&*grant.id, action, grant.reach.as_str(), holder(grant.reach, &grant.request), Column(grant)],
@@ -61,7 +63,7 @@ impl Store {
     }
 
     pub fn delete_grant(&self, id: &str) -> Result<()> {
-        self.0.execute("DELETE FROM grants WHERE id = ?", [id]).map(drop)
+        self.connection.execute("DELETE FROM grants WHERE id = ?", [id]).map(drop)
     }
 }
 

@@ -25,7 +25,7 @@ impl Ledger {
             copied.await.map_err(|error| Code::RequestFailed.error(format!("cannot copy the ledger: {error}")))?;
         } else {
             // Only the actor's connection still reaches a deleted file.
-            self.run(move |store| copy_into(&store.0, &copy)).await?;
+            self.run(move |store| copy_into(&store.connection, &copy)).await?;
         }
         let target = file.to_owned();
         blocking(move || finish(draft, target)).await.map_err(|error| not_written(file, error))

@@ -22,7 +22,7 @@ pub struct Claim {
 impl Store {
     /// Returns whether the name now belongs to this secret.
     pub fn save_token(&self, digest: &str, token: &Token) -> Result<bool> {
-        self.0.execute(
+        self.connection.execute(
             "INSERT OR IGNORE INTO tokens (name, digest, record) VALUES (?, ?, ?)",
             params![&*token.name, digest, Column(token)],
         )?;
@@ -38,16 +38,16 @@ impl Store {
     }
 
     pub fn delete_token(&self, name: &str) -> Result<bool> {
-        Ok(self.0.execute("DELETE FROM tokens WHERE name = ?", [name])? > 0)
+        Ok(self.connection.execute("DELETE FROM tokens WHERE name = ?", [name])? > 0)
     }
 
     /// Takes the key if it is free, and returns whoever has it.
     pub fn claim_key(&self, wanted: &Claim, now: Millis) -> Result<Claim> {
         let Claim { owner, key, request, claim, .. } = wanted;
-        self.0.execute("DELETE FROM idempotency WHERE at < ?", [now.saturating_sub(KEYS_KEPT_MS)])?;
+        self.connection.execute("DELETE FROM idempotency WHERE at < ?", [now.saturating_sub(KEYS_KEPT_MS)])?;
         let insert = "INSERT OR IGNORE INTO idempotency (owner, key, request, claim, at) VALUES (?, ?, ?, ?, ?)";
-        self.0.execute(insert, params![owner, key, request, claim, now])?;
-        self.0.query_row(
+        self.connection.execute(insert, params![owner, key, request, claim, now])?;
+        self.connection.query_row(
             "SELECT request, claim, answer FROM idempotency WHERE owner = ? AND key = ?",
             [owner, key],
             |row| Ok(Claim { request: row.get(0)?, claim: row.get(1)?, answer: row.get(2)?, ..wanted.clone() }),
@@ -57,12 +57,12 @@ impl Store {
     /// With no answer, the key is free again.
     pub fn settle_key(&self, Claim { owner, key, claim, answer, .. }: &Claim) -> Result<()> {
         match answer {
-            Some(answer) => {
-                self.0.execute("UPDATE idempotency SET answer = ? WHERE owner = ? AND key = ?", [answer, owner, key])
-            }
-            None => {
-                self.0.execute("DELETE FROM idempotency WHERE owner = ? AND key = ? AND claim = ?", [owner, key, claim])
-            }
+            Some(answer) => self
+                .connection
+                .execute("UPDATE idempotency SET answer = ? WHERE owner = ? AND key = ?", [answer, owner, key]),
+            None => self
+                .connection
+                .execute("DELETE FROM idempotency WHERE owner = ? AND key = ? AND claim = ?", [owner, key, claim]),
         }
         .map(drop)
     }

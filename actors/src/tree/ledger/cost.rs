@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use rusqlite::{Result, Row, named_params, params};
 
-use super::{Seen, Store, VISIBLE};
+use super::{Store, VISIBLE, ViewParams};
 use crate::api::results::CostRow;
 use crate::api::{Dollars, Grouping, Millis, ModelCall, Snapshot, Usage, View};
 
@@ -32,16 +32,16 @@ impl Store {
             "INSERT INTO calls (session, number, at, owner, repo, agent, model, {FIGURES})
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
         );
-        let transaction = self.0.transaction()?;
+        let owner = session.owner.key().map(|key| &**key);
+        let transaction = self.connection.transaction()?;
         for ModelCall { number, at, agent, provider, model, usage } in calls {
             let Usage { input, output, cache_read, cache_write, total_tokens, unpriced_tokens, cost } = *usage;
             let [input, output, cache_read, cache_write, tokens, unpriced, cost] =
                 [input, output, cache_read, cache_write, total_tokens, unpriced_tokens, cost.nanos()]
                     .map(|figure| figure.min(MAX_FIGURE));
-            let (id, owner, model) =
-                (&*session.id, session.owner.key().map(|key| &**key), format!("{provider}/{model}"));
+            let model = format!("{provider}/{model}");
             let row = params![
-                id,
+                &*session.id,
                 number,
                 at,
                 owner,
@@ -62,7 +62,7 @@ impl Store {
     }
 
     pub(super) fn usage_of(&self, session: &str) -> Result<Usage> {
-        self.0
+        self.connection
             .prepare_cached(&format!("SELECT {FIGURES} FROM calls WHERE session = ?"))?
             .query_map([session], usage)?
             .sum()
@@ -80,7 +80,7 @@ impl Store {
             Grouping::Host => "''",
         };
         let hour = since - since % HOUR_MS;
-        let has_calls: bool = self.0.query_row(
+        let has_calls: bool = self.connection.query_row(
             "SELECT EXISTS (SELECT 1 FROM calls WHERE at >= ?1 AND at < ?1 + ?2)",
             [hour, HOUR_MS],
             |row| row.get(0),
@@ -90,7 +90,8 @@ impl Store {
             "SELECT {FIGURES}, calls, {key} FROM totals WHERE at >= :whole_from AND {VISIBLE}
              UNION ALL SELECT {FIGURES}, 1, {key} FROM calls WHERE at >= :since AND at < :whole_from AND {VISIBLE}"
         );
-        let (Seen { key, below }, mut query) = (view.into(), self.0.prepare(&sql)?);
+        let ViewParams { key, below } = view.into();
+        let mut query = self.connection.prepare(&sql)?;
         let mut rows =
             query.query(named_params! {":key": key, ":below": below, ":since": since, ":whole_from": whole_from})?;
         // Summed here, because GROUP BY would sort every row first.

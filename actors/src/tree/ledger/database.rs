@@ -77,12 +77,13 @@ impl Database {
         };
         metrics::counter!(measures::LEDGER_FAILURES).increment(1);
         tracing::warn!(%error, "a query of the ledger failed");
-        Err(match Fault::behind(&error) {
-            Some(fault) => opened.damage.insert(fault).error(&self.state_dir),
-            None => Code::Unavailable
+        let Some(fault) = Fault::behind(&error) else {
+            return Err(Code::Unavailable
                 .error(format!("the ledger failed: {error}"))
-                .hint("check that the state folder's disk has room"),
-        })
+                .hint("check that the state folder's disk has room"));
+        };
+        opened.damage = Some(fault.clone());
+        Err(fault.error(&self.state_dir))
     }
 
     pub fn require_sound(&mut self) -> Result<()> {
@@ -96,7 +97,8 @@ impl Database {
 
 impl Opened {
     fn open(state_dir: &Path) -> Result<Result<Self, Fault>, ActorProcessingErr> {
-        let (path, mark) = (folders::ledger(state_dir), folders::ledger_mark(state_dir));
+        let path = folders::ledger(state_dir);
+        let mark = folders::ledger_mark(state_dir);
         let has_mark = mark.try_exists()?;
         if has_mark && (!path.try_exists()? || path.metadata()?.len() == 0) {
             return Ok(Err(Fault::Missing));
@@ -105,7 +107,7 @@ impl Opened {
         move_stale_log_aside(&file, &path)?;
         let connection = Connection::open(&path)?;
         connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA cache_size = -512; PRAGMA journal_mode = WAL")?;
-        let mut store = Store(connection);
+        let mut store = Store { connection };
         let checked = Some(file.metadata()?.modified()?);
         if let Some(fault) = store.find_damage(&file)? {
             return Ok(Err(fault));
@@ -129,7 +131,7 @@ impl Opened {
         query: impl FnOnce(&mut Store) -> rusqlite::Result<T>,
     ) -> rusqlite::Result<T> {
         // Either way the log is written in order, so a sync also carries every earlier write.
-        self.store.0.execute_batch(match durability {
+        self.store.connection.execute_batch(match durability {
             Durability::Synced => "PRAGMA synchronous = FULL",
             Durability::Unsynced => "PRAGMA synchronous = NORMAL",
         })?;
@@ -155,7 +157,7 @@ impl Opened {
 
 impl Store {
     fn migrate(&mut self) -> Result<(), ActorProcessingErr> {
-        match Migrations::from_slice(MIGRATIONS).to_latest(&mut self.0) {
+        match Migrations::from_slice(MIGRATIONS).to_latest(&mut self.connection) {
             Err(rusqlite_migration::Error::MigrationDefinition(MigrationDefinitionError::DatabaseTooFarAhead)) => {
                 Err("a newer lemon-omp wrote it; upgrade, or choose another state folder".into())
             }
@@ -172,8 +174,8 @@ impl Store {
             return Ok(None);
         }
         // Or the pages would come from the cache.
-        self.0.execute_batch("PRAGMA shrink_memory")?;
-        match self.0.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0)) {
+        self.connection.execute_batch("PRAGMA shrink_memory")?;
+        match self.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0)) {
             Ok(verdict) if verdict == "ok" => Ok(None),
             Ok(verdict) => Ok(Some(Fault::Damaged(verdict.lines().last().unwrap_or_default().to_owned()))),
             Err(error) => Ok(Some(Fault::behind(&error).ok_or(error)?)),

@@ -24,8 +24,8 @@ impl Fault {
     }
 
     pub fn error(&self, state_dir: &Path) -> Error {
-        let (ledger, mark) = (folders::ledger(state_dir), folders::ledger_mark(state_dir));
-        let (ledger, mark) = (ledger.display(), mark.display());
+        let ledger = folders::ledger(state_dir).display().to_string();
+        let mark = folders::ledger_mark(state_dir).display().to_string();
         let (what, cure) = match self {
             Self::Missing => (
                 "was deleted or emptied".to_owned(),

@@ -13,6 +13,8 @@ mod records;
 mod retention;
 mod scripts;
 mod sessions;
+#[cfg(test)]
+mod tests;
 mod worktrees;
 
 use std::path::PathBuf;
@@ -149,17 +151,19 @@ impl Actor for LedgerActor {
 }
 
 /// The queries.
-pub struct Store(Connection);
+pub struct Store {
+    connection: Connection,
+}
 
-/// [`View::sees`] as a condition on the column `owner`, for the parameters of a [`Seen`].
+/// [`View::sees`] as a condition on the column `owner`, for the parameters of a [`ViewParams`].
 const VISIBLE: &str = "(:key IS NULL OR owner = :key OR instr(owner, :below) = 1)";
 
-struct Seen<'a> {
+struct ViewParams<'a> {
     key: Option<&'a str>,
     below: Option<String>,
 }
 
-impl<'a> From<&'a View> for Seen<'a> {
+impl<'a> From<&'a View> for ViewParams<'a> {
     fn from(view: &'a View) -> Self {
         match view {
             View::Everything => Self { key: None, below: None },

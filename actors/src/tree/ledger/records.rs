@@ -21,7 +21,7 @@ pub trait Record: Format {
 
     /// Clears the place of a row that has been copied aside.
     fn vacate(store: &Store, rowid: i64) -> Result<()> {
-        store.0.execute(&format!("DELETE FROM {} WHERE rowid = ?", Self::TABLE), [rowid]).map(drop)
+        store.connection.execute(&format!("DELETE FROM {} WHERE rowid = ?", Self::TABLE), [rowid]).map(drop)
     }
 }
 
@@ -46,7 +46,7 @@ impl Record for Entry {
 
     fn vacate(store: &Store, rowid: i64) -> Result<()> {
         let notice = Self::Notice { text: "This entry could not be read, and was set aside".to_owned().into() };
-        store.0.execute("UPDATE log SET entry = ? WHERE rowid = ?", params![Column(&notice), rowid]).map(drop)
+        store.connection.execute("UPDATE log SET entry = ? WHERE rowid = ?", params![Column(&notice), rowid]).map(drop)
     }
 }
 
@@ -118,8 +118,9 @@ impl Store {
     ) -> Result<Vec<U>> {
         // Once a row is gone, another may take its place within the query's limit.
         loop {
-            let (mut found, mut unreadable) = (Vec::new(), Vec::new());
-            let mut query = self.0.prepare_cached(sql)?;
+            let mut found = Vec::new();
+            let mut unreadable = Vec::new();
+            let mut query = self.connection.prepare_cached(sql)?;
             let mut rows = query.query(params)?;
             while let Some(row) = rows.next()? {
                 match stored::read(row.get_ref(1)?.as_bytes().unwrap_or_default()) {
@@ -139,7 +140,7 @@ impl Store {
     }
 
     fn set_aside<T: Record>(&self, rows: &[(i64, String)]) -> Result<()> {
-        let transaction = self.0.unchecked_transaction()?;
+        let transaction = self.connection.unchecked_transaction()?;
         for (rowid, cause) in rows {
             self.move_aside::<T>(*rowid, cause)?;
         }
@@ -147,8 +148,9 @@ impl Store {
     }
 
     pub(super) fn move_aside<T: Record>(&self, rowid: i64, cause: &str) -> Result<()> {
-        let whole = self.0.query_row(&format!("SELECT * FROM {} WHERE rowid = ?", T::TABLE), [rowid], as_json)?;
-        self.0.execute(
+        let whole =
+            self.connection.query_row(&format!("SELECT * FROM {} WHERE rowid = ?", T::TABLE), [rowid], as_json)?;
+        self.connection.execute(
             "INSERT INTO set_aside (at, source, cause, content) VALUES (?, ?, ?, ?)",
             params![clock::unix_ms(), T::TABLE, cause, whole.to_string()],
         )?;
@@ -160,7 +162,7 @@ impl Store {
     pub fn count_set_aside(&self) -> Result<u64> {
         self.tokens()?;
         self.grants()?;
-        self.0.query_row("SELECT count(*) FROM set_aside", [], |row| row.get(0))
+        self.connection.query_row("SELECT count(*) FROM set_aside", [], |row| row.get(0))
     }
 }
 

@@ -17,7 +17,7 @@ impl Store {
             "SELECT rowid, snapshot FROM sessions WHERE ended_at < ? AND NOT expired LIMIT ?",
             params![cutoff, BATCH],
         )?;
-        let transaction = self.0.transaction()?;
+        let transaction = self.connection.transaction()?;
         for session in &old {
             transaction.execute(
                 "UPDATE sessions SET expired = TRUE, snapshot = ? WHERE id = ?",
@@ -27,7 +27,8 @@ impl Store {
             transaction.execute("DELETE FROM approvals WHERE session = ?", [&*session.id])?;
             transaction.execute("DELETE FROM calls WHERE session = ?", [&*session.id])?;
         }
-        transaction.commit().map(|()| old.len() == BATCH)
+        transaction.commit()?;
+        Ok(old.len() == BATCH)
     }
 
     /// By omp's id, the stored sessions whose runs all ended before `cutoff` and left no worktree. Each comes with the
@@ -39,6 +40,6 @@ impl Store {
                    AND NOT max(worktree IS NOT NULL AND worktree IN (
                        SELECT id FROM worktrees UNION SELECT content ->> '$.id' FROM set_aside WHERE source = 'worktrees'
                    ))";
-        self.0.prepare(sql)?.query_map([cutoff], |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
+        self.connection.prepare(sql)?.query_map([cutoff], |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
     }
 }

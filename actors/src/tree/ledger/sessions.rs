@@ -7,7 +7,7 @@ use rusqlite::types::FromSqlError;
 use rusqlite::{OptionalExtension, Result, Row, named_params, params};
 
 use super::records::Column;
-use super::{Seen, Store, VISIBLE};
+use super::{Store, VISIBLE, ViewParams};
 use crate::api::{ApprovalMode, LogEntry, Millis, SessionId, Snapshot, Status, View, Worktree};
 use crate::host::omp::Plan;
 use crate::text::Untrusted;
@@ -27,7 +27,7 @@ impl Store {
     /// An ended session is final: a late write of an earlier state changes nothing. A queued one brings its plan, and
     /// any other state takes it out of the queue. A repeat of the same state still writes, and so syncs an unsynced one.
     pub fn save_session(&mut self, session: &Snapshot, entries: &[LogEntry], plan: Option<&Plan>) -> Result<()> {
-        let transaction = self.0.transaction()?;
+        let transaction = self.connection.transaction()?;
         transaction
             .prepare_cached(
                 "INSERT INTO sessions (id, started_at, ended_at, omp_session_id, worktree, snapshot, owner, began_history)
@@ -85,11 +85,13 @@ impl Store {
     /// its transcript and its cost, and is ended like any other.
     pub(super) fn stand_in_for_session(&self, rowid: i64) -> Result<()> {
         let sql = "SELECT id, owner, started_at, ended_at, omp_session_id FROM sessions WHERE rowid = ?";
-        let mut session = self.0.query_row(sql, [rowid], stand_in)?;
+        let mut session = self.connection.query_row(sql, [rowid], stand_in)?;
         session.usage = self.usage_of(&session.id)?;
         session.add_notice(&Untrusted::new("Its record could not be read, and was set aside"));
-        self.0.execute("UPDATE sessions SET snapshot = ? WHERE rowid = ?", params![Column(&session), rowid])?;
-        let queued = self.0.query_row("SELECT rowid FROM queue WHERE session = ?", [&*session.id], |row| row.get(0));
+        self.connection
+            .execute("UPDATE sessions SET snapshot = ? WHERE rowid = ?", params![Column(&session), rowid])?;
+        let queued =
+            self.connection.query_row("SELECT rowid FROM queue WHERE session = ?", [&*session.id], |row| row.get(0));
         match queued.optional()? {
             Some(rowid) => self.move_aside::<Plan>(rowid, "its session cannot be read"),
             None => Ok(()),
@@ -101,7 +103,7 @@ impl Store {
         let sql = format!(
             "SELECT rowid, snapshot FROM sessions WHERE id >= :prefix AND id < :prefix || '~' AND {VISIBLE} LIMIT 2"
         );
-        let Seen { key, below } = view.into();
+        let ViewParams { key, below } = view.into();
         self.records(&sql, named_params! {":key": key, ":below": below, ":prefix": prefix})
     }
 
@@ -117,7 +119,8 @@ impl Store {
              WHERE ended_at IS NOT NULL AND (started_at, id) < (:at, :id) AND {VISIBLE}
              ORDER BY started_at DESC, id DESC LIMIT :limit"
         );
-        let (Seen { key, below }, id) = (view.into(), id.as_deref().unwrap_or_default());
+        let ViewParams { key, below } = view.into();
+        let id = id.as_deref().unwrap_or_default();
         self.records(&sql, named_params! {":key": key, ":below": below, ":at": at, ":id": id, ":limit": limit})
     }
 
@@ -126,8 +129,8 @@ impl Store {
         let sql = format!(
             "SELECT omp_session_id, {VISIBLE} IS TRUE FROM sessions WHERE omp_session_id IS NOT NULL ORDER BY rowid"
         );
-        let Seen { key, below } = view.into();
-        self.0
+        let ViewParams { key, below } = view.into();
+        self.connection
             .prepare(&sql)?
             .query_map(named_params! {":key": key, ":below": below}, |row| Ok((row.get(0)?, row.get(1)?)))?
             .collect()
@@ -148,7 +151,8 @@ impl Store {
         let sql =
             "SELECT rowid, entry, seq, at FROM log WHERE session = ? AND seq > ? AND seq <= ? ORDER BY seq LIMIT ?";
         let number = |entry, row: &Row| Ok(LogEntry { seq: row.get(2)?, at: row.get(3)?, entry });
-        let (mut page, mut bytes) = (Vec::<LogEntry>::new(), 0);
+        let mut page = Vec::<LogEntry>::new();
+        let mut bytes = 0;
         loop {
             let from = page.last().map_or(after.min(through), |last| last.seq);
             let entries = self.rows(sql, params![&**id, from, through, ENTRIES_AT_ONCE], number)?;

@@ -14,7 +14,7 @@ impl Store {
     pub fn save_worktree(&self, record: &WorktreeRecord, setup: Option<&SetupFiles>) -> Result<()> {
         let sql = "INSERT INTO worktrees (id, record, setup) VALUES (?1, ?2, ?3)
                    ON CONFLICT DO UPDATE SET record = ?2, setup = ifnull(?3, setup)";
-        self.0.execute(sql, params![&*record.id, Column(record), setup.map(SetupFiles::to_bytes)]).map(drop)
+        self.connection.execute(sql, params![&*record.id, Column(record), setup.map(SetupFiles::to_bytes)]).map(drop)
     }
 
     pub fn worktree(&self, id: &str) -> Result<Option<WorktreeRecord>> {
@@ -27,8 +27,9 @@ impl Store {
     }
 
     pub fn setup_files(&self, id: &str) -> Result<SetupFiles> {
-        let stored =
-            self.0.query_row("SELECT setup FROM worktrees WHERE id = ?", [id], |row| row.get::<_, Option<Vec<u8>>>(0));
+        let stored = self
+            .connection
+            .query_row("SELECT setup FROM worktrees WHERE id = ?", [id], |row| row.get::<_, Option<Vec<u8>>>(0));
         Ok(SetupFiles::from_bytes(&stored.optional()?.flatten().unwrap_or_default()))
     }
 
@@ -36,7 +37,10 @@ impl Store {
     pub fn worktrees_from(&self, checkouts: &[String]) -> Result<BTreeSet<String>> {
         let sql = "SELECT worktree FROM sessions WHERE worktree IS NOT NULL
                    AND snapshot ->> '$.worktree.repo' IN (SELECT value FROM json_each(?))";
-        self.0.prepare_cached(sql)?.query_map([serde_json::json!(checkouts).to_string()], |row| row.get(0))?.collect()
+        self.connection
+            .prepare_cached(sql)?
+            .query_map([serde_json::json!(checkouts).to_string()], |row| row.get(0))?
+            .collect()
     }
 
     /// Tells the ended sessions where a worktree and its checkout are now. Their cost stays under the old name.
@@ -44,13 +48,13 @@ impl Store {
         let moved = "UPDATE sessions SET snapshot = json_set(snapshot, '$.worktree.path', ?2,
                          '$.cwd', ?2 || substr(snapshot ->> '$.cwd', length(?3) + 1))
                      WHERE worktree = ?1 AND snapshot ->> '$.worktree.path' = ?3";
-        self.0.execute(moved, [new.name(), &new.path, &old.path])?;
+        self.connection.execute(moved, [new.name(), &new.path, &old.path])?;
         let renamed = "UPDATE sessions SET snapshot = json_set(snapshot, '$.worktree.repo', ?) WHERE worktree = ?";
-        self.0.execute(renamed, [&new.repo, new.name()]).map(drop)
+        self.connection.execute(renamed, [&new.repo, new.name()]).map(drop)
     }
 
     pub fn save_landing(&self, worktree: &str, intent: &Intent) -> Result<()> {
-        self.0
+        self.connection
             .execute("REPLACE INTO landings (worktree, record) VALUES (?, ?)", params![worktree, Column(intent)])
             .map(drop)
     }
@@ -64,12 +68,12 @@ impl Store {
     }
 
     pub fn forget_landing(&self, worktree: &str) -> Result<()> {
-        self.0.execute("DELETE FROM landings WHERE worktree = ?", [worktree]).map(drop)
+        self.connection.execute("DELETE FROM landings WHERE worktree = ?", [worktree]).map(drop)
     }
 
     /// The sessions that worked in it stop saying that it is kept.
     pub fn forget_worktree(&mut self, id: &str) -> Result<()> {
-        let transaction = self.0.transaction()?;
+        let transaction = self.connection.transaction()?;
         transaction.execute("DELETE FROM worktrees WHERE id = ?", [id])?;
         transaction.execute("DELETE FROM landings WHERE worktree = ?", [id])?;
         transaction.execute(

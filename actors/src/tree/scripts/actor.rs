@@ -79,7 +79,7 @@ impl Actor for ScriptsActor {
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
         match message {
-            ScriptsMsg::Send(line, Some(job)) => state.begin(&line, job),
+            ScriptsMsg::Send(line, Some(job)) => state.begin(&line, job).await,
             ScriptsMsg::Send(line, None) => state.write(&line),
             ScriptsMsg::Keep(scope, files, caller) => {
                 state.arguments.loaded.send_modify(|loaded| loaded.of(scope).files = files);
@@ -101,11 +101,11 @@ impl Actor for ScriptsActor {
 }
 
 impl State {
-    fn begin(&mut self, line: &ToScripts, mut job: Job) {
+    async fn begin(&mut self, line: &ToScripts, mut job: Job) {
         let (ToScripts::Load { job: name, scope, .. } | ToScripts::Order { job: name, scope, .. }) = line else {
             return;
         };
-        if let Err(cause) = self.require_process() {
+        if let Err(cause) = self.require_process().await {
             return job.fail(&cause);
         }
         if matches!(line, ToScripts::Order { .. }) && !self.ready.contains(scope) {
@@ -119,12 +119,12 @@ impl State {
         self.write(line);
     }
 
-    fn require_process(&mut self) -> Result<(), String> {
+    async fn require_process(&mut self) -> Result<(), String> {
         if self.process.is_none() {
             let myself = self.myself.clone();
             let generation = self.generation;
             let output = Port::new(move |output| post(&myself, ScriptsMsg::Output(generation, output)));
-            self.process = Some(Process::start(&self.arguments.config, output, &mut self.tasks)?);
+            self.process = Some(Process::start(&self.arguments.config, output, &mut self.tasks).await?);
         }
         Ok(())
     }

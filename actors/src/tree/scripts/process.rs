@@ -1,7 +1,5 @@
 //! The script process, under a keeper, with a line of JSON for each message on its stdin and stdout.
 
-use std::process::Stdio;
-
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
@@ -27,13 +25,13 @@ pub enum Output {
 }
 
 impl Process {
-    pub fn start(config: &Config, output: Port<Output>, tasks: &mut Tasks) -> Result<Self, String> {
+    pub async fn start(config: &Config, output: Port<Output>, tasks: &mut Tasks) -> Result<Self, String> {
         let host = config.script_host.as_ref().ok_or(NO_HOST)?;
         let program = Program::new(config, host, &config.state_dir)
             .arguments(["lisp-host"])
             .variable("STEEL_HOME", folders::run_dir(&config.state_dir));
         let (mut child, lifeline) =
-            program.spawn(Stdio::piped()).map_err(|error| format!("cannot start the script process: {error}"))?;
+            program.start().await.map_err(|error| format!("cannot start the script process: {error}"))?;
         let stdin = child.stdin.take().ok_or("the script process has no stdin")?;
         let stdout = child.stdout.take().ok_or("the script process has no stdout")?;
         let (lines, unwritten) = mpsc::unbounded_channel();

@@ -1,0 +1,75 @@
+//! Waiting for sessions, with word of their progress.
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use super::arguments::Arguments;
+use super::reply::lines;
+use super::{Details, Reply, Tool};
+use crate::api::results::{WaitEnd, Waited};
+use crate::api::{Call, Result, SessionRef, params};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(300);
+
+/// The caller's side of a wait.
+pub struct Watcher<'a> {
+    pub on_progress: &'a mut (dyn FnMut(&Reply) + Send),
+    pub abort: Pin<&'a mut (dyn Future<Output = ()> + Send)>,
+}
+
+impl<C: Call> Tool<C> {
+    pub(super) async fn maybe_wait(
+        &self,
+        details: Details,
+        arguments: &Arguments,
+        watcher: Watcher<'_>,
+    ) -> Result<Reply> {
+        let ids: Vec<_> = details.all_sessions().map(|session| session.id.clone().into()).collect();
+        if arguments.wait != Some(true) || ids.is_empty() {
+            return Ok(Reply::new(&details.describe(), details));
+        }
+        // The sessions have started, and the model must get their ids even if the wait fails.
+        let waited = self.wait(details.clone(), ids, arguments, watcher).await;
+        Ok(waited.unwrap_or_else(|error| {
+            Reply::new(&lines([details.describe(), format!("The wait failed: {error}")]), details)
+        }))
+    }
+
+    pub(super) async fn wait(
+        &self,
+        details: Details,
+        ids: Vec<SessionRef>,
+        arguments: &Arguments,
+        mut watcher: Watcher<'_>,
+    ) -> Result<Reply> {
+        let timeout_ms = 1000 * arguments.timeout_seconds.map_or(600, usize::from) as u64;
+        let wait = |timeout_ms| {
+            self.omp.call(params::Wait { ids: ids.clone(), mode: arguments.wait_for, timeout_ms: Some(timeout_ms) })
+        };
+        let reply = |waited: Waited, reason| {
+            let details = details.clone().after_wait(waited, reason);
+            Reply::new(&details.describe(), details)
+        };
+        let mut waiting = std::pin::pin!(wait(timeout_ms));
+        let mut told = Vec::new();
+        let last = loop {
+            tokio::select! {
+                waited = &mut waiting => {
+                    let waited = waited?;
+                    let reason = if waited.reason == WaitEnd::Settled { "settled" } else { "timeout" };
+                    break reply(waited, Some(reason));
+                }
+                () = &mut watcher.abort => break reply(wait(0).await?, Some("aborted")),
+                () = tokio::time::sleep(PROGRESS_INTERVAL) => {
+                    let now = wait(0).await?;
+                    if now.sessions != told {
+                        told.clone_from(&now.sessions);
+                        (watcher.on_progress)(&reply(now, None));
+                    }
+                }
+            }
+        };
+        (watcher.on_progress)(&last);
+        Ok(last)
+    }
+}
