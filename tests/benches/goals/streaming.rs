@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 use std::time::Duration;
 
-use lemon_omp_tests::{Step, World, omp_folder, processes, project, script};
+use lemon_omp_tests::{OMP_VERSION, Step, World, omp_folder, processes, project, script};
 use nix::time::{ClockId, clock_gettime};
 use nix::unistd::Pid;
 use serde_json::json;
@@ -82,7 +82,7 @@ fn daemon(steps: &[Step]) -> [f64; 2] {
 }
 
 fn rpc_client(steps: &[Step]) -> [f64; 2] {
-    let (world, bin) = (World::default(), omp_folder("18.2.3"));
+    let (world, bin) = (World::default(), omp_folder(OMP_VERSION));
     let (mut command, prompt) = (world.program(bin.join("bun")), world.model.assign(PROMPT, steps.to_vec()));
     command.arg("--no-install").arg(project().join("tests/benches/goals/rpc-client.ts"));
     command.arg(bin.join("../@oh-my-pi/pi-coding-agent/src/modes/rpc/rpc-client.ts")).arg(bin.join("omp")).arg(prompt);

@@ -31,7 +31,7 @@ fn omp_is_asked_once_until_it_is_replaced() {
     let at_once: Vec<_> =
         ["models", "status", "models", "status", "models"].iter().map(|command| world.spawn(&[command])).collect();
     at_once.into_iter().for_each(|command| _ = Ran::from(command).ok());
-    world.cli(&["status"]).says("18.2.3");
+    world.cli(&["status"]).says(OMP_VERSION);
     assert_eq!(world.sh("sort ~/asked"), "--version\nmodels");
     world.sh("touch -d tomorrow \"$LEMON_OMP_BIN\"");
     world.cli(&["models"]).ok();

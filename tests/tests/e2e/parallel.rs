@@ -93,7 +93,7 @@ fn a_folder_that_cannot_be_isolated_says_why() {
     }
     world.cli(&["worktrees"]).says("no kept worktrees");
     world.cli(&["stop"]).ok();
-    let world = world.with("PATH", omp_folder("18.2.3"));
+    let world = world.with("PATH", omp_folder(OMP_VERSION));
     world.cli(&["start", "--isolate", "Hello"]).exits(1).says("git is not installed");
     world.cli(&["discover"]).ok();
 }

@@ -54,7 +54,7 @@ fn the_installed_package_has_sound_units_and_runs_a_session_for_an_unprivileged_
         .arg("--mount")
         .arg(project().join("tests/installed-package"))
         .arg(package)
-        .arg(omp_folder("18.2.3").join("../.."))
+        .arg(omp_folder(OMP_VERSION).join("../.."))
         .arg(world.home.join(".omp"));
     let ran =
         Ran::from(trial.arg(script([Step::bash("id -un > who"), Step::say("Installed.")])).output().unwrap()).ok();
