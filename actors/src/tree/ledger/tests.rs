@@ -35,7 +35,7 @@ impl Rig {
 }
 
 fn session(number: u64, owner: &str) -> Snapshot {
-    let starting = Snapshot::starting(SessionId::from_random(number), "/repo".to_owned(), number);
+    let starting = Snapshot::starting(SessionId::from_random(number << 32), "/repo".to_owned(), number);
     Snapshot { owner: owner.parse().ok().into(), ..starting }
 }
 
