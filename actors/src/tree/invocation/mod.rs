@@ -13,6 +13,7 @@ mod ending;
 mod holds;
 mod prepare;
 mod publisher;
+mod reader;
 mod recorder;
 mod ring;
 mod session;

@@ -15,7 +15,7 @@ use ractor::ActorRef;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use super::DriverMsg;
+use super::driver::DriverMsg;
 use crate::tree::actor::post;
 
 const READ_BYTES: usize = 64 << 10;

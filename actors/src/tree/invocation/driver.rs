@@ -2,8 +2,6 @@
 //!
 //! It stops itself when stdout ends. Its crash closes both streams, and its invocation then ends the session.
 
-mod reader;
-
 use std::collections::HashMap;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -17,7 +15,7 @@ use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 use tokio::task::AbortHandle;
 
-use super::{Context, InvocationMsg};
+use super::{Context, InvocationMsg, reader};
 use crate::api::script::{JobStep, Manifest, Order};
 use crate::api::{ExitReason, Millis, Result, Snapshot};
 use crate::host::omp::Stdin;
