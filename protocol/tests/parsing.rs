@@ -7,9 +7,10 @@ use lemon_omp_protocol::api::params::{Models, Start, StartMany};
 use lemon_omp_protocol::api::*;
 use lemon_omp_protocol::omp::catalog::Catalog;
 use lemon_omp_protocol::omp::frame::Stream;
-use lemon_omp_protocol::omp::history::{Header, Summary};
+use lemon_omp_protocol::omp::history::{Header, Summary, messages_from_the_end, prompts};
+use lemon_omp_protocol::omp::mentions::mentions;
 use lemon_omp_protocol::omp::{Decoder, Frame, StderrTail};
-use lemon_omp_protocol::text::{Sanitizer, Untrusted};
+use lemon_omp_protocol::text::{Sanitizer, Untrusted, escape_mentions};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -243,7 +244,39 @@ fn mentions_are_found_as_omp_finds_them() {
         ("@...", &[]),
     ];
     for (text, expected) in cases {
-        let found = lemon_omp_protocol::omp::mentions::mentions(text);
+        let found = mentions(text);
         assert_eq!(found.iter().map(|mention| mention.path).collect::<Vec<_>>(), expected, "{text}");
     }
+}
+
+#[test]
+fn an_escaped_text_has_no_mention_and_keeps_its_addresses() {
+    let escaped = escape_mentions("@a (@b) \u{feff}@c me@example.com");
+    assert_eq!(escaped, "\\@a (\\@b) \u{feff}\\@c me@example.com");
+    assert_eq!(mentions(&escaped), []);
+    assert_eq!(mentions("é @\"a b\".")[0].span, 3..9);
+}
+
+#[test]
+fn a_transcript_is_read_from_its_end_with_each_messages_offset_and_calls() {
+    let line = |message: Value| format!("{}\n", json!({"type": "message", "message": message}));
+    let call = |name, arguments| json!({"type": "toolCall", "name": name, "arguments": arguments});
+    let calls = [
+        call("bash", json!({"command": "ls", "timeout": 5})),
+        call("read", json!({"i": "Reading", "path": "a"})),
+        call("yield", json!({"data": {"ok": true}})),
+    ];
+    let start = line(json!({"role": "user", "content": "Go"})) + "damaged\n";
+    let file = start.clone() + &line(json!({"role": "assistant", "content": calls}));
+    let messages: Vec<_> =
+        messages_from_the_end(file.as_bytes(), 100).map(|(offset, message)| (offset, message.with_calls())).collect();
+    let shown = "● bash ls\n● read {\"path\":\"a\"}\n● yield {\"ok\":true}";
+    assert_eq!(messages, [(start.len(), shown.to_owned()), (0, "Go".to_owned())]);
+    assert_eq!(prompts(file.as_bytes()), "Go\n");
+}
+
+#[test]
+fn a_long_text_keeps_half_its_limit_from_each_end_and_counts_the_rest() {
+    let text = Untrusted::new("äbcdefghij");
+    assert_eq!((&*text.ends(5), text.ends(10)), ("äb\n[… 6 characters left out …]\nij", text.clone()));
 }

@@ -204,3 +204,6 @@ pub struct Grant {
     pub by: Untrusted,
     pub created_at_ms: Millis,
 }
+
+#[cfg(test)]
+mod tests;

@@ -139,3 +139,6 @@ impl TryFrom<Vec<ChatMessage>> for Conversation {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

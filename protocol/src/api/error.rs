@@ -247,3 +247,6 @@ impl Error {
         Code::Unavailable.error("the supervisor is shutting down")
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -138,3 +138,6 @@ impl Entry {
         size_of::<LogEntry>() + text.map_or(0, |text| text.len())
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -64,3 +64,6 @@ impl Requirements {
             .hint("`lemon-omp hosts` lists them; LEMON_OMP_WORKSPACES gives a host its workspaces")
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -250,3 +250,6 @@ fn authorize(spec: &Spec, granted: &[Scope]) -> Result<()> {
         _ => Ok(()),
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -88,3 +88,6 @@ impl View {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -563,3 +563,6 @@ impl Resolve {
         Self { approval_id, decision, expected_session_key: None, expected_run_id: None, by: None }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -528,3 +528,6 @@ impl TranscriptMessage {
 impl Done {
     pub const OK: Self = Self { ok: true };
 }
+
+#[cfg(test)]
+mod tests;

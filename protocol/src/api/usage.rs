@@ -151,3 +151,6 @@ words! {
         Host = "host",
     }
 }
+
+#[cfg(test)]
+mod tests;

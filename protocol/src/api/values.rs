@@ -313,3 +313,6 @@ words! {
 impl Scope {
     pub const ALL: [Self; 5] = [Self::Read, Self::Write, Self::Approvals, Self::Admin, Self::Pairing];
 }
+
+#[cfg(test)]
+mod tests;

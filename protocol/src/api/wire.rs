@@ -176,10 +176,11 @@ impl Connect {
     pub fn hello(&self, scopes: &[Scope], host: &str, connection: u64) -> impl Serialize + use<> {
         let client = self.client.as_ref().and_then(|client| client.id.as_ref().or(client.name.as_ref()));
         let methods: Vec<_> = OPERATIONS.iter().map(|spec| spec.method).collect();
+        let version = env!("CARGO_PKG_VERSION");
         serde_json::json!({
             "type": ServerTag::Hello,
             "protocol": 1,
-            "server": {"version": env!("CARGO_PKG_VERSION"), "commit": null, "host": host, "connId": connection.to_string()},
+            "server": {"version": version, "commit": null, "host": host, "connId": connection.to_string()},
             "features": {"methods": methods, "events": Event::NAMES},
             "snapshot": {"presence": {}, "health": {"ok": true}},
             "policy": {"maxPayload": MAX_REQUEST_BYTES, "maxBufferedBytes": MAX_BUFFERED_BYTES, "tickIntervalMs": 1000},
@@ -195,3 +196,6 @@ pub const WEB_LINK: &str = "omp.web.link";
 pub struct WebLink {
     pub url: String,
 }
+
+#[cfg(test)]
+mod tests;

@@ -81,7 +81,8 @@ impl Hello {
     pub fn why_not_binding(&self, requested: Option<ApprovalMode>) -> Option<&'static str> {
         let Some(mode) = self.mode else {
             return Some(
-                "this omp does not let the bridge read its approval mode, or its setting tools.approvalMode names no mode",
+                "this omp does not let the bridge read its approval mode, \
+                 or its setting tools.approvalMode names no mode",
             );
         };
         if requested.is_some_and(|requested| mode < requested) {

@@ -208,7 +208,7 @@ pub struct Dialog {
 impl Dialog {
     /// The id of the dialog that omp takes back with this one.
     pub fn withdraws(&self) -> Option<&String> {
-        self.target_id.as_ref().filter(|_| self.method == "cancel")
+        if self.method == "cancel" { self.target_id.as_ref() } else { None }
     }
 
     pub fn blocks(&self) -> bool {

@@ -128,7 +128,8 @@ pub fn prompts(bytes: &[u8]) -> String {
     prompts.map(|prompt| format!("{}\n", prompt.text)).collect()
 }
 
-/// The messages in `bytes`, newest first, each with the offset of its line. Each text has at most about `most` characters.
+/// The messages in `bytes`, newest first, each with the offset of its line. Each text has at most about `most`
+/// characters.
 pub fn messages_from_the_end(bytes: &[u8], most: usize) -> impl Iterator<Item = (usize, TranscriptMessage)> {
     let line_ends = iter::once(bytes.len()).chain(memchr::memrchr_iter(b'\n', bytes));
     lines(bytes).rev().zip(line_ends).filter_map(move |(line, end)| {

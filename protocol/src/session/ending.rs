@@ -23,7 +23,8 @@ impl From<ExitReason> for Ending {
     }
 }
 
-/// Also gives the transcript's last entries: the messages that were still waiting, and the end of a turn that was cut off.
+/// Also gives the transcript's last entries: the messages that were still waiting, and the end of a turn that
+/// was cut off.
 pub fn conclude(snapshot: &mut Snapshot, ending: &Ending, now: Millis) -> Vec<Entry> {
     let was = snapshot.status;
     let reason = match ending.reason {

@@ -1,4 +1,5 @@
-//! What omp tells us about itself. `get_state` is 70 KB, so it is asked after a change, and else only of an omp that is silent.
+//! What omp tells us about itself. `get_state` is 70 KB, so it is asked after a change, and else only of an omp
+//! that is silent.
 
 use std::path::PathBuf;
 

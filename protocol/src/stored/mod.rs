@@ -121,3 +121,6 @@ pub fn write<T: Format>(record: &T) -> Result<String> {
 pub fn read<T: Format>(text: &[u8]) -> Result<T> {
     serde_json::from_slice(text).map(|Stored(record)| record)
 }
+
+#[cfg(test)]
+mod tests;
