@@ -11,7 +11,7 @@ use crate::api::Owner;
 
 /// Remembers whose turn it has been.
 #[derive(Clone, Default)]
-pub struct Order {
+pub struct FairShare {
     /// When each owner and each namespace last had a slot from the queue, as a count of such grants.
     last_served: HashMap<String, u64>,
     grants: u64,
@@ -29,7 +29,7 @@ fn groups(owner: &Owner) -> [&str; 2] {
     [owner.namespace(), owner.key().map_or("", |key| key)]
 }
 
-impl Order {
+impl FairShare {
     /// `holders` has an owner for each slot that is taken.
     pub fn rank(&self, owner: &Owner, holders: &[Owner]) -> [Rank; 2] {
         std::array::from_fn(|level| {

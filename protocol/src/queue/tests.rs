@@ -1,4 +1,4 @@
-use super::Order;
+use super::FairShare;
 use crate::api::Owner;
 
 fn owners(keys: &str) -> Vec<Owner> {
@@ -9,7 +9,7 @@ fn owners(keys: &str) -> Vec<Owner> {
 fn check(slots: usize, holders: &str, waiting: &str, expected: &[usize]) {
     let waiting = owners(waiting);
     let waiting: Vec<_> = waiting.iter().collect();
-    assert_eq!(Order::default().forecast(&waiting, owners(holders), slots), expected);
+    assert_eq!(FairShare::default().forecast(&waiting, owners(holders), slots), expected);
 }
 
 #[test]

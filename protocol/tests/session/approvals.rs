@@ -132,6 +132,8 @@ fn past_32_pending_approvals_the_rest_are_declined() {
     let mut rig = asking();
     rig.hear((0..34).map(|number| approval_dialog(&number.to_string())));
     assert_eq!((rig.approvals().len(), written_ids(&rig), rig.snapshot.declined_prompts), (32, vec!["32", "33"], 2));
+    let ticket = ask_person(&mut rig);
+    assert_eq!(rig.answers[&ticket], Ok(Reply::Decided(Decision::Deny)));
 }
 
 fn ask_person(rig: &mut Rig) -> Ticket {
@@ -243,4 +245,13 @@ fn a_write_is_shown_against_the_file_that_it_replaces() {
     let half = "x\n".repeat(5000);
     assert!(details(&half, &half).contains("content, as a diff: (no change)"));
     assert!(details(&half, &format!("{half}y")).contains("content, in place of all 5000 lines of the file:\n│ x\n"));
+}
+
+#[test]
+fn past_1024_waiting_announcements_all_are_released_and_none_is_matched() {
+    let mut rig = asking();
+    rig.hear((0..1024).map(|number| announcement(&number.to_string(), json!({}))));
+    assert_eq!(rig.written.len(), 1);
+    rig.hear([announcement("one more", json!({})), approval_dialog("d")]);
+    assert_eq!((rig.written.len(), &rig.approvals()[0].identity), (1025, &None));
 }

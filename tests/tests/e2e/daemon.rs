@@ -128,8 +128,11 @@ fn a_ledger_from_a_newer_version_or_a_damaged_one_is_refused_untouched() {
 #[test]
 fn a_daemon_that_loses_its_state_folder_or_socket_ends_its_worker_keeps_the_work_and_says_why() {
     // `rm` fails if the ending worker makes its history folder again meanwhile.
-    let losses =
-        ["rm -r state || true", "mv state old; mkdir -p state/run; touch state/run/daemon.sock", "rm state/run/daemon.sock"];
+    let losses = [
+        "rm -r state || true",
+        "mv state old; mkdir -p state/run; touch state/run/daemon.sock",
+        "rm state/run/daemon.sock",
+    ];
     for loss in losses {
         let world = World::default();
         let daemon = world.spawn(&["serve"]);

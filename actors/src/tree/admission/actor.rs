@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use lemon_omp_protocol::queue::Order;
+use lemon_omp_protocol::queue::FairShare;
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 
 use super::rooms::{Measurement, Rooms};
@@ -46,7 +46,7 @@ pub(super) struct State {
     holders: BTreeMap<SessionId, Arc<LiveSession>>,
     /// Oldest first.
     waiting: Vec<Waiting>,
-    order: Order,
+    order: FairShare,
     rooms: Rooms,
     has_timer: bool,
     /// Until the sessions are known, the requests that have come.
@@ -91,7 +91,7 @@ impl Actor for AdmissionActor {
             tasks,
             holders: BTreeMap::new(),
             waiting: Vec::new(),
-            order: Order::default(),
+            order: FairShare::default(),
             rooms: Rooms::default(),
             has_timer: false,
             early: Some(Vec::new()),
@@ -246,7 +246,7 @@ impl State {
             self.holders.insert(session.id.clone(), session);
         }
         if self.waiting.is_empty() {
-            self.order = Order::default();
+            self.order = FairShare::default();
         }
     }
 
