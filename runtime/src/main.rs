@@ -5,11 +5,13 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use lemon_omp_cli as cli;
+use lemon_omp_settings::StateDir;
+use tokio::runtime::Runtime;
 
 /// Starts, watches, steers and cleans up after omp coding agents.
 #[derive(Parser)]
 #[command(name = "lemon-omp", version, after_help = cli::EXIT_STATUSES)]
-struct Arguments {
+struct CommandLine {
     /// Print the result as JSON on stdout, or the error as JSON on stderr
     #[arg(long, global = true, display_order = 900)]
     json: bool,
@@ -18,25 +20,25 @@ struct Arguments {
     state_dir: Option<PathBuf>,
     /// `list` unless given
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<TopCommand>,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum TopCommand {
     #[command(flatten)]
-    Client(cli::Command),
+    Client(cli::ClientCommand),
     /// Open the terminal panel
-    Tui(lemon_omp_tui::Tui),
+    Tui(lemon_omp_tui::TuiArgs),
     /// Run the daemon in the foreground
-    Serve(lemon_omp_server::Serve),
+    Serve(lemon_omp_server::ServeArgs),
     /// Offer the omp tool to an MCP client on stdio
-    Mcp(lemon_omp_mcp::Mcp),
+    Mcp(lemon_omp_mcp::McpArgs),
     /// Be an agent for an editor, over ACP on stdio
-    Acp(lemon_omp_acp::Acp),
+    Acp(lemon_omp_acp::AcpArgs),
     /// Run the scripts; the daemon starts this
     #[cfg(feature = "lisp")]
     #[command(hide = true)]
-    LispHost(lemon_omp_lisp::Host),
+    LispHost(lemon_omp_lisp::LispHostArgs),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages into a folder
@@ -51,7 +53,7 @@ fn script_host() -> Option<PathBuf> {
 
 fn main() -> ExitCode {
     lemon_omp_actors::keeper::enter();
-    let arguments = match Arguments::try_parse() {
+    let arguments = match CommandLine::try_parse() {
         Ok(arguments) => arguments,
         Err(error) => return cli::refuse_usage(&error),
     };
@@ -59,30 +61,36 @@ fn main() -> ExitCode {
     screen.conclude(run(arguments, screen))
 }
 
-fn run(arguments: Arguments, screen: cli::Screen) -> cli::Outcome {
-    let state_dir = lemon_omp_settings::state_dir(arguments.state_dir)?;
+fn run(arguments: CommandLine, screen: cli::Screen) -> cli::CommandResult {
+    let state_dir = StateDir::find(arguments.state_dir)?;
     // One thread is enough for hundreds of workers, and it spares every frame a hand-over between threads.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = match arguments.command.unwrap_or(Command::Client(cli::Command::default())) {
-        Command::Client(command) => runtime.block_on(command.run(&cli::Context { screen, state_dir })),
-        Command::Serve(serve) => {
-            runtime.block_on(serve.run(state_dir.path, script_host())).map(|()| cli::Exit::Done).map_err(Into::into)
-        }
-        Command::Tui(tui) => runtime.block_on(tui.run(&state_dir)).map(|()| cli::Exit::Done).map_err(Into::into),
-        Command::Mcp(mcp) => runtime.block_on(mcp.run(&state_dir)).map(|()| cli::Exit::Done).map_err(Into::into),
-        Command::Acp(acp) => runtime.block_on(acp.run(&state_dir)).map(|()| cli::Exit::Done).map_err(Into::into),
-        #[cfg(feature = "lisp")]
-        Command::LispHost(host) => host.run().map(|()| cli::Exit::Done).map_err(Into::into),
-        Command::Man { folder } => {
-            clap_mangen::generate_to(Arguments::command(), folder).map(|()| cli::Exit::Done).map_err(Into::into)
-        }
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Arguments::command(), "lemon-omp", &mut script);
-            screen.write(&String::from_utf8_lossy(&script)).map(|()| cli::Exit::Done)
-        }
-    };
+    let command = arguments.command.unwrap_or(TopCommand::Client(cli::ClientCommand::default()));
+    let outcome = run_command(command, &runtime, screen, state_dir);
     // A blocking thread may be hashing a worktree that nobody waits for any more.
     runtime.shutdown_background();
     outcome
+}
+
+fn run_command(command: TopCommand, runtime: &Runtime, screen: cli::Screen, state_dir: StateDir) -> cli::CommandResult {
+    match command {
+        TopCommand::Client(command) => {
+            return runtime.block_on(command.run(&cli::CommandContext { screen, state_dir }));
+        }
+        TopCommand::Serve(serve) => runtime.block_on(serve.run(state_dir.path, script_host()))?,
+        TopCommand::Tui(tui) => runtime.block_on(tui.run(&state_dir))?,
+        TopCommand::Mcp(mcp) => runtime.block_on(mcp.run(&state_dir))?,
+        TopCommand::Acp(acp) => runtime.block_on(acp.run(&state_dir))?,
+        #[cfg(feature = "lisp")]
+        TopCommand::LispHost(host) => host.run()?,
+        TopCommand::Man { folder } => clap_mangen::generate_to(CommandLine::command(), folder)?,
+        TopCommand::Completions { shell } => screen.write(&completions(shell))?,
+    }
+    Ok(cli::ExitStatus::Done)
+}
+
+fn completions(shell: clap_complete::Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut CommandLine::command(), "lemon-omp", &mut script);
+    String::from_utf8_lossy(&script).into_owned()
 }

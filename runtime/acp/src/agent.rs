@@ -1,37 +1,27 @@
 //! The editor's requests, as operations. Each conversation has a connection of its own, and so its own updates.
 
-use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use agent_client_protocol::v1::schema as acp;
+use lemon_omp_client::{Client, Target, stderr};
 use lemon_omp_protocol::api::params::{
-    Cancel, Close, Configure, Discover, GetTranscript, GetUpdates, HandleMethod, Models, Open, SendMessage, SetMode,
+    Cancel, Configure, Discover, GetTranscript, HandleMethod, Models, Open, SendMessage, SetMode,
 };
-use lemon_omp_protocol::api::{
-    BadValue, Class, Code, Data, Folder, Limit, Result, SessionRef, Snapshot, StoredSession,
-};
-use tokio::sync::{Mutex, oneshot, watch};
-
-use super::editor::Editor;
-use super::thread::{Thread, Turn};
-use super::translate;
-use lemon_omp_client::{Client, Target};
+use lemon_omp_protocol::api::{BadValue, Class, Code, Data, Limit, Model, Result, Snapshot, failure};
 use lemon_omp_settings::options::absolute_folder;
+use tokio::sync::oneshot;
+
+use crate::editor::Editor;
+use crate::thread::Thread;
+use crate::threads::{ThreadHandle, Threads};
+use crate::translate;
 
 /// An editor that restarts may ask for a session which its last run is still closing.
 const CLOSING_TIME: Duration = Duration::from_secs(8);
-
-type Shared = Arc<Mutex<Thread>>;
-
-/// What can be reached while the thread itself waits for a slow editor.
-#[derive(Clone)]
-struct Entry {
-    thread: Shared,
-    worker: (Client, SessionRef),
-    is_cancelled: watch::Sender<bool>,
-}
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Agent {
     target: Target,
@@ -39,7 +29,7 @@ pub struct Agent {
     template: Open,
     editor: Editor,
     shows_notices: AtomicBool,
-    threads: watch::Sender<HashMap<acp::SessionId, Entry>>,
+    pub threads: Threads,
 }
 
 fn checked<T: std::str::FromStr<Err = BadValue>>(what: &str, text: &str) -> Result<T> {
@@ -48,16 +38,11 @@ fn checked<T: std::str::FromStr<Err = BadValue>>(what: &str, text: &str) -> Resu
 
 impl Agent {
     pub fn new(target: Target, template: Open, editor: Editor) -> Self {
-        Self { target, template, editor, shows_notices: AtomicBool::new(false), threads: watch::Sender::default() }
+        Self { target, template, editor, shows_notices: AtomicBool::new(false), threads: Threads::default() }
     }
 
     async fn connect(&self) -> Result<Client> {
-        self.target.reach(None, |pid| eprintln!("started the lemon-omp daemon (pid {pid})")).await
-    }
-
-    fn entry(&self, id: &acp::SessionId) -> Result<Entry> {
-        let unknown = || Code::SessionNotFound.error(format!("session {id} is not open here")).hint("load it first");
-        self.threads.borrow().get(id).cloned().ok_or_else(unknown)
+        self.target.connect_or_start(None, stderr::log_daemon_start).await
     }
 
     pub fn initialize(&self, request: &acp::InitializeRequest) -> acp::InitializeResponse {
@@ -79,144 +64,122 @@ impl Agent {
     }
 
     async fn open_worker(&self, params: Open) -> Result<(Client, Arc<Snapshot>)> {
-        let (client, began) = (self.connect().await?, tokio::time::Instant::now());
+        let client = self.connect().await?;
+        let began = tokio::time::Instant::now();
         loop {
             match client.call(params.clone()).await {
                 Err(error) if error.code() == Some(Code::SessionInUse) && began.elapsed() < CLOSING_TIME => {
-                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    tokio::time::sleep(RETRY_PAUSE).await;
                 }
                 opened => return Ok((client, opened?.session)),
             }
         }
     }
 
-    /// With `stored`, its history is sent first. Nothing more is until [`relay`](Self::relay), because an editor cannot
-    /// place the updates of a session whose id it has not had.
+    async fn models(&self) -> Result<Vec<Model>> {
+        let client = self.connect().await?;
+        let list = client.call(Models { limit: Some(Limit::MOST), ..Models::default() }).await?;
+        Ok(list.models)
+    }
+
+    /// With `stored`, its history is sent first. Nothing more is until [`Threads::relay_updates`].
     pub async fn open(
         &self,
-        cwd: &std::path::Path,
+        cwd: &Path,
         stored: Option<acp::SessionId>,
-        has_servers: bool,
+        has_mcp_servers: bool,
     ) -> Result<acp::NewSessionResponse> {
-        let cwd: Folder = absolute_folder(cwd)?;
-        let params = match &stored {
-            Some(id) => {
-                let _ = self.close(id).await;
-                Open {
-                    cwd: cwd.clone(),
-                    omp_session_id: Some(checked("session's id", &id.0)?),
-                    model: None,
-                    thinking: None,
-                    ..self.template.clone()
-                }
-            }
-            None => Open { cwd: cwd.clone(), ..self.template.clone() },
-        };
-        let models =
-            async { self.connect().await?.call(Models { limit: Some(Limit::MOST), ..Models::default() }).await };
-        let (opened, models) = tokio::join!(self.open_worker(params), models);
+        let cwd = absolute_folder(cwd)?;
+        let mut params = Open { cwd: cwd.clone(), ..self.template.clone() };
+        if let Some(id) = &stored {
+            self.threads.close_if_open(id).await;
+            params.omp_session_id = Some(checked("session's id", &id.0)?);
+            // It keeps its own.
+            params.model = None;
+            params.thinking = None;
+        }
+        let (opened, models) = tokio::join!(self.open_worker(params), self.models());
         let (client, session) = opened?;
-        let id = stored
-            .clone()
-            .unwrap_or_else(|| session.omp_session_id.as_deref().unwrap_or(&session.id).to_owned().into());
+        let id = match &stored {
+            Some(id) => id.clone(),
+            None => session.omp_session_id.as_deref().unwrap_or(&session.id).to_owned().into(),
+        };
         let mut thread = Thread::new(id.clone(), cwd, self.editor.clone(), client.clone(), session.clone());
-        (thread.models, thread.shows_notices) =
-            (models.map(|list| list.models).unwrap_or_default().into(), self.shows_notices.load(Ordering::Relaxed));
+        thread.shows_notices = self.shows_notices.load(Ordering::Relaxed);
+        match models {
+            Ok(models) => thread.models = models,
+            Err(error) => stderr::log(format!("cannot list the models: {error}")),
+        }
         if stored.is_some() {
-            let messages = client.call(GetTranscript { id: session.id.clone().into() }).await?.messages;
-            messages.into_iter().flat_map(translate::replay).for_each(|update| thread.show(update));
+            let transcript = client.call(GetTranscript { id: session.id.clone().into() }).await?;
+            for update in transcript.messages.into_iter().flat_map(translate::replay) {
+                thread.show(update);
+            }
             thread.flush().await;
         }
-        session.notices.iter().for_each(|notice| thread.notice(notice));
-        if has_servers {
+        for notice in &session.notices {
+            thread.notice(notice);
+        }
+        if has_mcp_servers {
             thread.notice("The editor's MCP servers are not used; omp takes its own from its mcp.json");
         }
         if !session.todos.is_empty() {
             thread.show(translate::plan(&session.todos));
         }
-        let response = acp::NewSessionResponse::new(id.clone())
-            .modes(translate::modes(&session))
-            .config_options(translate::options(&session, &thread.models));
-        let entry = Entry {
-            thread: Arc::new(Mutex::new(thread)),
-            worker: (client, session.id.clone().into()),
-            is_cancelled: watch::Sender::new(false),
-        };
-        self.threads.send_modify(|threads| _ = threads.insert(id, entry));
-        Ok(response)
+        let options = translate::options(&session, &thread.models);
+        self.threads.insert(thread);
+        Ok(acp::NewSessionResponse::new(id).modes(translate::modes(&session)).config_options(options))
     }
 
-    pub fn relay(&self, id: &acp::SessionId) {
-        if let Ok(Entry { thread, worker: (client, _), .. }) = self.entry(id) {
-            tokio::spawn(relay(Arc::downgrade(&thread), client));
-        }
-    }
-
-    /// An idle timeout or a restart of the daemon may have ended the last one.
-    async fn worker(&self, id: &acp::SessionId) -> Result<Entry> {
-        let entry = self.entry(id)?;
-        let mut thread = entry.thread.lock().await;
-        if !thread.is_open() {
-            let last = &thread.session;
-            let (model, thinking) = (
-                last.model.as_ref().and_then(|it| it.parse().ok()),
-                last.thinking.as_ref().and_then(|it| it.parse().ok()),
-            );
-            let fresh = Open {
-                cwd: thread.cwd.clone(),
-                model,
-                thinking,
-                approval_mode: last.approval_mode,
-                ..self.template.clone()
-            };
-            let omp_session_id = last.omp_session_id.as_ref().and_then(|id| id.parse().ok());
-            let (client, session) = match self.open_worker(Open { omp_session_id, ..fresh.clone() }).await {
-                // omp stores a session only once the model has answered.
-                Err(error) if error.code() == Some(Code::SessionNotFound) => self.open_worker(fresh).await?,
-                opened => opened?,
-            };
-            let worker = (client.clone(), session.id.clone().into());
-            self.threads
-                .send_modify(|threads| threads.get_mut(id).into_iter().for_each(|entry| entry.worker = worker.clone()));
+    /// Opens a worker if an idle timeout or a restart of the daemon has ended the last one.
+    async fn thread_with_worker(&self, id: &acp::SessionId) -> Result<ThreadHandle> {
+        let handle = self.threads.get(id)?;
+        let mut thread = handle.thread.lock().await;
+        if !thread.has_worker() {
+            let (client, session) = self.reopen_worker(&thread).await?;
+            self.threads.set_worker(id, client.clone(), session.id.clone().into());
             thread.client = client;
             thread.follow(session);
-            self.relay(id);
+            self.threads.relay_updates(id);
         }
-        self.entry(id)
+        self.threads.get(id)
     }
 
-    /// Call it in the order of the editor's messages, so that a cancel meets the prompt that it follows.
-    pub fn set_cancelled(&self, id: &acp::SessionId, is_cancelled: bool) {
-        self.entry(id).iter().for_each(|entry| _ = entry.is_cancelled.send_replace(is_cancelled));
+    async fn reopen_worker(&self, thread: &Thread) -> Result<(Client, Arc<Snapshot>)> {
+        let last = &thread.session;
+        let fresh = Open {
+            cwd: thread.cwd.clone(),
+            model: last.model.as_ref().and_then(|model| model.parse().ok()),
+            thinking: last.thinking.as_ref().and_then(|level| level.parse().ok()),
+            approval_mode: last.approval_mode,
+            ..self.template.clone()
+        };
+        let omp_session_id = last.omp_session_id.as_ref().and_then(|id| id.parse().ok());
+        match self.open_worker(Open { omp_session_id, ..fresh.clone() }).await {
+            // omp stores a session only once the model has answered.
+            Err(error) if error.code() == Some(Code::SessionNotFound) => self.open_worker(fresh).await,
+            opened => opened,
+        }
     }
 
     pub async fn prompt(&self, request: acp::PromptRequest) -> Result<acp::PromptResponse> {
         let message = translate::prompt(&request.prompt)
             .map_err(|rule| Class::InvalidParams.error(format!("the prompt {rule}")))?;
-        let Entry { thread, worker: (client, id), is_cancelled } = self.worker(&request.session_id).await?;
-        if *is_cancelled.borrow() {
+        let handle = self.thread_with_worker(&request.session_id).await?;
+        if *handle.is_cancelled.borrow() {
             return Ok(acp::PromptResponse::new(acp::StopReason::Cancelled));
         }
-        let (settled, mut end) = oneshot::channel();
-        match &mut thread.lock().await.turn {
-            Some(turn) if !turn.settled.is_closed() => {
-                return Err(Code::Rejected.error("the last prompt has not ended").hint("cancel it first"));
-            }
-            turn => *turn = Some(Turn { settled, has_begun: false }),
+        let settled = handle.thread.lock().await.begin_turn()?;
+        let send = SendMessage { id: handle.session.clone(), message, mode: None, idempotency_key: None };
+        handle.client.call(send).await?;
+        let session = until_settled(&handle, settled).await?;
+        if *handle.is_cancelled.borrow() {
+            return Ok(acp::PromptResponse::new(acp::StopReason::Cancelled));
         }
-        client.call(SendMessage { id: id.clone(), message, mode: None, idempotency_key: None }).await?;
-        let mut cancel = is_cancelled.subscribe();
-        let ended = tokio::select! {
-            ended = &mut end => ended,
-            () = async { _ = cancel.wait_for(|is_cancelled| *is_cancelled).await } => tokio::join!(client.call(Cancel { id }), end).1,
-        };
-        let session =
-            ended.map_err(|_| Code::OutcomeUnknown.error("the connection to the daemon was lost (outcome unknown)"))?;
-        let reason =
-            if *is_cancelled.borrow() { Some(acp::StopReason::Cancelled) } else { translate::stop_reason(&session) };
-        let failure =
-            || Class::OperationFailed.error(session.error.as_deref().unwrap_or("the turn failed")).session(&session.id);
-        Ok(acp::PromptResponse::new(reason.ok_or_else(failure)?))
+        match translate::stop_reason(&session) {
+            Some(reason) => Ok(acp::PromptResponse::new(reason)),
+            None => Err(failure(session.error.as_deref().unwrap_or("the turn failed")).session(&session.id)),
+        }
     }
 
     pub async fn configure(
@@ -225,7 +188,7 @@ impl Agent {
         option: &str,
         value: &str,
     ) -> Result<Vec<acp::SessionConfigOption>> {
-        let Entry { thread, worker: (client, id), .. } = self.worker(id).await?;
+        let ThreadHandle { thread, client, session: id, .. } = self.thread_with_worker(id).await?;
         let changed = match option {
             translate::MODE => client.call(SetMode { id, approval_mode: checked("mode", value)? }).await?,
             translate::MODEL => {
@@ -243,69 +206,54 @@ impl Agent {
     }
 
     pub async fn list(&self, request: acp::ListSessionsRequest) -> Result<acp::ListSessionsResponse> {
-        let cwd = request.cwd.map_or(Ok(self.template.cwd.clone()), |cwd| absolute_folder(&cwd))?;
-        let offset = request
-            .cursor
-            .map(|cursor| cursor.parse())
-            .transpose()
-            .map_err(|_| Class::InvalidParams.error("that is not a cursor"))?;
-        let found = self.connect().await?.call(Discover { cwd: cwd.clone(), limit: Some(Limit::MOST), offset }).await?;
-        let describe = |stored: &StoredSession| {
-            let updated = humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(stored.updated_at));
-            acp::SessionInfo::new(stored.omp_session_id.to_string(), &*cwd)
-                .title(stored.title.as_deref().map(str::to_owned))
-                .updated_at(updated.to_string())
+        let cwd = match request.cwd {
+            Some(cwd) => absolute_folder(&cwd)?,
+            None => self.template.cwd.clone(),
         };
-        Ok(acp::ListSessionsResponse::new(found.sessions.iter().map(describe).collect())
-            .next_cursor(found.next.map(|next| next.to_string())))
+        let offset = request.cursor.map(|cursor| cursor.parse()).transpose();
+        let offset = offset.map_err(|_| Class::InvalidParams.error("that is not a cursor"))?;
+        let client = self.connect().await?;
+        let found = client.call(Discover { cwd: cwd.clone(), limit: Some(Limit::MOST), offset }).await?;
+        let sessions = found.sessions.iter().map(|stored| translate::stored_session(stored, &cwd)).collect();
+        Ok(acp::ListSessionsResponse::new(sessions).next_cursor(found.next.map(|next| next.to_string())))
     }
 
-    /// A method of a script's.
-    pub async fn handle(&self, method: &str, params: serde_json::Value) -> Result<Data> {
+    /// It runs in the session that the parameters name, or else in the only one that is open.
+    pub async fn call_script_method(&self, method: &str, params: serde_json::Value) -> Result<Data> {
         let named = params["sessionId"].as_str().map(|id| acp::SessionId::from(id.to_owned()));
-        let only = || {
-            Some(self.threads.borrow())
-                .filter(|threads| threads.len() == 1)
-                .and_then(|threads| threads.keys().next().cloned())
+        let handle = match named.or_else(|| self.threads.only_id()) {
+            Some(id) => Some(self.thread_with_worker(&id).await?),
+            None => None,
         };
-        let (client, id) = match named.or_else(only) {
-            Some(id) => self.worker(&id).await.map(|Entry { worker: (client, id), .. }| (client, Some(id)))?,
-            None => (self.connect().await?, None),
+        let client = match &handle {
+            Some(handle) => handle.client.clone(),
+            None => self.connect().await?,
         };
-        Ok(client
-            .call(HandleMethod { id, method: checked("method", method)?, params: Some(Data::of(&params)) })
-            .await?
-            .result)
+        let id = handle.map(|handle| handle.session);
+        let method = checked("method", method)?;
+        let handled = client.call(HandleMethod { id, method, params: Some(Data::of(&params)) }).await?;
+        Ok(handled.result)
     }
 
-    /// It returns once the worker's processes are gone.
     pub async fn close(&self, id: &acp::SessionId) -> Result<()> {
-        let (client, session) = self.entry(id)?.worker;
-        self.set_cancelled(id, true);
-        let _ = client.call(Close { id: session }).await;
-        self.threads.send_modify(|threads| _ = threads.remove(id));
+        self.threads.get(id)?;
+        self.threads.close_if_open(id).await;
         Ok(())
-    }
-
-    pub async fn close_all(&self) {
-        let ids: Vec<_> = self.threads.borrow().keys().cloned().collect();
-        futures_util::future::join_all(ids.iter().map(|id| self.close(id))).await;
     }
 }
 
-/// Until the worker has ended.
-async fn relay(thread: Weak<Mutex<Thread>>, client: Client) -> Option<()> {
-    loop {
-        let page = client.call(GetUpdates {}).await;
-        let thread = thread.upgrade()?;
-        let mut thread = thread.lock().await;
-        let Ok(page) = page else { return thread.turn.take().map(drop) };
-        for next in page.updates {
-            thread.hear(next.update).await;
+/// If the editor cancels meanwhile, the turn is cancelled, and its end is still awaited.
+async fn until_settled(handle: &ThreadHandle, mut settled: oneshot::Receiver<Arc<Snapshot>>) -> Result<Arc<Snapshot>> {
+    let mut is_cancelled = handle.is_cancelled.subscribe();
+    let until_cancelled = async { is_cancelled.wait_for(|is_cancelled| *is_cancelled).await.is_ok() };
+    let ended = tokio::select! {
+        ended = &mut settled => ended,
+        true = until_cancelled => {
+            if let Err(error) = handle.client.call(Cancel { id: handle.session.clone() }).await {
+                stderr::log(format!("cannot cancel the turn: {error}"));
+            }
+            settled.await
         }
-        thread.flush().await;
-        if thread.session.status.has_ended() {
-            return None;
-        }
-    }
+    };
+    ended.map_err(|_| Code::OutcomeUnknown.error("the connection to the daemon was lost (outcome unknown)"))
 }

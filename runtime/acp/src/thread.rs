@@ -4,76 +4,109 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use agent_client_protocol::v1::schema as acp;
+use lemon_omp_client::{Client, stderr};
 use lemon_omp_protocol::api::params::{AnswerRequest, Render, Resolve};
-use lemon_omp_protocol::api::{ApprovalRequest, Choice, ClientRequest, Data, Model, Snapshot, Update};
+use lemon_omp_protocol::api::{
+    ApprovalRequest, ClientRequest, Code, Data, Folder, Model, Result, Snapshot, ToolUpdate, Update,
+};
 use lemon_omp_protocol::text::Untrusted;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::editor::Editor;
-use super::translate;
-use lemon_omp_client::Client;
+use crate::editor::Editor;
+use crate::translate;
+
+/// The most updates in one call of the scripts' `render-event`.
+const RENDER_BATCH: usize = 256;
 
 pub struct Thread {
     pub id: acp::SessionId,
     /// The checkout or folder that the editor named.
-    pub cwd: lemon_omp_protocol::api::Folder,
+    pub cwd: Folder,
     pub client: Client,
     pub session: Arc<Snapshot>,
-    pub models: Arc<[Model]>,
-    pub turn: Option<Turn>,
+    pub models: Vec<Model>,
+    pub turn: Option<AwaitedTurn>,
     pub shows_notices: bool,
     editor: Editor,
-    renders: bool,
+    /// A script wants to change the updates before the editor gets them.
+    is_rendered: bool,
     unsent: Vec<acp::SessionUpdate>,
+    /// The changes to files of each tool call that has not ended.
     diffs: HashMap<Untrusted, Vec<acp::ToolCallContent>>,
+    /// What the editor is being asked, by the id of the approval or of the script's request.
     questions: HashMap<String, AbortHandle>,
     tasks: JoinSet<()>,
 }
 
-pub struct Turn {
-    pub settled: oneshot::Sender<Arc<Snapshot>>,
+pub struct AwaitedTurn {
+    settled: oneshot::Sender<Arc<Snapshot>>,
     /// The session has taken the message, so the next end is this turn's.
-    pub has_begun: bool,
+    has_begun: bool,
+}
+
+impl AwaitedTurn {
+    /// Nobody waits if the request has failed meanwhile, and the editor has then had its answer.
+    fn settle(self, session: Arc<Snapshot>) {
+        let _ = self.settled.send(session);
+    }
 }
 
 impl Thread {
-    pub fn new(
-        id: acp::SessionId,
-        cwd: lemon_omp_protocol::api::Folder,
-        editor: Editor,
-        client: Client,
-        session: Arc<Snapshot>,
-    ) -> Self {
-        let (models, turn, shows_notices, renders, unsent, diffs, questions, tasks) = Default::default();
-        Self { id, cwd, client, session, models, turn, shows_notices, editor, renders, unsent, diffs, questions, tasks }
+    pub fn new(id: acp::SessionId, cwd: Folder, editor: Editor, client: Client, session: Arc<Snapshot>) -> Self {
+        Self {
+            id,
+            cwd,
+            client,
+            session,
+            models: Vec::new(),
+            turn: None,
+            shows_notices: false,
+            editor,
+            is_rendered: false,
+            unsent: Vec::new(),
+            diffs: HashMap::new(),
+            questions: HashMap::new(),
+            tasks: JoinSet::new(),
+        }
     }
 
-    pub fn is_open(&self) -> bool {
+    pub fn has_worker(&self) -> bool {
         !self.session.status.has_ended() && !self.client.is_closed()
     }
 
+    /// The receiver gets the session as the next prompt leaves it.
+    pub fn begin_turn(&mut self) -> Result<oneshot::Receiver<Arc<Snapshot>>> {
+        if self.turn.as_ref().is_some_and(|turn| !turn.settled.is_closed()) {
+            return Err(Code::Rejected.error("the last prompt has not ended").hint("cancel it first"));
+        }
+        let (settled, receiver) = oneshot::channel();
+        self.turn = Some(AwaitedTurn { settled, has_begun: false });
+        Ok(receiver)
+    }
+
+    fn end_turn(&mut self, session: Arc<Snapshot>) {
+        match self.turn.take() {
+            Some(turn) if turn.has_begun => turn.settle(session),
+            not_begun => self.turn = not_begun,
+        }
+    }
+
     /// Call [`flush`](Self::flush) after the last.
-    pub async fn hear(&mut self, update: Update) {
+    pub async fn apply(&mut self, update: Update) {
         match update {
             Update::Text(text) => self.show(acp::SessionUpdate::AgentMessageChunk(translate::chunk(&text))),
             Update::Thought(text) => self.show(acp::SessionUpdate::AgentThoughtChunk(translate::chunk(&text))),
             Update::Notice(text) => self.notice(&text),
             Update::Diff(change) => {
-                self.diffs.entry(change.tool_call_id.clone()).or_default().push(translate::diff(change))
+                let diffs = self.diffs.entry(change.tool_call_id.clone()).or_default();
+                diffs.push(translate::diff(change));
             }
-            Update::Tool(call) => {
-                let diffs = if call.is_error.is_some() {
-                    self.diffs.remove(&call.id)
-                } else {
-                    self.diffs.get(&call.id).cloned()
-                };
-                self.show(translate::tool(call, diffs.unwrap_or_default()));
-            }
+            Update::Tool(call) => self.show_tool(call),
             Update::Offer(offer) => {
                 self.flush().await;
-                self.renders = offer.renders;
+                self.is_rendered = offer.renders;
                 self.show(translate::commands(&offer));
             }
             Update::Approval(request) => {
@@ -82,17 +115,21 @@ impl Thread {
             }
             Update::Request(request) => {
                 self.flush().await;
-                self.pass_on(request);
+                self.ask_for_script(request);
             }
-            Update::ApprovalOver(id) => self.withdraw(&id),
-            Update::RequestOver(id) => self.withdraw(&id.to_string()),
-            Update::Prompted(_) => self.turn.iter_mut().for_each(|turn| turn.has_begun = true),
+            Update::ApprovalOver(id) => self.withdraw_question(&id),
+            Update::RequestOver(id) => self.withdraw_question(&id.to_string()),
+            Update::Prompted(_) => {
+                if let Some(turn) = &mut self.turn {
+                    turn.has_begun = true;
+                }
+            }
             Update::State(session) => self.follow(session),
             Update::Settled(session) => {
                 self.follow(session.clone());
                 self.diffs.clear();
                 self.flush().await;
-                self.turn.take_if(|turn| turn.has_begun).map(|turn| turn.settled.send(session));
+                self.end_turn(session);
             }
         }
     }
@@ -101,99 +138,111 @@ impl Thread {
         self.unsent.push(update);
     }
 
+    fn show_tool(&mut self, call: ToolUpdate) {
+        let has_ended = call.is_error.is_some();
+        let diffs = if has_ended { self.diffs.remove(&call.id) } else { self.diffs.get(&call.id).cloned() };
+        self.show(translate::tool(call, diffs.unwrap_or_default()));
+    }
+
     pub fn notice(&mut self, text: &str) {
-        match self.shows_notices {
-            true => self.show(acp::SessionUpdate::Notice(acp::Notice::new(acp::NoticeSeverity::Warning, text))),
-            false => eprintln!("{}: {text}", self.session.id),
+        if self.shows_notices {
+            self.show(acp::SessionUpdate::Notice(acp::Notice::new(acp::NoticeSeverity::Warning, text)));
+        } else {
+            stderr::log(format!("{}: {text}", self.session.id));
         }
     }
 
     /// An update that a failing `render-event` was given is sent as it is.
     pub async fn flush(&mut self) {
-        for updates in std::mem::take(&mut self.unsent).chunks(256) {
-            let mut rendered = None;
-            if self.renders {
-                let render =
-                    Render { id: self.session.id.clone().into(), events: updates.iter().map(Data::of).collect() };
-                rendered =
-                    self.client.call(render).await.inspect_err(|error| eprintln!("render-event failed: {error}")).ok();
-            }
-            match rendered {
-                Some(rendered) => {
-                    for event in rendered.events.iter().filter(|event| event.read() != Ok(false)) {
-                        self.editor.update(&self.id, event).await;
-                    }
-                }
-                None => {
-                    for update in updates {
-                        self.editor.update(&self.id, update).await;
-                    }
-                }
+        let unsent = std::mem::take(&mut self.unsent);
+        for updates in unsent.chunks(RENDER_BATCH) {
+            match self.render(updates).await {
+                Some(events) => self.send(&events).await,
+                None => self.send(updates).await,
             }
         }
     }
 
+    /// `None` where no script renders, or it fails. A script drops an update by making it `false`.
+    async fn render(&self, updates: &[acp::SessionUpdate]) -> Option<Vec<Data>> {
+        if !self.is_rendered {
+            return None;
+        }
+        let render = Render { id: self.session.id.clone().into(), events: updates.iter().map(Data::of).collect() };
+        match self.client.call(render).await {
+            Ok(rendered) => Some(rendered.events.into_iter().filter(|event| event.read() != Ok(false)).collect()),
+            Err(error) => {
+                stderr::log(format!("render-event failed: {error}"));
+                None
+            }
+        }
+    }
+
+    async fn send(&self, updates: &[impl serde::Serialize]) {
+        for update in updates {
+            self.editor.update(&self.id, update).await;
+        }
+    }
+
+    /// Shows what has changed, unless `session` is older than the one that is known.
     pub fn follow(&mut self, session: Arc<Snapshot>) {
         if session.id == self.session.id && session.updated_at < self.session.updated_at {
             return;
         }
-        let before = std::mem::replace(&mut self.session, session.clone());
-        if before.todos != session.todos {
-            self.show(translate::plan(&session.todos));
-        }
-        if let Some(title) = session.title.as_ref().filter(|_| before.title != session.title) {
-            self.show(acp::SessionUpdate::SessionInfoUpdate(acp::SessionInfoUpdate::new().title(title.to_string())));
-        }
-        if let Some(mode) = session.approval_mode.filter(|_| before.approval_mode != session.approval_mode) {
-            self.show(acp::SessionUpdate::CurrentModeUpdate(acp::CurrentModeUpdate::new(mode.as_str())));
-        }
-        if (&before.model, &before.thinking, before.approval_mode)
-            != (&session.model, &session.thinking, session.approval_mode)
-        {
-            self.show(acp::SessionUpdate::ConfigOptionUpdate(acp::ConfigOptionUpdate::new(translate::options(
-                &session,
-                &self.models,
-            ))));
-        }
+        self.unsent.extend(translate::changes(&self.session, &session, &self.models));
+        self.session = session;
     }
 
-    /// Anything but a yes is a no.
     fn ask_approval(&mut self, request: &ApprovalRequest) {
         let diffs = request.action.tool_call_id.as_ref().and_then(|id| self.diffs.get(id)).cloned().unwrap_or_default();
-        let answer =
-            self.editor.ask("session/request_permission", translate::permission(self.id.clone(), request, diffs));
-        let (client, id) = (self.client.clone(), request.approval_id.clone());
-        self.keep(id.to_string(), async move {
-            let outcome = answer.await.unwrap_or_default()["outcome"].take();
-            let choice = match outcome["optionId"].as_str().filter(|_| outcome["outcome"] == "selected") {
-                Some("allow_once") => Choice::ApproveOnce,
-                Some("allow_always") => Choice::ApproveSession,
-                _ => Choice::Deny,
+        let permission = translate::permission(self.id.clone(), request, diffs);
+        let answer = self.editor.ask("session/request_permission", permission);
+        let client = self.client.clone();
+        let id = request.approval_id.clone();
+        self.track_question(id.to_string(), async move {
+            // A request that the editor fails is a no.
+            let choice = translate::choice(&answer.await.unwrap_or_default());
+            client.call(Resolve { by: "the editor".parse().ok(), ..Resolve::new(id, choice) }).await?;
+            Ok(())
+        });
+    }
+
+    fn ask_for_script(&mut self, ClientRequest { request_id, method, params }: ClientRequest) {
+        let mut params = match params.read() {
+            Ok(Value::Null) | Err(_) => json!({}),
+            Ok(params) => params,
+        };
+        if let Some(fields) = params.as_object_mut() {
+            fields.insert("sessionId".to_owned(), json!(self.id));
+        }
+        let answer = self.editor.ask(&method, params);
+        let client = self.client.clone();
+        let id = self.session.id.clone().into();
+        self.track_question(request_id.to_string(), async move {
+            let answer = match answer.await {
+                Ok(result) => AnswerRequest { id, request_id, result: Some(Data::of(&result)), error: None },
+                Err(error) => AnswerRequest { id, request_id, result: None, error: Some(error.message.into()) },
             };
-            let _ = client.call(Resolve { by: "the editor".parse().ok(), ..Resolve::new(id, choice) }).await;
+            client.call(answer).await?;
+            Ok(())
         });
     }
 
-    fn pass_on(&mut self, ClientRequest { request_id, method, params }: ClientRequest) {
-        let mut params = params.read::<Value>().ok().filter(|params| !params.is_null()).unwrap_or(json!({}));
-        params.as_object_mut().map(|fields| fields.insert("sessionId".to_owned(), json!(self.id)));
-        let (answer, client, id) =
-            (self.editor.ask(&method, params), self.client.clone(), self.session.id.clone().into());
-        self.keep(request_id.to_string(), async move {
-            let (result, error) = answer
-                .await
-                .map_or_else(|error| (None, Some(error.message.into())), |result| (Some(Data::of(&result)), None));
-            let _ = client.call(AnswerRequest { id, request_id, result, error }).await;
-        });
-    }
-
-    fn keep(&mut self, key: String, question: impl Future<Output = ()> + Send + 'static) {
+    /// `question` waits for the editor's answer, and gives it to the daemon.
+    fn track_question(&mut self, key: String, question: impl Future<Output = Result<()>> + Send + 'static) {
         while self.tasks.try_join_next().is_some() {}
         self.questions.retain(|_, task| !task.is_finished());
-        self.questions.insert(key, self.tasks.spawn(question));
+        let task = self.tasks.spawn(async {
+            if let Err(error) = question.await {
+                stderr::log(format!("the daemon did not take the editor's answer: {error}"));
+            }
+        });
+        self.questions.insert(key, task);
     }
 
-    fn withdraw(&mut self, key: &str) {
-        self.questions.remove(key).inspect(AbortHandle::abort);
+    fn withdraw_question(&mut self, key: &str) {
+        if let Some(task) = self.questions.remove(key) {
+            task.abort();
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Asking about an approval on the terminal.
 
 use std::fs::File;
-use std::io::{IsTerminal, Read, Write, stderr, stdin};
+use std::io::{IsTerminal, Read, stderr, stdin};
 use std::os::fd::AsFd;
 use std::time::Duration;
 
@@ -9,7 +9,8 @@ use lemon_omp_protocol::api::{ApprovalRequest, Choice};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::termios::{FlushArg, tcflush};
 
-use super::format::{self, BOLD, paint};
+use crate::format::{self, BOLD, paint};
+use crate::screen::write_to_stderr;
 
 /// Keys that were meant for the last question may still be on their way.
 const SETTLING: Duration = Duration::from_millis(300);
@@ -18,7 +19,7 @@ const POLL: Duration = Duration::from_millis(30);
 pub fn describe(request: &ApprovalRequest) -> String {
     let whole = request.describe();
     let (question, details) = whole.split_once('\n').unwrap_or_default();
-    details.lines().fold(paint(BOLD, question), |text, line| format!("{text}\n  {line}"))
+    format::block(paint(BOLD, question), "  ", details)
 }
 
 pub fn commands(request: &ApprovalRequest) -> String {
@@ -26,9 +27,9 @@ pub fn commands(request: &ApprovalRequest) -> String {
     format!("`lemon-omp approve {id}` or `lemon-omp deny {id}`, within {}", format::time_until(request.expires_at_ms))
 }
 
-pub struct Terminal(File);
+pub struct ApprovalPrompt(File);
 
-impl Terminal {
+impl ApprovalPrompt {
     /// `None` where nobody would see the question, or the command runs in the background.
     pub fn open() -> Option<Self> {
         let input = if stdin().is_terminal() {
@@ -43,14 +44,23 @@ impl Terminal {
     /// Nothing that was typed before the question answers it.
     pub async fn ask(&self, request: &ApprovalRequest) {
         tokio::time::sleep(SETTLING).await;
-        let _ = tcflush(&self.0, FlushArg::TCIFLUSH);
+        self.drop_typed_keys();
         let lasting = if request.action.complete { "  [s] yes, and again in this session" } else { "" };
-        let _ = write!(stderr(), "Run it?  [y] yes{lasting}  [N] no: ");
+        write_to_stderr(&format!("Run it?  [y] yes{lasting}  [N] no: "));
+    }
+
+    /// It fails only for a terminal that has hung up. That one gives no line, which is a no.
+    fn drop_typed_keys(&self) {
+        let _ = tcflush(&self.0, FlushArg::TCIFLUSH);
+    }
+
+    fn would_block(&self) -> bool {
+        poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(0)
     }
 
     /// Safe to use in `select!`. Anything but a yes is a no.
     pub async fn answer(&self) -> Choice {
-        while poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(0) {
+        while self.would_block() {
             tokio::time::sleep(POLL).await;
         }
         let mut line = [0; 4096];

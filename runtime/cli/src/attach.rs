@@ -14,9 +14,9 @@ use lemon_omp_protocol::api::params::ListHosts;
 use lemon_omp_protocol::text::escape_mentions;
 use sha2::{Digest, Sha256};
 
-use super::prompt::read_text;
-use super::screen::Fault;
-use super::{Context, Outcome};
+use crate::exit::CommandError;
+use crate::input::read_text;
+use crate::{CommandContext, CommandResult};
 
 /// omp passes over a larger image.
 const MAX_BYTES: u64 = 25 << 20;
@@ -24,7 +24,7 @@ const MAX_BYTES: u64 = 25 << 20;
 const IMAGES_KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 
 #[derive(clap::Args)]
-pub struct Attach {
+pub struct AttachArgs {
     /// Send this text file or image with it; give it once for each
     #[arg(long = "attach", value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -33,19 +33,25 @@ pub struct Attach {
 /// What follows the prompt.
 pub struct Attached(String);
 
-impl Attach {
+impl AttachArgs {
     pub fn is_empty(&self) -> bool {
         self.files.is_empty()
     }
 
-    pub async fn read(&self, context: &Context) -> Outcome<Attached> {
+    pub async fn read(&self, context: &CommandContext) -> CommandResult<Attached> {
         let mut attached = String::new();
         for path in &self.files {
             let name = path.display().to_string();
-            let bytes = content(path).map_err(|error| Fault::usage(format!("cannot attach {name}: {error}")))?;
+            let bytes = content(path).map_err(|error| CommandError::usage(format!("cannot attach {name}: {error}")))?;
             let body = match image_type(&bytes) {
-                Some(extension) => format!("@\"{}\"", keep_image(context, &name, &bytes, extension).await?.display()),
-                None => inert(&read_text(&bytes[..], &format!("{name} is no PNG, JPEG, GIF or WebP image, and"))?),
+                Some(extension) => {
+                    let copy = keep_image(context, &name, &bytes, extension).await?;
+                    format!("@\"{}\"", copy.display())
+                }
+                None => {
+                    let text = read_text(&bytes[..], &format!("{name} is no PNG, JPEG, GIF or WebP image, and"))?;
+                    without_mentions(&text)
+                }
             };
             attached += &format!("\n\n<attachment name={name:?}>\n{}\n</attachment>", body.trim_end());
         }
@@ -54,29 +60,29 @@ impl Attach {
 }
 
 impl Attached {
-    pub fn after(&self, prompt: &Prompt) -> Outcome<Prompt> {
+    pub fn after(&self, prompt: &Prompt) -> CommandResult<Prompt> {
         format!("{prompt}{}", self.0)
             .try_into()
-            .map_err(|rule| Fault::usage(format!("with its attachments, the prompt {rule}")))
+            .map_err(|rule| CommandError::usage(format!("with its attachments, the prompt {rule}")))
     }
 }
 
 /// omp would send the model each file that the text names with `@`, and a log can name `.env`.
-fn inert(text: &str) -> String {
+fn without_mentions(text: &str) -> String {
     let escaped = escape_mentions(text);
-    match escaped.len() == text.len() {
-        true => escaped,
-        false => format!("(A backslash was put before each at sign that begins a word.)\n{escaped}"),
+    if escaped == text {
+        return escaped;
     }
+    format!("(A backslash was put before each at sign that begins a word.)\n{escaped}")
 }
 
 fn content(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-    match bytes.len() as u64 {
-        ..=MAX_BYTES => Ok(bytes),
-        _ => Err(io::Error::other(format!("it has more than {} MiB", MAX_BYTES >> 20))),
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(io::Error::other(format!("it has more than {} MiB", MAX_BYTES >> 20)));
     }
+    Ok(bytes)
 }
 
 /// The types that omp takes.
@@ -90,10 +96,9 @@ fn image_type(bytes: &[u8]) -> Option<&'static str> {
     }
 }
 
-async fn keep_image(context: &Context, name: &str, bytes: &[u8], extension: &str) -> Outcome<PathBuf> {
-    let is_local = context.target()?.state_dir().is_some();
-    if !is_local || context.connect().await?.call(ListHosts {}).await?.hosts.len() > 1 {
-        return Err(Fault::usage(format!(
+async fn keep_image(context: &CommandContext, name: &str, bytes: &[u8], extension: &str) -> CommandResult<PathBuf> {
+    if !worker_shares_state_dir(context).await? {
+        return Err(CommandError::usage(format!(
             "cannot attach {name}: an image reaches only a daemon of your own that is in no fleet; \
              put it where the worker can read it, and name it as @path"
         )));
@@ -108,6 +113,14 @@ async fn keep_image(context: &Context, name: &str, bytes: &[u8], extension: &str
     file.as_file().sync_all()?;
     file.persist(&copy).map_err(io::Error::from)?;
     Ok(copy)
+}
+
+async fn worker_shares_state_dir(context: &CommandContext) -> CommandResult<bool> {
+    if context.target()?.state_dir().is_none() {
+        return Ok(false);
+    }
+    let list = context.call(ListHosts {}).await?;
+    Ok(list.hosts.len() <= 1)
 }
 
 fn remove_old(folder: &Path) -> io::Result<()> {

@@ -3,29 +3,34 @@
 mod approver;
 mod attach;
 mod commands;
+mod exit;
+mod input;
 mod progress;
-mod prompt;
 mod screen;
 mod table;
+mod task_file;
+#[cfg(test)]
+mod tests;
+mod turn;
 
 use commands::*;
-use lemon_omp_protocol::api::Result;
-pub use screen::{EXIT_STATUSES, Exit, Outcome, Screen, refuse_usage};
-use tokio::sync::mpsc;
-
-use lemon_omp_client::{Client, Events, Target};
+pub use exit::{CommandResult, EXIT_STATUSES, ExitStatus};
+use lemon_omp_client::{Client, EventReceiver, Target};
 use lemon_omp_present::{format, transcript};
+use lemon_omp_protocol::api::{Operation, Result};
 use lemon_omp_settings::StateDir;
+pub use screen::{Screen, refuse_usage};
+use tokio::sync::mpsc;
 
 macro_rules! commands {
     ($($(#[$doc:meta])* $variant:ident($arguments:ty),)*) => {
         #[derive(clap::Subcommand)]
-        pub enum Command {
+        pub enum ClientCommand {
             $($(#[$doc])* $variant($arguments),)*
         }
 
-        impl Command {
-            pub async fn run(self, context: &Context) -> Outcome {
+        impl ClientCommand {
+            pub async fn run(self, context: &CommandContext) -> CommandResult {
                 match self {
                     $(Self::$variant(arguments) => Box::pin(arguments.run(context)).await,)*
                 }
@@ -36,111 +41,118 @@ macro_rules! commands {
 
 commands! {
     /// Run one turn, show its progress, and print the answer
-    Run(run::Run),
+    Run(run::RunArgs),
     /// Start a session, and leave it running
-    Start(start::Start),
+    Start(start::StartArgs),
     /// Start up to 8 sessions at once, or queue more
-    StartMany(start_many::StartMany),
+    StartMany(start_many::StartManyArgs),
     /// List the open sessions
-    List(list::List),
+    List(list::ListArgs),
     /// Show all that is known of a session
-    Show(show::Show),
+    Show(show::ShowArgs),
     /// Print a line for each change, until the turn ends
-    Watch(watch::Watch),
+    Watch(watch::WatchArgs),
     /// Wait for turns to end
-    Wait(wait::Wait),
+    Wait(wait::WaitArgs),
     /// Print a session's transcript
-    Log(log::Log),
+    Log(log::LogArgs),
     /// Steer a turn, queue a follow-up, or redirect it
-    Send(control::Send),
+    Send(control::SendArgs),
     /// Stop the turn, and keep the session open
-    Cancel(control::Cancel),
+    Cancel(control::CancelArgs),
     /// End a session and every process that it started
-    Close(control::Close),
+    Close(control::CloseArgs),
     /// Change a session's model or thinking level
-    Configure(control::Configure),
+    Configure(control::ConfigureArgs),
     /// Show the tool calls that wait for approval, with all their arguments
-    Approvals(approvals::Approvals),
+    Approvals(approvals::ApprovalsArgs),
     /// Let a tool call run
-    Approve(approvals::Approve),
+    Approve(approvals::ApproveArgs),
     /// Refuse a tool call
-    Deny(approvals::Deny),
+    Deny(approvals::DenyArgs),
     /// List or revoke lasting approvals
-    Grant(approvals::Grant),
+    Grant(grant::GrantArgs),
     /// Print the last messages of a subagent
-    Subagent(subagent::Subagent),
+    Subagent(subagent::SubagentArgs),
     /// List the stored sessions of a workspace
-    Discover(discover::Discover),
+    Discover(discover::DiscoverArgs),
     /// Reopen a stored session
-    Resume(resume::Resume),
+    Resume(resume::ResumeArgs),
     /// Show what an isolated worker changed
-    Diff(diff::Diff),
+    Diff(diff::DiffArgs),
     /// Merge an isolated worker's work into its checkout
-    Merge(merge::Merge),
+    Merge(merge::MergeArgs),
     /// Bring an isolated worker's work into this checkout as a branch, from any host
-    Fetch(fetch::Fetch),
+    Fetch(fetch::FetchArgs),
     /// List the kept worktrees
-    Worktrees(worktrees::Worktrees),
+    Worktrees(worktrees::WorktreesArgs),
     /// Remove a kept worktree and its branch
-    Discard(remove::Discard),
+    Discard(remove::DiscardArgs),
     /// Remove the kept worktrees that are merged
-    Prune(remove::Prune),
+    Prune(remove::PruneArgs),
     /// Show what the model calls cost
-    Cost(cost::Cost),
+    Cost(cost::CostArgs),
     /// List the models that omp can use, cheapest first
-    Models(models::Models),
+    Models(models::ModelsArgs),
     /// Show whether omp can run, and how many sessions are open
-    Status(status::Status),
+    Status(status::StatusArgs),
     /// List the hosts of the fleet
-    Hosts(hosts::Hosts),
+    Hosts(hosts::HostsArgs),
     /// Evaluate Lisp in the daemon's scripts
-    Repl(repl::Repl),
+    Repl(repl::ReplArgs),
     /// Load the init files again
-    Reload(scripts::Reload),
+    Reload(scripts::ReloadArgs),
     /// Let a project's .lemon/init.scm run, as it is now
-    Trust(scripts::Trust),
+    Trust(scripts::TrustArgs),
     /// List the scripts' settings
-    Settings(scripts::Settings),
+    Settings(scripts::SettingsArgs),
     /// Print a link that logs a browser in to the web page
-    Web(web::Web),
+    Web(web::WebArgs),
     /// Check omp, its models, git and the folders
-    Doctor(doctor::Doctor),
+    Doctor(doctor::DoctorArgs),
     /// Copy the ledger to a new file, while the daemon runs
-    Backup(backup::Backup),
+    Backup(backup::BackupArgs),
     /// Create, list or revoke tokens for the network
-    Token(token::Token),
+    Token(token::TokenArgs),
     /// Call any operation, with JSON in and out
-    Call(call::Call),
+    Call(call::CallArgs),
     /// End the daemon and its sessions
-    Stop(stop::Stop),
+    Stop(stop::StopArgs),
 }
 
-impl Default for Command {
+impl Default for ClientCommand {
     fn default() -> Self {
-        Self::List(list::List::default())
+        Self::List(list::ListArgs::default())
     }
 }
 
-pub struct Context {
+pub struct CommandContext {
     pub screen: Screen,
     pub state_dir: StateDir,
 }
 
-impl Context {
+impl CommandContext {
     fn target(&self) -> Result<Target> {
         Target::find(&self.state_dir)
     }
 
     async fn connect(&self) -> Result<Client> {
-        self.target()?.reach(None, announce_start).await
+        self.target()?.connect_or_start(None, announce_start).await
     }
 
-    async fn connect_with_events(&self) -> Result<(Client, Events)> {
+    /// On a connection of its own.
+    async fn call<O: Operation>(&self, params: O) -> Result<O::Output> {
+        self.connect().await?.call(params).await
+    }
+
+    async fn connect_with_events(&self) -> Result<(Client, EventReceiver)> {
         let (sender, events) = mpsc::unbounded_channel();
-        Ok((self.target()?.reach(Some(&sender), announce_start).await?, events))
+        let client = self.target()?.connect_or_start(Some(&sender), announce_start).await?;
+        Ok((client, events))
     }
 }
 
 fn announce_start(pid: u32) {
-    screen::aside(&format::dim(format!("started the lemon-omp daemon (pid {pid}); `lemon-omp stop` ends it")));
+    let line = format!("started the lemon-omp daemon (pid {pid}); `lemon-omp stop` ends it");
+    screen::print_to_stderr(&format::dim(line));
 }

@@ -1,84 +1,14 @@
-//! All that a command prints, and how it exits. Colour is dropped where the stream is no terminal.
+//! All that a command prints. Colour is dropped where the stream is no terminal.
 
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use lemon_omp_protocol::api::{Class, Code, Error, Slug, Snapshot, TurnOutcome};
+use lemon_omp_present::{format, phrases};
+use lemon_omp_protocol::api::Slug;
 use serde::Serialize;
 
-use super::format;
-
-pub const EXIT_STATUSES: &str =
-    "Exit status: 0 done, 1 failed, 2 bad usage, 3 outcome unknown, 4 turn aborted, 124 the wait timed out.";
-
-/// In rising order of what a script most needs to hear.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Exit {
-    Done,
-    Aborted,
-    Failed,
-    Usage,
-    TimedOut,
-    OutcomeUnknown,
-}
-
-impl Exit {
-    pub fn after(session: &Snapshot) -> Self {
-        match session.outcome().filter(|_| !session.status.is_busy()) {
-            None | Some(TurnOutcome::Completed) => Self::Done,
-            Some(TurnOutcome::Error) => Self::Failed,
-            Some(TurnOutcome::Aborted) => Self::Aborted,
-        }
-    }
-
-    pub fn for_code(code: Option<Code>) -> Self {
-        if code == Some(Code::OutcomeUnknown) { Self::OutcomeUnknown } else { Self::Failed }
-    }
-}
-
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> Self {
-        Self::from(match exit {
-            Exit::Done => 0,
-            Exit::Failed => 1,
-            Exit::Usage => 2,
-            Exit::OutcomeUnknown => 3,
-            Exit::Aborted => 4,
-            Exit::TimedOut => 124,
-        })
-    }
-}
-
-pub enum Fault {
-    Failed(Error),
-    Usage(Error),
-    /// Whoever read our output has had enough.
-    ClosedPipe,
-}
-
-impl Fault {
-    pub fn usage(message: impl std::fmt::Display) -> Self {
-        Self::Usage(Class::InvalidParams.error(message))
-    }
-}
-
-impl From<Error> for Fault {
-    fn from(error: Error) -> Self {
-        Self::Failed(error)
-    }
-}
-
-impl From<io::Error> for Fault {
-    fn from(error: io::Error) -> Self {
-        if error.kind() == io::ErrorKind::BrokenPipe {
-            Self::ClosedPipe
-        } else {
-            Self::Failed(Class::OperationFailed.error(error))
-        }
-    }
-}
-
-pub type Outcome<T = Exit> = Result<T, Fault>;
+use crate::exit::{CommandError, CommandResult, ExitStatus};
 
 #[derive(Clone, Copy)]
 pub struct Screen {
@@ -87,78 +17,104 @@ pub struct Screen {
 
 impl Screen {
     /// An operation's result: as JSON, or as the lines that `describe` makes of it.
-    pub fn result<T: Serialize>(self, result: &T, describe: impl FnOnce(&T) -> String) -> Outcome {
+    pub fn result<T: Serialize>(self, result: &T, describe: impl FnOnce(&T) -> String) -> CommandResult {
         let text = if self.json { serde_json::to_string(result).map_err(io::Error::from)? } else { describe(result) };
         if !text.is_empty() {
             self.write(&(text + "\n"))?;
         }
-        Ok(Exit::Done)
+        Ok(ExitStatus::Done)
     }
 
     /// Like [`result`](Self::result), where the exit status matters even if nobody reads the text.
-    pub fn verdict<T: Serialize>(self, exit: Exit, result: &T, describe: impl FnOnce(&T) -> String) -> Outcome {
+    pub fn verdict<T: Serialize>(
+        self,
+        exit: ExitStatus,
+        result: &T,
+        describe: impl FnOnce(&T) -> String,
+    ) -> CommandResult {
         match self.result(result, describe) {
-            Ok(_) | Err(Fault::ClosedPipe) => Ok(exit),
+            Ok(_) | Err(CommandError::ClosedPipe) => Ok(exit),
             failed => failed,
         }
     }
 
-    pub fn write(self, text: &str) -> Outcome<()> {
-        match self.json {
-            true => self.write_raw(text),
-            false => emit(anstream::stdout().lock(), text),
-        }
+    pub fn write(self, text: &str) -> CommandResult<()> {
+        if self.json { self.write_raw(text) } else { emit(anstream::stdout().lock(), text) }
     }
 
     /// With no escape sequence taken out, for a program to read.
-    pub fn write_raw(self, text: &str) -> Outcome<()> {
+    pub fn write_raw(self, text: &str) -> CommandResult<()> {
         emit(io::stdout().lock(), text)
     }
 
     /// A line on stderr for a person, which `--json` does without.
     pub fn note(self, text: &str) {
         if !self.json && !text.is_empty() {
-            aside(text);
+            print_to_stderr(text);
         }
+    }
+
+    pub fn warn(self, text: impl Display) {
+        self.note(&format::paint(format::WARN, text));
+    }
+
+    /// A note that says what else could be done.
+    pub fn remark(self, text: impl Display) {
+        self.note(&format::dim(text));
     }
 
     pub fn note_unreachable(self, hosts: &[Slug]) {
         if !hosts.is_empty() {
-            self.note(&format::paint(format::WARN, lemon_omp_present::phrases::unreachable(hosts)));
+            self.warn(phrases::unreachable(hosts));
         }
     }
 
-    pub fn conclude(self, outcome: Outcome) -> ExitCode {
+    pub fn conclude(self, outcome: CommandResult) -> ExitCode {
         let (exit, error) = match outcome {
             Ok(exit) => return exit.into(),
-            Err(Fault::ClosedPipe) => return Exit::Done.into(),
-            Err(Fault::Usage(error)) => (Exit::Usage, error),
-            Err(Fault::Failed(error)) => (Exit::for_code(error.code()), error),
+            Err(CommandError::ClosedPipe) => return ExitStatus::Done.into(),
+            Err(CommandError::Usage(error)) => (ExitStatus::Usage, error),
+            Err(CommandError::Failed(error)) => (ExitStatus::for_code(error.code()), error),
         };
-        aside(&if self.json {
+        let text = if self.json {
             serde_json::json!({"ok": false, "error": error}).to_string()
         } else {
             format::error(&error)
-        });
+        };
+        print_to_stderr(&text);
         exit.into()
     }
 }
 
-fn emit(mut stream: impl Write, text: &str) -> Outcome<()> {
-    Ok(stream.write_all(text.as_bytes()).and_then(|()| stream.flush())?)
+fn emit(mut stream: impl Write, text: &str) -> CommandResult<()> {
+    stream.write_all(text.as_bytes())?;
+    stream.flush()?;
+    Ok(())
 }
 
-/// A line on stderr. Its failure must not cut short whatever the command has still to clean up.
-pub fn aside(text: &str) {
-    let _ = emit(anstream::stderr().lock(), &format!("{text}\n"));
+/// A line for a person, with or without `--json`.
+pub fn print_to_stderr(text: &str) {
+    ignore_closed_stream(anstream::stderr().lock().write_all(format!("{text}\n").as_bytes()));
 }
 
+/// As it is, for prompts and for moving the cursor.
+pub fn write_to_stderr(text: &str) {
+    ignore_closed_stream(io::stderr().write_all(text.as_bytes()));
+}
+
+/// A message that cannot be written cannot be reported either, and must not cut short what the command has still to
+/// clean up.
+fn ignore_closed_stream(_: io::Result<()>) {}
+
+/// clap also gives `--help` and `--version` as errors, which are those that it does not print on stderr.
 pub fn refuse_usage(error: &clap::Error) -> ExitCode {
-    if error.use_stderr() && std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json") {
+    let is_mistake = error.use_stderr();
+    let wants_json = std::env::args_os().take_while(|word| word != "--").any(|word| word == "--json");
+    if is_mistake && wants_json {
         let text = error.render().to_string();
         let cause = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().trim_end();
-        return Screen { json: true }.conclude(Err(Fault::usage(cause)));
+        return Screen { json: true }.conclude(Err(CommandError::usage(cause)));
     }
-    let _ = error.print();
-    if error.use_stderr() { Exit::Usage.into() } else { Exit::Done.into() }
+    ignore_closed_stream(error.print());
+    if is_mistake { ExitStatus::Usage.into() } else { ExitStatus::Done.into() }
 }

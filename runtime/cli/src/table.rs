@@ -7,7 +7,7 @@ use lemon_omp_protocol::text::Untrusted;
 use terminal_size::{Width, terminal_size_of};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use super::format::{BOLD, PLAIN, paint};
+use crate::format::{BOLD, PLAIN, paint};
 
 const GAP: usize = 2;
 /// Prose in a cell is a preview; other commands print it whole.
@@ -44,30 +44,47 @@ pub fn width_of(stream: impl std::os::fd::AsFd) -> Option<usize> {
 
 /// For stdout. With no headings there is no heading row.
 pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<Cell>>) -> String {
-    let headings =
-        (!headings.is_empty()).then(|| headings.iter().map(|heading| Cell::new(heading).style(BOLD)).collect());
-    lay_out(&headings.into_iter().chain(rows).collect::<Vec<_>>(), width_of(std::io::stdout())).join("\n")
+    let mut all = Vec::new();
+    if !headings.is_empty() {
+        all.push(headings.iter().map(|heading| Cell::new(heading).style(BOLD)).collect());
+    }
+    all.extend(rows);
+    lay_out(&all, width_of(std::io::stdout())).join("\n")
+}
+
+#[derive(Clone, Default)]
+struct ColumnLayout {
+    width: usize,
+    is_flush_right: bool,
 }
 
 pub fn lay_out(rows: &[Vec<Cell>], screen_width: Option<usize>) -> Vec<String> {
-    let mut columns = vec![(0, false); rows.iter().map(Vec::len).max().unwrap_or(0)];
-    for (at, cell) in rows.iter().flat_map(|row| row.iter().enumerate()) {
-        let (width, is_number) = columns[at];
-        columns[at] = (cell.text.width().max(width), cell.is_number || is_number);
+    let count = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let mut columns = vec![ColumnLayout::default(); count];
+    for row in rows {
+        for (column, cell) in columns.iter_mut().zip(row) {
+            column.width = column.width.max(cell.text.width());
+            column.is_flush_right |= cell.is_number;
+        }
     }
     rows.iter().map(|row| line(row, &columns, screen_width.unwrap_or(usize::MAX))).collect()
 }
 
-fn line(row: &[Cell], columns: &[(usize, bool)], screen_width: usize) -> String {
-    let (mut line, mut used, mut column_start) = (String::new(), 0, 0);
-    for (cell, (width, is_number)) in row.iter().zip(columns) {
-        let start = column_start + if *is_number { width - cell.text.width() } else { 0 };
-        column_start += width + GAP;
+/// Blanks go only before a text, so no line ends in one.
+fn line(row: &[Cell], columns: &[ColumnLayout], screen_width: usize) -> String {
+    let mut line = String::new();
+    let mut line_width = 0;
+    let mut column_start = 0;
+    for (cell, column) in row.iter().zip(columns) {
+        let padding = if column.is_flush_right { column.width - cell.text.width() } else { 0 };
+        let start = column_start + padding;
         let text = cut(&cell.text, screen_width.saturating_sub(start));
         if !text.is_empty() {
-            line += &(" ".repeat(start - used) + &paint(cell.style, &text));
-            used = start + text.width();
+            line += &" ".repeat(start - line_width);
+            line += &paint(cell.style, &text);
+            line_width = start + text.width();
         }
+        column_start += column.width + GAP;
     }
     line
 }
@@ -76,10 +93,15 @@ fn cut(text: &str, room: usize) -> String {
     if text.width() <= room {
         return text.to_owned();
     }
-    let mut used = 1;
-    let fits = |character: &char| {
-        used += character.width().unwrap_or(0);
-        used <= room
-    };
-    text.chars().take_while(fits).chain((room > 0).then_some('…')).collect()
+    let Some(room_before_ellipsis) = room.checked_sub(1) else { return String::new() };
+    let mut kept = String::new();
+    let mut width = 0;
+    for character in text.chars() {
+        width += character.width().unwrap_or(0);
+        if width > room_before_ellipsis {
+            break;
+        }
+        kept.push(character);
+    }
+    kept + "…"
 }

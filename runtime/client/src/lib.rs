@@ -1,25 +1,32 @@
 //! The one client of the control plane, which every front end stands on.
 
-mod daemon;
-mod link;
-mod remote;
+mod connection;
+mod on_demand;
+pub mod stderr;
 mod target;
+mod websocket;
 
-pub use daemon::wait_for_exit;
-use lemon_omp_protocol::api::{self, Class, Code, Error, Event, Operation, Result, mutates};
-use link::Call;
+use connection::OutgoingCall;
+use lemon_omp_protocol::api::{self, Class, Code, Error, Event, Operation, Result, failure, mutates};
+pub use on_demand::wait_for_exit;
 use serde_json::value::{RawValue, to_raw_value};
 pub use target::Target;
 use tokio::sync::{mpsc, oneshot};
 
 #[derive(Clone)]
-pub struct Client(mpsc::UnboundedSender<Call>);
+pub struct Client(mpsc::UnboundedSender<OutgoingCall>);
 
 /// Ends with the connection.
-pub type Events = mpsc::UnboundedReceiver<Event>;
+pub type EventReceiver = mpsc::UnboundedReceiver<Event>;
 
 fn unavailable(message: impl std::fmt::Display) -> Error {
     Class::ControlPlaneUnavailable.error(message)
+}
+
+/// How a daemon writes an error outside a connection: in an HTTP response, or as the last line of its log.
+#[derive(serde::Deserialize)]
+struct ErrorBody {
+    error: Error,
 }
 
 impl api::Call for Client {
@@ -39,8 +46,9 @@ impl Client {
     }
 
     pub async fn call<O: Operation>(&self, params: O) -> Result<O::Output> {
-        let params = to_raw_value(&params).map_err(lemon_omp_protocol::api::failure)?;
-        serde_json::from_str(self.call_json(O::SPEC.method, params).await?.get()).map_err(|error| {
+        let params = to_raw_value(&params).map_err(failure)?;
+        let answer = self.call_json(O::SPEC.method, params).await?;
+        serde_json::from_str(answer.get()).map_err(|error| {
             Class::OperationFailed
                 .error(format!("cannot read the daemon's answer: {error}"))
                 .hint("it may be another version: `lemon-omp stop` ends it and its sessions")
@@ -51,15 +59,17 @@ impl Client {
     pub async fn call_json(&self, method: &str, params: Box<RawValue>) -> Result<Box<RawValue>> {
         let gone = || unavailable("the connection to the daemon was lost");
         let (reply, answer) = oneshot::channel();
-        self.0.send(Call { method: method.to_owned(), params, reply }).map_err(|_| gone())?;
-        answer.await.unwrap_or_else(|_| Err(gone())).map_err(|error| {
-            let is_lost = matches!(error.class, Class::ControlPlaneUnavailable | Class::ControlPlaneTimeout);
-            match mutates(method) && is_lost {
-                true => Code::OutcomeUnknown
-                    .error(format!("{error} (outcome unknown)"))
-                    .hint("check `lemon-omp list --all` before you ask again"),
-                false => error,
-            }
-        })
+        self.0.send(OutgoingCall { method: method.to_owned(), params, reply }).map_err(|_| gone())?;
+        let answer = answer.await.unwrap_or_else(|_| Err(gone()));
+        match answer {
+            Err(error) if is_lost_answer(&error) && mutates(method) => Err(Code::OutcomeUnknown
+                .error(format!("{error} (outcome unknown)"))
+                .hint("check `lemon-omp list --all` before you ask again")),
+            answer => answer,
+        }
     }
+}
+
+fn is_lost_answer(error: &Error) -> bool {
+    matches!(error.class, Class::ControlPlaneUnavailable | Class::ControlPlaneTimeout)
 }

@@ -1,5 +1,6 @@
 //! A TCP listener: TLS, the limit on connections, and HTTP on each.
 
+use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,40 +9,32 @@ use axum::{Extension, Router, middleware};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use lemon_omp_actors::keeper;
-use lemon_omp_protocol::api::{Error, Result, failure};
+use lemon_omp_protocol::api::{Result, failure};
+use lemon_omp_settings::NetworkSettings;
+use lemon_omp_transport::{ACCEPT_PAUSE, too_many_connections, worker_refusal};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::guard;
-use lemon_omp_settings::Network;
-use lemon_omp_transport::{ACCEPT_PAUSE, cryptography, too_many, worker_refusal};
+use crate::guard::{Peer, guard};
+use crate::tls;
 
 const MAX_CONNECTIONS: usize = 512;
 /// Past these too, a connection is closed without a word.
 const MAX_REFUSALS: usize = 64;
 /// For a TLS handshake, for a request's headers, and between requests.
-const PATIENCE: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_HEADER_BYTES: usize = 64 << 10;
 
-/// What the routes know of a connection. It holds the connection's place for as long as a WebSocket keeps it.
-#[derive(Clone)]
-pub struct Peer {
-    pub refusal: Option<Error>,
-    _place: Arc<OwnedSemaphorePermit>,
-}
-
-pub struct Listener {
+pub struct HttpListener {
     tcp: TcpListener,
     tls: Option<TlsAcceptor>,
 }
 
-impl Listener {
-    pub fn for_api(address: SocketAddr, settings: &Network) -> Result<Self> {
-        let tls = tls(settings)?;
+impl HttpListener {
+    pub fn for_api(address: SocketAddr, settings: &NetworkSettings) -> Result<Self> {
+        let tls = tls::acceptor(settings)?;
         if !address.ip().to_canonical().is_loopback() && tls.is_none() && !settings.behind_tls_proxy {
             return Err(failure(format!(
                 "{address} is not a loopback address, and tokens would cross the network in the clear"
@@ -52,9 +45,8 @@ impl Listener {
     }
 
     pub fn plain(address: SocketAddr) -> Result<Self> {
-        let tcp = std::net::TcpListener::bind(address)
-            .and_then(|tcp| tcp.set_nonblocking(true).and_then(|()| TcpListener::from_std(tcp)));
-        Ok(Self { tcp: tcp.map_err(|error| failure(format!("cannot listen on {address}: {error}")))?, tls: None })
+        let tcp = bind(address).map_err(|error| failure(format!("cannot listen on {address}: {error}")))?;
+        Ok(Self { tcp, tls: None })
     }
 
     /// Its address, if a browser on this machine can use it with no certificate.
@@ -64,70 +56,77 @@ impl Listener {
 
     pub fn url(&self) -> String {
         let address = self.tcp.local_addr().map(|address| address.to_string()).unwrap_or_default();
-        format!("{}://{address}", if self.tls.is_some() { "https" } else { "http" })
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        format!("{scheme}://{address}")
     }
 
     pub async fn serve(self, routes: Router) {
-        let (places, refusals) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), Arc::new(Semaphore::new(MAX_REFUSALS)));
+        let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        let refusals = Arc::new(Semaphore::new(MAX_REFUSALS));
         loop {
             let Ok((stream, _)) = self.tcp.accept().await else {
                 tokio::time::sleep(ACCEPT_PAUSE).await;
                 continue;
             };
-            let (place, refusal) = match places.clone().try_acquire_owned() {
-                Ok(place) => (place, None),
-                Err(_) if let Ok(place) = refusals.clone().try_acquire_owned() => {
-                    (place, Some(too_many(MAX_CONNECTIONS)))
-                }
-                Err(_) => continue,
+            let peer = if let Ok(permit) = connections.clone().try_acquire_owned() {
+                Peer::new(permit, None)
+            } else if let Ok(permit) = refusals.clone().try_acquire_owned() {
+                Peer::new(permit, Some(too_many_connections(MAX_CONNECTIONS)))
+            } else {
+                continue;
             };
-            tokio::spawn(connect(stream, self.tls.clone(), routes.clone(), Peer { refusal, _place: Arc::new(place) }));
+            let connection = serve_connection(stream, self.tls.clone(), routes.clone(), peer);
+            tokio::spawn(async move {
+                // Any stranger can cause this, so it stays out of the usual log.
+                if let Err(error) = connection.await {
+                    tracing::debug!(%error, "an HTTP connection failed");
+                }
+            });
         }
     }
 }
 
-fn tls(settings: &Network) -> Result<Option<TlsAcceptor>> {
-    let (certificate, key) = match (&settings.tls_cert, &settings.tls_key) {
-        (None, None) => return Ok(None),
-        (Some(certificate), Some(key)) => (certificate, key),
-        _ => return Err(failure("TLS needs both --tls-cert and --tls-key")),
-    };
-    let unreadable = |path: &std::path::Path, error| {
-        failure(format!("cannot read {}: {error}", path.display())).hint("it must be a PEM file")
-    };
-    let chain = CertificateDer::pem_file_iter(certificate)
-        .and_then(Iterator::collect)
-        .map_err(|error| unreadable(certificate, error))?;
-    let secret = PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable(key, error))?;
-    let config = ServerConfig::builder_with_provider(cryptography())
-        .with_safe_default_protocol_versions()
-        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret))
-        .map_err(|error| failure(format!("cannot use {} with {}: {error}", certificate.display(), key.display())))?;
-    Ok(Some(Arc::new(config).into()))
+fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let tcp = std::net::TcpListener::bind(address)?;
+    tcp.set_nonblocking(true)?;
+    TcpListener::from_std(tcp)
 }
 
-async fn connect(stream: TcpStream, tls: Option<TlsAcceptor>, routes: Router, mut peer: Peer) {
-    let (Ok(ours), Ok(theirs), Ok(())) = (stream.local_addr(), stream.peer_addr(), stream.set_nodelay(true)) else {
-        return;
-    };
-    let is_local = theirs.ip().to_canonical().is_loopback() || theirs.ip() == ours.ip();
-    if is_local && peer.refusal.is_none() {
-        let is_worker = tokio::task::spawn_blocking(move || keeper::is_worker_at(theirs, ours)).await;
-        peer.refusal = is_worker.unwrap_or(true).then(worker_refusal);
+async fn serve_connection(
+    stream: TcpStream,
+    tls: Option<TlsAcceptor>,
+    routes: Router,
+    mut peer: Peer,
+) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    if peer.refusal.is_none() && is_from_worker(&stream).await? {
+        peer.refusal = Some(worker_refusal());
     }
     let routes = routes.layer(middleware::from_fn(guard)).layer(Extension(peer));
     match tls {
-        None => speak_http(stream, routes).await,
+        None => serve_http(stream, routes).await,
         Some(tls) => {
-            if let Ok(Ok(stream)) = tokio::time::timeout(PATIENCE, tls.accept(stream)).await {
-                speak_http(stream, routes).await;
-            }
+            let stream = tokio::time::timeout(READ_TIMEOUT, tls.accept(stream)).await??;
+            serve_http(stream, routes).await
         }
     }
 }
 
-async fn speak_http(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, routes: Router) {
+/// If the search crashes, the peer counts as a worker.
+async fn is_from_worker(stream: &TcpStream) -> io::Result<bool> {
+    let ours = stream.local_addr()?;
+    let theirs = stream.peer_addr()?;
+    let is_local = theirs.ip().to_canonical().is_loopback() || theirs.ip() == ours.ip();
+    if !is_local {
+        return Ok(false);
+    }
+    let search = tokio::task::spawn_blocking(move || keeper::is_worker_at(theirs, ours));
+    Ok(search.await.unwrap_or(true))
+}
+
+async fn serve_http(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, routes: Router) -> io::Result<()> {
     let mut http = hyper::server::conn::http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(64 << 10);
-    let _ = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)).with_upgrades().await;
+    http.timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
+    let connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes));
+    connection.with_upgrades().await.map_err(io::Error::other)
 }

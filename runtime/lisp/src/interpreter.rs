@@ -7,19 +7,26 @@ use lemon_omp_protocol::api::PermissionOption;
 use lemon_omp_protocol::api::script::{InitFile, Manifest, Point, SETTINGS};
 use serde_json::{Value, json};
 use steel::compiler::program::Executable;
-use steel::parser::lexer::TokenStream;
+use steel::gc::Gc;
+use steel::parser::parser::SourceId;
 use steel::parser::span::Span;
-use steel::parser::tokens::TokenType;
 use steel::steel_vm::engine::Engine;
 use steel::steel_vm::register_fn::RegisterFn;
 use steel::{SteelErr, SteelVal};
 
-use super::json::{from_lisp, to_lisp};
-use super::manifest::Defined;
-use super::watchdog::Watchdog;
+use crate::json::{from_lisp, to_lisp};
+use crate::manifest::{BadDefinition, RecordedDefinitions};
+use crate::source_map::{definition_of, line_of, with_markers};
+use crate::watchdog::Watchdog;
 
 const PRELUDE: &str = concat!(include_str!("core.scm"), include_str!("primitives.scm"), include_str!("points.scm"));
 const TIME_LIMIT: Duration = Duration::from_secs(10);
+const BEFORE_LOAD: &str =
+    r#"(current-output-port (open-output-string)) (set! %where #f) (set! %busy "while an init file loads")"#;
+/// Names work that is no job's, and so cannot be cancelled.
+const NO_JOB: &str = "";
+/// How much of an error's stack is searched for a line of an init file.
+const MAX_FRAMES: usize = 1000;
 
 pub struct Interpreter {
     engine: Engine,
@@ -44,11 +51,10 @@ impl Interpreter {
         engine.register_value("%built-in-commands", to_lisp(json!(Manifest::default().commands)));
         engine.register_value("permission-options", to_lisp(json!(PermissionOption::defaults())));
         let settings = SETTINGS.map(|(name, value, doc)| format!("(define-setting {name} {value} {doc:?})"));
-        let step = engine
-            .run(PRELUDE.to_owned() + &settings.concat())
-            .and_then(|_| engine.emit_raw_program_no_path("(%step)"))
-            .and_then(|program| engine.raw_program_to_executable(program))
-            .map_err(|error| format!("the prelude is broken: {error}"))?;
+        let broken = |error: SteelErr| format!("the prelude is broken: {error}");
+        engine.run(PRELUDE.to_owned() + &settings.concat()).map_err(broken)?;
+        let step = engine.emit_raw_program_no_path("(%step)").map_err(broken)?;
+        let step = engine.raw_program_to_executable(step).map_err(broken)?;
         let global = |name: &&str| Some((name.to_string(), engine.extract_value(name).ok()?));
         let globals = Point::WORDS.iter().filter_map(global).collect();
         let mut interpreter = Self {
@@ -60,7 +66,8 @@ impl Interpreter {
             manifest: Manifest::default(),
             globals,
         };
-        interpreter.take_changes().map(|_| interpreter)
+        interpreter.take_changes()?;
+        Ok(interpreter)
     }
 
     /// Returns what it printed.
@@ -68,15 +75,12 @@ impl Interpreter {
         self.files.push(file.clone());
         let file = InitFile { text: with_markers(&file.text), ..file };
         self.compiled.push(file.clone());
-        self.run("", |engine| {
-            engine.run(
-                "(current-output-port (open-output-string)) (set! %where #f) (set! %busy \"while an init file loads\")",
-            )
-        })?;
-        let loaded = self.run(job, |engine| engine.run(file.text)).and_then(|_| self.take_changes());
-        loaded
-            .map_err(|error| if error.starts_with(&file.path) { error } else { format!("{}: {error}", file.path) })?;
-        let printed = self.run("", |engine| engine.run("(get-output-string (current-output-port))"))?;
+        self.run(NO_JOB, |engine| engine.run(BEFORE_LOAD))?;
+        let in_file =
+            |error: String| if error.starts_with(&file.path) { error } else { format!("{}: {error}", file.path) };
+        self.run(job, |engine| engine.run(file.text)).map_err(in_file)?;
+        self.take_changes().map_err(in_file)?;
+        let printed = self.run(NO_JOB, |engine| engine.run("(get-output-string (current-output-port))"))?;
         Ok(printed.last().and_then(|text| text.as_string()).map(ToString::to_string).unwrap_or_default())
     }
 
@@ -95,124 +99,128 @@ impl Interpreter {
     }
 
     pub fn evaluate(&mut self, code: &'static str) -> Result<Value, String> {
-        from_lisp(&self.run("", |engine| engine.run(code))?.pop().unwrap_or(SteelVal::Void))
+        let mut values = self.run(NO_JOB, |engine| engine.run(code))?;
+        from_lisp(&values.pop().unwrap_or(SteelVal::Void))
     }
 
     /// Brings the manifest up to date, and returns whether it has changed. A global with a bad value gets its last good
     /// one back.
     pub fn take_changes(&mut self) -> Result<bool, String> {
-        let is_new = |(name, known): (&String, &SteelVal)| {
-            let value = self.engine.extract_value(name).ok().filter(|value| match (value, known) {
-                (SteelVal::Closure(one), SteelVal::Closure(other)) => !steel::gc::Gc::ptr_eq(one, other),
-                _ => value != known,
-            })?;
-            Some((name.clone(), value))
-        };
-        let changed: Vec<_> = self.globals.iter().filter_map(is_new).collect();
+        let changed = self.changed_globals();
         if changed.is_empty() && self.engine.extract_value("%changed?") == Ok(SteelVal::BoolV(false)) {
             return Ok(false);
         }
-        match self.describe(&changed) {
-            Ok(manifest) => {
-                let settings = manifest.settings.iter().map(|setting| &*setting.name);
-                self.globals
-                    .extend(settings.filter_map(|name| Some((name.to_owned(), self.engine.extract_value(name).ok()?))));
-                self.globals.extend(changed);
-                Ok(std::mem::replace(&mut self.manifest, manifest) != self.manifest)
-            }
+        let manifest = match self.build_manifest(&changed) {
+            Ok(manifest) => manifest,
             Err(error) => {
-                let old: Vec<_> = changed.iter().map(|(name, _)| (name.clone(), self.globals[name].clone())).collect();
-                old.iter().for_each(|(name, value)| _ = self.engine.update_value(name, value.clone()));
-                let _ = self.describe(&old);
-                Err(error)
+                self.restore_globals(&changed);
+                return Err(error);
+            }
+        };
+        for setting in &manifest.settings {
+            if let Ok(value) = self.engine.extract_value(&setting.name) {
+                self.globals.insert(setting.name.to_string(), value);
             }
         }
+        self.globals.extend(changed);
+        let has_changed = manifest != self.manifest;
+        self.manifest = manifest;
+        Ok(has_changed)
     }
 
-    fn describe(&mut self, changed: &[(String, SteelVal)]) -> Result<Manifest, String> {
+    fn changed_globals(&self) -> Vec<(String, SteelVal)> {
+        let mut changed = Vec::new();
+        for (name, known) in &self.globals {
+            if let Ok(value) = self.engine.extract_value(name)
+                && !is_same(&value, known)
+            {
+                changed.push((name.clone(), value));
+            }
+        }
+        changed
+    }
+
+    fn restore_globals(&mut self, changed: &[(String, SteelVal)]) {
+        let last_good: Vec<_> = changed.iter().map(|(name, _)| (name.clone(), self.globals[name].clone())).collect();
+        for (name, value) in &last_good {
+            self.engine.update_value(name, value.clone());
+        }
+        // This is run to put the extension points back. If it fails too, the caller already has the error to report.
+        let _ = self.build_manifest(&last_good);
+    }
+
+    /// First tells the prelude of each extension point among `changed`.
+    fn build_manifest(&mut self, changed: &[(String, SteelVal)]) -> Result<Manifest, String> {
         for (name, value) in changed.iter().filter(|(name, _)| name.parse::<Point>().is_ok()) {
             if !value.is_function() {
-                return Err(format!(
-                    "{}{name} is an extension point, so it must be a function",
-                    self.definition_of(name)
-                ));
+                let place = definition_of(name, &self.files);
+                return Err(format!("{place}{name} is an extension point, so it must be a function"));
             }
             let arguments = vec![SteelVal::SymbolV(name.as_str().into()), value.clone()];
-            self.run("", |engine| engine.call_function_by_name_with_args("%redefine!", arguments))?;
+            self.run(NO_JOB, |engine| engine.call_function_by_name_with_args("%redefine!", arguments))?;
         }
-        let defined: Defined =
-            serde_json::from_value(self.evaluate("(%manifest)")?).map_err(|error| error.to_string())?;
+        let definitions = self.evaluate("(%manifest)")?;
+        let definitions: RecordedDefinitions =
+            serde_json::from_value(definitions).map_err(|error| error.to_string())?;
         let value_of = |name: &str| self.engine.extract_value(name).unwrap_or(SteelVal::Void);
-        defined.into_manifest(value_of).map_err(|(name, rule)| format!("{}{name} {rule}", self.definition_of(&name)))
+        let describe = |BadDefinition { name, rule }| format!("{}{name} {rule}", definition_of(&name, &self.files));
+        definitions.into_manifest(value_of).map_err(describe)
     }
 
     fn run<T>(&mut self, job: &str, work: impl FnOnce(&mut Engine) -> Result<T, SteelErr>) -> Result<T, String> {
         let limit =
             self.manifest.options.script_time_limit.map_or(TIME_LIMIT, |seconds| Duration::from_secs(seconds.get()));
-        let (result, stopped) =
-            self.watchdog.guard(job, limit, self.engine.get_thread_state_controller(), || work(&mut self.engine));
+        let controller = self.engine.get_thread_state_controller();
+        let (result, interruption) = self.watchdog.guard(job, limit, controller, || work(&mut self.engine));
         result.map_err(|error| {
-            let whole = error.to_string();
-            let message = whole.trim_start_matches("Error: ").trim_start_matches("Generic:").trim();
-            self.place(Some(&error)) + &stopped.map_or(message.to_owned(), |why| format!("the script {why}"))
+            let message = match interruption {
+                Some(why) => format!("the script {why}"),
+                None => message_of(&error),
+            };
+            self.place(Some(&error)) + &message
         })
     }
 
     /// `FILE:LINE: ` of the innermost call that is in an init file, or else of the definition that was entered last.
     fn place(&self, error: Option<&SteelErr>) -> String {
-        let frames = error
-            .and_then(|error| error.stack_trace().as_ref())
-            .into_iter()
-            .flat_map(|stack| stack.trace().iter().rev());
-        let spans =
-            error.and_then(SteelErr::span).into_iter().chain(frames.take(1000).filter_map(|frame| *frame.span()));
-        let entered =
-            self.engine.extract_value("%where").ok().and_then(|entered| from_lisp(&entered).ok()).unwrap_or_default();
-        let own = serde_json::from_value::<(u32, u32, u32)>(entered.clone()).ok();
-        let own = own.map(|(start, end, source)| Span::new(start, end, Some(steel::parser::parser::SourceId(source))));
-        let in_file = |span: Span| {
-            let source = self.engine.get_source(&span.source_id()?)?;
-            Some(line_of(self.compiled.iter().find(|file| file.text == **source)?, span.start as usize))
-        };
-        spans.chain(own).find_map(in_file).unwrap_or_else(|| match (entered, self.files.last()) {
-            (Value::String(point), _) => self.definition_of(&point),
-            (Value::Number(line), Some(loading)) => format!("{}:{line}: ", loading.path),
-            _ => String::new(),
-        })
+        let in_stack = error.and_then(|error| spans_of(error).find_map(|span| self.line_in_init_file(span)));
+        in_stack.or_else(|| self.last_entered()).unwrap_or_default()
     }
 
-    /// A global does not know where it was set, so this goes by the text.
-    fn definition_of(&self, name: &str) -> String {
-        let forms = [
-            format!("(define ({name} "),
-            format!("(define ({name})"),
-            format!("(define {name} "),
-            format!("(set! {name} "),
-        ];
-        let find =
-            |file: &InitFile| forms.iter().filter_map(|form| file.text.rfind(form)).max().map(|at| line_of(file, at));
-        self.files.iter().rev().find_map(find).unwrap_or_default()
-    }
-}
-
-fn line_of(file: &InitFile, offset: usize) -> String {
-    format!("{}:{}: ", file.path, 1 + file.text.bytes().take(offset).filter(|byte| *byte == b'\n').count())
-}
-
-/// Steel's stack has no frame for a file's own forms, so each is made to leave its line in `%where`. No line moves.
-fn with_markers(text: &str) -> String {
-    let (mut marked, mut copied, mut line, mut counted, mut depth) = (String::new(), 0, 1, 0, 0);
-    let mut last_end = Some(0);
-    for token in TokenStream::new(text, true, None).map_while(Result::ok) {
-        let (start, end) = (token.span.start as usize, token.span.end as usize);
-        let opens = matches!(token.ty, TokenType::OpenParen(..));
-        if let Some(at) = last_end.take().filter(|_| opens) {
-            line += text[counted..start].matches('\n').count();
-            marked += &format!("{} (set! %where {line}) ", &text[copied..at]);
-            (copied, counted) = (at, start);
+    /// `%where` holds a span, the name of an extension point, or a line of the file that is being loaded.
+    fn last_entered(&self) -> Option<String> {
+        let entered = self.engine.extract_value("%where").ok()?;
+        match from_lisp(&entered).ok()? {
+            Value::String(point) => Some(definition_of(&point, &self.files)),
+            Value::Number(line) => Some(format!("{}:{line}: ", self.files.last()?.path)),
+            span => {
+                let (start, end, source) = serde_json::from_value(span).ok()?;
+                self.line_in_init_file(Span::new(start, end, Some(SourceId(source))))
+            }
         }
-        depth += i32::from(opens) - i32::from(matches!(token.ty, TokenType::CloseParen(_)));
-        last_end = (depth == 0 && matches!(token.ty, TokenType::CloseParen(_))).then_some(end);
     }
-    marked + &text[copied..]
+
+    fn line_in_init_file(&self, span: Span) -> Option<String> {
+        let source = self.engine.get_source(&span.source_id()?)?;
+        let file = self.compiled.iter().find(|file| file.text == **source)?;
+        Some(line_of(file, span.start as usize))
+    }
+}
+
+fn is_same(one: &SteelVal, other: &SteelVal) -> bool {
+    match (one, other) {
+        (SteelVal::Closure(one), SteelVal::Closure(other)) => Gc::ptr_eq(one, other),
+        _ => one == other,
+    }
+}
+
+fn message_of(error: &SteelErr) -> String {
+    error.to_string().trim_start_matches("Error: ").trim_start_matches("Generic:").trim().to_owned()
+}
+
+/// Its own, and then those of its stack, innermost first.
+fn spans_of(error: &SteelErr) -> impl Iterator<Item = Span> {
+    let frames = error.stack_trace().iter().flat_map(|stack| stack.trace().iter().rev());
+    let in_frames = frames.take(MAX_FRAMES).filter_map(|frame| *frame.span());
+    error.span().into_iter().chain(in_frames)
 }

@@ -10,28 +10,28 @@ use lemon_omp_protocol::api::script::{FromScripts, InitFile, JobStep, Order, Out
 use lemon_omp_protocol::text::Untrusted;
 use serde_json::{Value, json};
 
-use super::interpreter::Interpreter;
-use super::watchdog::{self, Watchdog};
+use crate::interpreter::Interpreter;
+use crate::watchdog::{self, Watchdog};
 
 /// A cancelled job may catch the error and ask again this often.
 const MAX_REFUSALS: usize = 100;
 
-pub struct Jobs<'a> {
+pub struct JobRunner<'a> {
     send: &'a dyn Fn(&FromScripts),
     watchdog: &'static Watchdog,
     scopes: HashMap<ScriptScope, Rc<RefCell<Interpreter>>>,
-    waiting: HashMap<String, Job>,
+    waiting: HashMap<String, ScriptJob>,
 }
 
 /// One that waits through a reload ends in the interpreter that it began in.
-struct Job {
+struct ScriptJob {
     name: String,
     point: Point,
     scope: ScriptScope,
     interpreter: Rc<RefCell<Interpreter>>,
 }
 
-impl<'a> Jobs<'a> {
+impl<'a> JobRunner<'a> {
     pub fn new(send: &'a dyn Fn(&FromScripts), watchdog: &'static Watchdog) -> Self {
         Self { send, watchdog, scopes: HashMap::new(), waiting: HashMap::new() }
     }
@@ -42,15 +42,23 @@ impl<'a> Jobs<'a> {
                 let loaded = self.load(&job, scope, files, is_forced);
                 self.done(job, loaded.map(|()| Data::default()).map_err(Untrusted::from));
             }
-            ToScripts::Unload(scope) => _ = self.scopes.remove(&scope),
+            ToScripts::Unload(scope) => {
+                self.scopes.remove(&scope);
+            }
             ToScripts::Order { job, scope, session, order: Order::Begin { point, arguments, subagent } } => {
                 let Some(interpreter) = self.scopes.get(&scope).cloned() else {
-                    return self
-                        .done(job, Err(Untrusted::new("the init files did not load again; run `lemon-omp reload`")));
+                    let error = Untrusted::new("the init files did not load again; run `lemon-omp reload`");
+                    return self.done(job, Err(error));
                 };
                 let session = session.map_or(json!(false), |id| json!(id));
-                let message = json!({"job": job, "point": point, "arguments": arguments, "session": session, "subagent": subagent});
-                self.advance(Job { name: job, point, scope, interpreter }, message);
+                let message = json!({
+                    "job": job,
+                    "point": point,
+                    "arguments": arguments,
+                    "session": session,
+                    "subagent": subagent,
+                });
+                self.advance(ScriptJob { name: job, point, scope, interpreter }, message);
             }
             ToScripts::Order { job, order: Order::Resume(outcome), .. } | ToScripts::Reply { job, outcome } => {
                 self.resume(&job, outcome)
@@ -66,43 +74,49 @@ impl<'a> Jobs<'a> {
         }
         let mut interpreter = Interpreter::new(self.watchdog)?;
         for file in files {
-            self.print(interpreter.load(job, file)?);
+            let output = interpreter.load(job, file)?;
+            self.print(output);
         }
-        (self.send)(&FromScripts::Manifest(scope.clone(), Box::new(interpreter.manifest.clone())));
+        self.send_manifest(scope.clone(), &interpreter);
         self.scopes.insert(scope, Rc::new(RefCell::new(interpreter)));
         Ok(())
     }
 
     fn resume(&mut self, name: &str, outcome: Outcome) {
-        if let Some(job) = self.waiting.remove(name) {
-            let message = outcome.map_or_else(
-                |error| json!({"job": name, "error": error}),
-                |value| json!({"job": name, "value": value}),
-            );
-            self.advance(job, message);
-        }
+        let Some(job) = self.waiting.remove(name) else { return };
+        let message = match outcome {
+            Ok(value) => json!({"job": name, "value": value}),
+            Err(error) => json!({"job": name, "error": error}),
+        };
+        self.advance(job, message);
     }
 
     /// Nothing that it asks for from now on is done.
     fn cancel(&mut self, name: &str) {
-        self.watchdog.set_cancelled(name, false);
+        self.watchdog.end_cancel(name);
         let Some(job) = self.waiting.remove(name) else { return };
-        let refuse =
-            || job.interpreter.borrow_mut().step(name, json!({"job": name, "error": "the prompt was cancelled"}));
-        (0..MAX_REFUSALS).find(|_| !refuse().is_ok_and(|request| request[0] != "done"));
+        for _ in 0..MAX_REFUSALS {
+            let refusal = json!({"job": name, "error": "the prompt was cancelled"});
+            let stepped = job.interpreter.borrow_mut().step(name, refusal);
+            let asks_again = stepped.is_ok_and(|request| request[0] != "done");
+            if !asks_again {
+                break;
+            }
+        }
         self.finish(job, Err("it was cancelled".to_owned()));
     }
 
-    fn advance(&mut self, job: Job, message: Value) {
+    fn advance(&mut self, job: ScriptJob, message: Value) {
         let stepped = job.interpreter.borrow_mut().step(&job.name, message);
         let changes = job.interpreter.borrow_mut().take_changes();
-        if changes == Ok(true)
-            && self.scopes.get(&job.scope).is_some_and(|current| Rc::ptr_eq(current, &job.interpreter))
-        {
-            (self.send)(&FromScripts::Manifest(job.scope.clone(), Box::new(job.interpreter.borrow().manifest.clone())));
+        let is_current = self.scopes.get(&job.scope).is_some_and(|current| Rc::ptr_eq(current, &job.interpreter));
+        if changes == Ok(true) && is_current {
+            self.send_manifest(job.scope.clone(), &job.interpreter.borrow());
         }
         let name = job.name.clone();
-        let request = match stepped.and_then(|request| changes.map(|_| request)) {
+        // A bad definition fails the job that made it.
+        let stepped = stepped.and_then(|request| changes.and(Ok(request)));
+        let request = match stepped {
             Ok(request) if request[0] == "proceed" => {
                 FromScripts::Step { job: name, step: JobStep::Proceed(Data::of(&request[1])) }
             }
@@ -117,8 +131,9 @@ impl<'a> Jobs<'a> {
         self.waiting.insert(job.name.clone(), job);
     }
 
-    fn finish(&self, job: Job, result: Result<Value, String>) {
-        let (output, has_failed) = (job.interpreter.borrow_mut().forget(&job.name), result.is_err());
+    fn finish(&self, job: ScriptJob, result: Result<Value, String>) {
+        let output = job.interpreter.borrow_mut().forget(&job.name);
+        let has_failed = result.is_err();
         if job.point == Point::Evaluation {
             let value = result.as_ref().ok().and_then(Value::as_str).map(Untrusted::new);
             let evaluated = Evaluated { output: output.into(), value, error: result.err().map(Untrusted::from) };
@@ -130,6 +145,10 @@ impl<'a> Jobs<'a> {
         if has_failed && watchdog::is_too_large() {
             watchdog::give_up("a script took too much memory");
         }
+    }
+
+    fn send_manifest(&self, scope: ScriptScope, interpreter: &Interpreter) {
+        (self.send)(&FromScripts::Manifest(scope, Box::new(interpreter.manifest.clone())));
     }
 
     fn print(&self, output: String) {

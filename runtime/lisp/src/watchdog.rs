@@ -14,30 +14,40 @@ const MAX_RESIDENT_BYTES: u64 = 1 << 30;
 
 #[derive(Default)]
 pub struct Watchdog {
-    state: Mutex<State>,
+    state: Mutex<Watched>,
     thread: OnceLock<Thread>,
 }
 
 #[derive(Default)]
-struct State {
-    running: Option<Slice>,
+struct Watched {
+    running: Option<ScriptRun>,
     /// Those whose cancel is still on its way to the interpreter's thread.
     cancelled: HashSet<String>,
 }
 
-struct Slice {
+struct ScriptRun {
     job: String,
     began: Instant,
     limit: Duration,
     controller: ThreadStateController,
-    stopped: Option<(Instant, String)>,
+    interruption: Option<Interruption>,
+}
+
+struct Interruption {
+    at: Instant,
+    /// Worded to follow "the script".
+    why: String,
 }
 
 pub fn is_too_large() -> bool {
-    let pages =
-        std::fs::read_to_string("/proc/self/statm").ok().and_then(|sizes| sizes.split(' ').nth(1)?.parse::<u64>().ok());
-    let page_bytes = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE).ok().flatten().unwrap_or(0) as u64;
-    pages.is_some_and(|pages| pages * page_bytes > MAX_RESIDENT_BYTES)
+    resident_bytes().is_some_and(|bytes| bytes > MAX_RESIDENT_BYTES)
+}
+
+fn resident_bytes() -> Option<u64> {
+    let sizes = std::fs::read_to_string("/proc/self/statm").ok()?;
+    let pages: u64 = sizes.split(' ').nth(1)?.parse().ok()?;
+    let page_bytes = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE).ok()??;
+    Some(pages * page_bytes as u64)
 }
 
 pub fn give_up(why: &str) -> ! {
@@ -46,15 +56,17 @@ pub fn give_up(why: &str) -> ! {
 }
 
 impl Watchdog {
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, Watched> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn set_cancelled(&self, job: &str, is_on_its_way: bool) {
-        match is_on_its_way {
-            true => self.state().cancelled.insert(job.to_owned()),
-            false => self.state().cancelled.remove(job),
-        };
+    /// From now on the job is interrupted if it runs, so that the interpreter's thread gets to the cancel.
+    pub fn begin_cancel(&self, job: &str) {
+        self.state().cancelled.insert(job.to_owned());
+    }
+
+    pub fn end_cancel(&self, job: &str) {
+        self.state().cancelled.remove(job);
     }
 
     /// Also returns why `work` was stopped, if it was.
@@ -66,11 +78,14 @@ impl Watchdog {
         work: impl FnOnce() -> T,
     ) -> (T, Option<String>) {
         self.state().running =
-            Some(Slice { job: job.to_owned(), began: Instant::now(), limit, controller, stopped: None });
-        self.thread.get().inspect(|thread| thread.unpark());
+            Some(ScriptRun { job: job.to_owned(), began: Instant::now(), limit, controller, interruption: None });
+        if let Some(thread) = self.thread.get() {
+            thread.unpark();
+        }
         let result = work();
-        let slice = self.state().running.take().inspect(|slice| slice.controller.resume());
-        (result, slice.and_then(|slice| slice.stopped).map(|(_, why)| why))
+        let Some(run) = self.state().running.take() else { return (result, None) };
+        run.controller.resume();
+        (result, run.interruption.map(|interruption| interruption.why))
     }
 
     pub fn watch(&self) -> ! {
@@ -85,21 +100,21 @@ impl Watchdog {
 
     /// Returns whether a script is running.
     fn look(&self) -> bool {
-        let State { running: Some(slice), cancelled } = &mut *self.state() else { return false };
-        let why = match &slice.stopped {
-            Some((at, why)) if at.elapsed() > GRACE => {
+        let Watched { running: Some(run), cancelled } = &mut *self.state() else { return false };
+        let why = match &run.interruption {
+            Some(Interruption { at, why }) if at.elapsed() > GRACE => {
                 give_up(&format!("a script {why}, and could not be interrupted"))
             }
             Some(_) => return true,
-            None if cancelled.contains(&slice.job) => "was interrupted".to_owned(),
-            None if slice.began.elapsed() > slice.limit => {
-                format!("ran for more than {} s (script-time-limit)", slice.limit.as_secs())
+            None if cancelled.contains(&run.job) => "was interrupted".to_owned(),
+            None if run.began.elapsed() > run.limit => {
+                format!("ran for more than {} s (script-time-limit)", run.limit.as_secs())
             }
             None if is_too_large() => format!("took more than {} MiB of memory", MAX_RESIDENT_BYTES >> 20),
             None => return true,
         };
-        slice.stopped = Some((Instant::now(), why));
-        slice.controller.interrupt();
+        run.interruption = Some(Interruption { at: Instant::now(), why });
+        run.controller.interrupt();
         true
     }
 }

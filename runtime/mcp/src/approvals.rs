@@ -4,54 +4,91 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use lemon_omp_client::{Client, EventReceiver, stderr};
 use lemon_omp_protocol::api::params::{GetApprovals, Resolve};
-use lemon_omp_protocol::api::{ApprovalRequest, Choice, Event};
-use rmcp::model::{ClientResult, ElicitRequest, ElicitResult, ElicitationAction};
+use lemon_omp_protocol::api::{ApprovalId, ApprovalRequest, Choice, Event, Result, failure};
+use rmcp::model::{ClientResult, ElicitRequest, ElicitationAction};
 use rmcp::service::{ElicitationMode, PeerRequestOptions};
 use rmcp::{Peer, RoleServer};
+use serde_json::json;
 use tokio::sync::oneshot;
 
-use lemon_omp_client::{Client, Events};
-
-pub async fn relay(client: Client, mut events: Events, peer: Peer<RoleServer>) {
-    let can_ask = peer.supported_elicitation_modes().contains(&ElicitationMode::Form);
-    let earlier = client.call(GetApprovals {}).await.map(|approvals| approvals.pending).unwrap_or_default();
-    let mut earlier = earlier.into_iter().map(|row| Event::ApprovalRequested(row.request));
-    // Dropping an entry withdraws its question.
-    let mut asked = HashMap::new();
-    while let Some(event) = if earlier.len() > 0 { earlier.next() } else { events.recv().await } {
+/// Until the connection to the daemon ends.
+pub async fn relay(client: Client, mut events: EventReceiver, peer: Peer<RoleServer>) {
+    if !peer.supported_elicitation_modes().contains(&ElicitationMode::Form) {
+        return;
+    }
+    let mut elicitations = Elicitations { client: client.clone(), peer, open: HashMap::new() };
+    // A caller that may not answer approvals is refused their list, and so asks about none.
+    if let Ok(earlier) = client.call(GetApprovals {}).await {
+        for row in earlier.pending {
+            elicitations.begin(row.request);
+        }
+    }
+    while let Some(event) = events.recv().await {
         match event {
-            Event::ApprovalRequested(request) if can_ask && !asked.contains_key(&request.approval_id) => {
-                let (open, withdrawn) = oneshot::channel::<()>();
-                asked.insert(request.approval_id.clone(), open);
-                tokio::spawn(ask(client.clone(), peer.clone(), request, withdrawn));
-            }
-            Event::ApprovalResolved(resolved) => _ = asked.remove(&resolved.approval_id),
+            Event::ApprovalRequested(request) => elicitations.begin(request),
+            Event::ApprovalResolved(resolved) => elicitations.withdraw(&resolved.approval_id),
             _ => {}
         }
     }
 }
 
-async fn ask(
+struct Elicitations {
     client: Client,
     peer: Peer<RoleServer>,
-    request: Arc<ApprovalRequest>,
+    /// Dropping a sender withdraws its question.
+    open: HashMap<ApprovalId, oneshot::Sender<()>>,
+}
+
+impl Elicitations {
+    fn begin(&mut self, request: Arc<ApprovalRequest>) {
+        if self.open.contains_key(&request.approval_id) {
+            return;
+        }
+        let (sender, withdrawn) = oneshot::channel();
+        self.open.insert(request.approval_id.clone(), sender);
+        let client = self.client.clone();
+        let peer = self.peer.clone();
+        tokio::spawn(async move {
+            if let Err(error) = ask(&client, &peer, &request, withdrawn).await {
+                stderr::log(format!("the MCP client did not decide {}: {error}", request.approval_id));
+            }
+        });
+    }
+
+    fn withdraw(&mut self, id: &ApprovalId) {
+        self.open.remove(id);
+    }
+}
+
+async fn ask(
+    client: &Client,
+    peer: &Peer<RoleServer>,
+    request: &ApprovalRequest,
     withdrawn: oneshot::Receiver<()>,
-) -> Option<()> {
-    let approve =
-        serde_json::json!({"type": "boolean", "title": "Approve", "description": "Run this once", "default": false});
-    let schema = serde_json::json!({"type": "object", "properties": {"approve": approve}, "required": ["approve"]});
-    let form = serde_json::from_value(
-        serde_json::json!({"mode": "form", "message": request.describe(), "requestedSchema": schema}),
-    )
-    .ok()?;
-    let mut question =
-        peer.send_cancellable_request(ElicitRequest::new(form).into(), PeerRequestOptions::no_options()).await.ok()?;
+) -> Result<()> {
+    let sending = peer.send_cancellable_request(form(request)?.into(), PeerRequestOptions::no_options());
+    let mut question = sending.await.map_err(failure)?;
     let answer = tokio::select! {
-        answer = &mut question.rx => answer.ok()?.ok()?,
-        _ = withdrawn => return question.cancel(Some("it is no longer pending".to_owned())).await.ok(),
+        answer = &mut question.rx => answer.map_err(failure)?.map_err(failure)?,
+        _ = withdrawn => return question.cancel(Some("it is no longer pending".to_owned())).await.map_err(failure),
     };
-    let is_yes = matches!(answer, ClientResult::ElicitResult(ElicitResult { action: ElicitationAction::Accept, content: Some(content), .. }) if content["approve"] == true);
-    let decision = Resolve::new(request.approval_id.clone(), if is_yes { Choice::ApproveOnce } else { Choice::Deny });
-    client.call(Resolve { by: "the MCP client".parse().ok(), ..decision }).await.ok().map(drop)
+    let choice = if is_yes(&answer) { Choice::ApproveOnce } else { Choice::Deny };
+    let decision = Resolve::new(request.approval_id.clone(), choice);
+    client.call(Resolve { by: "the MCP client".parse().ok(), ..decision }).await?;
+    Ok(())
+}
+
+fn form(request: &ApprovalRequest) -> Result<ElicitRequest> {
+    let approve = json!({"type": "boolean", "title": "Approve", "description": "Run this once", "default": false});
+    let schema = json!({"type": "object", "properties": {"approve": approve}, "required": ["approve"]});
+    let form = json!({"mode": "form", "message": request.describe(), "requestedSchema": schema});
+    Ok(ElicitRequest::new(serde_json::from_value(form).map_err(failure)?))
+}
+
+fn is_yes(answer: &ClientResult) -> bool {
+    let ClientResult::ElicitResult(result) = answer else { return false };
+    let is_ticked = result.content.as_ref().is_some_and(|content| content["approve"] == true);
+    matches!(result.action, ElicitationAction::Accept) && is_ticked
 }

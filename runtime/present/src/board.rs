@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use lemon_omp_protocol::api::params::{GetApprovals, List};
 use lemon_omp_protocol::api::results::PendingRow;
-use lemon_omp_protocol::api::{Call, Class, Event, Limit, Result, SessionId, Slug, Snapshot, Status, TurnOutcome};
+use lemon_omp_protocol::api::{Call, Class, Event, Limit, Result, SessionId, Slug, Snapshot, Status};
 
-use super::queue::QueueOrder;
+use crate::queue::QueueOrder;
 
 /// How many of the newest sessions a screen shows, beside all that are open.
 pub const RECENT: usize = 200;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Group {
     NeedsYou,
     Working,
@@ -24,13 +24,14 @@ pub enum Group {
 
 impl Group {
     pub fn of(session: &Snapshot) -> Self {
+        if session.needs_person().is_some() {
+            return Self::NeedsYou;
+        }
         match session.status {
-            Status::Closed | Status::Failed => Self::Ended,
-            _ if session.stalled || session.unreachable || !session.pending_approvals.is_empty() => Self::NeedsYou,
-            Status::Idle if session.limit.is_some() || session.last_turn == Some(TurnOutcome::Error) => Self::NeedsYou,
+            Status::Starting | Status::Running => Self::Working,
             Status::Idle => Self::Idle,
             Status::Queued => Self::Queued,
-            Status::Starting | Status::Running => Self::Working,
+            Status::Closed | Status::Failed => Self::Ended,
         }
     }
 }
@@ -45,48 +46,62 @@ pub struct Board {
 }
 
 impl Board {
+    /// All open sessions, and at least the `recent` newest of any status.
     pub async fn load(omp: &impl Call, recent: usize) -> Result<Self> {
         let mut board = Self::default();
-        for (include_ended, most) in [(true, recent), (false, usize::MAX)] {
-            let (mut before, mut count) = (None, 0);
-            while count < most {
-                let page =
-                    List { include_ended: Some(include_ended), limit: Some(Limit::MOST), before, before_ms: None };
-                let page = omp.call(page).await?;
-                board.unreachable.extend(page.unreachable);
-                board.queue = QueueOrder::new(&page.queue);
-                count += page.sessions.len();
-                page.sessions.into_iter().for_each(|session| board.put(session));
-                let Some(next) = page.next else { break };
-                before = Some(next.into());
-            }
-        }
+        board.load_pages(omp, true, recent).await?;
+        board.load_pages(omp, false, usize::MAX).await?;
         Ok(board)
     }
 
-    /// An answer and an event may cross, so the newer state wins.
-    pub fn put(&mut self, session: Arc<Snapshot>) {
-        if session.unreachable
-            || self
-                .sessions
-                .get(&session.id)
-                .is_none_or(|known| known.unreachable || known.updated_at <= session.updated_at)
-        {
+    async fn load_pages(&mut self, omp: &impl Call, include_ended: bool, wanted: usize) -> Result<()> {
+        let mut before = None;
+        let mut count = 0;
+        while count < wanted {
+            let list = List { include_ended: Some(include_ended), limit: Some(Limit::MOST), before, before_ms: None };
+            let page = omp.call(list).await?;
+            self.unreachable.extend(page.unreachable);
+            self.queue = QueueOrder::new(&page.queue);
+            count += page.sessions.len();
+            for session in page.sessions {
+                self.insert(session);
+            }
+            let Some(next) = page.next else { break };
+            before = Some(next.into());
+        }
+        Ok(())
+    }
+
+    /// An answer and an event may cross, so the newer state wins. Losing or finding its host does not date a session.
+    pub fn insert(&mut self, session: Arc<Snapshot>) {
+        let is_outdated = self
+            .sessions
+            .get(&session.id)
+            .is_some_and(|known| !known.unreachable && !session.unreachable && session.updated_at < known.updated_at);
+        if !is_outdated {
             self.sessions.insert(session.id.clone(), session);
         }
     }
 
-    pub fn hear(&mut self, event: Event) {
+    pub fn apply(&mut self, event: Event) {
         let Event::Session(event) = event else { return };
-        self.unreachable.retain(|host| event.session.unreachable || event.session.host.as_ref() != Some(host));
-        let has_ended = event.session.status.has_ended();
-        self.put(event.session);
-        let ended = || self.sessions.values().filter(|session| session.status.has_ended());
-        if has_ended
-            && ended().count() > RECENT
-            && let Some(oldest) = ended().min_by_key(|session| session.ended_at).map(|session| session.id.clone())
+        let session = event.session;
+        if let Some(host) = &session.host
+            && !session.unreachable
         {
-            self.sessions.remove(&oldest);
+            self.unreachable.remove(host);
+        }
+        let has_ended = session.status.has_ended();
+        self.insert(session);
+        if has_ended && self.count(Group::Ended) > RECENT {
+            self.remove_oldest_ended();
+        }
+    }
+
+    fn remove_oldest_ended(&mut self) {
+        let ended = self.sessions.values().filter(|session| session.status.has_ended());
+        if let Some(oldest) = ended.min_by_key(|session| session.ended_at).cloned() {
+            self.sessions.remove(&oldest.id);
         }
     }
 
@@ -116,7 +131,7 @@ impl Board {
         match (self.running(), self.count(Group::NeedsYou)) {
             (0, 0) => String::new(),
             (running, 0) => format!("omp {running}▶"),
-            (running, needy) => format!("omp {running}▶ {needy}!"),
+            (running, needing_you) => format!("omp {running}▶ {needing_you}!"),
         }
     }
 }

@@ -1,107 +1,119 @@
 //! All that is known of a session, as labelled lines.
 
-use lemon_omp_protocol::api::{Budget, Resources, Snapshot, Subagent, Worktree, counted};
-use lemon_omp_protocol::text::Untrusted;
+use std::fmt::Display;
 
-use super::format::{self, BAD, BOLD, grouped, or_dash, paint};
+use lemon_omp_protocol::api::{
+    ActiveTool, Budget, RecentTool, Resources, Snapshot, Subagent, Todo, Usage, WaitingMessage, Worktree, counted,
+};
+
+use crate::format::{self, BAD, BOLD, grouped, or_dash, paint};
 
 pub const LABEL_WIDTH: usize = 12;
 
-pub fn describe(session: &Snapshot) -> String {
-    let mut lines = vec![format!("{} {}", paint(BOLD, &session.id), format::state(session))];
-    let mut add = |label: &str, texts: Vec<String>| {
-        for (at, line) in texts.iter().flat_map(|text| text.lines()).enumerate() {
-            let label = format::dim(format!("{:LABEL_WIDTH$}", if at == 0 { label } else { "" }));
-            lines.push(format!("{label}{line}"));
+struct LabelledLines(Vec<String>);
+
+impl LabelledLines {
+    /// Only the first line has the label, and with no text there is no line.
+    fn add(&mut self, mut label: &str, texts: impl IntoIterator<Item = impl Display>) {
+        for text in texts {
+            for line in text.to_string().lines() {
+                self.0.push(format::dim(format!("{label:LABEL_WIDTH$}")) + line);
+                label = "";
+            }
         }
-    };
-    let some = |text: &Option<Untrusted>| text.iter().map(ToString::to_string).collect();
-    let usage = &session.usage;
-    add("title", some(&session.title));
-    add("activity", some(&session.activity));
-    let silence = session
-        .waiting_for
-        .zip(session.silent_ms)
-        .map(|(awaited, silent)| format!("{}, waiting for: {awaited}", format::duration(silent)));
-    add("silent", silence.into_iter().collect());
-    add("error", session.error.iter().map(|error| paint(BAD, error)).collect());
-    add("note", format::caveats(session));
-    add("host", session.host.iter().map(ToString::to_string).collect());
-    add("folder", vec![format::path(&session.cwd)]);
-    add("worktree", session.worktree.iter().flat_map(worktree).collect());
-    add("omp session", some(&session.omp_session_id));
-    add("model", vec![format::model(session)]);
-    add("owner", session.owner.key().iter().map(ToString::to_string).collect());
-    add("approvals", vec![approvals(session)]);
-    let pending = session
-        .pending_approvals
-        .iter()
-        .map(|pending| format!("{} {}: {}", pending.id, pending.tool, pending.details.line(60)));
-    let whole = (!session.pending_approvals.is_empty()).then(|| "`lemon-omp approvals` shows each whole".to_owned());
-    add("pending", pending.chain(whole).collect());
-    add("time", vec![time(session)]);
-    add(
-        "usage",
-        vec![format!(
-            "{} (input {}, output {}, cache read {}, cache write {})",
-            format::usage(usage),
-            grouped(usage.input),
-            grouped(usage.output),
-            grouped(usage.cache_read),
-            grouped(usage.cache_write)
-        )],
-    );
-    add("budget", vec![budget(&session.budget)]);
-    add("resources", session.resources.iter().map(resources).collect());
-    let context = session.context_percent.map(|percent| format!(", {percent}% of the context")).unwrap_or_default();
-    add(
-        "work",
-        vec![format!(
-            "{}, {}{context}",
-            counted(session.turns, "model call"),
-            counted(session.tool_calls, "tool call")
-        )],
-    );
-    add(
-        "queued",
-        (session.queued_follow_ups > 0)
-            .then(|| counted(session.queued_follow_ups as u64, "follow-up"))
-            .into_iter()
-            .collect(),
-    );
-    let waiting =
-        session.waiting_messages.iter().map(|message| format!("{}: {}", message.delivery, message.text.line(100)));
-    add("unread", waiting.collect());
-    let active = session.active_tools.iter().map(|tool| {
-        let place = if tool.job_id.is_some() { ", in the background" } else { "" };
-        format!(
-            "{} {} ({}{place})",
-            tool.name,
-            tool.intent.as_deref().unwrap_or_default(),
-            format::age(tool.started_at)
-        )
-    });
-    add("running", active.collect());
-    let recent = session.recent_tools.iter().map(|tool| {
-        let mark = if tool.is_error { paint(BAD, "✗") } else { "✓".to_owned() };
-        format!(
-            "{mark} {} {} ({})",
-            tool.name,
-            tool.intent.as_deref().unwrap_or_default(),
-            format::duration(tool.duration_ms)
-        )
-    });
-    add("recent", recent.collect());
-    add(
-        "todos",
-        session.todos.iter().map(|todo| format!("{:11} {}: {}", todo.status, todo.phase, todo.content)).collect(),
-    );
-    add("subagents", session.subagents.iter().map(Subagent::summary).collect());
-    match &session.result {
-        Some(result) => add("result", vec![result.to_string()]),
-        None => add("latest", some(&session.last_text)),
     }
-    lines.join("\n")
+}
+
+pub fn describe(session: &Snapshot) -> String {
+    let heading = format!("{} {}", paint(BOLD, &session.id), format::state(session));
+    let mut lines = LabelledLines(vec![heading]);
+    lines.add("title", &session.title);
+    lines.add("activity", &session.activity);
+    lines.add("silent", silence(session));
+    lines.add("error", session.error.iter().map(|error| paint(BAD, error)));
+    lines.add("note", format::caveats(session));
+    lines.add("host", &session.host);
+    lines.add("folder", [format::path(&session.cwd)]);
+    lines.add("worktree", session.worktree.iter().flat_map(worktree));
+    lines.add("omp session", &session.omp_session_id);
+    lines.add("model", [format::model(session)]);
+    lines.add("owner", session.owner.key());
+    lines.add("approvals", [approvals(session)]);
+    lines.add("pending", pending(session));
+    lines.add("time", [time(session)]);
+    lines.add("usage", [usage(&session.usage)]);
+    lines.add("budget", [budget(&session.budget)]);
+    lines.add("resources", session.resources.iter().map(resources));
+    lines.add("work", [work(session)]);
+    if session.queued_follow_ups > 0 {
+        lines.add("queued", [counted(session.queued_follow_ups as u64, "follow-up")]);
+    }
+    lines.add("unread", session.waiting_messages.iter().map(waiting_message));
+    lines.add("running", session.active_tools.iter().map(active_tool));
+    lines.add("recent", session.recent_tools.iter().map(recent_tool));
+    lines.add("todos", session.todos.iter().map(todo));
+    lines.add("subagents", session.subagents.iter().map(Subagent::summary));
+    match &session.result {
+        Some(result) => lines.add("result", [result]),
+        None => lines.add("latest", &session.last_text),
+    }
+    lines.0.join("\n")
+}
+
+fn silence(session: &Snapshot) -> Option<String> {
+    let awaited = session.waiting_for?;
+    let duration = format::duration(session.silent_ms?);
+    Some(format!("{duration}, waiting for: {awaited}"))
+}
+
+fn pending(session: &Snapshot) -> Vec<String> {
+    let mut lines = Vec::new();
+    for pending in &session.pending_approvals {
+        lines.push(format!("{} {}: {}", pending.id, pending.tool, pending.details.line(60)));
+    }
+    if !lines.is_empty() {
+        lines.push("`lemon-omp approvals` shows each whole".to_owned());
+    }
+    lines
+}
+
+fn usage(usage: &Usage) -> String {
+    format!(
+        "{} (input {}, output {}, cache read {}, cache write {})",
+        format::usage(usage),
+        grouped(usage.input),
+        grouped(usage.output),
+        grouped(usage.cache_read),
+        grouped(usage.cache_write)
+    )
+}
+
+fn work(session: &Snapshot) -> String {
+    let mut text = format!("{}, {}", counted(session.turns, "model call"), counted(session.tool_calls, "tool call"));
+    if let Some(percent) = session.context_percent {
+        text += &format!(", {percent}% of the context");
+    }
+    text
+}
+
+fn waiting_message(message: &WaitingMessage) -> String {
+    format!("{}: {}", message.delivery, message.text.line(100))
+}
+
+fn active_tool(tool: &ActiveTool) -> String {
+    let intent = tool.intent.as_deref().unwrap_or_default();
+    let place = if tool.job_id.is_some() { ", in the background" } else { "" };
+    format!("{} {intent} ({}{place})", tool.name, format::age(tool.started_at))
+}
+
+fn recent_tool(tool: &RecentTool) -> String {
+    let mark = if tool.is_error { paint(BAD, "✗") } else { "✓".to_owned() };
+    let intent = tool.intent.as_deref().unwrap_or_default();
+    format!("{mark} {} {intent} ({})", tool.name, format::duration(tool.duration_ms))
+}
+
+fn todo(todo: &Todo) -> String {
+    format!("{:11} {}: {}", todo.status, todo.phase, todo.content)
 }
 
 pub fn time(session: &Snapshot) -> String {
@@ -115,12 +127,17 @@ pub fn time(session: &Snapshot) -> String {
 }
 
 fn worktree(worktree: &Worktree) -> Vec<String> {
-    let origin =
-        format!("from {} in {}", worktree.base.as_deref().unwrap_or("an unknown base"), format::path(&worktree.repo));
-    let origin =
-        origin + &worktree.into.as_ref().map(|into| format!(", for {}", format::path(into))).unwrap_or_default();
-    let hint = format!("`lemon-omp diff {0}` shows the work, `lemon-omp merge {0}` merges it", worktree.name());
-    [worktree.summary(), origin].into_iter().chain((worktree.kept != Some(false)).then_some(hint)).collect()
+    let base = worktree.base.as_deref().unwrap_or("an unknown base");
+    let mut origin = format!("from {base} in {}", format::path(&worktree.repo));
+    if let Some(into) = &worktree.into {
+        origin += &format!(", for {}", format::path(into));
+    }
+    let mut lines = vec![worktree.summary(), origin];
+    if worktree.kept != Some(false) {
+        let name = worktree.name();
+        lines.push(format!("`lemon-omp diff {name}` shows the work, `lemon-omp merge {name}` merges it"));
+    }
+    lines
 }
 
 pub fn budget(budget: &Budget) -> String {
@@ -135,11 +152,13 @@ pub fn budget(budget: &Budget) -> String {
 }
 
 pub fn resources(&Resources { memory_bytes, peak_memory_bytes, cpu_ms, processes }: &Resources) -> String {
-    let (memory, peak) = (format::size(memory_bytes), format::size(peak_memory_bytes));
+    let memory = format::size(memory_bytes);
+    let peak = format::size(peak_memory_bytes);
     format!("processes {processes}, memory {memory} (at most {peak}), CPU {}", format::duration(cpu_ms))
 }
 
 pub fn approvals(session: &Snapshot) -> String {
-    let (mode, counts) = (session.approval_mode.map_or("omp's own mode", |mode| mode.as_str()), &session.approvals);
+    let mode = session.approval_mode.map_or("omp's own mode", |mode| mode.as_str());
+    let counts = &session.approvals;
     format!("{mode}: {} approved, {} denied, {} timed out", counts.approved, counts.denied, counts.expired)
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anstyle::{AnsiColor, Style};
-use lemon_omp_protocol::api::{ChangedFile, Error, Millis, Snapshot, Status, TurnOutcome, Usage, counted};
+use lemon_omp_protocol::api::{ChangedFile, Error, Millis, NeedsPerson, Snapshot, Status, TurnOutcome, Usage, counted};
 use lemon_omp_protocol::text::{Untrusted, reveal};
 
 pub const PLAIN: Style = Style::new();
@@ -38,8 +38,11 @@ pub fn outcome_style(outcome: TurnOutcome) -> Style {
 }
 
 pub fn state_style(session: &Snapshot) -> Style {
+    // A limit or an error has the colour of the outcome that it caused.
+    if let Some(NeedsPerson::Unreachable | NeedsPerson::Approval | NeedsPerson::Stalled) = session.needs_person() {
+        return WARN;
+    }
     match session.status {
-        _ if session.stalled || session.unreachable || !session.pending_approvals.is_empty() => WARN,
         Status::Queued => DIM,
         Status::Starting | Status::Running => BUSY,
         Status::Failed => BAD,
@@ -52,24 +55,31 @@ pub fn state(session: &Snapshot) -> String {
 }
 
 /// The one thing most worth saying about a session.
-pub fn news(session: &Snapshot) -> Untrusted {
-    [&session.activity, &session.error, &session.result, &session.title]
-        .into_iter()
-        .flatten()
-        .next()
-        .cloned()
-        .unwrap_or_default()
+pub fn gist(session: &Snapshot) -> Untrusted {
+    let candidates = [&session.activity, &session.error, &session.result, &session.title];
+    candidates.into_iter().find_map(Option::clone).unwrap_or_default()
+}
+
+/// Its id, its state and what it has used.
+pub fn headline(session: &Snapshot) -> String {
+    format!("{} {}: {}", session.id, state(session), usage(&session.usage))
+}
+
+/// From its start to its last change.
+pub fn run_time(session: &Snapshot) -> String {
+    duration(session.updated_at.saturating_sub(session.started_at))
 }
 
 /// What a person should not miss when a turn ends.
 pub fn caveats(session: &Snapshot) -> Vec<String> {
-    let loose_ends = session.loose_ends().into_iter().chain(session.notices.iter().map(Untrusted::to_string));
-    loose_ends.map(|text| paint(WARN, text)).collect()
+    let notices = session.notices.iter().map(Untrusted::to_string);
+    session.loose_ends().into_iter().chain(notices).map(|text| paint(WARN, text)).collect()
 }
 
 /// What became of an ended session's worktree, and what to do next.
 pub fn worktree_fate(session: &Snapshot) -> Option<String> {
-    let (worktree, id) = (session.worktree.as_ref()?, &session.id);
+    let worktree = session.worktree.as_ref()?;
+    let id = &session.id;
     Some(match (worktree.kept?, &worktree.reason) {
         (true, Some(reason)) => format!("worktree kept ({reason}): `lemon-omp diff {id}`, then `lemon-omp merge {id}`"),
         _ => "worktree removed: it held no work".to_owned(),
@@ -127,14 +137,24 @@ pub fn path(path: &str) -> String {
 }
 
 pub fn totals(files: &[ChangedFile]) -> String {
-    let lines = |count: fn(&ChangedFile) -> Option<u64>| files.iter().filter_map(count).sum::<u64>();
-    format!("{}, +{} -{}", counted(files.len() as u64, "file"), lines(|file| file.added), lines(|file| file.removed))
+    let added: u64 = files.iter().filter_map(|file| file.added).sum();
+    let removed: u64 = files.iter().filter_map(|file| file.removed).sum();
+    format!("{}, +{added} -{removed}", counted(files.len() as u64, "file"))
 }
 
 pub fn left_out(repositories: &[String]) -> String {
     let line =
         |folder: &String| paint(WARN, format!("left out: the files in {}, which is another repository", path(folder)));
     repositories.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// `heading`, and below it each line of `text` after `margin`.
+pub fn block(heading: String, margin: &str, text: &str) -> String {
+    let mut block = heading;
+    for line in text.lines() {
+        block += &format!("\n{margin}{line}");
+    }
+    block
 }
 
 pub fn or_dash(text: Option<impl Display>) -> String {

@@ -7,4 +7,6 @@ pub mod patch;
 pub mod phrases;
 pub mod queue;
 pub mod tail;
+#[cfg(test)]
+mod tests;
 pub mod transcript;

@@ -1,9 +1,9 @@
 //! Results, in plain words.
 
 use lemon_omp_protocol::api::results::{Changes, Merged, Model};
-use lemon_omp_protocol::api::{Delivery, Error, SessionId, Slug, Snapshot, StoredSession};
+use lemon_omp_protocol::api::{Delivery, Error, NeedsPerson, SessionId, Slug, Snapshot, StoredSession};
 
-use super::{format, patch};
+use crate::{format, patch};
 
 pub fn delivery(delivery: Delivery) -> &'static str {
     match delivery {
@@ -24,6 +24,11 @@ pub fn price(model: &Model) -> String {
     }
 }
 
+/// It ended in the middle of a turn, and nobody has resumed it.
+pub fn was_cut_off(session: &StoredSession) -> bool {
+    session.interrupted && session.live_id.is_none()
+}
+
 pub fn stored_state(session: &StoredSession) -> String {
     match &session.live_id {
         Some(id) => format!("open in {id}"),
@@ -33,7 +38,8 @@ pub fn stored_state(session: &StoredSession) -> String {
 }
 
 pub fn merged(merged: &Merged) -> String {
-    let (branch, into) = (&merged.branch, format::path(&merged.into));
+    let branch = &merged.branch;
+    let into = format::path(&merged.into);
     match &merged.commit {
         Some(commit) => format!("merged {branch} into {into} as {commit:.12}"),
         None => format!("nothing to merge: {into} already has all of {branch}"),
@@ -47,14 +53,22 @@ pub fn conflicts(changes: &Changes) -> Option<String> {
 
 /// The outcome and its notes, for a screen that has one line for them.
 pub fn merged_with_notes(result: &Merged) -> String {
-    [merged(result)].into_iter().chain(result.notes.iter().map(ToString::to_string)).collect::<Vec<_>>().join("; ")
+    let mut parts = vec![merged(result)];
+    parts.extend(result.notes.iter().map(ToString::to_string));
+    parts.join("; ")
 }
 
 /// The message, the steps of a change that was made in part, and the cure.
-pub fn failure(error: &Error) -> Vec<String> {
-    let applied: Vec<_> = error.details.applied.iter().map(|step| step.as_str()).collect();
-    let steps = error.details.failed_step.map(|step| format!("applied: {}; failed: {step}", applied.join(", ")));
-    [error.to_string()].into_iter().chain(steps).chain(error.details.hint.iter().map(ToString::to_string)).collect()
+pub fn error_lines(error: &Error) -> Vec<String> {
+    let mut lines = vec![error.to_string()];
+    if let Some(failed) = error.details.failed_step {
+        let applied: Vec<_> = error.details.applied.iter().map(|step| step.as_str()).collect();
+        lines.push(format!("applied: {}; failed: {failed}", applied.join(", ")));
+    }
+    if let Some(hint) = &error.details.hint {
+        lines.push(hint.to_string());
+    }
+    lines
 }
 
 /// The checkout that it works for.
@@ -64,7 +78,10 @@ pub fn workspace(session: &Snapshot) -> String {
 
 /// The same, after its host if it has one.
 pub fn place(session: &Snapshot) -> String {
-    session.host.as_ref().map_or(workspace(session), |host| format!("{host}:{}", workspace(session)))
+    match &session.host {
+        Some(host) => format!("{host}:{}", workspace(session)),
+        None => workspace(session),
+    }
 }
 
 /// Empty where every host answered.
@@ -74,8 +91,11 @@ pub fn unreachable<'a>(hosts: impl IntoIterator<Item = &'a Slug>) -> String {
 }
 
 /// Its state, as a list shows it.
-pub fn standing(session: &Snapshot) -> String {
-    if session.pending_approvals.is_empty() { session.state() } else { "needs approval".to_owned() }
+pub fn list_state(session: &Snapshot) -> String {
+    match session.needs_person() {
+        Some(NeedsPerson::Approval) => "needs approval".to_owned(),
+        _ => session.state(),
+    }
 }
 
 /// The clock stands still unless it is busy.
@@ -86,8 +106,7 @@ pub fn elapsed(session: &Snapshot) -> String {
 
 /// `None` if a screen shows all of it.
 pub fn cut_patch(text: &str, id: &SessionId) -> Option<String> {
+    let is_cut = text.lines().count() > patch::SHOWN_LINES;
     let shown = format::grouped(patch::SHOWN_LINES as u64);
-    text.lines()
-        .nth(patch::SHOWN_LINES)
-        .map(|_| format!("Only the first {shown} lines are shown; `lemon-omp diff {id}` has all."))
+    is_cut.then(|| format!("Only the first {shown} lines are shown; `lemon-omp diff {id}` has all."))
 }

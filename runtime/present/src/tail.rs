@@ -6,7 +6,7 @@ use lemon_omp_protocol::api::params::Log;
 use lemon_omp_protocol::api::{Call, Entry, LogEntry, Result, SessionId};
 use lemon_omp_protocol::text::Untrusted;
 
-pub const ENTRIES: usize = 100;
+const KEPT_ENTRIES: usize = 100;
 
 #[derive(Default)]
 pub struct Tail {
@@ -22,34 +22,36 @@ impl Tail {
         self.entries.iter().any(|logged| matches!(logged.entry, Entry::ToolEnd { .. }))
     }
 
-    /// With no limit on their number, the entries also come whole.
-    pub async fn catch_up(&mut self, omp: &impl Call, id: &SessionId, most: usize) -> Result<()> {
+    /// With `is_whole` it keeps every entry, and all of each tool's output.
+    pub async fn catch_up(&mut self, omp: &impl Call, id: &SessionId, is_whole: bool) -> Result<()> {
         loop {
-            let page = omp
-                .call(Log {
-                    after: Some(self.cursor),
-                    deltas: Some(true),
-                    full: Some(most == usize::MAX),
-                    ..Log::new(id.clone().into())
-                })
-                .await?;
-            let has_moved = std::mem::replace(&mut self.cursor, page.cursor) != page.cursor;
+            let from_start = Log::new(id.clone().into());
+            let next_page = Log { after: Some(self.cursor), deltas: Some(true), full: Some(is_whole), ..from_start };
+            let page = omp.call(next_page).await?;
+            let has_moved = page.cursor != self.cursor;
+            self.cursor = page.cursor;
             for logged in page.entries {
-                match &logged.entry {
-                    Entry::TextDelta { text } => self.unfinished.push(text),
-                    Entry::ThoughtDelta { .. } => {}
-                    entry => {
-                        if matches!(entry, Entry::Answer { .. } | Entry::TurnEnd { .. }) {
-                            self.unfinished = Untrusted::default();
-                        }
-                        self.entries.push_back(logged);
-                    }
-                }
+                self.push(logged);
             }
-            self.is_cut |= self.entries.drain(..self.entries.len().saturating_sub(most)).count() > 0;
-            if !(page.more && has_moved) {
+            if !is_whole && self.entries.len() > KEPT_ENTRIES {
+                self.entries.drain(..self.entries.len() - KEPT_ENTRIES);
+                self.is_cut = true;
+            }
+            if !page.more || !has_moved {
                 return Ok(());
             }
+        }
+    }
+
+    fn push(&mut self, logged: LogEntry) {
+        match &logged.entry {
+            Entry::TextDelta { text } => self.unfinished.push(text),
+            Entry::ThoughtDelta { .. } => {}
+            Entry::Answer { .. } | Entry::TurnEnd { .. } => {
+                self.unfinished = Untrusted::default();
+                self.entries.push_back(logged);
+            }
+            _ => self.entries.push_back(logged),
         }
     }
 }

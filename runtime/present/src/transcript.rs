@@ -1,8 +1,8 @@
 //! A transcript's entries as lines for a person.
 
-use lemon_omp_protocol::api::{Delivery, Entry};
+use lemon_omp_protocol::api::{Delivery, Entry, TranscriptMessage};
 
-use super::format::{self, BAD, BOLD, BUSY, DIM, WARN, paint};
+use crate::format::{self, BAD, BOLD, BUSY, DIM, WARN, paint};
 
 /// Of a command's output. Its verdict is at the end.
 const FIRST_LINES: usize = 3;
@@ -15,14 +15,22 @@ fn quoted(margin: &str, text: &str) -> String {
 
 /// `None` for what has no line of its own.
 pub fn describe(entry: &Entry) -> Option<String> {
-    describe_with(entry, ends)
+    describe_with(entry, first_and_last_lines)
 }
 
 pub fn describe_whole(entry: &Entry) -> Option<String> {
     describe_with(entry, |output| output.trim_end().to_owned())
 }
 
-fn ends(output: &str) -> String {
+pub fn subagent_message(message: &TranscriptMessage) -> String {
+    let heading = match &message.tool_name {
+        Some(tool) => format!("{} ({tool})", message.role),
+        None => message.role.to_string(),
+    };
+    format::block(paint(BOLD, heading), "  ", &message.with_calls())
+}
+
+fn first_and_last_lines(output: &str) -> String {
     let mut lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
     if lines.len() > FIRST_LINES + LAST_LINES + 1 {
         lines.splice(FIRST_LINES..lines.len() - LAST_LINES, ["… (`lemon-omp log --full` has the rest)"]);
@@ -51,8 +59,11 @@ fn describe_with(entry: &Entry, shown: fn(&str) -> String) -> Option<String> {
             format::dim(format!("  │ {name} goes on in the background"))
         }
         Entry::ToolEnd { is_error, output, .. } => {
-            let output = Some(shown(output)).filter(|output| !output.is_empty())?;
-            paint(if *is_error { BAD } else { DIM }, quoted(if *is_error { "  ✗ " } else { "  │ " }, &output))
+            let output = shown(output);
+            if output.is_empty() {
+                return None;
+            }
+            if *is_error { paint(BAD, quoted("  ✗ ", &output)) } else { paint(DIM, quoted("  │ ", &output)) }
         }
         Entry::Notice { text } => paint(WARN, quoted("! ", text)),
         Entry::TurnEnd { outcome, error } => {

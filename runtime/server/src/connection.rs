@@ -9,68 +9,85 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use lemon_omp_actors::{Events, Handle};
-use lemon_omp_protocol::api::wire::{CONNECT, Connect, RequestFrame, ServerFrame, WEB_LINK};
+use lemon_omp_protocol::api::wire::{CONNECT, Connect, RequestFrame, ServerFrame};
 use lemon_omp_protocol::api::{Class, Code, Error, Published, Result, parse_params};
+use lemon_omp_transport::Transport;
 use serde::Serialize;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::gate::Gate;
-use lemon_omp_transport::Transport;
-use lemon_omp_web::Web;
+use crate::auth::Arrival;
+use crate::control_plane::ControlPlane;
 
 const MAX_IN_FLIGHT: usize = 256;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// For the first frame of a client that will be refused.
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(1);
 
 static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
 
-pub async fn serve(mut transport: impl Transport, gate: Gate, mut closing: watch::Receiver<bool>) {
-    let Ok(Ok((handle, events))) = tokio::time::timeout(HANDSHAKE_TIMEOUT, greet(&mut transport, &gate)).await else {
-        return;
+pub async fn serve(
+    mut transport: impl Transport,
+    control_plane: ControlPlane,
+    arrival: Arrival,
+    closing: watch::Receiver<bool>,
+) {
+    let served = async {
+        let handshake = handshake(&mut transport, &control_plane, arrival);
+        let (handle, events) = tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await??;
+        let connection = ClientConnection { control_plane, handle: handle.clone(), requests: JoinSet::new() };
+        tokio::select! {
+            biased;
+            () = handle.revoked() => Ok(()),
+            served = connection.serve(&mut transport, events, closing) => served,
+        }
     };
-    tokio::select! {
-        biased;
-        () = handle.revoked() => {}
-        _ = converse(&mut transport, &gate, &handle, events, &mut closing) => {}
-    }
+    log_failure(served.await);
 }
 
 /// Answers a client's first frame with an error, and takes no more.
 pub async fn refuse(mut transport: impl Transport, error: Error) {
-    if let Ok(Some(frame)) = tokio::time::timeout(Duration::from_secs(1), transport.receive()).await {
-        let reply = match frame.and_then(|frame| RequestFrame::parse(&frame)) {
-            Ok(request) => ServerFrame::reply(request.id, Err(error)),
-            Err(_) => ServerFrame::refusal(error),
-        };
-        let _ = send(&mut transport, &reply).await;
+    let Ok(Some(frame)) = tokio::time::timeout(REFUSAL_TIMEOUT, transport.receive()).await else { return };
+    let reply = match parse(frame) {
+        Ok(request) => ServerFrame::reply(request.id, Err(error)),
+        Err(_) => ServerFrame::refusal(error),
+    };
+    log_failure(send(&mut transport, &reply).await);
+}
+
+/// A client may leave at any time, so this stays out of the usual log.
+fn log_failure(served: io::Result<()>) {
+    if let Err(error) = served {
+        tracing::debug!(%error, "a client's connection failed");
     }
+}
+
+fn parse(frame: Result<Vec<u8>>) -> Result<RequestFrame> {
+    RequestFrame::parse(&frame?)
 }
 
 async fn send(transport: &mut impl Transport, frame: &impl Serialize) -> io::Result<()> {
     transport.send(serde_json::to_string(frame)?).await
 }
 
-async fn greet(transport: &mut impl Transport, gate: &Gate) -> io::Result<(Handle, Option<Events>)> {
+/// Refuses each frame until one is a `connect` that is admitted.
+async fn handshake(
+    transport: &mut impl Transport,
+    control_plane: &ControlPlane,
+    arrival: Arrival,
+) -> io::Result<(Handle, Option<Events>)> {
     loop {
         let frame = transport.receive().await.ok_or(io::ErrorKind::UnexpectedEof)?;
-        let refusal = match frame.and_then(|frame| RequestFrame::parse(&frame)) {
+        let refusal = match parse(frame) {
             Err(error) => ServerFrame::refusal(error),
-            Ok(request) if request.method != CONNECT => ServerFrame::reply(
-                request.id,
-                Err(Class::HandshakeRequired.error("the first request must be `connect`")),
-            ),
-            Ok(request) => match admit(gate, &request).await {
+            Ok(request) => match admit(control_plane, &request, arrival).await {
                 Err(error) => ServerFrame::reply(request.id, Err(error)),
                 Ok((connect, handle)) => {
-                    let events = connect.events.unwrap_or(true).then(|| handle.events());
-                    let (host, number) = (
-                        nix::unistd::gethostname().unwrap_or_default(),
-                        CONNECTIONS.fetch_add(1, Ordering::Relaxed) + 1,
-                    );
-                    let hello =
-                        serde_json::to_string(&connect.hello(handle.scopes(), &host.to_string_lossy(), number))?;
-                    return transport.send(hello).await.map(|()| (handle, events));
+                    // Before the greeting, so that the client misses nothing that happens after it.
+                    let events = if connect.events == Some(false) { None } else { Some(handle.events()) };
+                    transport.send(greeting(&connect, &handle)?).await?;
+                    return Ok((handle, events));
                 }
             },
         };
@@ -78,68 +95,108 @@ async fn greet(transport: &mut impl Transport, gate: &Gate) -> io::Result<(Handl
     }
 }
 
-async fn admit(gate: &Gate, request: &RequestFrame) -> Result<(Connect, Handle)> {
+async fn admit(control_plane: &ControlPlane, request: &RequestFrame, arrival: Arrival) -> Result<(Connect, Handle)> {
+    if request.method != CONNECT {
+        return Err(Class::HandshakeRequired.error("the first request must be `connect`"));
+    }
     let mut connect: Connect = parse_params(request.params())?;
     connect.owner = connect.owner.or(request.owner.clone());
-    gate.admit(&connect).await.map(|handle| (connect, handle))
+    let handle = control_plane.admit(&connect, arrival).await?;
+    Ok((connect, handle))
 }
 
-async fn converse(
-    transport: &mut impl Transport,
-    gate: &Gate,
-    handle: &Handle,
-    mut events: Option<Events>,
-    closing: &mut watch::Receiver<bool>,
-) -> io::Result<()> {
-    let (mut requests, mut events_sent, mut has_unsent) = (JoinSet::new(), 0, false);
-    loop {
-        // Events first: a client that is busy with requests must still hear of an approval.
-        let frame = tokio::select! {
-            biased;
-            event = next_event(&mut events) => {
-                events_sent += 1;
-                ServerFrame::event(events_sent, &event)
-            }
-            Some(Ok(reply)) = requests.join_next() => reply,
-            received = transport.receive() => match received.map(|frame| RequestFrame::parse(&frame?)) {
-                None => break,
-                Some(Err(error)) => ServerFrame::refusal(error),
-                Some(Ok(request)) if request.method == CONNECT => {
-                    ServerFrame::reply(request.id, Err(Class::AlreadyConnected.error("this connection has had its handshake")))
+fn greeting(connect: &Connect, handle: &Handle) -> serde_json::Result<String> {
+    let host = nix::unistd::gethostname().unwrap_or_default();
+    let number = CONNECTIONS.fetch_add(1, Ordering::Relaxed) + 1;
+    serde_json::to_string(&connect.hello(handle.scopes(), &host.to_string_lossy(), number))
+}
+
+/// A client after its handshake.
+struct ClientConnection {
+    control_plane: ControlPlane,
+    handle: Handle,
+    requests: JoinSet<ServerFrame>,
+}
+
+impl ClientConnection {
+    async fn serve(
+        mut self,
+        transport: &mut impl Transport,
+        mut events: Option<Events>,
+        mut closing: watch::Receiver<bool>,
+    ) -> io::Result<()> {
+        let mut events_sent = 0;
+        let mut has_unsent = false;
+        loop {
+            // Events first: a client that is busy with requests must still hear of an approval.
+            let frame = tokio::select! {
+                biased;
+                event = next_event(&mut events) => {
+                    events_sent += 1;
+                    ServerFrame::event(events_sent, &event)
                 }
-                Some(Ok(request)) if requests.len() >= MAX_IN_FLIGHT => {
-                    let busy = format!("{MAX_IN_FLIGHT} requests are in flight on this connection; this one was not run");
-                    ServerFrame::reply(request.id, Err(Code::Unavailable.error(busy)))
-                }
-                Some(Ok(request)) => {
-                    // Most are done at once, and need no task.
-                    let mut answering = Box::pin(answer(gate.web.clone(), handle.clone(), request));
-                    let Some(reply) = (&mut answering).now_or_never() else {
-                        requests.spawn(answering);
-                        continue;
-                    };
+                Some(Ok(reply)) = self.requests.join_next() => reply,
+                received = transport.receive() => {
+                    let Some(frame) = received else { break };
+                    let Some(reply) = self.begin(frame) else { continue };
                     reply
                 }
-            },
-            _ = closing.changed() => break,
-            // Last, so that all that is ready goes out in one write.
-            () = std::future::ready(()), if has_unsent => {
-                has_unsent = false;
-                transport.flush().await?;
-                continue;
-            }
+                _ = closing.changed() => break,
+                // Last, so that all that is ready goes out in one write.
+                () = std::future::ready(()), if has_unsent => {
+                    has_unsent = false;
+                    transport.flush().await?;
+                    continue;
+                }
+            };
+            has_unsent = true;
+            transport.queue(serde_json::to_string(&frame)?).await?;
+        }
+        transport.flush().await?;
+        self.send_last_replies(transport).await
+    }
+
+    /// Returns the reply, unless the request has to go on in a task.
+    fn begin(&mut self, frame: Result<Vec<u8>>) -> Option<ServerFrame> {
+        let request = match parse(frame) {
+            Ok(request) => request,
+            Err(error) => return Some(ServerFrame::refusal(error)),
         };
-        has_unsent = true;
-        transport.queue(serde_json::to_string(&frame)?).await?;
+        if let Err(error) = self.check_may_run(&request) {
+            return Some(ServerFrame::reply(request.id, Err(error)));
+        }
+        // Most are done at once, and need no task.
+        let mut answering = Box::pin(answer(self.control_plane.clone(), self.handle.clone(), request));
+        let reply = (&mut answering).now_or_never();
+        if reply.is_none() {
+            self.requests.spawn(answering);
+        }
+        reply
     }
-    transport.flush().await?;
-    // A client that has only finished writing, like `nc`, still gets its answers.
-    while let Some(Ok(reply)) =
-        tokio::select! { biased; reply = requests.join_next() => reply, () = transport.abandoned() => None }
-    {
-        send(transport, &reply).await?;
+
+    fn check_may_run(&self, request: &RequestFrame) -> Result<()> {
+        if request.method == CONNECT {
+            return Err(Class::AlreadyConnected.error("this connection has had its handshake"));
+        }
+        if self.requests.len() >= MAX_IN_FLIGHT {
+            let busy = format!("{MAX_IN_FLIGHT} requests are in flight on this connection; this one was not run");
+            return Err(Code::Unavailable.error(busy));
+        }
+        Ok(())
     }
-    Ok(())
+
+    /// A client that has only finished writing, like `nc`, still gets its answers.
+    async fn send_last_replies(&mut self, transport: &mut impl Transport) -> io::Result<()> {
+        loop {
+            let next = tokio::select! {
+                biased;
+                next = self.requests.join_next() => next,
+                () = transport.abandoned() => None,
+            };
+            let Some(Ok(reply)) = next else { return Ok(()) };
+            send(transport, &reply).await?;
+        }
+    }
 }
 
 async fn next_event(events: &mut Option<Events>) -> Arc<Published> {
@@ -149,20 +206,18 @@ async fn next_event(events: &mut Option<Events>) -> Arc<Published> {
     }
 }
 
-async fn answer(web: Arc<Web>, handle: Handle, request: RequestFrame) -> ServerFrame {
-    let result = async {
-        let handle = request.owner.as_ref().map_or(Ok(handle.clone()), |owner| handle.for_owner(owner))?;
-        call(&web, &handle, &request.method, request.params()).await
-    };
-    let result = result.await;
+async fn answer(control_plane: ControlPlane, handle: Handle, request: RequestFrame) -> ServerFrame {
+    let result = call_as_owner(&control_plane, handle, &request).await;
     ServerFrame::reply(request.id, result)
 }
 
-/// A panic costs only this request.
-pub async fn call(web: &Arc<Web>, handle: &Handle, method: &str, params: &RawValue) -> Result<Box<RawValue>> {
-    if method == WEB_LINK {
-        return to_raw_value(&web.link(handle)?).map_err(super::failure);
+async fn call_as_owner(
+    control_plane: &ControlPlane,
+    mut handle: Handle,
+    request: &RequestFrame,
+) -> Result<Box<RawValue>> {
+    if let Some(owner) = &request.owner {
+        handle = handle.for_owner(owner)?;
     }
-    let called = std::panic::AssertUnwindSafe(handle.call_json(method, params)).catch_unwind().await;
-    called.unwrap_or_else(|_| Err(Error::request_crashed()))
+    control_plane.call(&handle, &request.method, request.params()).await
 }

@@ -9,17 +9,17 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
 pub fn install() {
-    let line = Line { is_for_journal: std::env::var_os("JOURNAL_STREAM").is_some() };
+    let format = LineFormat { is_for_journal: std::env::var_os("JOURNAL_STREAM").is_some() };
     // With the disk full, a failure to log must not be one more thing to log.
-    tracing_subscriber::fmt().log_internal_errors(false).with_writer(std::io::stderr).event_format(line).init();
+    tracing_subscriber::fmt().log_internal_errors(false).with_writer(std::io::stderr).event_format(format).init();
 }
 
-struct Line {
+struct LineFormat {
     /// The journal keeps the time itself, and takes the level from a prefix.
     is_for_journal: bool,
 }
 
-impl<S: Subscriber + for<'a> LookupSpan<'a>, F: for<'a> FormatFields<'a> + 'static> FormatEvent<S, F> for Line {
+impl<S: Subscriber + for<'a> LookupSpan<'a>, F: for<'a> FormatFields<'a> + 'static> FormatEvent<S, F> for LineFormat {
     fn format_event(&self, context: &FmtContext<'_, S, F>, mut line: Writer<'_>, event: &Event<'_>) -> fmt::Result {
         // It logs every attempt to connect. The fleet says what matters.
         if event.metadata().target().starts_with("async_nats") {
@@ -29,7 +29,10 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, F: for<'a> FormatFields<'a> + 'stat
             Level::ERROR if self.is_for_journal => line.write_str("<3>")?,
             Level::WARN if self.is_for_journal => line.write_str("<4>")?,
             _ if self.is_for_journal => line.write_str("<6>")?,
-            level => SystemTime.format_time(&mut line).and_then(|()| write!(line, " {level:>5} "))?,
+            level => {
+                SystemTime.format_time(&mut line)?;
+                write!(line, " {level:>5} ")?;
+            }
         }
         context.format_fields(line.by_ref(), event)?;
         writeln!(line)

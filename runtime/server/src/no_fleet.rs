@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use lemon_omp_actors::{Handle, Supervisor};
-use lemon_omp_protocol::api::{Result, Slug};
-
 use lemon_omp_protocol::api::failure;
+use lemon_omp_protocol::api::{Result, Slug};
 use lemon_omp_settings as settings;
 
 pub enum Applicant {}
@@ -13,8 +12,10 @@ pub type Membership = Applicant;
 
 impl Applicant {
     pub async fn connect(settings: &settings::Fleet, _: Option<Slug>) -> Result<Option<Self>> {
-        let refusal = failure("this lemon-omp cannot join a fleet").hint("build it with the feature `fleet`");
-        settings.servers.as_ref().map_or(Ok(None), |_| Err(refusal))
+        if settings.servers.is_some() {
+            return Err(failure("this lemon-omp cannot join a fleet").hint("build it with the feature `fleet`"));
+        }
+        Ok(None)
     }
 
     pub async fn join(self, _: Arc<Supervisor>) -> Result<Membership> {

@@ -7,21 +7,20 @@ use axum::extract::ws::{Message, WebSocket};
 use futures_util::SinkExt;
 use lemon_omp_protocol::api::wire::MAX_REQUEST_BYTES;
 use lemon_omp_protocol::api::{Class, Result};
-use tokio::time::{Instant, Interval, MissedTickBehavior};
-
 use lemon_omp_transport::{Transport, too_large};
+use tokio::time::{Instant, Interval, MissedTickBehavior};
 
 const PING_INTERVAL: Duration = Duration::from_secs(25);
 /// For a peer that sends nothing, and for one that takes nothing.
 const SILENCE_LIMIT: Duration = Duration::from_secs(60);
 
-pub struct Socket {
+pub struct ServerWebSocket {
     socket: WebSocket,
     pings: Interval,
     last_heard: Instant,
 }
 
-impl Socket {
+impl ServerWebSocket {
     pub fn new(socket: WebSocket) -> Self {
         let mut pings = tokio::time::interval_at(Instant::now() + PING_INTERVAL, PING_INTERVAL);
         pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -29,18 +28,18 @@ impl Socket {
     }
 }
 
-async fn in_time(write: impl Future<Output = Result<(), axum::Error>>) -> io::Result<()> {
+async fn with_timeout(write: impl Future<Output = Result<(), axum::Error>>) -> io::Result<()> {
     tokio::time::timeout(SILENCE_LIMIT, write).await?.map_err(io::Error::other)
 }
 
-impl Transport for Socket {
+impl Transport for ServerWebSocket {
     async fn receive(&mut self) -> Option<Result<Vec<u8>>> {
         loop {
             let message = tokio::select! {
                 biased;
                 message = self.socket.recv() => message?.ok()?,
                 _ = self.pings.tick() => {
-                    in_time(self.socket.send(Message::Ping(Default::default()))).await.ok()?;
+                    with_timeout(self.socket.send(Message::Ping(Default::default()))).await.ok()?;
                     continue;
                 }
                 () = tokio::time::sleep_until(self.last_heard + SILENCE_LIMIT) => return None,
@@ -59,11 +58,11 @@ impl Transport for Socket {
     }
 
     async fn queue(&mut self, frame: String) -> io::Result<()> {
-        in_time(self.socket.feed(Message::Text(frame.into()))).await
+        with_timeout(self.socket.feed(Message::Text(frame.into()))).await
     }
 
     async fn flush(&mut self) -> io::Result<()> {
-        in_time(self.socket.flush()).await
+        with_timeout(self.socket.flush()).await
     }
 
     async fn abandoned(&mut self) {

@@ -43,7 +43,8 @@ pub fn by_short_name<T>(socket: &Path, open: impl FnOnce(&Path) -> io::Result<T>
     match (socket.parent(), socket.file_name()) {
         (Some(folder), Some(name)) if socket.as_os_str().len() > MAX_SOCKET_PATH => {
             let folder = File::open(folder)?;
-            open(&Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name))
+            let by_descriptor = Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string());
+            open(&by_descriptor.join(name))
         }
         _ => open(socket),
     }

@@ -1,12 +1,13 @@
 //! What a command's variables become: those that it tells a daemon, and those that a daemon which it starts keeps.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
 
 use lemon_omp_actors::ids;
 use lemon_omp_protocol::api::wire::{CallerEnvironment, Shell};
 
-use super::PREFIX;
-use super::table::{Reach, Setting};
+use crate::table::{Definition, Extent, PREFIX};
 
 /// Read by clients, before there is a file to read, or by our own programs.
 const NOT_SETTINGS: &str = "LEMON_OMP_STATE_DIR LEMON_OMP_URL LEMON_OMP_TOKEN LEMON_OMP_OWNER LEMON_OMP_BRIDGE_SETUP";
@@ -27,15 +28,18 @@ const PROVIDERS: &str = "AI_GATEWAY_* ALIBABA_* ANTHROPIC_* AWS_ACCESS_KEY_ID AW
 
 fn is_among(patterns: &str, name: &OsStr) -> bool {
     let name = name.to_string_lossy();
-    patterns.split(' ').any(|pattern| pattern.strip_suffix('*').map_or(name == pattern, |head| name.starts_with(head)))
+    patterns.split(' ').any(|pattern| match pattern.strip_suffix('*') {
+        Some(prefix) => name.starts_with(prefix),
+        None => name == pattern,
+    })
 }
 
-pub fn is_for_provider(name: &OsStr) -> bool {
+pub(crate) fn is_for_provider(name: &OsStr) -> bool {
     is_among(PROVIDERS, name)
 }
 
 /// Whether it is named like a setting, though it may be misspelt.
-pub fn is_meant_as_setting(name: &OsStr) -> bool {
+pub(crate) fn is_meant_as_setting(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(PREFIX.as_bytes()) && !is_among(NOT_SETTINGS, name)
 }
 
@@ -44,28 +48,33 @@ pub fn for_daemon() -> impl Iterator<Item = (OsString, OsString)> {
     std::env::vars_os().filter(|(name, _)| is_among(NEUTRAL, name) || is_for_provider(name))
 }
 
-/// A setting's text as a daemon is told it.
-pub(crate) fn as_told(setting: Option<&Setting>, text: &str) -> String {
+/// A setting's text as a daemon is told it. Any but a limit may be a secret, so only its digest goes.
+pub(crate) fn as_told(setting: Option<&Definition>, text: &str) -> String {
     match setting {
-        Some(Setting { reach: Reach::Limit, .. }) => text.to_owned(),
+        Some(Definition { extent: Extent::Limit, .. }) => text.to_owned(),
         _ => ids::digest(text),
     }
 }
 
 /// Of this process. Only a daemon of the same user is given all its variables.
 pub fn surroundings(is_own_daemon: bool) -> CallerEnvironment {
-    let told = |(name, text): (OsString, OsString)| {
-        let (name, text) = (name.to_string_lossy(), text.to_string_lossy());
-        let text = Some(text.trim()).filter(|text| !text.is_empty())?;
-        Some((name.to_string(), as_told(Setting::named(&name), text)))
-    };
-    let shell = || Shell {
-        // A folder that is gone, or that JSON cannot name, starts no relative path.
-        folder: std::env::current_dir().ok().filter(|folder| folder.to_str().is_some()).unwrap_or("/".into()),
-        variables: std::env::vars_os().collect(),
-    };
-    CallerEnvironment {
-        settings: std::env::vars_os().filter(|(name, _)| is_meant_as_setting(name)).filter_map(told).collect(),
-        shell: is_own_daemon.then(shell),
+    let variables: Vec<_> = std::env::vars_os().collect();
+    let mut settings = BTreeMap::new();
+    for (name, text) in variables.iter().filter(|(name, _)| is_meant_as_setting(name)) {
+        let name = name.to_string_lossy();
+        let text = text.to_string_lossy();
+        if !text.trim().is_empty() {
+            settings.insert(name.to_string(), as_told(Definition::named(&name), text.trim()));
+        }
+    }
+    let shell = is_own_daemon.then(|| Shell { folder: current_folder(), variables });
+    CallerEnvironment { settings, shell }
+}
+
+/// A folder that is gone, or that JSON cannot name, starts no relative path.
+fn current_folder() -> PathBuf {
+    match std::env::current_dir() {
+        Ok(folder) if folder.to_str().is_some() => folder,
+        _ => "/".into(),
     }
 }

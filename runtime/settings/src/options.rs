@@ -20,7 +20,7 @@ where
 }
 
 #[derive(clap::Args)]
-pub struct SessionOptions {
+pub struct SessionArgs {
     /// The folder to work in
     #[arg(long, value_name = "DIR", default_value = ".")]
     pub cwd: PathBuf,
@@ -43,11 +43,18 @@ pub struct SessionOptions {
     #[arg(long, value_name = "MODEL")]
     pub fallback_model: Option<ModelSelector>,
     #[command(flatten)]
-    pub budget: BudgetOptions,
+    pub budget: BudgetArgs,
+}
+
+impl SessionArgs {
+    /// `--base` implies `--isolate`.
+    pub fn is_isolated(&self) -> bool {
+        self.isolate || self.base.is_some()
+    }
 }
 
 #[derive(clap::Args)]
-pub struct Placement {
+pub struct PlacementArgs {
     /// Work in this workspace from `lemon-omp hosts`, on a host that has room
     #[arg(long, value_name = "NAME", conflicts_with = "cwd")]
     pub workspace: Option<Slug>,
@@ -59,14 +66,14 @@ pub struct Placement {
     label: Vec<(Slug, Slug)>,
 }
 
-impl Placement {
+impl PlacementArgs {
     pub fn labels(&self) -> Option<Labels> {
         (!self.label.is_empty()).then(|| self.label.iter().cloned().collect())
     }
 }
 
 #[derive(clap::Args)]
-pub struct BudgetOptions {
+pub struct BudgetArgs {
     /// Make no model call once the session has cost this much
     #[arg(long, value_name = "DOLLARS")]
     max_cost: Option<Dollars>,
@@ -84,16 +91,23 @@ pub struct BudgetOptions {
     max_memory: Option<NonZeroU64>,
 }
 
-impl From<&BudgetOptions> for Budget {
-    fn from(&BudgetOptions { max_cost, max_tokens, max_turns, max_time, max_memory }: &BudgetOptions) -> Self {
-        Self { max_cost, max_tokens, max_turns, max_time_ms: max_time, max_memory_bytes: max_memory }
+impl BudgetArgs {
+    pub fn to_budget(&self) -> Budget {
+        Budget {
+            max_cost: self.max_cost,
+            max_tokens: self.max_tokens,
+            max_turns: self.max_turns,
+            max_time_ms: self.max_time,
+            max_memory_bytes: self.max_memory,
+        }
     }
 }
 
 /// `path` as the daemon needs it, with `~` expanded.
 pub fn absolute_folder(path: &Path) -> Result<Folder> {
-    let absolute = value::absolute(path, Path::new("."))
-        .and_then(|path| path.into_os_string().into_string().or(Err("it is not UTF-8".to_owned())));
-    let folder = absolute.and_then(|path| Folder::try_from(path).map_err(|rule| format!("it {rule}")));
-    folder.map_err(|cause| Class::InvalidParams.error(format!("cannot use the folder {}: {cause}", path.display())))
+    let refusal =
+        |cause: &str| Class::InvalidParams.error(format!("cannot use the folder {}: {cause}", path.display()));
+    let absolute = value::absolute(path, Path::new(".")).map_err(|cause| refusal(&cause))?;
+    let text = absolute.to_str().ok_or_else(|| refusal("it is not UTF-8"))?;
+    Folder::try_from(text.to_owned()).map_err(|rule| refusal(&format!("it {rule}")))
 }

@@ -1,4 +1,4 @@
-//! Every setting: its reach, its variable, its help, and what it sets.
+//! Every setting: its extent, its variable, its help, and what it sets.
 
 use std::path::Path;
 use std::time::Duration;
@@ -6,9 +6,10 @@ use std::time::Duration;
 use http::Uri;
 use lemon_omp_actors::SessionDir;
 
-use super::Settings;
-use super::value::{self, Value};
+use crate::DaemonSettings;
+use crate::value::{self, SettingText};
 
+pub const PREFIX: &str = "LEMON_OMP_";
 pub const SESSION_DIR: &str = "LEMON_OMP_SESSION_DIR";
 pub const NATS: &str = "LEMON_OMP_NATS";
 /// The flags that need no value.
@@ -20,7 +21,7 @@ pub const PAIRS: [&str; 4] =
 
 /// Whose a setting is, which decides when a change takes effect.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Reach {
+pub enum Extent {
     /// A limit or floor of one session. Any caller's variable holds.
     Limit,
     /// How one session is run. The variable holds if the caller is the daemon's own user.
@@ -31,17 +32,31 @@ pub enum Reach {
     Process,
 }
 
-pub struct Setting {
-    pub reach: Reach,
+pub struct Definition {
+    pub extent: Extent,
     pub variable: &'static str,
     pub help: &'static str,
-    pub apply: fn(&mut Settings, &Value) -> Result<(), String>,
+    pub apply: fn(&mut DaemonSettings, &SettingText) -> Result<(), String>,
+}
+
+impl Definition {
+    pub fn named(variable: &str) -> Option<&'static Self> {
+        TABLE.iter().find(|setting| setting.variable == variable)
+    }
+
+    pub fn key(&self) -> String {
+        self.variable.trim_start_matches(PREFIX).to_lowercase()
+    }
+
+    pub fn flag(&self) -> String {
+        self.key().replace('_', "-")
+    }
 }
 
 macro_rules! table {
-    (|$settings:ident, $value:ident| $($reach:ident $variable:literal, $help:literal => $apply:expr;)*) => {
-        pub const TABLE: &[Setting] = &[$(Setting {
-            reach: Reach::$reach,
+    (|$settings:ident, $value:ident| $($extent:ident $variable:literal, $help:literal => $apply:expr;)*) => {
+        pub const TABLE: &[Definition] = &[$(Definition {
+            extent: Extent::$extent,
             variable: $variable,
             help: $help,
             apply: |$settings, $value| {
@@ -153,18 +168,18 @@ table! { |set, value|
         => set.config.environment.insert("PI_CONFIG_DIR".into(), value.text.into());
 }
 
-fn session_dir(value: &Value) -> Result<SessionDir, String> {
-    match value.path()? {
-        _ if value.text.eq_ignore_ascii_case("omp") => Ok(SessionDir::OmpDefault),
-        path if path.ancestors().any(Path::is_file) => Err("a file stands in the way of that folder".to_owned()),
-        path => Ok(SessionDir::Private(path)),
+fn session_dir(value: &SettingText) -> Result<SessionDir, String> {
+    let path = value.path()?;
+    if value.text.eq_ignore_ascii_case("omp") {
+        return Ok(SessionDir::OmpDefault);
     }
+    if path.ancestors().any(Path::is_file) {
+        return Err("a file stands in the way of that folder".to_owned());
+    }
+    Ok(SessionDir::Private(path))
 }
 
 fn site(text: &str) -> Result<Uri, &'static str> {
-    let url = text
-        .parse()
-        .ok()
-        .filter(|url: &Uri| url.scheme_str() == Some("https") && url.path_and_query().is_some_and(|rest| rest == "/"));
-    url.ok_or("it must be https://HOST or https://HOST:PORT")
+    let is_site = |url: &Uri| url.scheme_str() == Some("https") && url.path_and_query().is_some_and(|rest| rest == "/");
+    text.parse().ok().filter(is_site).ok_or("it must be https://HOST or https://HOST:PORT")
 }

@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use lemon_omp_protocol::api::{BadValue, Folder, Slug};
 
-pub struct Value<'a> {
+pub struct SettingText<'a> {
     pub text: &'a str,
     /// What a relative path starts from.
     pub base: &'a Path,
 }
 
-impl Value<'_> {
+impl SettingText<'_> {
     pub fn number(&self, least: u64) -> Result<u64, String> {
         const MOST: u64 = 1_000_000_000_000;
         let number = self.text.parse().ok().filter(|number| (least..=MOST).contains(number));
@@ -28,7 +28,10 @@ impl Value<'_> {
 
     /// Zero is never.
     pub fn timeout(&self) -> Result<Option<Duration>, String> {
-        self.number(0).map(|milliseconds| (milliseconds > 0).then(|| Duration::from_millis(milliseconds)))
+        match self.number(0)? {
+            0 => Ok(None),
+            milliseconds => Ok(Some(Duration::from_millis(milliseconds))),
+        }
     }
 
     /// Whether it is the first.
@@ -41,14 +44,12 @@ impl Value<'_> {
     }
 
     pub fn address(&self) -> Result<SocketAddr, String> {
-        let resolved = self
-            .text
-            .parse()
-            .map_or_else(|_| self.text.to_socket_addrs(), |port: u16| ("127.0.0.1", port).to_socket_addrs());
-        resolved
-            .ok()
-            .and_then(|mut addresses| addresses.next())
-            .ok_or("it must be HOST:PORT, such as 127.0.0.1:4040".to_owned())
+        let resolved = match self.text.parse::<u16>() {
+            Ok(port) => ("127.0.0.1", port).to_socket_addrs(),
+            Err(_) => self.text.to_socket_addrs(),
+        };
+        let first = resolved.ok().and_then(|mut addresses| addresses.next());
+        first.ok_or("it must be HOST:PORT, such as 127.0.0.1:4040".to_owned())
     }
 
     pub fn checked<T: FromStr<Err = BadValue>>(&self) -> Result<T, String> {
@@ -67,7 +68,9 @@ impl Value<'_> {
                 .split_once('=')
                 .filter(|(_, path)| !path.trim().is_empty())
                 .ok_or("it must be NAME=FOLDER,NAME=FOLDER")?;
-            Ok((checked(name.trim())?, checked(&absolute(path.trim().as_ref(), self.base)?.to_string_lossy())?))
+            let name = checked(name.trim())?;
+            let path = absolute(path.trim().as_ref(), self.base)?;
+            Ok((name, checked(&path.to_string_lossy())?))
         };
         each_once(self.text.split(',').map(workspace))
     }
@@ -120,10 +123,10 @@ pub fn absolute(path: &Path, base: &Path) -> Result<PathBuf, String> {
     };
     check_expanded(path, base)?;
     let path = base.join(path);
-    match path.as_os_str().as_encoded_bytes().contains(&0) {
-        true => Err("a path cannot hold a NUL".to_owned()),
-        false => std::path::absolute(path).map_err(|error| error.to_string()),
+    if path.as_os_str().as_encoded_bytes().contains(&0) {
+        return Err("a path cannot hold a NUL".to_owned());
     }
+    std::path::absolute(path).map_err(|error| error.to_string())
 }
 
 /// Each number needs its unit, which may be in any case but for a lone `M`.
@@ -148,14 +151,14 @@ fn has_unit(text: &str, unit: &str) -> bool {
 fn refuse_split_number(text: &str) -> Result<(), String> {
     let words: Vec<_> = text.split_whitespace().collect();
     let is_digit = |letter: char| letter.is_ascii_digit();
-    match words.windows(2).any(|pair| pair[0].ends_with(is_digit) && pair[1].starts_with(is_digit)) {
-        true => Err("a number has a blank in it, or lacks its unit".to_owned()),
-        false => Ok(()),
+    if words.windows(2).any(|pair| pair[0].ends_with(is_digit) && pair[1].starts_with(is_digit)) {
+        return Err("a number has a blank in it, or lacks its unit".to_owned());
     }
+    Ok(())
 }
 
 /// How long to wait. A bare number is seconds, as for `timeout(1)`.
-pub fn patience(text: &str) -> Result<Duration, String> {
+pub fn wait_time(text: &str) -> Result<Duration, String> {
     text.parse().map(Duration::from_secs).or_else(|_| duration(text))
 }
 
@@ -164,11 +167,13 @@ pub fn retention(text: &str) -> Result<Option<Duration>, String> {
     if has_unit(text, "m") {
         return Err(MINUTES_OR_MONTHS.to_owned());
     }
-    Ok(Some(duration(text)?).filter(|time| !time.is_zero()))
+    let time = duration(text)?;
+    Ok(if time.is_zero() { None } else { Some(time) })
 }
 
 pub fn milliseconds(text: &str) -> Result<NonZeroU64, String> {
-    NonZeroU64::new(duration(text)?.as_millis().min(1 << 48) as u64).ok_or("it must be more than zero".to_owned())
+    let milliseconds = duration(text)?.as_millis().min(1 << 48) as u64;
+    NonZeroU64::new(milliseconds).ok_or("it must be more than zero".to_owned())
 }
 
 /// As in systemd, K, M and G are powers of 1024. A bare number is bytes, unless it is too small to have meant that.

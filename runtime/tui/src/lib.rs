@@ -1,99 +1,76 @@
 //! The terminal panel. It draws only after something has happened.
 
+mod approval;
 mod dialog;
 mod draw;
 mod keys;
+mod movement;
 mod panel;
+mod terminal;
+#[cfg(test)]
+mod tests;
 mod text;
+mod widgets;
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste, EventStream};
+use crossterm::event::EventStream;
 use futures_util::StreamExt;
-use lemon_omp_protocol::api::Result;
-use panel::{Change, Panel};
-use ratatui::DefaultTerminal;
-use ratatui::style::Color;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use signal_hook_tokio::Signals;
-use tokio::sync::mpsc;
-
-use lemon_omp_client::{Events, Target};
-use lemon_omp_protocol::api::failure;
+use lemon_omp_client::{EventReceiver, Target};
+use lemon_omp_protocol::api::{Result, failure};
 use lemon_omp_settings::StateDir;
 use lemon_omp_settings::options::absolute_folder;
+use panel::{Panel, PanelUpdate};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook_tokio::Signals;
+use terminal::FullScreen;
+use tokio::sync::mpsc;
 
 const RECONNECT: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
-pub struct Tui {
+pub struct TuiArgs {
     /// Where new sessions work, and whose stored ones are found
     #[arg(long, value_name = "DIR", default_value = ".")]
     cwd: PathBuf,
 }
 
-/// Dropping it gives the terminal back, also while a panic unwinds.
-struct Screen(DefaultTerminal);
-
-impl Screen {
-    fn take() -> io::Result<Self> {
-        let screen = Self(ratatui::try_init()?);
-        crossterm::execute!(io::stdout(), EnableBracketedPaste).map(|()| screen)
-    }
-}
-
-impl Drop for Screen {
-    fn drop(&mut self) {
-        let _ = crossterm::execute!(io::stdout(), DisableBracketedPaste);
-        // After a panic, ratatui's hook has done it; a second time would move the cursor back over the message.
-        if !std::thread::panicking() {
-            let _ = ratatui::try_restore();
-        }
-    }
-}
-
-impl Tui {
+impl TuiArgs {
     pub async fn run(self, state_dir: &StateDir) -> Result<()> {
         if !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
             return Err(failure("the panel needs a terminal").hint("`lemon-omp list` prints the sessions"));
         }
         let cwd = absolute_folder(&self.cwd)?;
-        let (target, (sender, events), (changer, changes)) =
-            (Target::find(state_dir)?, mpsc::unbounded_channel(), mpsc::unbounded_channel());
-        let mut panel = Panel::new(target.reach(Some(&sender), drop).await?, cwd, changer);
-        drop(sender);
+        let target = Target::find(state_dir)?;
+        let (event_sender, events) = mpsc::unbounded_channel();
+        let client = target.connect_or_start(Some(&event_sender), |_pid| {}).await?;
+        // The events must end with the connection.
+        drop(event_sender);
+        let (update_sender, updates) = mpsc::unbounded_channel();
+        let mut panel = Panel::new(client, cwd, update_sender);
         panel.reload().await?;
-        let mut screen = Screen::take().map_err(failure)?;
-        drive(&mut screen.0, panel, &target, events, changes).await.map_err(failure)
+        let mut screen = FullScreen::enter().map_err(failure)?;
+        event_loop(&mut screen, panel, &target, events, updates).await.map_err(failure)
     }
 }
 
-async fn drive(
-    terminal: &mut DefaultTerminal,
+async fn event_loop(
+    screen: &mut FullScreen,
     mut panel: Panel,
     target: &Target,
-    mut events: Events,
-    mut changes: mpsc::UnboundedReceiver<Change>,
+    mut events: EventReceiver,
+    mut updates: mpsc::UnboundedReceiver<PanelUpdate>,
 ) -> io::Result<()> {
-    let (mut input, mut signals) = (EventStream::new(), Signals::new([SIGTERM, SIGINT, SIGHUP])?);
-    let has_colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let mut input = EventStream::new();
+    let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
     while !panel.is_closed {
         while let Ok(event) = events.try_recv() {
-            panel.hear(event);
+            panel.apply(event);
         }
-        panel.settle();
-        terminal.draw(|frame| {
-            draw::panel(frame, &mut panel);
-            if !has_colour {
-                frame
-                    .buffer_mut()
-                    .content
-                    .iter_mut()
-                    .for_each(|cell| _ = cell.set_fg(Color::Reset).set_bg(Color::Reset));
-            }
-        })?;
+        panel.repair_selection();
+        screen.draw(|frame| draw::panel(frame, &mut panel))?;
         let pause = if panel.is_online { panel.next_tick() } else { Some(RECONNECT) };
         tokio::select! {
             biased;
@@ -102,19 +79,24 @@ async fn drive(
                 Some(input) => panel.input(input),
                 None => break,
             },
-            Some(change) = changes.recv() => change(&mut panel),
+            Some(update) = updates.recv() => update(&mut panel),
             event = events.recv(), if panel.is_online => match event {
-                Some(event) => panel.hear(event),
+                Some(event) => panel.apply(event),
                 None => panel.is_online = false,
             },
             () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => if !panel.is_online {
-                let (sender, fresh) = mpsc::unbounded_channel();
-                if let Ok(Some(client)) = target.connect(Some(&sender)).await {
-                    (panel.client, events) = (client, fresh);
-                    panel.is_online = panel.reload().await.is_ok();
-                }
+                reconnect(&mut panel, target, &mut events).await;
             },
         }
     }
     Ok(())
+}
+
+/// If it fails, the panel stays offline, says so, and tries again.
+async fn reconnect(panel: &mut Panel, target: &Target, events: &mut EventReceiver) {
+    let (sender, receiver) = mpsc::unbounded_channel();
+    let Ok(Some(client)) = target.connect(Some(&sender)).await else { return };
+    panel.client = client;
+    *events = receiver;
+    panel.is_online = panel.reload().await.is_ok();
 }

@@ -4,23 +4,25 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use lemon_omp_protocol::api::{ApprovalId, ApprovalRequest, Event, Folder, Operation, Result, SessionId, Snapshot};
-use lemon_omp_protocol::text::Untrusted;
-use tokio::sync::mpsc::UnboundedSender;
-
-use super::dialog::Dialog;
 use lemon_omp_client::Client;
 use lemon_omp_present::board::{Board, Group, RECENT, pending_approvals};
 use lemon_omp_present::format::{self, BAD, GOOD};
 use lemon_omp_present::phrases;
 use lemon_omp_present::queue::QueueOrder;
+use lemon_omp_protocol::api::results::PendingRow;
+use lemon_omp_protocol::api::{
+    ApprovalId, ApprovalRequest, Error, Event, Folder, Operation, Result, SessionId, Snapshot,
+};
+use lemon_omp_protocol::text::Untrusted;
+use tokio::sync::mpsc::UnboundedSender;
 
-/// How long a request must have been on the screen before a key can be meant for it.
-const REST: Duration = Duration::from_millis(700);
+use crate::approval::{KeyGuard, ShownApproval};
+use crate::dialog::Modal;
+
 const CLOCK: Duration = Duration::from_secs(1);
 
 /// What the answer to a call does to the panel.
-pub type Change = Box<dyn FnOnce(&mut Panel) + Send>;
+pub type PanelUpdate = Box<dyn FnOnce(&mut Panel) + Send>;
 
 /// Of the request for the queue's order.
 #[derive(PartialEq)]
@@ -31,26 +33,13 @@ enum Reordering {
     Outdated,
 }
 
-pub struct Question {
-    pub request: Arc<ApprovalRequest>,
-    pub shown_at: Option<Instant>,
-    /// Its last line has been on the screen.
-    pub is_read: bool,
-}
-
-impl Question {
-    pub fn has_rested(&self) -> bool {
-        self.shown_at.is_some_and(|at| at.elapsed() >= REST)
-    }
-}
-
 pub struct Panel {
     pub client: Client,
     pub cwd: Folder,
-    changer: UnboundedSender<Change>,
+    updates: UnboundedSender<PanelUpdate>,
     pub board: Board,
     reordering: Reordering,
-    pub requests: BTreeMap<ApprovalId, Arc<ApprovalRequest>>,
+    requests: BTreeMap<ApprovalId, Arc<ApprovalRequest>>,
     pub selected: Option<SessionId>,
     /// The first row of the list that is on the screen.
     pub top: usize,
@@ -58,62 +47,76 @@ pub struct Panel {
     pub scroll: usize,
     /// The lines that the last frame had room for.
     pub page: usize,
-    pub question: Option<Question>,
-    pub child: Option<Untrusted>,
-    pub dialog: Option<Dialog>,
+    pub approval: Option<ShownApproval>,
+    pub subagent: Option<Untrusted>,
+    pub dialog: Option<Modal>,
     /// A dialog's call is under way, so it takes no key but Esc.
     pub is_sending: bool,
     /// Painted, and shown until the next key.
-    pub news: String,
+    pub message: String,
     pub is_online: bool,
     pub is_closed: bool,
 }
 
 impl Panel {
-    pub fn new(client: Client, cwd: Folder, changer: UnboundedSender<Change>) -> Self {
-        let (board, requests, selected, top, question, child, dialog, news) = Default::default();
-        let (shows_detail, scroll, page, is_sending, is_closed) = Default::default();
+    pub fn new(client: Client, cwd: Folder, updates: UnboundedSender<PanelUpdate>) -> Self {
         Self {
             client,
             cwd,
-            changer,
-            board,
+            updates,
+            board: Board::default(),
             reordering: Reordering::Done,
-            requests,
-            selected,
-            top,
-            shows_detail,
-            scroll,
-            page,
-            question,
-            child,
-            dialog,
-            is_sending,
-            news,
+            requests: BTreeMap::new(),
+            selected: None,
+            top: 0,
+            shows_detail: false,
+            scroll: 0,
+            page: 0,
+            approval: None,
+            subagent: None,
+            dialog: None,
+            is_sending: false,
+            message: String::new(),
             is_online: true,
-            is_closed,
+            is_closed: false,
         }
     }
 
     pub async fn reload(&mut self) -> Result<()> {
-        load(self.client.clone()).await.map(|change| change(self))
+        let overview = Overview::load(self.client.clone()).await?;
+        self.take_over(overview);
+        Ok(())
     }
 
+    /// Like [`reload`](Self::reload), while the panel stays live.
     pub fn refresh(&self) {
-        let loading = load(self.client.clone());
-        self.when_done(loading, |panel, change| {
-            change(panel);
+        self.in_background(Overview::load(self.client.clone()), |panel, overview| {
+            panel.take_over(overview);
             panel.say("refreshed");
         });
     }
 
-    pub fn hear(&mut self, event: Event) {
+    /// It is added to what is known, because events may have come since it was loaded.
+    fn take_over(&mut self, Overview { board, pending }: Overview) {
+        for session in board.ordered() {
+            self.board.insert(session.clone());
+        }
+        self.board.unreachable = board.unreachable;
+        self.board.queue = board.queue;
+        self.requests.extend(pending.into_iter().map(|row| (row.id, row.request)));
+    }
+
+    pub fn apply(&mut self, event: Event) {
         match event {
-            Event::ApprovalRequested(request) => _ = self.requests.insert(request.approval_id.clone(), request),
-            Event::ApprovalResolved(resolved) => _ = self.requests.remove(&resolved.approval_id),
+            Event::ApprovalRequested(request) => {
+                self.requests.insert(request.approval_id.clone(), request);
+            }
+            Event::ApprovalResolved(resolved) => {
+                self.requests.remove(&resolved.approval_id);
+            }
             event => {
                 let queued = self.board.count(Group::Queued);
-                self.board.hear(event);
+                self.board.apply(event);
                 if self.board.count(Group::Queued) != queued {
                     self.reorder_queue();
                 }
@@ -129,12 +132,14 @@ impl Panel {
         }
         self.reordering = Reordering::Asked;
         let client = self.client.clone();
-        self.when_done(async move { Ok(QueueOrder::load(&client).await) }, |panel, loaded| {
+        self.in_background(async move { Ok(QueueOrder::load(&client).await) }, |panel, loaded| {
             match loaded {
                 Ok(order) => panel.board.queue = order,
-                Err(error) => panel.complain(&phrases::failure(&error).join("\n")),
+                Err(error) => panel.show_error(&error),
             }
-            if std::mem::replace(&mut panel.reordering, Reordering::Done) == Reordering::Outdated {
+            let is_outdated = panel.reordering == Reordering::Outdated;
+            panel.reordering = Reordering::Done;
+            if is_outdated {
                 panel.reorder_queue();
             }
         });
@@ -146,49 +151,63 @@ impl Panel {
 
     /// Those of the selected session, oldest first.
     pub fn pending(&self) -> Vec<Arc<ApprovalRequest>> {
-        let ids = self.session().into_iter().flat_map(|session| &session.pending_approvals);
-        ids.filter_map(|pending| self.requests.get(&pending.id).cloned()).collect()
+        let Some(session) = self.session() else { return Vec::new() };
+        session.pending_approvals.iter().filter_map(|pending| self.requests.get(&pending.id).cloned()).collect()
     }
 
-    pub fn ask(&mut self, request: Option<Arc<ApprovalRequest>>) {
-        self.question = request.map(|request| Question { request, shown_at: None, is_read: false });
+    /// Those of the selected session.
+    pub fn subagents(&self) -> Vec<Untrusted> {
+        let Some(session) = self.session() else { return Vec::new() };
+        session.subagents.iter().map(|subagent| subagent.id.clone()).collect()
+    }
+
+    pub fn show_approval(&mut self, request: Option<Arc<ApprovalRequest>>) {
+        self.approval = request.map(|request| ShownApproval { request, guard: KeyGuard::default() });
         self.scroll = 0;
     }
 
     /// Replaces each selection that is gone.
-    pub fn settle(&mut self) {
+    pub fn repair_selection(&mut self) {
         if self.session().is_none() {
             self.selected = self.board.ordered().first().map(|session| session.id.clone());
             self.shows_detail = false;
         }
         let pending = if self.shows_detail && self.dialog.is_none() { self.pending() } else { Vec::new() };
-        let is_current =
-            self.question.as_ref().map_or(pending.is_empty(), |question| pending.contains(&question.request));
+        let is_current = match &self.approval {
+            Some(shown) => pending.contains(&shown.request),
+            None => pending.is_empty(),
+        };
         if !is_current {
-            self.ask(pending.into_iter().next());
+            self.show_approval(pending.first().cloned());
         }
-        let children = self.session().map_or(&[][..], |session| &session.subagents);
-        self.child = children
-            .iter()
-            .find(|child| Some(&child.id) == self.child.as_ref())
-            .or(children.first())
-            .map(|child| child.id.clone());
+        let subagents = self.subagents();
+        if self.subagent.as_ref().is_none_or(|selected| !subagents.contains(selected)) {
+            self.subagent = subagents.first().cloned();
+        }
     }
 
     /// `None` while nothing on the screen moves by itself.
     pub fn next_tick(&self) -> Option<Duration> {
-        let rest =
-            self.question.as_ref().and_then(|question| question.shown_at).map(|at| REST.saturating_sub(at.elapsed()));
+        if let Some(shown) = &self.approval
+            && let Some(delay) = shown.guard.delay_left(Instant::now())
+            && !delay.is_zero()
+        {
+            return Some(delay);
+        }
         let is_busy = self.board.running() + self.board.count(Group::Queued) > 0;
-        rest.filter(|rest| !rest.is_zero()).or(is_busy.then_some(CLOCK))
+        is_busy.then_some(CLOCK)
     }
 
     pub fn say(&mut self, text: &str) {
-        self.news = format::paint(GOOD, text);
+        self.message = format::paint(GOOD, text);
     }
 
     pub fn complain(&mut self, text: &str) {
-        self.news = format::paint(BAD, text);
+        self.message = format::paint(BAD, text);
+    }
+
+    fn show_error(&mut self, error: &Error) {
+        self.complain(&phrases::error_lines(error).join("\n"));
     }
 
     /// Runs an operation while the panel stays live. An error is shown, and nothing is tried again.
@@ -198,35 +217,44 @@ impl Panel {
         then: impl FnOnce(&mut Self, O::Output) + Send + 'static,
     ) {
         let client = self.client.clone();
-        self.when_done(async move { client.call(params).await }, then);
+        self.in_background(async move { client.call(params).await }, then);
     }
 
-    fn when_done<T: Send + 'static>(
+    fn in_background<T: Send + 'static>(
         &self,
         work: impl Future<Output = Result<T>> + Send + 'static,
         then: impl FnOnce(&mut Self, T) + Send + 'static,
     ) {
-        let changer = self.changer.clone();
+        let updates = self.updates.clone();
         tokio::spawn(async move {
             let result = work.await;
-            let _ = changer.send(Box::new(|panel| match result {
+            let update = |panel: &mut Self| match result {
                 Ok(output) => then(panel, output),
                 Err(error) => {
                     panel.is_sending = false;
-                    panel.complain(&phrases::failure(&error).join("\n"));
+                    panel.show_error(&error);
                 }
-            }));
+            };
+            send_unless_closed(&updates, Box::new(update));
         });
     }
 }
 
-async fn load(client: Client) -> Result<Change> {
-    let board = Board::load(&client, RECENT).await?;
-    let pending = pending_approvals(&client).await?;
-    Ok(Box::new(move |panel| {
-        board.ordered().into_iter().for_each(|session| panel.board.put(session.clone()));
-        panel.board.unreachable = board.unreachable;
-        panel.board.queue = board.queue;
-        panel.requests.extend(pending.into_iter().map(|row| (row.id, row.request)));
-    }))
+/// A panel that has closed has nowhere to show an answer.
+fn send_unless_closed(updates: &UnboundedSender<PanelUpdate>, update: PanelUpdate) {
+    let _ = updates.send(update);
+}
+
+/// All that events keep up to date afterwards.
+struct Overview {
+    board: Board,
+    pending: Vec<PendingRow>,
+}
+
+impl Overview {
+    async fn load(client: Client) -> Result<Self> {
+        let board = Board::load(&client, RECENT).await?;
+        let pending = pending_approvals(&client).await?;
+        Ok(Self { board, pending })
+    }
 }

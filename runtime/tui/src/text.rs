@@ -17,19 +17,20 @@ pub fn wrap(painted: &str, width: u16, hang: usize) -> Vec<Line<'static>> {
 }
 
 /// A long text, wrapped again only when the width changes.
-pub struct Wrapped {
+pub struct WrappedText {
     painted: String,
     width: u16,
     lines: Vec<Line<'static>>,
 }
 
-impl Wrapped {
+impl WrappedText {
     pub fn new(painted: String) -> Self {
         Self { painted, width: 0, lines: Vec::new() }
     }
 
     pub fn at(&mut self, width: u16) -> &[Line<'static>] {
-        if std::mem::replace(&mut self.width, width) != width {
+        if self.width != width {
+            self.width = width;
             self.lines = wrap(&self.painted, width, 2);
         }
         &self.lines

@@ -1,66 +1,61 @@
 //! The web page at `/omp`. It is rendered here, and each form is one operation of the caller's handle.
 
 mod actions;
+mod error_page;
+mod form;
+mod guard;
 mod live;
 mod login;
 mod pages;
 mod receipts;
+mod routes;
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use axum::Router;
-use axum::extract::{DefaultBodyLimit, Request, State};
-use axum::http::uri::Authority;
-use axum::http::{HeaderValue, StatusCode, Uri, header};
-use axum::middleware::{self, Next};
-use axum::response::{Html, IntoResponse, Redirect, Response};
-use axum::routing::{get, post};
+use axum::http::Uri;
 use lemon_omp_actors::{Handle, folders};
+use lemon_omp_http::HttpListener;
 use lemon_omp_protocol::api::params::ListTokens;
-use lemon_omp_protocol::api::wire::MAX_REQUEST_BYTES;
-use lemon_omp_protocol::api::{Class, Error, Result};
-use login::{Links, Visitor};
-use pages::Page;
+use lemon_omp_protocol::api::{Result, failure};
+use login::LoginLinks;
 use receipts::Receipts;
-use tokio::sync::watch;
-
-use lemon_omp_http::{self as http, Listener};
-use lemon_omp_protocol::api::failure;
-
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-                      form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+use tokio::sync::{OnceCell, watch};
 
 pub struct Web {
     operator: Handle,
     /// What a link begins with, once there is a listener.
-    base: OnceLock<String>,
+    base_url: OnceCell<String>,
     public_host: Option<String>,
     /// Holds the port of the page's own listener, so that an open tab finds the next daemon.
     port_file: PathBuf,
-    links: Links,
+    links: LoginLinks,
     receipts: Receipts,
+    /// Changes as the daemon stops. While a page subscribes to it, the daemon is not idle.
     closing: watch::Sender<bool>,
 }
 
 impl Web {
+    /// The page shares the API's listener if a browser can use that one, directly or at `public_url`.
     pub fn new(
         operator: Handle,
         state_dir: &Path,
-        api: Option<&Listener>,
-        public: Option<Uri>,
+        api: Option<&HttpListener>,
+        public_url: Option<Uri>,
         closing: watch::Sender<bool>,
     ) -> Arc<Self> {
-        let public = public.filter(|_| api.is_some()).and_then(|url| url.authority().cloned());
-        let local = || Some(format!("http://{}", api?.local_address()?));
-        let base = public.as_ref().map(|site| format!("https://{site}")).or_else(local);
+        let public_site = api.and(public_url).and_then(|url| url.authority().cloned());
+        let base_url = match &public_site {
+            Some(site) => Some(format!("https://{site}")),
+            None => api.and_then(HttpListener::local_address).map(|address| format!("http://{address}")),
+        };
         Arc::new(Self {
             operator,
-            base: base.map(OnceLock::from).unwrap_or_default(),
-            public_host: public.map(|site| site.host().to_owned()),
+            base_url: OnceCell::new_with(base_url),
+            public_host: public_site.map(|site| site.host().to_owned()),
             port_file: folders::run_dir(state_dir).join("web-port"),
-            links: Links::default(),
+            links: LoginLinks::default(),
             receipts: Receipts::default(),
             closing,
         })
@@ -68,100 +63,40 @@ impl Web {
 
     /// Listens again where the last daemon did, if a browser is still logged in.
     pub async fn reopen(self: &Arc<Self>) {
-        if self.port_file.exists()
-            && let Ok(list) = self.operator.call(ListTokens {}).await
-            && list.tokens.iter().any(|token| token.name.starts_with(login::TOKEN_PREFIX))
-            && let Err(error) = self.listen()
-        {
+        let has_listened = tokio::fs::metadata(&self.port_file).await.is_ok();
+        if !has_listened || !self.has_logins().await {
+            return;
+        }
+        if let Err(error) = self.ensure_listening().await {
             tracing::warn!(%error, "cannot serve the web page");
         }
     }
 
-    fn listen(self: &Arc<Self>) -> Result<&str> {
-        if let Some(base) = self.base.get() {
-            return Ok(base);
-        }
-        let bind = |port| Listener::plain(SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
-        let last = std::fs::read_to_string(&self.port_file).ok().and_then(|port| port.parse().ok());
-        let listener = bind(last.unwrap_or(0)).or_else(|_| bind(0))?;
+    async fn has_logins(&self) -> bool {
+        let Ok(list) = self.operator.call(ListTokens {}).await else { return false };
+        list.tokens.iter().any(|token| token.name.starts_with(login::TOKEN_PREFIX))
+    }
+
+    /// Returns the base URL.
+    async fn ensure_listening(self: &Arc<Self>) -> Result<&String> {
+        self.base_url.get_or_try_init(|| self.listen()).await
+    }
+
+    async fn listen(self: &Arc<Self>) -> Result<String> {
+        const ANY_PORT: u16 = 0;
+        let bind = |port| HttpListener::plain(SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
+        let last_port = self.last_port().await.unwrap_or(ANY_PORT);
+        let listener = bind(last_port).or_else(|_| bind(ANY_PORT))?;
         if let Some(address) = listener.local_address() {
-            std::fs::write(&self.port_file, address.port().to_string()).map_err(failure)?;
+            tokio::fs::write(&self.port_file, address.port().to_string()).await.map_err(failure)?;
         }
-        let base = self.base.get_or_init(|| listener.url());
+        let url = listener.url();
         tokio::spawn(listener.serve(self.routes()));
-        Ok(base)
+        Ok(url)
     }
 
-    pub fn routes(self: &Arc<Self>) -> Router {
-        let asset = |kind: &'static str, text: &'static str| get(async move || ([(header::CONTENT_TYPE, kind)], text));
-        Router::new()
-            .route("/", get(async || Redirect::to("/omp")))
-            .route("/omp/", get(async || Redirect::to("/omp")))
-            .route("/omp/page.css", asset("text/css; charset=utf-8", include_str!("assets/page.css")))
-            .route("/omp/page.js", asset("text/javascript; charset=utf-8", include_str!("assets/page.js")))
-            .route("/omp/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
-            .route("/omp/login/{code}", get(login::log_in))
-            .route("/omp/logout", post(login::log_out))
-            .route("/omp/live", get(live::follow))
-            .route("/omp/do", post(receipts::submit).layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES)))
-            .route("/omp", get(show))
-            .route("/omp/{*page}", get(show))
-            .route_layer(middleware::from_fn_with_state(self.clone(), guard))
-            .with_state(self.clone())
-    }
-
-    /// Any other name may be one that a stranger has pointed at this machine.
-    fn is_ours(&self, host: &str) -> bool {
-        host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
-            || [Some("localhost"), self.public_host.as_deref()]
-                .into_iter()
-                .flatten()
-                .any(|ours| ours.eq_ignore_ascii_case(host))
-    }
-}
-
-/// The listener has already refused a request that names another origin. A form must also name ours.
-async fn guard(State(web): State<Arc<Web>>, request: Request, next: Next) -> Response {
-    let host = request.headers().get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-    let mut response = if !host.is_some_and(|host| web.is_ours(host.host())) {
-        let error = Class::Forbidden.error("this is not a name of this daemon");
-        Refusal(error.hint("use the link from `lemon-omp web`, or set LEMON_OMP_WEB_URL")).into_response()
-    } else if !request.method().is_safe() && !request.headers().contains_key(header::ORIGIN) {
-        Refusal(Class::Forbidden.error("the form does not say which page it comes from")).into_response()
-    } else {
-        next.run(request).await
-    };
-    let headers = [
-        (header::CONTENT_SECURITY_POLICY, POLICY),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::REFERRER_POLICY, "same-origin"),
-        (header::CACHE_CONTROL, "no-store"),
-    ];
-    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
-    response
-}
-
-async fn show(State(web): State<Arc<Web>>, visitor: Visitor, uri: Uri) -> Result<Response, Refusal> {
-    let mut page = Page::open(&visitor.handle, &uri).await?;
-    let receipt = web.receipts.find(page.receipt());
-    let (status, content) = match page.content().await {
-        Ok(content) => (StatusCode::OK, content),
-        Err(error) => (http::status(&error), pages::trouble(&error)),
-    };
-    Ok((status, Html(page.whole(content, receipt.as_deref()).into_string())).into_response())
-}
-
-/// An error, as a page of its own.
-pub struct Refusal(Error);
-
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Self {
-        Self(error)
-    }
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        (http::status(&self.0), Html(pages::refusal(&self.0).into_string())).into_response()
+    async fn last_port(&self) -> Option<u16> {
+        let text = tokio::fs::read_to_string(&self.port_file).await.ok()?;
+        text.parse().ok()
     }
 }

@@ -10,11 +10,12 @@ use axum::http::Uri;
 use axum::response::Response;
 use futures_util::FutureExt;
 use lemon_omp_actors::Handle;
-
-use super::Web;
-use super::login::Visitor;
-use super::pages::{self, Page};
 use lemon_omp_http::Peer;
+use lemon_omp_protocol::api::{Result, failure};
+
+use crate::Web;
+use crate::login::Visitor;
+use crate::pages::{self, Page};
 
 /// The least time between two pushes.
 const PAUSE: Duration = Duration::from_millis(150);
@@ -33,7 +34,10 @@ pub async fn follow(
         upgrade.max_message_size(MAX_ADDRESS_BYTES).max_frame_size(MAX_ADDRESS_BYTES).read_buffer_size(4 << 10);
     upgrade.on_upgrade(async move |socket| {
         tokio::select! {
-            _ = push(socket, &handle) => {}
+            pushed = push(socket, &handle) => if let Err(error) = pushed {
+                // The page connects again by itself.
+                tracing::debug!(%error, "a page's live connection failed");
+            },
             () = handle.revoked() => {}
             _ = closing.changed() => {}
         }
@@ -41,29 +45,37 @@ pub async fn follow(
     })
 }
 
-/// The browser's one message is the address of its page.
-async fn push(mut socket: WebSocket, omp: &Handle) -> Option<()> {
-    let address: Uri = socket.recv().await?.ok()?.to_text().ok()?.parse().ok()?;
+/// Until the browser leaves. Its one message is the address of its page.
+async fn push(mut socket: WebSocket, omp: &Handle) -> Result<()> {
+    let Some(Ok(message)) = socket.recv().await else { return Ok(()) };
+    let address: Uri = message.to_text().map_err(failure)?.parse().map_err(failure)?;
     let mut events = omp.events();
-    let (mut page, mut shown) = (Page::open(omp, &address).await.ok()?, String::new());
+    let mut page = Page::open(omp, &address).await?;
+    let mut shown = String::new();
     loop {
-        let content = match page.is_live() {
-            true => Some(page.content().await.unwrap_or_else(|error| pages::trouble(&error))),
-            false => None,
-        };
-        let update = page.update(content).into_string();
+        let update = render_update(&mut page).await;
         if update != shown {
-            socket.send(Message::text(&update)).await.ok()?;
+            socket.send(Message::text(&update)).await.map_err(failure)?;
             shown = update;
         }
         tokio::time::sleep(PAUSE).await;
         tokio::select! {
-            event = events.next() => page.board.hear(event),
+            event = events.next() => page.board.apply(event),
             () = tokio::time::sleep(TICK) => {}
-            message = socket.recv() => drop(message?.ok()?),
+            message = socket.recv() => if !matches!(message, Some(Ok(_))) {
+                return Ok(());
+            },
         }
         while let Some(event) = events.next().now_or_never() {
-            page.board.hear(event);
+            page.board.apply(event);
         }
     }
+}
+
+async fn render_update(page: &mut Page<'_>) -> String {
+    let mut content = None;
+    if page.is_live() {
+        content = Some(page.content().await.unwrap_or_else(|error| pages::error_content(&error)));
+    }
+    page.update(content).into_string()
 }

@@ -14,41 +14,56 @@ use lemon_omp_protocol::api::params::{CreateToken, RevokeToken};
 use lemon_omp_protocol::api::wire::{WEB_LINK, WebLink};
 use lemon_omp_protocol::api::{Class, Error, Result, Scope};
 
-use super::{Refusal, Web};
+use crate::Web;
+use crate::error_page::ErrorPage;
 
 const TOKEN_KIND: &str = "web";
 pub const TOKEN_PREFIX: &str = "web_";
 const LINK_LIFE: Duration = Duration::from_secs(600);
+/// A browser gets those of them that its link's maker has.
+const BROWSER_SCOPES: [Scope; 3] = [Scope::Read, Scope::Write, Scope::Approvals];
 const MAX_LINKS: usize = 64;
 const COOKIE_SECONDS: u64 = 30 * 24 * 3600;
 
-struct Link {
+struct LoginLink {
     digest: String,
     made: Instant,
     maker: Handle,
 }
 
 #[derive(Default)]
-pub struct Links(Mutex<VecDeque<Link>>);
+pub struct LoginLinks(Mutex<VecDeque<LoginLink>>);
 
-impl Links {
-    fn valid(&self) -> MutexGuard<'_, VecDeque<Link>> {
+impl LoginLinks {
+    fn valid(&self) -> MutexGuard<'_, VecDeque<LoginLink>> {
         let mut links = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         links.retain(|link| link.made.elapsed() < LINK_LIFE);
         links
     }
+
+    fn add(&self, code: &str, maker: Handle) {
+        let mut links = self.valid();
+        links.truncate(MAX_LINKS - 1);
+        links.push_front(LoginLink { digest: ids::digest(code), made: Instant::now(), maker });
+    }
+
+    fn redeem(&self, code: &str) -> Option<LoginLink> {
+        let digest = ids::digest(code);
+        let mut links = self.valid();
+        let index = links.iter().position(|link| link.digest == digest)?;
+        links.remove(index)
+    }
 }
 
 impl Web {
-    pub fn link(self: &Arc<Self>, maker: &Handle) -> Result<WebLink> {
+    pub async fn link(self: &Arc<Self>, maker: &Handle) -> Result<WebLink> {
         if !maker.scopes().contains(&Scope::Admin) {
             return Err(Class::Forbidden.error(format!("{WEB_LINK} needs the scope admin")));
         }
-        let (base, code) = (self.listen()?, ids::named("once", 24)?);
-        let mut links = self.links.valid();
-        links.truncate(MAX_LINKS - 1);
-        links.push_front(Link { digest: ids::digest(&code), made: Instant::now(), maker: maker.clone() });
-        Ok(WebLink { url: format!("{base}/omp/login/{code}") })
+        let base_url = self.ensure_listening().await?;
+        let code = ids::named("once", 24)?;
+        self.links.add(&code, maker.clone());
+        Ok(WebLink { url: format!("{base_url}/omp/login/{code}") })
     }
 
     fn set_cookie(&self, headers: &HeaderMap, value: &str, seconds: u64) -> Response {
@@ -65,7 +80,16 @@ fn cookie_name(headers: &HeaderMap) -> String {
     format!("lemon_omp_{:.8}", ids::digest(host.unwrap_or_default()))
 }
 
-fn unknown(cause: &str) -> Error {
+fn read_cookie(headers: &HeaderMap) -> Option<String> {
+    let prefix = cookie_name(headers) + "=";
+    headers.get_all(header::COOKIE).iter().find_map(|line| {
+        let cookies = String::from_utf8_lossy(line.as_bytes());
+        let value = cookies.split(';').find_map(|cookie| cookie.trim().strip_prefix(&prefix))?;
+        Some(value.to_owned())
+    })
+}
+
+fn not_logged_in(cause: &str) -> Error {
     Class::Unauthorized.error(cause).hint("run `lemon-omp web` on the host, and open the link that it prints")
 }
 
@@ -73,21 +97,16 @@ pub async fn log_in(
     State(web): State<Arc<Web>>,
     Path(code): Path<String>,
     headers: HeaderMap,
-) -> Result<Response, Refusal> {
-    let link = {
-        let (mut links, digest) = (web.links.valid(), ids::digest(&code));
-        links.iter().position(|link| link.digest == digest).and_then(|at| links.remove(at))
-    };
-    let maker = link.ok_or_else(|| unknown("this link has been used, or is too old"))?.maker;
-    let scopes =
-        maker.scopes().iter().copied().filter(|scope| [Scope::Read, Scope::Write, Scope::Approvals].contains(scope));
+) -> Result<Response, ErrorPage> {
+    let link = web.links.redeem(&code).ok_or_else(|| not_logged_in("this link has been used, or is too old"))?;
+    let scopes = link.maker.scopes().iter().copied().filter(|scope| BROWSER_SCOPES.contains(scope)).collect();
     let name = ids::named(TOKEN_KIND, 4)?;
     let made =
-        maker.call(CreateToken { name, scopes: Some(scopes.collect()), owner: None, min_approval_mode: None }).await?;
+        link.maker.call(CreateToken { name, scopes: Some(scopes), owner: None, min_approval_mode: None }).await?;
     Ok(web.set_cookie(&headers, &made.token, COOKIE_SECONDS))
 }
 
-pub async fn log_out(State(web): State<Arc<Web>>, visitor: Visitor, headers: HeaderMap) -> Result<Response, Refusal> {
+pub async fn log_out(State(web): State<Arc<Web>>, visitor: Visitor, headers: HeaderMap) -> Result<Response, ErrorPage> {
     if let Some(name) = visitor.handle.token_name().cloned() {
         web.operator.call(RevokeToken { name }).await?;
     }
@@ -101,18 +120,12 @@ pub struct Visitor {
 }
 
 impl FromRequestParts<Arc<Web>> for Visitor {
-    type Rejection = Refusal;
+    type Rejection = ErrorPage;
 
-    async fn from_request_parts(request: &mut Parts, web: &Arc<Web>) -> Result<Self, Refusal> {
-        let name = cookie_name(&request.headers) + "=";
-        let cookies =
-            request.headers.get_all(header::COOKIE).into_iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
-        let secret = cookies
-            .filter_map(|line| line.split(';').find_map(|cookie| cookie.trim().strip_prefix(&name).map(str::to_owned)))
-            .next();
-        let secret = secret.unwrap_or_default();
+    async fn from_request_parts(request: &mut Parts, web: &Arc<Web>) -> Result<Self, ErrorPage> {
+        let secret = read_cookie(&request.headers).unwrap_or_default();
         let handle = web.operator.with_token(&secret).await.map_err(|error| match error.class {
-            Class::Unauthorized => unknown("you are not logged in"),
+            Class::Unauthorized => not_logged_in("you are not logged in"),
             _ => error,
         })?;
         Ok(Self { handle, secret })

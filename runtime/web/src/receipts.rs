@@ -1,64 +1,77 @@
 //! Each form is carried out once. Its answer is a redirect, so a reload only shows the receipt again.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::extract::State;
 use axum::response::Redirect;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use lemon_omp_actors::ids;
+use lemon_omp_actors::{Handle, ids};
 use lemon_omp_protocol::api::{Class, Error};
-use maud::Markup;
 
-use super::actions::{self, Form};
-use super::login::Visitor;
-use super::{Refusal, Web, pages};
+use crate::error_page::ErrorPage;
+use crate::form::Form;
+use crate::login::Visitor;
+use crate::pages::{self, FormReceipt};
+use crate::{Web, actions};
 
 const KEPT: usize = 256;
 
-pub struct Receipt {
-    pub is_done: bool,
-    pub message: Markup,
-    /// The page to show it on.
-    pub page: String,
+type FutureReceipt = Shared<BoxFuture<'static, Arc<FormReceipt>>>;
+
+struct Submission {
+    key: String,
+    receipt: FutureReceipt,
 }
 
-type Promised = Shared<BoxFuture<'static, Arc<Receipt>>>;
-
+/// Of the latest forms, newest first.
 #[derive(Default)]
-pub struct Receipts(Mutex<VecDeque<(String, Promised)>>);
+pub struct Receipts(Mutex<VecDeque<Submission>>);
 
 impl Receipts {
-    pub fn find(&self, key: &str) -> Option<Arc<Receipt>> {
-        let receipts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        receipts.iter().find(|(known, _)| known == key)?.1.peek().cloned()
+    fn submissions(&self) -> MutexGuard<'_, VecDeque<Submission>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn once(&self, key: &str, begin: impl FnOnce() -> Promised) -> Promised {
-        let mut receipts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        receipts.iter().find(|(known, _)| known == key).map(|(_, first)| first.clone()).unwrap_or_else(|| {
-            let promised = begin();
-            receipts.truncate(KEPT - 1);
-            receipts.push_front((key.to_owned(), promised.clone()));
-            promised
-        })
+    /// `None` also while the form is still being carried out.
+    pub fn find(&self, key: &str) -> Option<Arc<FormReceipt>> {
+        let submissions = self.submissions();
+        let submission = submissions.iter().find(|submission| submission.key == key)?;
+        submission.receipt.peek().cloned()
+    }
+
+    fn join_or_begin(&self, key: &str, begin: impl FnOnce() -> FutureReceipt) -> FutureReceipt {
+        let mut submissions = self.submissions();
+        if let Some(first) = submissions.iter().find(|submission| submission.key == key) {
+            return first.receipt.clone();
+        }
+        let receipt = begin();
+        submissions.truncate(KEPT - 1);
+        submissions.push_front(Submission { key: key.to_owned(), receipt: receipt.clone() });
+        receipt
     }
 }
 
 /// A form holds a nonce, so the same bytes from the same browser are the same click.
-pub async fn submit(State(web): State<Arc<Web>>, visitor: Visitor, body: String) -> Result<Redirect, Refusal> {
+pub async fn submit(State(web): State<Arc<Web>>, visitor: Visitor, body: String) -> Result<Redirect, ErrorPage> {
     let form: Form = serde_urlencoded::from_str(&body)
         .map_err(|error| Class::InvalidRequest.error(format!("a bad form: {error}")))?;
     let key = format!("{:.32}", ids::digest(&(visitor.secret + &body)));
-    let promised = web.receipts.once(&key, || {
-        let (back, key) = (form.back(), key.parse().ok());
-        let failed = move |error: Error| Receipt { is_done: false, message: pages::failure(&error), page: back };
-        // In a task, because the work goes on if the browser leaves.
-        let work = tokio::spawn(async move { actions::run(&visitor.handle, &form, key).await });
-        let crashed = |_| Err(Error::request_crashed());
-        work.map(move |done| Arc::new(done.unwrap_or_else(crashed).unwrap_or_else(failed))).boxed().shared()
-    });
-    let page = &promised.await.page;
-    Ok(Redirect::to(&format!("{page}{}receipt={key}", if page.contains('?') { '&' } else { '?' })))
+    let receipt = web.receipts.join_or_begin(&key, || begin(visitor.handle, form, &key)).await;
+    let separator = if receipt.page.contains('?') { '&' } else { '?' };
+    Ok(Redirect::to(&format!("{}{separator}receipt={key}", receipt.page)))
+}
+
+fn begin(omp: Handle, form: Form, key: &str) -> FutureReceipt {
+    let back = form.back();
+    let idempotency_key = key.parse().ok();
+    // In a task, because the work goes on if the browser leaves.
+    let work = tokio::spawn(async move { actions::run(&omp, &form, idempotency_key).await });
+    let receipt = async move {
+        let result = work.await.unwrap_or_else(|_| Err(Error::request_crashed()));
+        let failed = |error| FormReceipt { is_done: false, message: pages::error_sentences(&error), page: back };
+        Arc::new(result.unwrap_or_else(failed))
+    };
+    receipt.boxed().shared()
 }

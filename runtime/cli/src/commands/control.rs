@@ -1,15 +1,15 @@
 //! The commands that make one change to one open session.
 
-use lemon_omp_protocol::api::{ModelSelector, Name, SendMode, SessionRef, Thinking, params};
-
-use crate::attach::Attach;
-use crate::prompt::prompt;
-use crate::{Context, Outcome, format};
 use lemon_omp_present::phrases;
+use lemon_omp_protocol::api::{ModelSelector, Name, SendMode, SessionRef, Thinking, params};
 use lemon_omp_settings::options::one_of;
 
+use crate::attach::AttachArgs;
+use crate::input::prompt;
+use crate::{CommandContext, CommandResult, format};
+
 #[derive(clap::Args)]
-pub struct Send {
+pub struct SendArgs {
     /// Deliver it when the current answer is complete
     #[arg(long, conflicts_with = "redirect")]
     follow_up: bool,
@@ -20,7 +20,7 @@ pub struct Send {
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<Name>,
     #[command(flatten)]
-    attach: Attach,
+    attach: AttachArgs,
     /// A session id, or a unique prefix
     id: SessionRef,
     /// What to say; `-` reads it from stdin
@@ -28,9 +28,15 @@ pub struct Send {
     message: Vec<String>,
 }
 
-impl Send {
-    pub async fn run(self, context: &Context) -> Outcome {
-        let mode = self.follow_up.then_some(SendMode::FollowUp).or(self.redirect.then_some(SendMode::Redirect));
+impl SendArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let mode = if self.follow_up {
+            Some(SendMode::FollowUp)
+        } else if self.redirect {
+            Some(SendMode::Redirect)
+        } else {
+            None
+        };
         let message = prompt(&self.message)?;
         let attached = self.attach.read(context).await?;
         let params = params::SendMessage {
@@ -39,19 +45,19 @@ impl Send {
             mode,
             idempotency_key: self.idempotency_key,
         };
-        let receipt = context.connect().await?.call(params).await?;
+        let receipt = context.call(params).await?;
         context.screen.result(&receipt, |receipt| phrases::delivery(receipt.delivery).to_owned())
     }
 }
 
 #[derive(clap::Args)]
-pub struct Cancel {
+pub struct CancelArgs {
     /// A session id, or a unique prefix
     id: SessionRef,
 }
 
-impl Cancel {
-    pub async fn run(self, context: &Context) -> Outcome {
+impl CancelArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let client = context.connect().await?;
         let cancelled = client.call(params::Cancel { id: self.id.clone() }).await?;
         // A queued task ends with it. A caller that may not read is told no more than is certain.
@@ -63,28 +69,25 @@ impl Cancel {
 }
 
 #[derive(clap::Args)]
-pub struct Close {
+pub struct CloseArgs {
     /// A session id, or a unique prefix
     id: SessionRef,
 }
 
-impl Close {
-    pub async fn run(self, context: &Context) -> Outcome {
-        context.screen.result(&context.connect().await?.call(params::Close { id: self.id }).await?, |closed| {
-            let session = &closed.session;
-            let headline = format!("{} {}: {}", session.id, format::state(session), format::usage(&session.usage));
-            [headline]
-                .into_iter()
-                .chain(format::caveats(session))
-                .chain(format::worktree_fate(session))
-                .collect::<Vec<_>>()
-                .join("\n")
+impl CloseArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let closed = context.call(params::Close { id: self.id }).await?;
+        context.screen.result(&closed, |closed| {
+            let mut lines = vec![format::headline(&closed.session)];
+            lines.extend(format::caveats(&closed.session));
+            lines.extend(format::worktree_fate(&closed.session));
+            lines.join("\n")
         })
     }
 }
 
 #[derive(clap::Args)]
-pub struct Configure {
+pub struct ConfigureArgs {
     /// A session id, or a unique prefix
     id: SessionRef,
     /// A full provider/id from `lemon-omp models`
@@ -95,10 +98,11 @@ pub struct Configure {
     thinking: Option<Thinking>,
 }
 
-impl Configure {
-    pub async fn run(self, context: &Context) -> Outcome {
+impl ConfigureArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let params = params::Configure { id: self.id, model: self.model, thinking: self.thinking };
-        context.screen.result(&context.connect().await?.call(params).await?, |configured| {
+        let configured = context.call(params).await?;
+        context.screen.result(&configured, |configured| {
             let session = &configured.session;
             format!("{} now uses {}", session.id, format::model(session))
         })

@@ -1,54 +1,55 @@
 use std::path::Path;
 
 use lemon_omp_actors::SessionDir;
+use lemon_omp_client::Client;
 use lemon_omp_protocol::api::params::{CheckBridge, GetStatus, Models};
-use lemon_omp_protocol::api::{Class, Error, Limit, Result, counted};
+use lemon_omp_protocol::api::results::{HostStatus, ModelList};
+use lemon_omp_protocol::api::{Error, Limit, Result, counted, failure};
 use lemon_omp_protocol::text::Untrusted;
+use lemon_omp_settings::{Flags, Inputs};
 use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
 
 use crate::format::{self, BAD, GOOD, paint};
-use crate::{Context, Exit, Outcome};
-use lemon_omp_client::Client;
-use lemon_omp_settings::{Flags, Settings};
+use crate::{CommandContext, CommandResult, ExitStatus};
 
 /// For `merge-tree --write-tree`.
 const OLDEST_GIT: [u32; 2] = [2, 38];
 
 #[derive(clap::Args)]
-pub struct Doctor {}
+pub struct DoctorArgs {}
 
 #[derive(Default, Serialize)]
-struct Report {
+struct DoctorReport {
     ok: bool,
-    checks: Vec<Check>,
+    checks: Vec<DoctorCheck>,
 }
 
 #[derive(Serialize)]
-struct Check {
+struct DoctorCheck {
     name: &'static str,
     ok: bool,
     detail: Untrusted,
     cure: Option<Untrusted>,
 }
 
-impl Report {
+impl DoctorReport {
     fn add(&mut self, name: &'static str, result: Result<String>) {
         self.checks.push(match result {
-            Ok(detail) => Check { name, ok: true, detail: detail.into(), cure: None },
-            Err(error) => Check { name, ok: false, detail: error.message, cure: error.details.hint },
+            Ok(detail) => DoctorCheck { name, ok: true, detail: detail.into(), cure: None },
+            Err(error) => DoctorCheck { name, ok: false, detail: error.message, cure: error.details.hint },
         });
         self.ok = self.checks.iter().all(|check| check.ok);
     }
 }
 
 fn problem(what: impl std::fmt::Display, cure: &str) -> Error {
-    Class::OperationFailed.error(what).hint(cure)
+    failure(what).hint(cure)
 }
 
-impl Doctor {
-    pub async fn run(self, context: &Context) -> Outcome {
-        let mut report = Report::default();
+impl DoctorArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let mut report = DoctorReport::default();
         if context.target().is_ok_and(|target| target.state_dir().is_some()) {
             check_host(&mut report, &context.state_dir.path);
         }
@@ -56,26 +57,29 @@ impl Doctor {
             Ok(client) => check_daemon(&mut report, &client).await?,
             Err(error) => report.add("daemon", Err(error)),
         }
-        let line = |check: &Check| {
-            let mark = if check.ok { paint(GOOD, "ok  ") } else { paint(BAD, "FAIL") };
-            let cure = check.cure.as_ref().map(|cure| format!("\n{:21}cure: {cure}", "")).unwrap_or_default();
-            let detail = check.detail.replace('\n', &format!("\n{:21}", ""));
-            format!("{mark}  {:15}{detail}{cure}", check.name)
-        };
-        let exit = if report.ok { Exit::Done } else { Exit::Failed };
-        context.screen.verdict(exit, &report, |report| report.checks.iter().map(line).collect::<Vec<_>>().join("\n"))
+        let exit = if report.ok { ExitStatus::Done } else { ExitStatus::Failed };
+        context
+            .screen
+            .verdict(exit, &report, |report| report.checks.iter().map(describe).collect::<Vec<_>>().join("\n"))
     }
 }
 
-fn check_host(report: &mut Report, state_dir: &Path) {
+fn describe(check: &DoctorCheck) -> String {
+    let margin = " ".repeat(21);
+    let mark = if check.ok { paint(GOOD, "ok  ") } else { paint(BAD, "FAIL") };
+    let detail = check.detail.replace('\n', &format!("\n{margin}"));
+    let mut text = format!("{mark}  {:15}{detail}", check.name);
+    if let Some(cure) = &check.cure {
+        text += &format!("\n{margin}cure: {cure}");
+    }
+    text
+}
+
+fn check_host(report: &mut DoctorReport, state_dir: &Path) {
     report.add("state folder", writable(state_dir, "LEMON_OMP_STATE_DIR"));
-    match Settings::load(state_dir, &Flags::default()) {
+    match Inputs::read(state_dir, &Flags::default()).and_then(|inputs| inputs.settings()) {
         Ok(settings) => {
-            let warnings = settings.warnings.join("; ");
-            report.add(
-                "settings",
-                if warnings.is_empty() { Ok("valid".to_owned()) } else { Err(problem(warnings, "mend or unset it")) },
-            );
+            report.add("settings", no_warnings(&settings.warnings));
             if let SessionDir::Private(folder) = &settings.config.session_dir {
                 report.add("session folder", writable(folder, "LEMON_OMP_SESSION_DIR"));
             }
@@ -86,39 +90,45 @@ fn check_host(report: &mut Report, state_dir: &Path) {
     report.add("git", git());
 }
 
-async fn check_daemon(report: &mut Report, client: &Client) -> Result<()> {
+async fn check_daemon(report: &mut DoctorReport, client: &Client) -> Result<()> {
     let status = client.call(GetStatus {}).await?;
     report.add("daemon", Ok(format!("pid {}, {} of {} sessions open", status.pid, status.live, status.max_sessions)));
     report.add("ledger", super::status::ledger(&status.ledger).map(|()| "sound".to_owned()));
-    report.add(
-        "omp",
-        super::status::omp(&status).map_err(|text| {
-            text.rsplit_once("; ").map_or(problem(&text, "reinstall omp"), |(what, cure)| problem(what, cure))
-        }),
-    );
-    if status.available {
-        let models = client.call(Models { limit: Some(Limit::MOST), ..Models::default() }).await;
-        // omp does not start without a model.
-        let can_start = models.as_ref().is_ok_and(|list| !list.models.is_empty());
-        report.add(
-            "models",
-            models.and_then(|list| match list.models.len() {
-                0 => Err(problem(
-                    "omp has no model that it can use",
-                    "run `omp` and log in; or export your provider's API key",
-                )),
-                count => Ok(format!(
-                    "{}{} with credentials",
-                    if count == usize::from(Limit::<200>::MOST) { "at least " } else { "" },
-                    counted(count as u64, "model")
-                )),
-            }),
-        );
-        if can_start {
-            report.add("bridge", bridge(client).await);
-        }
+    report.add("omp", omp(&status));
+    if !status.available {
+        return Ok(());
+    }
+    let list = client.call(Models { limit: Some(Limit::MOST), ..Models::default() }).await;
+    let models = list.and_then(|list| usable_models(&list));
+    // omp does not start without a model.
+    let can_start = models.is_ok();
+    report.add("models", models);
+    if can_start {
+        report.add("bridge", bridge(client).await);
     }
     Ok(())
+}
+
+fn no_warnings(warnings: &[String]) -> Result<String> {
+    if warnings.is_empty() { Ok("valid".to_owned()) } else { Err(problem(warnings.join("; "), "mend or unset it")) }
+}
+
+/// The daemon's text gives a cure after a semicolon, if it knows one.
+fn omp(status: &HostStatus) -> Result<String> {
+    super::status::omp(status).map_err(|text| match text.rsplit_once("; ") {
+        Some((what, cure)) => problem(what, cure),
+        None => problem(&text, "reinstall omp"),
+    })
+}
+
+fn usable_models(list: &ModelList) -> Result<String> {
+    let count = list.models.len();
+    if count == 0 {
+        let cure = "run `omp` and log in; or export your provider's API key";
+        return Err(problem("omp has no model that it can use", cure));
+    }
+    let bound = if count == usize::from(Limit::<200>::MOST) { "at least " } else { "" };
+    Ok(format!("{bound}{} with credentials", counted(count as u64, "model")))
 }
 
 async fn bridge(client: &Client) -> Result<String> {

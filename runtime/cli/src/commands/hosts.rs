@@ -3,20 +3,22 @@ use lemon_omp_protocol::api::{Host, HostState, counted};
 
 use crate::format::{self, BAD, DIM, GOOD, WARN};
 use crate::table::{Cell, table};
-use crate::{Context, Outcome};
+use crate::{CommandContext, CommandResult};
 
 #[derive(clap::Args)]
-pub struct Hosts {}
+pub struct HostsArgs {}
 
-impl Hosts {
-    pub async fn run(self, context: &Context) -> Outcome {
-        let list = context.connect().await?.call(ListHosts {}).await?;
+impl HostsArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let list = context.call(ListHosts {}).await?;
         let headings = ["HOST", "STATE", "OPEN", "SLOTS", "WORKSPACES", "LABELS"];
         let exit = context.screen.result(&list, |list| table(&headings, list.hosts.iter().map(row)));
         if list.queued > 0 {
             context.screen.note(&format!("{} in the fleet's queue", counted(list.queued as u64, "task")));
         }
-        list.problem.inspect(|problem| context.screen.note(&format::paint(BAD, problem)));
+        if let Some(problem) = &list.problem {
+            context.screen.note(&format::paint(BAD, problem));
+        }
         exit
     }
 }

@@ -1,14 +1,14 @@
 use std::sync::Arc;
 
+use lemon_omp_present::phrases;
+use lemon_omp_present::queue::QueueOrder;
 use lemon_omp_protocol::api::{Limit, SessionRef, Snapshot, params};
 
 use crate::table::{Cell, table};
-use crate::{Context, Outcome, format};
-use lemon_omp_present::phrases;
-use lemon_omp_present::queue::QueueOrder;
+use crate::{CommandContext, CommandResult, format};
 
 #[derive(Default, clap::Args)]
-pub struct List {
+pub struct ListArgs {
     /// Include the ended ones
     #[arg(long, short)]
     all: bool,
@@ -20,13 +20,13 @@ pub struct List {
     before: Option<SessionRef>,
 }
 
-impl List {
-    pub async fn run(self, context: &Context) -> Outcome {
+impl ListArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         // Whoever asks for pages gets the order in which they follow each other.
         let is_paging = self.limit.is_some() || self.before.is_some();
         let params =
             params::List { include_ended: Some(self.all), limit: self.limit, before: self.before, before_ms: None };
-        let mut list = context.connect().await?.call(params).await?;
+        let mut list = context.call(params).await?;
         if !is_paging {
             QueueOrder::new(&list.queue).sort(&mut list.sessions);
         }
@@ -39,7 +39,9 @@ impl List {
             ),
         });
         context.screen.note_unreachable(&list.unreachable);
-        list.next.inspect(|next| context.screen.note(&format::dim(format!("there are more: add --before {next}"))));
+        if let Some(next) = &list.next {
+            context.screen.remark(format!("there are more: add --before {next}"));
+        }
         exit
     }
 }

@@ -3,13 +3,13 @@ use std::time::Duration;
 use lemon_omp_protocol::api::results::LogPage;
 use lemon_omp_protocol::api::{Entry, LogEntry, SessionRef, params};
 
-use crate::{Context, Exit, Outcome, transcript};
+use crate::{CommandContext, CommandResult, ExitStatus, transcript};
 
 /// Deltas gather meanwhile, which spares the daemon a request for each.
 const PAUSE: Duration = Duration::from_millis(40);
 
 #[derive(clap::Args)]
-pub struct Log {
+pub struct LogArgs {
     /// A session id, or a unique prefix
     id: SessionRef,
     /// Go on printing until the turn ends
@@ -20,33 +20,45 @@ pub struct Log {
     full: bool,
 }
 
-impl Log {
-    pub async fn run(self, context: &Context) -> Outcome {
-        let (client, screen) = (context.connect().await?, context.screen);
-        let (mut whole, mut streamed) = (LogPage { entries: Vec::new(), cursor: 0, more: true }, String::new());
-        while whole.more {
-            let params = params::Log {
-                id: self.id.clone(),
-                after: Some(whole.cursor),
-                follow: Some(self.follow),
-                deltas: Some(self.follow),
-                full: Some(self.full),
-            };
-            let page = client.call(params).await?;
-            let is_stuck = page.cursor == whole.cursor;
-            (whole.cursor, whole.more) = (page.cursor, page.more);
-            match (screen.json, self.follow) {
-                (false, _) => screen.write(&render(&page.entries, &mut streamed, self.full))?,
-                (true, true) => _ = screen.result(&page, |_| String::new())?,
-                (true, false) => whole.entries.extend(page.entries),
+impl LogArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let client = context.connect().await?;
+        let screen = context.screen;
+        // Its entries are gathered only for `--json`, which prints one result unless it follows.
+        let mut whole = LogPage { entries: Vec::new(), cursor: 0, more: true };
+        let mut streamed = String::new();
+        loop {
+            let page = client.call(self.page_after(whole.cursor)).await?;
+            let has_moved = page.cursor != whole.cursor;
+            whole.cursor = page.cursor;
+            whole.more = page.more;
+            if !screen.json {
+                screen.write(&render(&page.entries, &mut streamed, self.full))?;
+            } else if self.follow {
+                screen.result(&page, |_| String::new())?;
+            } else {
+                whole.entries.extend(page.entries);
             }
-            match self.follow {
-                true if whole.more => tokio::time::sleep(PAUSE).await,
-                false if is_stuck => break,
-                _ => {}
+            if !whole.more {
+                break;
+            }
+            if self.follow {
+                tokio::time::sleep(PAUSE).await;
+            } else if !has_moved {
+                break;
             }
         }
-        if self.follow { Ok(Exit::Done) } else { screen.result(&whole, |_| String::new()) }
+        if self.follow { Ok(ExitStatus::Done) } else { screen.result(&whole, |_| String::new()) }
+    }
+
+    fn page_after(&self, cursor: u64) -> params::Log {
+        params::Log {
+            id: self.id.clone(),
+            after: Some(cursor),
+            follow: Some(self.follow),
+            deltas: Some(self.follow),
+            full: Some(self.full),
+        }
     }
 }
 
@@ -66,7 +78,10 @@ fn render(entries: &[LogEntry], streamed: &mut String, is_full: bool) -> String 
             }
             entry => {
                 let Some(line) = describe(entry) else { continue };
-                text += &format!("{}{line}\n", if streamed.is_empty() { "" } else { "\n" });
+                if !streamed.is_empty() {
+                    text.push('\n');
+                }
+                text += &format!("{line}\n");
                 // A steer may come in the middle of an answer.
                 if !matches!(entry, Entry::Message { .. } | Entry::Say { .. } | Entry::Notice { .. }) {
                     streamed.clear();

@@ -1,10 +1,10 @@
+use lemon_omp_present::phrases;
 use lemon_omp_protocol::api::{CommitMessage, Name, SessionRef, params};
 
-use crate::{Context, Outcome, format};
-use lemon_omp_present::phrases;
+use crate::{CommandContext, CommandResult, format};
 
 #[derive(clap::Args)]
-pub struct Merge {
+pub struct MergeArgs {
     /// A session id, or a unique prefix
     id: SessionRef,
     /// The commit message [default: from the session's title]
@@ -15,19 +15,17 @@ pub struct Merge {
     state: Option<Name>,
 }
 
-impl Merge {
-    pub async fn run(self, context: &Context) -> Outcome {
-        let merged = context
-            .connect()
-            .await?
-            .call(params::Merge { id: self.id, message: self.message, state: self.state })
-            .await?;
+impl MergeArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let merged = context.call(params::Merge { id: self.id, message: self.message, state: self.state }).await?;
         let exit = context.screen.result(&merged, |merged| match &merged.commit {
             Some(_) => format!("{}\n{}", phrases::merged(merged), super::diff::stat(&merged.files)),
             None => phrases::merged(merged),
         });
         context.screen.note(&format::left_out(&merged.left_out));
-        merged.notes.iter().for_each(|note| context.screen.note(&format::paint(format::WARN, note)));
+        for note in &merged.notes {
+            context.screen.warn(note);
+        }
         exit
     }
 }

@@ -7,6 +7,7 @@ pub mod diff;
 pub mod discover;
 pub mod doctor;
 pub mod fetch;
+pub mod grant;
 pub mod hosts;
 pub mod list;
 pub mod log;

@@ -1,11 +1,11 @@
+use lemon_omp_present::phrases;
 use lemon_omp_protocol::api::{Limit, Model, Name, params};
 
 use crate::table::{Cell, table};
-use crate::{Context, Outcome, format};
-use lemon_omp_present::phrases;
+use crate::{CommandContext, CommandResult, format};
 
 #[derive(clap::Args)]
-pub struct Models {
+pub struct ModelsArgs {
     /// Part of a selector or name
     query: Option<Name>,
     /// Only the free ones
@@ -19,15 +19,16 @@ pub struct Models {
     limit: Option<Limit<200>>,
 }
 
-impl Models {
-    pub async fn run(self, context: &Context) -> Outcome {
+impl ModelsArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let params = params::Models {
             query: self.query,
             provider: self.provider,
             free_only: Some(self.free),
             limit: self.limit,
         };
-        context.screen.result(&context.connect().await?.call(params).await?, |list| match &list.models[..] {
+        let list = context.call(params).await?;
+        context.screen.result(&list, |list| match &list.models[..] {
             [] => "no model matches; `lemon-omp doctor` says whether omp has any".to_owned(),
             models => table(&["MODEL", "CONTEXT", "IN / OUT PER MILLION", "NAME"], models.iter().map(row)),
         })

@@ -1,14 +1,14 @@
 //! `discard` and `prune`: list what would be lost, ask, and remove exactly that.
 
 use lemon_omp_protocol::api::results::Removal;
-use lemon_omp_protocol::api::{Class, Loss, Name, Operation, SessionRef, counted, params};
+use lemon_omp_protocol::api::{Loss, Name, Operation, SessionRef, counted, params};
 
 use crate::format::{self, BOLD, WARN, paint};
-use crate::prompt::confirms;
-use crate::{Context, Outcome};
+use crate::input::confirm;
+use crate::{CommandContext, CommandResult};
 
 #[derive(clap::Args)]
-pub struct Discard {
+pub struct DiscardArgs {
     /// A session id, or a unique prefix
     id: SessionRef,
     /// Do not ask
@@ -16,31 +16,32 @@ pub struct Discard {
     yes: bool,
 }
 
-impl Discard {
-    pub async fn run(self, context: &Context) -> Outcome {
+impl DiscardArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         remove(context, self.yes, |confirm| params::Discard { id: self.id.clone(), confirm }).await
     }
 }
 
 #[derive(clap::Args)]
-pub struct Prune {
+pub struct PruneArgs {
     /// Do not ask
     #[arg(long, short)]
     yes: bool,
 }
 
-impl Prune {
-    pub async fn run(self, context: &Context) -> Outcome {
+impl PruneArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         remove(context, self.yes, |confirm| params::Prune { confirm }).await
     }
 }
 
 async fn remove<O: Operation<Output = Removal>>(
-    context: &Context,
+    context: &CommandContext,
     yes: bool,
     params: impl Fn(Option<Name>) -> O,
-) -> Outcome {
-    let (client, screen) = (context.connect().await?, context.screen);
+) -> CommandResult {
+    let client = context.connect().await?;
+    let screen = context.screen;
     let listed = client.call(params(None)).await?;
     if listed.worktrees.is_empty() {
         return screen.result(&listed, |_| "no merged worktree to remove".to_owned());
@@ -50,13 +51,11 @@ async fn remove<O: Operation<Output = Removal>>(
         screen.result(&listed, |listed| listed.worktrees.iter().map(describe).collect::<Vec<_>>().join("\n"))?;
     }
     let count = counted(listed.worktrees.len() as u64, "worktree");
-    if !yes && (screen.json || !confirms(&format!("Remove {count} and all that is listed?"))) {
-        return Err(Class::OperationFailed
-            .error("nothing was removed")
-            .hint("answer yes on a terminal, or add --yes")
-            .into());
+    if !yes {
+        confirm(screen, &format!("Remove {count} and all that is listed?"), "nothing was removed")?;
     }
-    screen.result(&client.call(params(Some(listed.confirm))).await?, |_| format!("removed {count}"))
+    let removal = client.call(params(Some(listed.confirm))).await?;
+    screen.result(&removal, |_| format!("removed {count}"))
 }
 
 fn describe(loss: &Loss) -> String {

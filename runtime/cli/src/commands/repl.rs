@@ -2,17 +2,18 @@ use std::io::IsTerminal;
 
 use futures_util::StreamExt;
 use lemon_omp_protocol::api::results::Evaluated;
-use lemon_omp_protocol::api::{Class, SessionRef, params};
+use lemon_omp_protocol::api::{SessionRef, failure, params};
+use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 use signal_hook::consts::SIGINT;
 use signal_hook_tokio::Signals;
 
-use crate::prompt::read_text;
-use crate::screen::aside;
-use crate::{Context, Exit, Outcome, format};
+use crate::input::read_text;
+use crate::screen::print_to_stderr;
+use crate::{CommandContext, CommandResult, ExitStatus, format};
 
 #[derive(clap::Args)]
-pub struct Repl {
+pub struct ReplArgs {
     /// The current session [default: the most recently active]
     #[arg(long, value_name = "ID")]
     session: Option<SessionRef>,
@@ -21,70 +22,98 @@ pub struct Repl {
     eval: Option<String>,
 }
 
-impl Repl {
-    pub async fn run(self, context: &Context) -> Outcome {
-        let piped = || (!std::io::stdin().is_terminal()).then(|| read_text(std::io::stdin(), "stdin")).transpose();
-        let evaluate = |code| params::Evaluate { id: self.session.clone(), code };
-        if let Some(code) = self.eval.clone().map_or_else(piped, |code| Ok(Some(code)))? {
-            return show(context, &context.connect().await?.call(evaluate(code)).await?);
-        }
+impl ReplArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let code = match &self.eval {
+            Some(code) => code.clone(),
+            None if std::io::stdin().is_terminal() => return self.interact(context).await,
+            None => read_text(std::io::stdin(), "stdin")?,
+        };
+        let evaluated = context.call(self.evaluation(code)).await?;
+        show(context, &evaluated)
+    }
+
+    fn evaluation(&self, code: String) -> params::Evaluate {
+        params::Evaluate { id: self.session.clone(), code }
+    }
+
+    async fn interact(&self, context: &CommandContext) -> CommandResult {
         // An open connection keeps an idle daemon, and with it the definitions.
-        let (mut client, mut editor) =
-            (context.connect().await?, rustyline::DefaultEditor::new().map_err(lemon_omp_protocol::api::failure)?);
-        aside(&format::dim("Ctrl-C interrupts, Ctrl-D leaves, and (doc 'transcript) explains a name"));
-        let mut code = String::new();
-        loop {
-            match editor.readline(if code.is_empty() { "lemon> " } else { "     … " }) {
-                Ok(line) => code = code + &line + "\n",
-                Err(ReadlineError::Interrupted) => code.clear(),
-                Err(_) => return Ok(Exit::Done),
-            }
-            if is_unfinished(&code) {
-                continue;
-            }
-            let Some(code) = Some(std::mem::take(&mut code)).filter(|code| !code.trim().is_empty()) else { continue };
-            let _ = editor.add_history_entry(code.trim_end());
+        let mut client = context.connect().await?;
+        let mut editor = DefaultEditor::new().map_err(failure)?;
+        print_to_stderr(&format::dim("Ctrl-C interrupts, Ctrl-D leaves, and (doc 'transcript) explains a name"));
+        while let Some(code) = read_code(&mut editor) {
+            editor.add_history_entry(code.trim_end()).map_err(failure)?;
             if client.is_closed() {
                 client = context.connect().await?;
             }
             let mut interrupts = Signals::new([SIGINT])?;
             let evaluated = tokio::select! {
-                evaluated = client.call(evaluate(code)) => Some(evaluated),
+                evaluated = client.call(self.evaluation(code)) => Some(evaluated),
                 _ = interrupts.next() => None,
             };
             match evaluated {
-                Some(Ok(evaluated)) => _ = show(context, &evaluated)?,
-                Some(Err(error)) => aside(&format::error(&error)),
-                // Leaving is what interrupts it.
+                Some(Ok(evaluated)) => {
+                    show(context, &evaluated)?;
+                }
+                Some(Err(error)) => print_to_stderr(&format::error(&error)),
                 None => {
+                    // Leaving is what interrupts it, and the old connection's task needs a turn to close.
                     client = context.connect().await?;
                     tokio::task::yield_now().await;
-                    aside("interrupted");
+                    print_to_stderr("interrupted");
                 }
             }
+        }
+        Ok(ExitStatus::Done)
+    }
+}
+
+/// Reads lines until they make whole forms. `None` at the end of the input.
+fn read_code(editor: &mut DefaultEditor) -> Option<String> {
+    let mut code = String::new();
+    loop {
+        let prompt = if code.is_empty() { "lemon> " } else { "     … " };
+        match editor.readline(prompt) {
+            Ok(line) => code += &format!("{line}\n"),
+            Err(ReadlineError::Interrupted) => code.clear(),
+            Err(_) => return None,
+        }
+        if code.trim().is_empty() {
+            code.clear();
+        } else if !is_unfinished(&code) {
+            return Some(code);
         }
     }
 }
 
-fn show(context: &Context, evaluated: &Evaluated) -> Outcome {
-    let exit = if evaluated.error.is_some() { Exit::Failed } else { Exit::Done };
+fn show(context: &CommandContext, evaluated: &Evaluated) -> CommandResult {
+    let exit = if evaluated.error.is_some() { ExitStatus::Failed } else { ExitStatus::Done };
     let printed = context.screen.verdict(exit, evaluated, |Evaluated { output, value, .. }| {
-        let parts = [Some(output.trim_end_matches('\n')), value.as_deref()].into_iter().flatten();
-        parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+        let mut parts = vec![output.trim_end_matches('\n'), value.as_deref().unwrap_or_default()];
+        parts.retain(|part| !part.is_empty());
+        parts.join("\n")
     });
-    evaluated.error.iter().for_each(|error| context.screen.note(&format::error(&Class::OperationFailed.error(error))));
+    if let Some(error) = &evaluated.error {
+        context.screen.note(&format::error(&failure(error)));
+    }
     printed
 }
 
 /// Whether a list or a string is still open.
-fn is_unfinished(code: &str) -> bool {
-    let (mut depth, mut is_in_string, mut characters) = (0, false, code.chars());
-    while let Some(character) = characters.next() {
+pub fn is_unfinished(code: &str) -> bool {
+    let mut depth = 0;
+    let mut is_escaped = false;
+    let mut is_in_string = false;
+    let mut is_in_comment = false;
+    for character in code.chars() {
         match character {
-            '\\' => _ = characters.next(),
+            _ if is_escaped => is_escaped = false,
+            _ if is_in_comment => is_in_comment = character != '\n',
+            '\\' => is_escaped = true,
             '"' => is_in_string = !is_in_string,
             _ if is_in_string => {}
-            ';' => _ = characters.find(|next| *next == '\n'),
+            ';' => is_in_comment = true,
             '(' | '[' => depth += 1,
             ')' | ']' => depth -= 1,
             _ => {}

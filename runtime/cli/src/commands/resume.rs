@@ -1,20 +1,20 @@
 use lemon_omp_protocol::api::{OmpSessionRef, params};
+use lemon_omp_settings::options::SessionArgs;
 
 use super::start::announce;
-use crate::attach::Attach;
-use crate::prompt::{folder, prompt};
-use crate::screen::Fault;
-use crate::{Context, Outcome};
-use lemon_omp_settings::options::SessionOptions;
+use crate::attach::AttachArgs;
+use crate::exit::CommandError;
+use crate::input::{folder, prompt};
+use crate::{CommandContext, CommandResult};
 
 #[derive(clap::Args)]
-pub struct Resume {
+pub struct ResumeArgs {
     /// A session's id, or omp's id from `lemon-omp discover`, or a unique prefix of either
     id: OmpSessionRef,
     #[command(flatten)]
-    options: SessionOptions,
+    options: SessionArgs,
     #[command(flatten)]
-    attach: Attach,
+    attach: AttachArgs,
     /// Tell the model to finish its unfinished work
     #[arg(long = "continue", conflicts_with = "prompt")]
     go_on: bool,
@@ -22,29 +22,29 @@ pub struct Resume {
     prompt: Vec<String>,
 }
 
-impl Resume {
-    pub async fn run(self, context: &Context) -> Outcome {
-        let SessionOptions { cwd, model, thinking, approval_mode, isolate, base, fallback_model, budget } =
-            self.options;
+impl ResumeArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let options = self.options;
         if self.prompt.is_empty() && !self.attach.is_empty() {
-            return Err(Fault::usage("--attach needs a prompt to go with"));
+            return Err(CommandError::usage("--attach needs a prompt to go with"));
         }
-        let prompt = (!self.prompt.is_empty()).then(|| prompt(&self.prompt)).transpose()?;
+        let prompt = if self.prompt.is_empty() { None } else { Some(prompt(&self.prompt)?) };
         let attached = self.attach.read(context).await?;
         let params = params::Resume {
-            cwd: folder(&cwd)?,
+            cwd: folder(&options.cwd)?,
             omp_session_id: self.id,
             prompt: prompt.map(|prompt| attached.after(&prompt)).transpose()?,
             r#continue: Some(self.go_on),
-            model,
-            thinking,
-            approval_mode,
-            isolate: Some(isolate || base.is_some()),
-            base,
-            budget: Some((&budget).into()),
-            fallback_model,
+            isolate: Some(options.is_isolated()),
+            budget: Some(options.budget.to_budget()),
+            model: options.model,
+            thinking: options.thinking,
+            approval_mode: options.approval_mode,
+            base: options.base,
+            fallback_model: options.fallback_model,
             idempotency_key: None,
         };
-        announce(context, &context.connect().await?.call(params).await?)
+        let started = context.call(params).await?;
+        announce(context, &started)
     }
 }

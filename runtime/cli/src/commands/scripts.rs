@@ -2,16 +2,17 @@
 
 use std::path::PathBuf;
 
-use lemon_omp_protocol::api::{Class, params};
+use lemon_omp_protocol::api::params;
+use lemon_omp_protocol::api::script::Setting;
 use lemon_omp_protocol::text::reveal;
 
 use crate::format::{self, BOLD, paint};
-use crate::prompt::{confirms, folder};
+use crate::input::{confirm, folder};
 use crate::table::{Cell, table};
-use crate::{Context, Outcome};
+use crate::{CommandContext, CommandResult};
 
 #[derive(clap::Args)]
-pub struct Trust {
+pub struct TrustArgs {
     /// Any folder of the project
     #[arg(long, value_name = "DIR", default_value = ".")]
     cwd: PathBuf,
@@ -23,25 +24,21 @@ pub struct Trust {
     revoke: bool,
 }
 
-impl Trust {
-    pub async fn run(self, context: &Context) -> Outcome {
-        let (cwd, client, screen) = (folder(&self.cwd)?, context.connect().await?, context.screen);
+impl TrustArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let cwd = folder(&self.cwd)?;
+        let client = context.connect().await?;
+        let screen = context.screen;
         if self.revoke {
-            return screen
-                .result(&client.call(params::Distrust { cwd }).await?, |_| "it is no longer loaded".to_owned());
+            let revoked = client.call(params::Distrust { cwd }).await?;
+            return screen.result(&revoked, |_| "it is no longer loaded".to_owned());
         }
         let shown = client.call(params::Trust { cwd: cwd.clone(), confirm: None }).await?;
         if !self.yes {
             screen.result(&shown, |file| {
-                let heading = paint(BOLD, format::path(&file.path));
-                reveal(&file.text).lines().fold(heading, |text, line| format!("{text}\n│ {line}"))
+                format::block(paint(BOLD, format::path(&file.path)), "│ ", &reveal(&file.text))
             })?;
-            if screen.json || !confirms("It will run with all your rights. Trust it?") {
-                return Err(Class::OperationFailed
-                    .error("it was not trusted")
-                    .hint("answer yes on a terminal, or add --yes")
-                    .into());
-            }
+            confirm(screen, "It will run with all your rights. Trust it?", "it was not trusted")?;
         }
         let trusted = client.call(params::Trust { cwd, confirm: Some(shown.confirm) }).await?;
         screen.result(&trusted, |file| format!("trusted and loaded {}", format::path(&file.path)))
@@ -49,35 +46,35 @@ impl Trust {
 }
 
 #[derive(clap::Args)]
-pub struct Reload {}
+pub struct ReloadArgs {}
 
-impl Reload {
-    pub async fn run(self, context: &Context) -> Outcome {
-        context.screen.result(&context.connect().await?.call(params::Reload {}).await?, |reloaded| {
-            match &reloaded.files[..] {
-                [] => "there is no init file".to_owned(),
-                files => {
-                    files.iter().map(|path| format!("loaded {}", format::path(path))).collect::<Vec<_>>().join("\n")
-                }
-            }
+impl ReloadArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let reloaded = context.call(params::Reload {}).await?;
+        context.screen.result(&reloaded, |reloaded| match &reloaded.files[..] {
+            [] => "there is no init file".to_owned(),
+            files => files.iter().map(|path| format!("loaded {}", format::path(path))).collect::<Vec<_>>().join("\n"),
         })
     }
 }
 
 #[derive(clap::Args)]
-pub struct Settings {
+pub struct SettingsArgs {
     /// Any folder of the project whose settings are meant
     #[arg(long, value_name = "DIR", default_value = ".")]
     cwd: PathBuf,
 }
 
-impl Settings {
-    pub async fn run(self, context: &Context) -> Outcome {
+impl SettingsArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let params = params::GetSettings { cwd: Some(folder(&self.cwd)?) };
-        context.screen.result(&context.connect().await?.call(params).await?, |list| {
-            let rows =
-                list.settings.iter().map(|it| vec![Cell::new(&it.name), Cell::prose(&it.value), Cell::new(&it.doc)]);
-            table(&["SETTING", "VALUE", "MEANING"], rows)
-        })
+        let list = context.call(params).await?;
+        context
+            .screen
+            .result(&list, |list| table(&["SETTING", "VALUE", "MEANING"], list.settings.iter().map(setting_row)))
     }
+}
+
+fn setting_row(setting: &Setting) -> Vec<Cell> {
+    vec![Cell::new(&setting.name), Cell::prose(&setting.value), Cell::new(&setting.doc)]
 }

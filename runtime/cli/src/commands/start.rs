@@ -1,19 +1,19 @@
 use lemon_omp_protocol::api::results::OneSession;
 use lemon_omp_protocol::api::{Name, params};
+use lemon_omp_settings::options::{PlacementArgs, SessionArgs};
 
-use crate::attach::Attach;
-use crate::prompt::{folder, prompt};
-use crate::{Context, Outcome, format};
-use lemon_omp_settings::options::{Placement, SessionOptions};
+use crate::attach::AttachArgs;
+use crate::input::{folder, prompt};
+use crate::{CommandContext, CommandResult, format};
 
 #[derive(clap::Args)]
-pub struct Start {
+pub struct StartArgs {
     #[command(flatten)]
-    options: SessionOptions,
+    options: SessionArgs,
     #[command(flatten)]
-    placement: Placement,
+    placement: PlacementArgs,
     #[command(flatten)]
-    attach: Attach,
+    attach: AttachArgs,
     /// Wait for a slot if the host is full, and close after the turn
     #[arg(long)]
     queue: bool,
@@ -25,30 +25,30 @@ pub struct Start {
     prompt: Vec<String>,
 }
 
-impl Start {
-    pub async fn run(self, context: &Context) -> Outcome {
+impl StartArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let params = self.params(context).await?;
-        announce(context, &context.connect().await?.call(params).await?)
+        let started = context.call(params).await?;
+        announce(context, &started)
     }
 
-    pub async fn params(self, context: &Context) -> Outcome<params::Start> {
-        let SessionOptions { cwd, model, thinking, approval_mode, isolate, base, fallback_model, budget } =
-            self.options;
+    pub async fn params(self, context: &CommandContext) -> CommandResult<params::Start> {
+        let options = self.options;
         let prompt = prompt(&self.prompt)?;
         let attached = self.attach.read(context).await?;
         Ok(params::Start {
-            cwd: self.placement.workspace.is_none().then(|| folder(&cwd)).transpose()?,
+            cwd: if self.placement.workspace.is_some() { None } else { Some(folder(&options.cwd)?) },
             labels: self.placement.labels(),
             workspace: self.placement.workspace,
             on: self.placement.on,
             prompt: attached.after(&prompt)?,
-            model,
-            thinking,
-            approval_mode,
-            isolate: Some(isolate || base.is_some()),
-            base,
-            budget: Some((&budget).into()),
-            fallback_model,
+            isolate: Some(options.is_isolated()),
+            budget: Some(options.budget.to_budget()),
+            model: options.model,
+            thinking: options.thinking,
+            approval_mode: options.approval_mode,
+            base: options.base,
+            fallback_model: options.fallback_model,
             queue: Some(self.queue),
             idempotency_key: self.idempotency_key,
         })
@@ -56,15 +56,19 @@ impl Start {
 }
 
 /// Only the id goes to stdout, for `id=$(lemon-omp start …)`.
-pub fn announce(context: &Context, started: &OneSession) -> Outcome {
+pub fn announce(context: &CommandContext, started: &OneSession) -> CommandResult {
     let session = &started.session;
-    let place = session
-        .worktree
-        .as_ref()
-        .map_or(format!("in {}", format::path(&session.cwd)), |worktree| format!("on {}", worktree.branch))
-        + &session.host.as_ref().map(|host| format!(" at {host}")).unwrap_or_default();
+    let mut place = match &session.worktree {
+        Some(worktree) => format!("on {}", worktree.branch),
+        None => format!("in {}", format::path(&session.cwd)),
+    };
+    if let Some(host) = &session.host {
+        place += &format!(" at {host}");
+    }
     let exit = context.screen.result(started, |started| started.session.id.to_string());
-    context.screen.note(&format::dim(format!("{} {place}{}", session.status, format::with_model(session))));
-    session.notices.iter().for_each(|notice| context.screen.note(&format::paint(format::WARN, notice)));
+    context.screen.remark(format!("{} {place}{}", session.status, format::with_model(session)));
+    for notice in &session.notices {
+        context.screen.warn(notice);
+    }
     exit
 }

@@ -1,38 +1,42 @@
+use lemon_omp_present::board::Board;
 use lemon_omp_protocol::api::params::GetStatus;
 use lemon_omp_protocol::api::results::{HostStatus, LedgerHealth};
-use lemon_omp_protocol::api::{Class, Error, counted};
+use lemon_omp_protocol::api::{Error, counted, failure};
 
-use crate::{Context, Exit, Outcome, format};
-use lemon_omp_present::board::Board;
+use crate::{CommandContext, CommandResult, ExitStatus, format};
 
 #[derive(clap::Args)]
-pub struct Status {
+pub struct StatusArgs {
     /// Only a badge for a shell prompt or tmux, and nothing while no session works. It never starts a daemon.
     #[arg(long, conflicts_with = "json")]
     short: bool,
 }
 
-impl Status {
-    pub async fn run(self, context: &Context) -> Outcome {
+impl StatusArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         if self.short {
-            let Some(client) = context.target()?.connect(None).await? else { return Ok(Exit::Done) };
+            let Some(client) = context.target()?.connect(None).await? else { return Ok(ExitStatus::Done) };
             let badge = Board::load(&client, 0).await?.badge();
             return context.screen.result(&badge, String::clone);
         }
-        context.screen.result(&context.connect().await?.call(GetStatus {}).await?, |status| {
-            let omp = omp(status).unwrap_or_else(|problem| format::paint(format::BAD, problem));
-            let HostStatus { live, max_sessions, queued, pid, .. } = status;
-            let draining = if status.draining { ", draining" } else { "" };
-            let ledger = match ledger(&status.ledger) {
-                Ok(()) => String::new(),
-                Err(error) => {
-                    let cure = format::or_dash(error.details.hint.as_ref());
-                    format!("\nledger    {}\n          cure: {cure}", format::paint(format::BAD, &error.message))
-                }
-            };
-            format!("omp       {omp}\nsessions  {live} of {max_sessions} open, {queued} queued\ndaemon    pid {pid}{draining}{ledger}")
-        })
+        let status = context.call(GetStatus {}).await?;
+        context.screen.result(&status, describe)
     }
+}
+
+fn describe(status: &HostStatus) -> String {
+    let omp = omp(status).unwrap_or_else(|problem| format::paint(format::BAD, problem));
+    let draining = if status.draining { ", draining" } else { "" };
+    let mut lines = vec![
+        format!("omp       {omp}"),
+        format!("sessions  {} of {} open, {} queued", status.live, status.max_sessions, status.queued),
+        format!("daemon    pid {}{draining}", status.pid),
+    ];
+    if let Err(error) = ledger(&status.ledger) {
+        lines.push(format!("ledger    {}", format::paint(format::BAD, &error.message)));
+        lines.push(format!("          cure: {}", format::or_dash(error.details.hint.as_ref())));
+    }
+    lines.join("\n")
 }
 
 /// Its version and place, or why it cannot run.
@@ -46,12 +50,10 @@ pub fn omp(status: &HostStatus) -> Result<String, String> {
 /// What is wrong with it, and the cure.
 pub fn ledger(health: &LedgerHealth) -> Result<(), Error> {
     match (&health.problem, health.set_aside) {
-        (Some(problem), _) => Err(Class::OperationFailed.error(problem).hint(format::or_dash(health.cure.as_ref()))),
+        (Some(problem), _) => Err(failure(problem).hint(format::or_dash(health.cure.as_ref()))),
         (None, 0) => Ok(()),
-        (None, rows) => {
-            Err(Class::OperationFailed.error(format!("{} set aside as unreadable", counted(rows, "row"))).hint(
-                "read the table set_aside of ledger.db with sqlite3, and delete its rows once you are done with them",
-            ))
-        }
+        (None, rows) => Err(failure(format!("{} set print_to_stderr as unreadable", counted(rows, "row"))).hint(
+            "read the table set_aside of ledger.db with sqlite3, and delete its rows once you are done with them",
+        )),
     }
 }

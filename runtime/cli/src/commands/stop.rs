@@ -1,23 +1,22 @@
+use lemon_omp_client::wait_for_exit;
 use lemon_omp_protocol::api::counted;
 use lemon_omp_protocol::api::params::Shutdown;
 
-use crate::{Context, Outcome};
-use lemon_omp_client::wait_for_exit;
+use crate::{CommandContext, CommandResult};
 
 #[derive(clap::Args)]
-pub struct Stop {
+pub struct StopArgs {
     /// Admit nothing more, and let the running turns finish first
     #[arg(long)]
     drain: bool,
 }
 
-impl Stop {
-    pub async fn run(self, context: &Context) -> Outcome {
+impl StopArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let target = context.target()?;
         let Some(client) = target.connect(None).await? else {
-            return context
-                .screen
-                .result(&serde_json::json!({"pid": null, "live": 0}), |_| "no daemon is running".to_owned());
+            let nothing = serde_json::json!({"pid": null, "live": 0});
+            return context.screen.result(&nothing, |_| "no daemon is running".to_owned());
         };
         let stopping = client.call(Shutdown { drain: Some(self.drain) }).await?;
         if self.drain && stopping.live > 0 {
@@ -25,10 +24,11 @@ impl Stop {
         }
         if stopping.merging > 0 {
             let merges = counted(stopping.merging as u64, "merge");
-            context.screen.note(&match self.drain {
-                true => format!("waiting for {merges}; `lemon-omp stop` ends their hooks"),
-                false => format!("ending {merges}; each lands whole or not at all"),
-            });
+            if self.drain {
+                context.screen.note(&format!("waiting for {merges}; `lemon-omp stop` ends their hooks"));
+            } else {
+                context.screen.note(&format!("ending {merges}; each lands whole or not at all"));
+            }
         }
         client.closed().await;
         if let Some(state_dir) = target.state_dir() {

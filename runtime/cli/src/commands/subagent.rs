@@ -1,10 +1,10 @@
 use lemon_omp_protocol::api::params::ReadSubagent;
-use lemon_omp_protocol::api::{Limit, Name, SessionRef, TranscriptMessage};
+use lemon_omp_protocol::api::{Limit, Name, SessionRef};
 
-use crate::{Context, Outcome, format};
+use crate::{CommandContext, CommandResult, transcript};
 
 #[derive(clap::Args)]
-pub struct Subagent {
+pub struct SubagentArgs {
     /// The parent's session id, or a unique prefix
     id: SessionRef,
     /// The subagent's id, as `lemon-omp show` lists it
@@ -17,8 +17,8 @@ pub struct Subagent {
     full: bool,
 }
 
-impl Subagent {
-    pub async fn run(self, context: &Context) -> Outcome {
+impl SubagentArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let client = context.connect().await?;
         let page = ReadSubagent { limit: self.limit, full: Some(self.full), ..ReadSubagent::new(self.id, self.child) };
         let mut read = client.call(page.clone()).await?;
@@ -30,17 +30,11 @@ impl Subagent {
             read.transcript.messages.splice(..0, earlier.messages);
         }
         if read.transcript.from_byte > 0 {
-            context.screen.note(&format::dim("there are earlier messages; --full prints them all, whole"));
+            context.screen.remark("there are earlier messages; --full prints them all, whole");
         }
         context.screen.result(&read, |read| match &read.transcript.messages[..] {
             [] => "no messages yet".to_owned(),
-            messages => messages.iter().map(describe).collect::<Vec<_>>().join("\n"),
+            messages => messages.iter().map(transcript::subagent_message).collect::<Vec<_>>().join("\n"),
         })
     }
-}
-
-fn describe(message: &TranscriptMessage) -> String {
-    let tool = message.tool_name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
-    let heading = format::paint(format::BOLD, format!("{}{tool}", message.role));
-    message.with_calls().lines().fold(heading, |text, line| format!("{text}\n  {line}"))
 }

@@ -1,18 +1,18 @@
 use lemon_omp_protocol::api::params::{CreateToken, ListTokens, RevokeToken};
 use lemon_omp_protocol::api::{ApprovalMode, Name, OwnerKey, Scope, results};
-
-use crate::table::{Cell, table};
-use crate::{Context, Outcome, format};
 use lemon_omp_settings::options::one_of;
 
+use crate::table::{Cell, table};
+use crate::{CommandContext, CommandResult, format};
+
 #[derive(clap::Args)]
-pub struct Token {
+pub struct TokenArgs {
     #[command(subcommand)]
-    action: Action,
+    action: TokenAction,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum TokenAction {
     /// Make a token, and print it this once
     Create {
         name: Name,
@@ -32,23 +32,27 @@ enum Action {
     Revoke { name: Name },
 }
 
-impl Token {
-    pub async fn run(self, context: &Context) -> Outcome {
-        let (client, screen) = (context.connect().await?, context.screen);
+impl TokenArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let screen = context.screen;
         match self.action {
-            Action::Create { name, scope, owner, min_approval_mode } => {
-                let created = client.call(CreateToken { name, scopes: scope, owner, min_approval_mode }).await?;
+            TokenAction::Create { name, scope, owner, min_approval_mode } => {
+                let created = context.call(CreateToken { name, scopes: scope, owner, min_approval_mode }).await?;
                 let exit = screen.result(&created, |created| created.token.clone());
-                screen.note(&format::dim("keep it now: it cannot be shown again"));
+                screen.remark("keep it now: it cannot be shown again");
                 exit
             }
-            Action::List => screen.result(&client.call(ListTokens {}).await?, |list| match &list.tokens[..] {
-                [] => "no tokens; `lemon-omp token create NAME` makes one".to_owned(),
-                tokens => table(&["NAME", "AGE", "SCOPES", "OWNER", "LEAST MODE"], tokens.iter().map(row)),
-            }),
-            Action::Revoke { name } => screen.result(&client.call(RevokeToken { name }).await?, |done| {
-                format!("revoked {}", format::path(&done.revoked))
-            }),
+            TokenAction::List => {
+                let list = context.call(ListTokens {}).await?;
+                screen.result(&list, |list| match &list.tokens[..] {
+                    [] => "no tokens; `lemon-omp token create NAME` makes one".to_owned(),
+                    tokens => table(&["NAME", "AGE", "SCOPES", "OWNER", "LEAST MODE"], tokens.iter().map(row)),
+                })
+            }
+            TokenAction::Revoke { name } => {
+                let done = context.call(RevokeToken { name }).await?;
+                screen.result(&done, |done| format!("revoked {}", format::path(&done.revoked)))
+            }
         }
     }
 }

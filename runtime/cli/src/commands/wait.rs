@@ -1,16 +1,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use lemon_omp_client::{Client, EventReceiver};
 use lemon_omp_protocol::api::results::{WaitEnd, Waited};
 use lemon_omp_protocol::api::{Result, SessionRef, Snapshot, WaitMode, params};
 
-use crate::progress::{self, Progress};
+use crate::progress::{self, LiveRows};
 use crate::table::table;
-use crate::{Context, Exit, Outcome, format};
-use lemon_omp_client::{Client, Events};
+use crate::{CommandContext, CommandResult, ExitStatus, format};
 
 #[derive(clap::Args)]
-pub struct Wait {
+pub struct WaitArgs {
     /// Session ids, or unique prefixes
     #[arg(required = true, value_name = "ID")]
     ids: Vec<SessionRef>,
@@ -18,66 +18,70 @@ pub struct Wait {
     #[arg(long)]
     any: bool,
     /// Give up after this long, such as 30s or 5m; the turns go on
-    #[arg(long, value_name = "TIME", value_parser = lemon_omp_settings::value::patience)]
+    #[arg(long, value_name = "TIME", value_parser = lemon_omp_settings::value::wait_time)]
     timeout: Option<Duration>,
 }
 
-impl Wait {
-    pub async fn run(self, context: &Context) -> Outcome {
+impl WaitArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
         let (client, mut events) = context.connect_with_events().await?;
         let now = client.call(params::Wait { ids: self.ids, mode: None, timeout_ms: Some(0) }).await?;
-        let waited =
-            gather(context, &client, &mut events, now.sessions, self.any.then_some(WaitMode::Any), self.timeout)
-                .await?;
+        let mode = self.any.then_some(WaitMode::Any);
+        let waited = with_progress(context, &client, &mut events, now.sessions, mode, self.timeout).await?;
         context.screen.verdict(exit(&waited), &waited, describe)
     }
 }
 
-pub async fn gather(
-    context: &Context,
+pub async fn with_progress(
+    context: &CommandContext,
     client: &Client,
-    events: &mut Events,
+    events: &mut EventReceiver,
     sessions: Vec<Arc<Snapshot>>,
     mode: Option<WaitMode>,
     timeout: Option<Duration>,
 ) -> Result<Waited> {
     let ids = sessions.iter().map(|session| session.id.clone().into()).collect();
     let timeout_ms = timeout.map(|timeout| u64::try_from(timeout.as_millis()).unwrap_or(u64::MAX));
-    Progress::new(context.screen, client.clone(), sessions, None)
-        .during(events, client.call(params::Wait { ids, mode, timeout_ms }))
-        .await
+    let mut rows = LiveRows::new(context.screen, client.clone(), sessions, None);
+    rows.during(events, client.call(params::Wait { ids, mode, timeout_ms })).await
 }
 
-pub fn exit(waited: &Waited) -> Exit {
+pub fn exit(waited: &Waited) -> ExitStatus {
     match waited.reason {
-        WaitEnd::Timeout => Exit::TimedOut,
-        WaitEnd::Settled => waited.sessions.iter().map(|session| Exit::after(session)).max().unwrap_or(Exit::Done),
+        WaitEnd::Timeout => ExitStatus::TimedOut,
+        WaitEnd::Settled => {
+            waited.sessions.iter().map(|session| ExitStatus::after(session)).max().unwrap_or(ExitStatus::Done)
+        }
     }
 }
 
 pub fn describe(waited: &Waited) -> String {
     let mut lines = match &waited.sessions[..] {
-        [session] => {
-            let headline = format!("{} {}: {}", session.id, format::state(session), format::usage(&session.usage));
-            let text = [&session.activity, &session.error, &session.result]
-                .into_iter()
-                .flatten()
-                .map(|text| text.trim_end().to_owned());
-            [headline].into_iter().chain(format::caveats(session)).chain(text).collect()
-        }
-        sessions => {
-            let rows = sessions.iter().map(|session| progress::row(session)).chain(progress::total_row(sessions));
-            let caveats = sessions
-                .iter()
-                .flat_map(|session| format::caveats(session).into_iter().map(|text| format!("{}: {text}", session.id)));
-            [table(&["ID", "STATUS", "TIME", "TOKENS", "COST", "LATEST"], rows)]
-                .into_iter()
-                .chain(caveats)
-                .collect::<Vec<_>>()
-        }
+        [session] => describe_one(session),
+        sessions => describe_many(sessions),
     };
     if waited.reason == WaitEnd::Timeout {
         lines.push(format::paint(format::WARN, "the wait timed out; the work goes on"));
     }
     lines.join("\n")
+}
+
+fn describe_one(session: &Snapshot) -> Vec<String> {
+    let mut lines = vec![format::headline(session)];
+    lines.extend(format::caveats(session));
+    for text in [&session.activity, &session.error, &session.result].into_iter().flatten() {
+        lines.push(text.trim_end().to_owned());
+    }
+    lines
+}
+
+fn describe_many(sessions: &[Arc<Snapshot>]) -> Vec<String> {
+    let rows = sessions.iter().map(|session| progress::row(session)).chain(progress::total_row(sessions));
+    let mut lines = vec![table(&["ID", "STATUS", "TIME", "TOKENS", "COST", "LATEST"], rows)];
+    for session in sessions {
+        for caveat in format::caveats(session) {
+            lines.push(format!("{}: {caveat}", session.id));
+        }
+    }
+    lines
 }

@@ -3,14 +3,14 @@ use lemon_omp_protocol::api::params::ListWorktrees;
 
 use crate::format::{self, GOOD, WARN};
 use crate::table::{Cell, table};
-use crate::{Context, Outcome};
+use crate::{CommandContext, CommandResult};
 
 #[derive(clap::Args)]
-pub struct Worktrees {}
+pub struct WorktreesArgs {}
 
-impl Worktrees {
-    pub async fn run(self, context: &Context) -> Outcome {
-        let list = context.connect().await?.call(ListWorktrees {}).await?;
+impl WorktreesArgs {
+    pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let list = context.call(ListWorktrees {}).await?;
         context.screen.note_unreachable(&list.unreachable);
         context.screen.result(&list, |list| match &list.worktrees[..] {
             [] => "no kept worktrees".to_owned(),

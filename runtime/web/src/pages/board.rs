@@ -1,20 +1,24 @@
 //! All sessions at a glance, and the grid of one batch.
 
+use lemon_omp_present::board::{Group, RECENT};
+use lemon_omp_present::queue::QueueOrder;
+use lemon_omp_present::{format, phrases};
 use lemon_omp_protocol::api::params::{Get, GetStatus};
 use lemon_omp_protocol::api::{Class, Result, Snapshot, Usage, counted};
 use maud::{Markup, html};
 
 use super::{Page, parts, session_url};
-use lemon_omp_present::board::{Group, RECENT};
-use lemon_omp_present::queue::QueueOrder;
-use lemon_omp_present::{format, phrases};
+
+/// The most sessions that the page of a batch shows.
+pub const MAX_BATCH: usize = 8;
 
 impl Page<'_> {
     pub(super) async fn all_sessions(&mut self) -> Result<Markup> {
         if self.board.count(Group::Queued) > 1 {
             self.board.queue = QueueOrder::load(self.omp).await?;
         }
-        let (host, approvals) = (self.omp.call(GetStatus {}).await?, self.approvals(|_| true).await?);
+        let host = self.omp.call(GetStatus {}).await?;
+        let approvals = self.approvals(|_| true).await?;
         let sessions = self.board.ordered();
         let usage: Usage = sessions.iter().map(|session| session.usage).sum();
         Ok(html! {
@@ -23,7 +27,9 @@ impl Page<'_> {
                 p.muted {
                     (host.live) " of " (host.max_sessions) " slots in use"
                     @if host.draining { " · draining" }
-                    @if !sessions.is_empty() { " · " (counted(sessions.len() as u64, "session")) " shown: " (format::usage(&usage)) }
+                    @if !sessions.is_empty() {
+                        " · " (counted(sessions.len() as u64, "session")) " shown: " (format::usage(&usage))
+                    }
                 }
             }
             @if let Some(problem) = &host.problem { p.note.bad { (problem) } }
@@ -53,9 +59,10 @@ impl Page<'_> {
 
     pub(super) async fn batch(&self) -> Result<Markup> {
         let mut sessions = Vec::new();
-        for id in self.query.ids.iter().flat_map(|ids| ids.split(',')).take(8) {
+        for id in self.query.ids.iter().flat_map(|ids| ids.split(',')).take(MAX_BATCH) {
             let id = id.parse().map_err(|rule| Class::InvalidParams.error(format!("an id {rule}")))?;
-            sessions.push(self.omp.call(Get { id }).await?.session);
+            let found = self.omp.call(Get { id }).await?;
+            sessions.push(found.session);
         }
         let usage: Usage = sessions.iter().map(|session| session.usage).sum();
         let approvals = self.approvals(|request| sessions.iter().any(|session| session.id == request.run_id)).await?;
@@ -72,7 +79,9 @@ impl Page<'_> {
                 span { (parts::state(session)) }
                 span.main {
                     a.clipped href=(session_url(&session.id)) { (parts::title(session)) }
-                    @if let Some(news) = session.error.as_ref().or(session.activity.as_ref()) { small.clipped { (news.line(200)) } }
+                    @if let Some(latest) = session.error.as_ref().or(session.activity.as_ref()) {
+                        small.clipped { (latest.line(200)) }
+                    }
                 }
                 span.id { (session.id) }
                 span.figure { (session.usage.price()) }
@@ -99,10 +108,10 @@ fn section(session: &Snapshot) -> &'static str {
 fn card(session: &Snapshot) -> Markup {
     let done = session.todos.iter().filter(|todo| &*todo.status == "completed").count();
     html! {
-        article.card.worker.needy[Group::of(session) == Group::NeedsYou] id=(session.id) {
+        article.card.worker.needy[session.needs_person().is_some()] id=(session.id) {
             div.spread { (parts::state(session)) span.id { (session.id) } }
             a.task href=(session_url(&session.id)) { (parts::title(session)) }
-            p.news { (format::news(session).line(240)) }
+            p.news { (format::gist(session).line(240)) }
             @if !session.todos.is_empty() { progress value=(done) max=(session.todos.len()) aria-label="Todos done" {} }
             small.clipped { (phrases::place(session)) @if let Some(model) = &session.model { " · " (model) } }
             div.spread { small { (phrases::elapsed(session)) } small { (format::usage(&session.usage)) } }

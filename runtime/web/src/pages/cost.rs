@@ -2,39 +2,40 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
+use lemon_omp_present::{format, phrases};
 use lemon_omp_protocol::api::limits::DAY_MS;
 use lemon_omp_protocol::api::params::Cost;
 use lemon_omp_protocol::api::results::{CostReport, CostRow};
-use lemon_omp_protocol::api::{Dollars, Grouping, Result};
+use lemon_omp_protocol::api::{Dollars, Grouping, Millis, Result};
 use maud::{Markup, html};
 
 use super::Page;
-use lemon_omp_present::{format, phrases};
 
 const DAYS: u64 = 14;
 /// The dearest models get a colour each, and the rest share the last.
 const COLOURS: usize = 6;
+/// Where the bars stand, and how tall the tallest is, in percent of the chart's height.
+const FLOOR: f64 = 90.0;
+const TALLEST: f64 = 80.0;
+/// On each side of a bar, as a share of its day's width.
+const MARGIN: f64 = 0.15;
 
 impl Page<'_> {
     pub(super) async fn cost(&self) -> Result<Markup> {
         let since = (format::now() / DAY_MS).saturating_sub(DAYS - 1) * DAY_MS;
         let daily = self.omp.call(Cost { since: Some(since), by: Some(Grouping::DayAndModel) }).await?;
-        let of_model = |row: &CostRow| Some(CostRow { key: row.key.split_once(' ')?.1.to_owned(), ..*row });
-        let models = CostReport::new(Grouping::Model, None, daily.rows.iter().filter_map(of_model).collect(), None);
-        let date = |day| {
-            format!(
-                "{:.10}",
-                humantime::format_rfc3339(UNIX_EPOCH + Duration::from_millis(since + day * DAY_MS)).to_string()
-            )
-        };
-        let days: Vec<_> = (0..DAYS).map(date).collect();
-        let today = spent(&daily, &date(DAYS - 1));
+        let models = by_model(&daily);
+        let days: Vec<_> = (0..DAYS).map(|day| date(since + day * DAY_MS)).collect();
+        let today = spent(&daily, &date(since + (DAYS - 1) * DAY_MS));
         Ok(html! {
             div.heading {
                 h1 { "Cost" }
                 p.muted {
                     "Today " b { (today) }
-                    @match daily.daily_limit { Some(limit) => { " of the daily limit of " (limit) }, None => ", with no daily limit" }
+                    @match daily.daily_limit {
+                        Some(limit) => { " of the daily limit of " (limit) },
+                        None => ", with no daily limit",
+                    }
                     " · " (DAYS) " days " b { (models.usage.price()) } " · days are in UTC"
                 }
             }
@@ -67,44 +68,85 @@ fn colour(rank: usize) -> String {
     format!("series-{}", rank.min(COLOURS - 1))
 }
 
+/// `2027-01-31`
+fn date(time: Millis) -> String {
+    let timestamp = humantime::format_rfc3339(UNIX_EPOCH + Duration::from_millis(time)).to_string();
+    format!("{timestamp:.10}")
+}
+
+/// The key of each row in `daily` is a date, a blank and a model.
+fn by_model(daily: &CostReport) -> CostReport {
+    let without_day = |row: &CostRow| {
+        let (_day, model) = row.key.split_once(' ')?;
+        Some(CostRow { key: model.to_owned(), ..*row })
+    };
+    CostReport::new(Grouping::Model, None, daily.rows.iter().filter_map(without_day).collect(), None)
+}
+
 fn spent(daily: &CostReport, day: &str) -> Dollars {
-    Dollars::from_nanos(
-        daily.rows.iter().filter(|row| row.key.starts_with(day)).map(|row| row.usage.cost.nanos()).sum(),
-    )
+    let rows = daily.rows.iter().filter(|row| row.key.starts_with(day));
+    Dollars::from_nanos(rows.map(|row| row.usage.cost.nanos()).sum())
+}
+
+fn percent(length: f64) -> String {
+    format!("{length:.2}%")
 }
 
 /// Lengths are percentages, so that the bars stretch and the labels do not.
 fn chart(days: &[String], daily: &CostReport, models: &[CostRow]) -> Markup {
-    const FLOOR: f64 = 90.0;
     let most = days.iter().map(|day| spent(daily, day)).chain(daily.daily_limit).max().unwrap_or_default();
-    let height = |amount: Dollars| (FLOOR - 10.0) * amount.nanos() as f64 / most.nanos().max(1) as f64;
-    let (step, percent) = (100.0 / days.len() as f64, |length: f64| format!("{length:.2}%"));
-    let stack = |day: &str| {
-        let mut top = FLOOR;
-        let bars = models.iter().enumerate().filter_map(|(rank, model)| {
-            let row = daily.rows.iter().find(|row| row.key.split_once(' ') == Some((day, &model.key)))?;
-            top -= height(row.usage.cost);
-            Some((rank, row, top))
-        });
-        bars.collect::<Vec<_>>()
-    };
-    let line = |class: &str, amount: Dollars, label: &str| {
-        let y = percent(FLOOR - height(amount));
-        html! { g.(class) { line x1="0" x2="100%" y1=(y) y2=(y) {} text x="0" y=(y) dy="-5" { (label) (amount) } } }
-    };
+    let scale = ChartScale { most, day_width: 100.0 / days.len() as f64 };
     html! {
         svg.chart role="img" aria-label="Cost for each day, by model" {
-            (line("axis", Dollars::default(), ""))
-            @if daily.daily_limit != Some(most) { (line("axis", most, "")) }
-            @for (at, day) in days.iter().enumerate() {
-                @for (rank, row, top) in stack(day) {
-                    rect.(colour(rank)) x=(percent(step * (at as f64 + 0.15))) y=(percent(top)) width=(percent(step * 0.7)) height=(percent(height(row.usage.cost))) {
-                        title { (row.key) ": " (row.usage.price()) }
-                    }
-                }
-                @if at % 3 == 1 { text x=(percent(step * (at as f64 + 1.0 - 0.15))) y="98%" text-anchor="end" { (day[5..]) } }
+            (scale.line("axis", Dollars::default(), ""))
+            @if daily.daily_limit != Some(most) { (scale.line("axis", most, "")) }
+            @for (column, day) in days.iter().enumerate() {
+                @for bar in scale.stack(column, day, daily, models) { (bar) }
+                @if column % 3 == 1 { (scale.label(column, day)) }
             }
-            @if let Some(limit) = daily.daily_limit { (line("limit", limit, "Daily limit ")) }
+            @if let Some(limit) = daily.daily_limit { (scale.line("limit", limit, "Daily limit ")) }
         }
+    }
+}
+
+struct ChartScale {
+    most: Dollars,
+    day_width: f64,
+}
+
+impl ChartScale {
+    fn height(&self, amount: Dollars) -> f64 {
+        TALLEST * amount.nanos() as f64 / self.most.nanos().max(1) as f64
+    }
+
+    fn line(&self, class: &str, amount: Dollars, label: &str) -> Markup {
+        let y = percent(FLOOR - self.height(amount));
+        html! { g.(class) { line x1="0" x2="100%" y1=(y) y2=(y) {} text x="0" y=(y) dy="-5" { (label) (amount) } } }
+    }
+
+    /// One day's bars, with the dearest model's at the bottom.
+    fn stack(&self, column: usize, day: &str, daily: &CostReport, models: &[CostRow]) -> Vec<Markup> {
+        let x = percent(self.day_width * (column as f64 + MARGIN));
+        let width = percent(self.day_width * (1.0 - 2.0 * MARGIN));
+        let mut top = FLOOR;
+        let mut bars = Vec::new();
+        for (rank, model) in models.iter().enumerate() {
+            let key = format!("{day} {}", model.key);
+            let Some(row) = daily.rows.iter().find(|row| row.key == key) else { continue };
+            let height = self.height(row.usage.cost);
+            top -= height;
+            bars.push(html! {
+                rect.(colour(rank)) x=(x) y=(percent(top)) width=(width) height=(percent(height)) {
+                    title { (row.key) ": " (row.usage.price()) }
+                }
+            });
+        }
+        bars
+    }
+
+    fn label(&self, column: usize, day: &str) -> Markup {
+        let x = percent(self.day_width * (column as f64 + 1.0 - MARGIN));
+        let month_and_day = &day[5..];
+        html! { text x=(x) y="98%" text-anchor="end" { (month_and_day) } }
     }
 }

@@ -1,19 +1,20 @@
 //! The stored sessions of a workspace, each with a form to resume it.
 
+use lemon_omp_present::{format, phrases};
 use lemon_omp_protocol::api::params::Discover;
 use lemon_omp_protocol::api::{ApprovalMode, Result, StoredSession};
 use maud::{Markup, html};
 
-use super::{Page, Query, parts, session_url};
-use crate::actions::workspace;
-use lemon_omp_present::{format, phrases};
+use super::{Page, PageQuery, parts, session_url};
+use crate::form::workspace;
 
 impl Page<'_> {
     pub(super) async fn history(&self) -> Markup {
         let found = match self.query.cwd.clone().or_else(|| self.workspaces().into_iter().next()) {
-            Some(cwd) => {
-                self.stored(&cwd).await.unwrap_or_else(|error| html! { div.note.bad { (parts::failure(&error)) } })
-            }
+            Some(cwd) => self
+                .stored(&cwd)
+                .await
+                .unwrap_or_else(|error| html! { div.note.bad { (parts::error_sentences(&error)) } }),
             None => html! { div.empty { h2 { "Choose a workspace" } p { "omp's own sessions are found too." } } },
         };
         html! {
@@ -24,23 +25,29 @@ impl Page<'_> {
     }
 
     async fn stored(&self, cwd: &str) -> Result<Markup> {
-        let found = self.omp.call(Discover { cwd: workspace(cwd)?, limit: None, offset: self.query.offset }).await?;
+        let folder = workspace(cwd).await?;
+        let found = self.omp.call(Discover { cwd: folder, limit: None, offset: self.query.offset }).await?;
+        let older = PageQuery { cwd: Some(cwd.to_owned()), offset: found.next, ..PageQuery::default() };
         Ok(html! {
             @for session in &found.sessions { (self.stored_session(cwd, session)) }
             @if found.sessions.is_empty() { div.empty { h2 { "Nothing is stored for this workspace" } } }
-            @for path in &found.damaged { p.note.warn { "Skipped a damaged or half-written file: " (format::path(path)) } }
+            @for path in &found.damaged {
+                p.note.warn { "Skipped a damaged or half-written file: " (format::path(path)) }
+            }
             @if found.next.is_some() {
-                a.button href=(Query { cwd: Some(cwd.to_owned()), offset: found.next, ..Query::default() }.on("/omp/history")) { "Older sessions" }
+                a.button href=(older.on("/omp/history")) { "Older sessions" }
             }
         })
     }
 
     fn stored_session(&self, cwd: &str, session: &StoredSession) -> Markup {
+        let placeholder = if session.interrupted { "Leave it empty to finish what was cut off" } else { "Optional" };
+        let tone = if phrases::was_cut_off(session) { "warn" } else { "plain" };
         let fields = html! {
             input type="hidden" name="cwd" value=(cwd);
             input type="hidden" name="interrupted" value=(session.interrupted);
             div.fields {
-                label.wide { "Message" input name="text" placeholder=(if session.interrupted { "Leave it empty to finish what was cut off" } else { "Optional" }); }
+                label.wide { "Message" input name="text" placeholder=(placeholder); }
                 (parts::menu("Approval mode", "approval_mode", "as recorded", ApprovalMode::WORDS))
                 @if session.interrupted {
                     button.primary { span.if-blank { "Continue interrupted work" } span.if-typed { "Resume" } }
@@ -53,8 +60,9 @@ impl Page<'_> {
             article.card id={ "stored-" (session.omp_session_id) } {
                 h2.task { (session.title.as_deref().unwrap_or("Untitled")) }
                 p.muted {
-                    span.pill.(if session.interrupted && session.live_id.is_none() { "warn" } else { "plain" }) { (phrases::stored_state(session)) }
-                    " from " (session.source) " · " (format::age(session.updated_at)) " ago · " span.id { (session.omp_session_id) }
+                    span.pill.(tone) { (phrases::stored_state(session)) }
+                    " from " (session.source) " · " (format::age(session.updated_at)) " ago · "
+                    span.id { (session.omp_session_id) }
                     @if let Some(tree) = &session.worktree { " · isolated on " code { (tree.branch) } }
                 }
                 @match &session.live_id {

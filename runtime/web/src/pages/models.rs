@@ -1,22 +1,19 @@
 //! omp's models, to choose one for a new session or for an open one.
 
+use lemon_omp_present::{format, phrases};
 use lemon_omp_protocol::api::params::Models;
-use lemon_omp_protocol::api::{Limit, Result};
+use lemon_omp_protocol::api::{Limit, Model, Result};
 use maud::{Markup, html};
 
-use super::{Page, Query, parts};
-use crate::actions::given;
-use lemon_omp_present::{format, phrases};
+use super::{Page, PageQuery, parts};
+use crate::form::optional;
 
 impl Page<'_> {
     pub(super) async fn models(&self) -> Result<Markup> {
         let search = self.query.search.as_deref().map(str::trim).filter(|text| !text.is_empty());
-        let query = given("search", search.unwrap_or_default())?;
-        let models = self
-            .omp
-            .call(Models { query, provider: None, free_only: self.query.free, limit: Some(Limit::MOST) })
-            .await?
-            .models;
+        let query = optional("search", search.unwrap_or_default())?;
+        let params = Models { query, provider: None, free_only: self.query.free, limit: Some(Limit::MOST) };
+        let models = self.omp.call(params).await?.models;
         Ok(html! {
             div.heading {
                 h1 { "Models" }
@@ -31,23 +28,31 @@ impl Page<'_> {
             @if models.is_empty() {
                 div.empty { h2 { "No model matches" } p { code { "lemon-omp doctor" } " says whether omp has any." } }
             } @else {
-                ul.card.rows.models {
-                    @for model in &models {
-                        li {
-                            span.main { b.clipped { (model.selector) } small.clipped { (model.name) } }
-                            small { (format::or_dash(model.context_window.map(format::grouped))) " of context" }
-                            span.figure { span.pill[model.free].good[model.free] { (phrases::price(model)) } }
-                            div.end {
-                                @match &self.query.session {
-                                    Some(id) => (self.form("configure", id, html! { button.quiet name="model" value=(model.selector) { "Switch" } })),
-                                    None => a href=(Query { model: Some(model.selector.to_string()), ..Query::default() }.on("/omp/new")) { "Use" },
-                                }
-                            }
-                        }
-                    }
+                ul.card.rows.models { @for model in &models { (self.model_row(model)) } }
+                @if models.len() >= Limit::<200>::MOST.into() {
+                    p.muted { "There may be more; search to narrow them down." }
                 }
-                @if models.len() >= Limit::<200>::MOST.into() { p.muted { "There may be more; search to narrow them down." } }
             }
         })
+    }
+
+    fn model_row(&self, model: &Model) -> Markup {
+        html! {
+            li {
+                span.main { b.clipped { (model.selector) } small.clipped { (model.name) } }
+                small { (format::or_dash(model.context_window.map(format::grouped))) " of context" }
+                span.figure { span.pill[model.free].good[model.free] { (phrases::price(model)) } }
+                div.end { (self.model_button(model)) }
+            }
+        }
+    }
+
+    fn model_button(&self, model: &Model) -> Markup {
+        if let Some(id) = &self.query.session {
+            let button = html! { button.quiet name="model" value=(model.selector) { "Switch" } };
+            return self.form("configure", id, button);
+        }
+        let query = PageQuery { model: Some(model.selector.to_string()), ..PageQuery::default() };
+        html! { a href=(query.on("/omp/new")) { "Use" } }
     }
 }

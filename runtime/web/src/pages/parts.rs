@@ -1,17 +1,22 @@
 //! Pieces that several pages have.
 
+use lemon_omp_present::board::{Group, pending_approvals};
+use lemon_omp_present::patch::{self, LineKind};
+use lemon_omp_present::{format, phrases};
 use lemon_omp_protocol::api::{ApprovalRequest, Error, Result, Snapshot, Status, TurnOutcome};
 use maud::{Markup, html};
 
 use super::{Page, session_url};
-use lemon_omp_present::board::{Group, pending_approvals};
-use lemon_omp_present::patch::{self, Kind};
-use lemon_omp_present::{format, phrases};
 
-pub fn failure(error: &Error) -> Markup {
+pub fn error_sentences(error: &Error) -> Markup {
+    html! { @for line in phrases::error_lines(error) { p { (with_code(line.trim_end_matches('.'))) "." } } }
+}
+
+/// What stands between backticks becomes code.
+fn with_code(text: &str) -> Markup {
     html! {
-        @for line in phrases::failure(error) {
-            p { @for (at, part) in line.trim_end_matches('.').split('`').enumerate() { @if at % 2 == 1 { code { (part) } } @else { (part) } } "." }
+        @for (index, part) in text.split('`').enumerate() {
+            @if index % 2 == 1 { code { (part) } } @else { (part) }
         }
     }
 }
@@ -25,7 +30,7 @@ pub fn state(session: &Snapshot) -> Markup {
         (Group::Idle | Group::Ended, Some(TurnOutcome::Completed)) => "good",
         _ => "plain",
     };
-    html! { span.pill.(tone) { (phrases::standing(session)) } }
+    html! { span.pill.(tone) { (phrases::list_state(session)) } }
 }
 
 pub fn title(session: &Snapshot) -> &str {
@@ -34,20 +39,32 @@ pub fn title(session: &Snapshot) -> &str {
 
 /// A labelled menu whose first choice leaves the field blank.
 pub fn menu(label: &str, name: &str, blank: &str, words: &[&str]) -> Markup {
-    html! { label { (label) select name=(name) { option value="" { (blank) } @for word in words { option { (word) } } } } }
+    html! {
+        label {
+            (label)
+            select name=(name) {
+                option value="" { (blank) }
+                @for word in words { option { (word) } }
+            }
+        }
+    }
 }
 
 pub fn switch(label: &str, name: &str, is_on: bool, help: &str) -> Markup {
-    html! { label.switch { input type="checkbox" name=(name) value="true" checked[is_on]; span { (label) " " small { (help) } } } }
+    html! {
+        label.switch {
+            input type="checkbox" name=(name) value="true" checked[is_on]; span { (label) " " small { (help) } }
+        }
+    }
 }
 
-pub fn patch(lines: impl Iterator<Item = (Kind, String)>) -> Markup {
+pub fn patch(lines: impl Iterator<Item = (LineKind, String)>) -> Markup {
     let class = |kind| match kind {
-        Kind::Header => "header",
-        Kind::Hunk => "hunk",
-        Kind::Added => "added",
-        Kind::Removed => "removed",
-        Kind::Context => "context",
+        LineKind::Header => "header",
+        LineKind::Hunk => "hunk",
+        LineKind::Added => "added",
+        LineKind::Removed => "removed",
+        LineKind::Context => "context",
     };
     html! { pre.patch { @for (kind, line) in lines { span.(class(kind)) { (line) "\n" } } } }
 }
@@ -56,9 +73,8 @@ impl Page<'_> {
     /// The pending approvals of the sessions that are `wanted`, oldest first.
     pub(super) async fn approvals(&self, wanted: impl Fn(&ApprovalRequest) -> bool) -> Result<Markup> {
         let pending = pending_approvals(self.omp).await?;
-        Ok(
-            html! { div #approvals { @for row in pending.iter().filter(|row| wanted(&row.request)) { (self.approval(&row.request)) } } },
-        )
+        let requests = pending.iter().map(|row| &row.request).filter(|request| wanted(request));
+        Ok(html! { div #approvals { @for request in requests { (self.approval(request)) } } })
     }
 
     fn approval(&self, request: &ApprovalRequest) -> Markup {

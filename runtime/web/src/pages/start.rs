@@ -1,32 +1,35 @@
 //! The form for new sessions, and the receipts of a batch.
 
+use lemon_omp_present::phrases;
 use lemon_omp_protocol::api::results::TaskResult;
 use lemon_omp_protocol::api::{ApprovalMode, Thinking};
 use maud::{Markup, html};
 
 use super::parts::{menu, switch};
 use super::{Page, session_url};
-use lemon_omp_present::phrases;
 
 impl Page<'_> {
     /// The workspaces of the latest sessions, newest first.
     pub(super) fn workspaces(&self) -> Vec<String> {
         let mut sessions = self.board.ordered();
         sessions.sort_by_key(|session| std::cmp::Reverse(session.started_at));
-        let mut seen = std::collections::HashSet::new();
-        sessions
-            .into_iter()
-            .map(|session| phrases::workspace(session))
-            .filter(|folder| seen.insert(folder.clone()))
-            .collect()
+        let mut folders = Vec::new();
+        for session in sessions {
+            let folder = phrases::workspace(session);
+            if !folders.contains(&folder) {
+                folders.push(folder);
+            }
+        }
+        folders
     }
 
     pub(super) fn workspace_field(&self) -> Markup {
         let known = self.workspaces();
+        let chosen = self.query.cwd.as_ref().or(known.first());
         html! {
             label.wide {
                 "Workspace"
-                input name="cwd" required list="workspaces" placeholder="/path/to/a/checkout" value=[self.query.cwd.as_ref().or(known.first())];
+                input name="cwd" required list="workspaces" placeholder="/path/to/a/checkout" value=[chosen];
             }
             datalist #workspaces { @for folder in &known { option value=(folder) {} } }
         }
@@ -34,7 +37,9 @@ impl Page<'_> {
 
     pub(super) fn new_session(&self) -> Markup {
         let fields = html! {
-            label { "Prompt" textarea #prompt name="text" rows="7" required autofocus placeholder="What should it do?" {} }
+            label {
+                "Prompt" textarea #prompt name="text" rows="7" required autofocus placeholder="What should it do?" {}
+            }
             div.fields { (self.workspace_field()) }
             div.fields {
                 label { "Model" input name="model" placeholder="omp default" value=[&self.query.model]; }
@@ -48,7 +53,12 @@ impl Page<'_> {
             (switch("Queue", "queue", false, "Wait for a slot, and close after the turn."))
             div.buttons { button.primary { "Start" } }
         };
-        html! { div.narrow { div.heading { h1 { "New session" } } div.card #new { (self.form("start", "", fields)) } } }
+        html! {
+            div.narrow {
+                div.heading { h1 { "New session" } }
+                div.card #new { (self.form("start", "", fields)) }
+            }
+        }
     }
 }
 

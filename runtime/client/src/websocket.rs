@@ -4,7 +4,8 @@ use std::io;
 use std::sync::Arc;
 
 use futures_util::{SinkExt, StreamExt};
-use lemon_omp_protocol::api::{Error, Result};
+use lemon_omp_protocol::api::Result;
+use lemon_omp_transport::{Transport, cryptography, is_loopback};
 use tokio::net::TcpStream;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 use tokio_tungstenite::tungstenite::http::Uri;
@@ -12,10 +13,9 @@ use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{self, Message};
 use tokio_tungstenite::{Connector, MaybeTlsStream, WebSocketStream};
 
-use super::unavailable;
-use lemon_omp_transport::{Transport, cryptography, is_loopback};
+use crate::{ErrorBody, unavailable};
 
-pub struct Remote(WebSocketStream<MaybeTlsStream<TcpStream>>);
+pub struct ClientWebSocket(WebSocketStream<MaybeTlsStream<TcpStream>>);
 
 /// `http` stands for `ws`, and no path for `/ws`.
 pub fn parse_url(url: &str) -> Result<Uri> {
@@ -24,14 +24,14 @@ pub fn parse_url(url: &str) -> Result<Uri> {
             .hint("write it as unix:PATH, ws://127.0.0.1:4040 or wss://HOST:PORT")
     };
     let uri: Uri = url.parse().map_err(|_| bad("is not a URL"))?;
-    let (Some(host), Some(authority)) = (uri.host(), uri.authority()) else { return Err(bad("names no host")) };
+    let authority = uri.authority().ok_or_else(|| bad("names no host"))?;
     let scheme = match uri.scheme_str() {
         Some("wss" | "https") => "wss",
-        Some("ws" | "http") if is_loopback(host) => "ws",
+        Some("ws" | "http") if is_loopback(authority.host()) => "ws",
         Some("ws" | "http") => return Err(bad("would send the token across the network in the clear")),
         _ => return Err(bad("has an unknown scheme")),
     };
-    let path = Some(uri.path()).filter(|path| *path != "/").unwrap_or("/ws");
+    let path = if uri.path() == "/" { "/ws" } else { uri.path() };
     format!("{scheme}://{authority}{path}").parse().map_err(|_| bad("is not a URL"))
 }
 
@@ -40,23 +40,20 @@ fn tls() -> Result<Connector> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     let builder = ClientConfig::builder_with_provider(cryptography()).with_safe_default_protocol_versions();
-    Ok(Connector::Rustls(Arc::new(builder.map_err(unavailable)?.with_root_certificates(roots).with_no_client_auth())))
+    let config = builder.map_err(unavailable)?.with_root_certificates(roots).with_no_client_auth();
+    Ok(Connector::Rustls(Arc::new(config)))
 }
 
-impl Remote {
+impl ClientWebSocket {
     /// `None` if nothing listens there.
     pub async fn open(url: &Uri, max_bytes: usize) -> Result<Option<Self>> {
-        #[derive(serde::Deserialize)]
-        struct Refusal {
-            error: Error,
-        }
         let connector = if url.scheme_str() == Some("wss") { tls()? } else { Connector::Plain };
         let config = WebSocketConfig::default().max_message_size(Some(max_bytes)).max_frame_size(Some(max_bytes));
         match tokio_tungstenite::connect_async_tls_with_config(url, Some(config), true, Some(connector)).await {
             Ok((socket, _)) => Ok(Some(Self(socket))),
             Err(tungstenite::Error::Io(error)) if error.kind() == io::ErrorKind::ConnectionRefused => Ok(None),
             Err(tungstenite::Error::Http(ref response))
-                if let Ok(Refusal { error }) =
+                if let Ok(ErrorBody { error }) =
                     serde_json::from_slice(response.body().as_deref().unwrap_or_default()) =>
             {
                 Err(error)
@@ -66,10 +63,11 @@ impl Remote {
     }
 }
 
-impl Transport for Remote {
+impl Transport for ClientWebSocket {
     async fn receive(&mut self) -> Option<Result<Vec<u8>>> {
         loop {
-            if let Message::Text(text) = self.0.next().await?.ok()? {
+            let Some(Ok(message)) = self.0.next().await else { return None };
+            if let Message::Text(text) = message {
                 return Some(Ok(text.as_bytes().to_vec()));
             }
         }

@@ -1,9 +1,10 @@
 //! stdio for the protocol library, whose own queue has no bound. This tells how far behind the editor is.
 
-use std::io;
+use std::io::{self, Write};
 
 use agent_client_protocol::Lines;
 use futures_util::{Sink, Stream, sink, stream};
+use lemon_omp_client::stderr;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::sync::{mpsc, watch};
 
@@ -12,14 +13,28 @@ const MAX_LINE_BYTES: u64 = 64 << 20;
 const QUEUED_LINES: usize = 1024;
 
 /// How many lines have left the library's queue.
-pub type Progress = watch::Sender<u64>;
+#[derive(Clone, Default)]
+pub struct LinesWritten(watch::Sender<u64>);
 
-pub fn stdio(
-    progress: Progress,
+impl LinesWritten {
+    fn add_one(&self) {
+        self.0.send_modify(|count| *count += 1);
+    }
+
+    pub async fn until(&self, is_enough: impl Fn(u64) -> bool) {
+        // It fails only once the sender is gone, and `self` is that sender.
+        let _ = self.0.subscribe().wait_for(|count| is_enough(*count)).await;
+    }
+}
+
+/// The future completes once the transport is dropped and all its lines are written.
+pub fn open(
+    written: LinesWritten,
 ) -> (Lines<impl Sink<String, Error = io::Error>, impl Stream<Item = io::Result<String>>>, impl Future<Output = ()>) {
     let incoming = stream::try_unfold(BufReader::new(tokio::io::stdin()), async |mut stdin| {
         let mut line = String::new();
-        match (&mut stdin).take(MAX_LINE_BYTES).read_line(&mut line).await? as u64 {
+        let length = (&mut stdin).take(MAX_LINE_BYTES).read_line(&mut line).await?;
+        match length as u64 {
             0 => Ok(None),
             MAX_LINE_BYTES => Err(io::Error::other(format!("a message is limited to {MAX_LINE_BYTES} bytes"))),
             _ => Ok(Some((line.trim_end().to_owned(), stdin))),
@@ -27,19 +42,26 @@ pub fn stdio(
     });
     let (lines, unwritten) = mpsc::channel(QUEUED_LINES);
     let writer = tokio::task::spawn_blocking(move || write(unwritten));
-    let outgoing = sink::unfold((lines, progress), async |(lines, progress), line: String| {
+    let outgoing = sink::unfold((lines, written), async |(lines, written), line: String| {
         lines.send(line).await.map_err(|_| io::ErrorKind::BrokenPipe)?;
-        progress.send_modify(|count| *count += 1);
-        Ok((lines, progress))
+        written.add_one();
+        Ok((lines, written))
     });
-    (Lines::new(outgoing, incoming), async { _ = writer.await })
+    let until_flushed = async {
+        if let Err(error) = writer.await.unwrap_or_else(|crash| Err(crash.into())) {
+            stderr::log(format!("cannot write to the editor: {error}"));
+        }
+    };
+    (Lines::new(outgoing, incoming), until_flushed)
 }
 
 /// All that waits goes out in one write.
 fn write(mut lines: mpsc::Receiver<String>) -> io::Result<()> {
     let mut batch = Vec::new();
     while lines.blocking_recv_many(&mut batch, QUEUED_LINES) > 0 {
-        io::Write::write_all(&mut io::stdout(), (std::mem::take(&mut batch).join("\n") + "\n").as_bytes())?;
+        let text = batch.join("\n") + "\n";
+        batch.clear();
+        io::stdout().write_all(text.as_bytes())?;
     }
     Ok(())
 }

@@ -9,16 +9,22 @@ use std::time::{Duration, Instant};
 
 use lemon_omp_actors::folders;
 use lemon_omp_protocol::api::{Error, Event, Result};
+use lemon_omp_settings::endpoint;
+use lemon_omp_settings::environment;
 use nix::libc;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::{Client, Target, unavailable};
-use lemon_omp_settings::endpoint;
-use lemon_omp_settings::environment;
+use crate::{Client, ErrorBody, Target, unavailable};
 
 /// It may first have to wait for another daemon to stop, and to clean up after one that was killed.
-const PATIENCE: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_LOG_BYTES: u64 = 1 << 20;
+
+struct StartedDaemon {
+    process: Child,
+    /// Where in the log its own lines begin.
+    log_start: usize,
+}
 
 pub async fn start(
     target: &Target,
@@ -30,23 +36,22 @@ pub async fn start(
         unavailable(format!("cannot start a daemon in {}: {error}", state_dir.display()))
             .hint("set LEMON_OMP_STATE_DIR to a folder that you can write")
     };
-    let (began, mut ours) = (Instant::now(), None);
-    while began.elapsed() < PATIENCE {
-        match &mut ours {
-            None => {
-                ours = endpoint::try_lock(state_dir)
-                    .and_then(|lock| lock.map(|lock| spawn(state_dir, lock)).transpose())
-                    .map_err(unusable)?
+    let began = Instant::now();
+    let mut ours: Option<StartedDaemon> = None;
+    while began.elapsed() < START_TIMEOUT {
+        if let Some(daemon) = &mut ours {
+            let has_exited = daemon.process.try_wait().map_err(unusable)?.is_some();
+            if has_exited {
+                return Err(why_it_exited(state_dir, daemon.log_start));
             }
-            Some((daemon, log_start)) => {
-                if daemon.try_wait().map_err(unusable)?.is_some() {
-                    return Err(last_words(state_dir, *log_start));
-                }
-            }
+        } else if let Some(lock) = endpoint::try_lock(state_dir).map_err(unusable)? {
+            ours = Some(spawn(state_dir, lock).map_err(unusable)?);
         }
         tokio::time::sleep(Duration::from_millis(2) + began.elapsed() / 20).await;
         if let Some(client) = target.connect(events).await? {
-            ours.inspect(|(daemon, _)| on_start(daemon.id()));
+            if let Some(daemon) = ours {
+                on_start(daemon.process.id());
+            }
             return Ok(client);
         }
     }
@@ -54,8 +59,7 @@ pub async fn start(
         .hint(format!("see {}", endpoint::log(state_dir).display())))
 }
 
-/// Also returns where in the log its own lines begin.
-fn spawn(state_dir: &Path, lock: File) -> io::Result<(Child, usize)> {
+fn spawn(state_dir: &Path, lock: File) -> io::Result<StartedDaemon> {
     let log = folders::open_private(&endpoint::log(state_dir))?;
     if log.metadata()?.len() > MAX_LOG_BYTES {
         log.set_len(0)?;
@@ -76,22 +80,19 @@ fn spawn(state_dir: &Path, lock: File) -> io::Result<(Child, usize)> {
             // Whoever reads a pipe that this command inherited would otherwise wait for the daemon.
             libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, libc::CLOSE_RANGE_CLOEXEC);
             lemon_omp_actors::keeper::reset_signals()?;
-            Ok(nix::unistd::setsid().map(drop)?)
+            nix::unistd::setsid()?;
+            Ok(())
         })
     };
-    Ok((command.spawn()?, log_start))
+    Ok(StartedDaemon { process: command.spawn()?, log_start })
 }
 
-fn last_words(state_dir: &Path, log_start: usize) -> Error {
-    #[derive(serde::Deserialize)]
-    struct Refusal {
-        error: Error,
-    }
+fn why_it_exited(state_dir: &Path, log_start: usize) -> Error {
     let path = endpoint::log(state_dir);
     let log = std::fs::read(&path).unwrap_or_default();
     let mut lines = log.get(log_start..).unwrap_or_default().rsplit(|&byte| byte == b'\n');
-    match lines.find_map(|line| serde_json::from_slice::<Refusal>(line).ok()) {
-        Some(Refusal { error }) => {
+    match lines.find_map(|line| serde_json::from_slice::<ErrorBody>(line).ok()) {
+        Some(ErrorBody { error }) => {
             Error { details: error.details.clone(), ..unavailable(format!("the daemon did not start: {error}")) }
         }
         None => unavailable("the daemon did not start").hint(format!("see {}", path.display())),

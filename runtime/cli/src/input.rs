@@ -1,0 +1,60 @@
+//! What several commands read: a prompt, a folder, a file, and a yes or no.
+
+use std::io::{IsTerminal, Read, Write};
+use std::path::Path;
+
+use lemon_omp_protocol::api::{Folder, Prompt, failure};
+use lemon_omp_settings::options::absolute_folder;
+
+use crate::exit::{CommandError, CommandResult};
+use crate::screen::Screen;
+
+pub fn folder(path: &Path) -> CommandResult<Folder> {
+    absolute_folder(path).map_err(CommandError::Usage)
+}
+
+/// Fails with `refusal` unless a person at the terminal says yes. With `--json` nobody is asked.
+pub fn confirm(screen: Screen, question: &str, refusal: &str) -> CommandResult<()> {
+    if screen.json || !is_answered_yes(question) {
+        return Err(failure(refusal).hint("answer yes on a terminal, or add --yes").into());
+    }
+    Ok(())
+}
+
+fn is_answered_yes(question: &str) -> bool {
+    if !std::io::stdin().is_terminal() || write!(std::io::stderr(), "{question} [y/N] ").is_err() {
+        return false;
+    }
+    let mut answer = String::new();
+    if std::io::stdin().read_line(&mut answer).is_err() {
+        return false;
+    }
+    matches!(&*answer.trim().to_lowercase(), "y" | "yes")
+}
+
+/// The words joined by blanks, or stdin for a lone `-`.
+pub fn prompt(words: &[String]) -> CommandResult<Prompt> {
+    let text = if words == ["-"] {
+        read_text(std::io::stdin(), "stdin")?.replace("\r\n", "\n").trim_end().to_owned()
+    } else {
+        words.join(" ")
+    };
+    Prompt::try_from(text).map_err(|rule| CommandError::usage(format!("the prompt {rule}")))
+}
+
+/// Without a byte-order mark.
+pub fn read_text(source: impl Read, name: &str) -> CommandResult<String> {
+    const MAX_BYTES: u64 = 16 << 20;
+    let mut bytes = Vec::new();
+    source
+        .take(MAX_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| CommandError::usage(format!("cannot read {name}: {error}")))?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(CommandError::usage(format!("{name} holds more than {} MiB", MAX_BYTES >> 20)));
+    }
+    match String::from_utf8(bytes) {
+        Ok(text) if !text.contains('\0') => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        _ => Err(CommandError::usage(format!("{name} is not text in UTF-8; save it in that encoding"))),
+    }
+}

@@ -1,0 +1,69 @@
+use lemon_omp_protocol::api::{SessionId, Snapshot, Status, TurnOutcome};
+use serde_json::json;
+
+use crate::commands::cost::safe_for_spreadsheets;
+use crate::commands::repl::is_unfinished;
+use crate::table::{Cell, lay_out};
+use crate::{ExitStatus, task_file};
+
+fn two_rows() -> [Vec<Cell>; 2] {
+    [
+        vec![Cell::new("日本語"), Cell::number(5), Cell::new("")],
+        vec![Cell::new("abc"), Cell::number(1234), Cell::new("the end")],
+    ]
+}
+
+#[test]
+fn columns_line_up_with_wide_characters_and_no_line_ends_in_a_blank() {
+    assert_eq!(lay_out(&two_rows(), None), ["日本語     5", "abc     1234  the end"]);
+}
+
+#[test]
+fn a_row_is_cut_to_the_screen_and_never_inside_a_wide_character() {
+    assert_eq!(lay_out(&two_rows(), Some(18)), ["日本語     5", "abc     1234  the…"]);
+    assert_eq!(lay_out(&two_rows(), Some(4)), ["日…", "abc"]);
+    assert_eq!(lay_out(&two_rows(), Some(0)), ["", ""]);
+}
+
+#[test]
+fn no_part_of_a_csv_key_can_be_run_as_a_formula() {
+    assert_eq!(safe_for_spreadsheets("=1+1; @sum\t-x"), "'=1+1;' @sum\\t-x");
+    assert_eq!(safe_for_spreadsheets("openai/gpt-5"), "openai/gpt-5");
+}
+
+#[test]
+fn the_repl_reads_on_only_while_a_list_or_a_string_is_open() {
+    for code in ["(a [b]", "\"a", "(a \")\"", "(a ; )\n", "(a #\\)"] {
+        assert!(is_unfinished(code), "{code}");
+    }
+    for code in ["(a)", "\"(\"", "a ; (\n", "#\\(", "\"\\\"\"", ")"] {
+        assert!(!is_unfinished(code), "{code}");
+    }
+}
+
+#[test]
+fn a_task_file_may_be_a_list_or_lines() {
+    let expected = [json!("one"), json!({"prompt": "two"})];
+    assert_eq!(task_file::parse(r#"["one", {"prompt": "two"}]"#).unwrap(), expected);
+    assert_eq!(task_file::parse("\"one\"\n{\"prompt\": \"two\"}\n").unwrap(), expected);
+}
+
+#[test]
+fn a_tasks_own_keys_beat_those_of_its_batch() {
+    let batch = json!({"isolate": true, "tasks": ["one", {"prompt": "two", "isolate": false}]});
+    assert_eq!(
+        task_file::parse(&batch.to_string()).unwrap(),
+        [json!({"prompt": "one", "isolate": true}), json!({"prompt": "two", "isolate": false})]
+    );
+}
+
+#[test]
+fn the_exit_status_follows_the_last_turn_unless_another_runs() {
+    let exit = |status, last_turn| {
+        let session = Snapshot::starting(SessionId::from_random(0), "/work".to_owned(), 0);
+        ExitStatus::after(&Snapshot { status, last_turn, ..session })
+    };
+    assert_eq!(exit(Status::Idle, Some(TurnOutcome::Aborted)), ExitStatus::Aborted);
+    assert_eq!(exit(Status::Failed, None), ExitStatus::Failed);
+    assert_eq!(exit(Status::Running, Some(TurnOutcome::Error)), ExitStatus::Done);
+}

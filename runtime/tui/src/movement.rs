@@ -1,0 +1,48 @@
+//! Moving through lines, rows and choices.
+
+use std::str::FromStr;
+
+use crossterm::event::KeyCode;
+
+/// The count of a text's lines, which only drawing it tells. The position is limited then.
+pub const UNKNOWN_COUNT: usize = usize::MAX;
+
+#[derive(Clone, Copy)]
+pub enum Direction {
+    Forward,
+    Back,
+}
+
+/// Where `key` leads from `at`, among `count` lines or rows. Any other key leads nowhere.
+pub fn moved(key: KeyCode, at: usize, page: usize, count: usize) -> usize {
+    let wanted = match key {
+        KeyCode::Up | KeyCode::Char('k') => at.saturating_sub(1),
+        KeyCode::Down | KeyCode::Char('j') => at.saturating_add(1),
+        KeyCode::PageUp => at.saturating_sub(page),
+        KeyCode::PageDown | KeyCode::Char(' ') => at.saturating_add(page),
+        KeyCode::Home => 0,
+        KeyCode::End => usize::MAX,
+        _ => return at,
+    };
+    wanted.min(count.saturating_sub(1))
+}
+
+/// The item after or before `current`, round the ends.
+pub fn neighbour<T: Clone + PartialEq>(items: &[T], current: Option<&T>, direction: Direction) -> Option<T> {
+    if items.is_empty() {
+        return None;
+    }
+    let at = items.iter().position(|item| Some(item) == current).unwrap_or(0);
+    let step = match direction {
+        Direction::Forward => 1,
+        Direction::Back => items.len() - 1,
+    };
+    Some(items[(at + step) % items.len()].clone())
+}
+
+/// Steps through "not given" and then each word.
+pub fn next_word<T: FromStr + Clone + PartialEq>(words: &[&str], current: Option<T>) -> Option<T> {
+    let mut choices = vec![None];
+    choices.extend(words.iter().map(|word| word.parse().ok()));
+    neighbour(&choices, Some(&current), Direction::Forward).flatten()
+}
