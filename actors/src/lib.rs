@@ -33,18 +33,16 @@
 //! The library prints nothing and installs nothing global, so several supervisors can share a process if each has a
 //! state folder of its own. omp gets none of the host's environment but what [`Config::environment`] lists.
 
+pub mod fleet;
 mod host;
 mod operations;
 mod supervisor;
 mod tree;
 
 pub use host::omp::{Launch, Launcher, Worker};
-pub use host::{Config, Limits, SessionDir, folders, keeper};
+pub use host::source::{Reading, Source};
+pub use host::{Config, Limits, SessionDir, folders, ids, keeper};
 pub use lemon_omp_protocol::{api, text};
 pub use operations::{Events, Handle, chat};
 pub use supervisor::{Failure, Supervisor};
 pub use tree::root::Child;
-#[doc(hidden)]
-pub use {
-    host::ids, host::source::Reading, host::source::Source, operations::Gap, operations::relay, tree::spending::Spent,
-};

@@ -6,6 +6,7 @@ use crate::api::wire::CallerEnvironment;
 use crate::api::{Budget, Error};
 use crate::host::Config;
 
+/// Where a supervisor gets fresh settings before a start, for the host and for one caller.
 pub trait Source: std::fmt::Debug + Send + Sync {
     /// It may block.
     fn read(&self, caller: Option<&CallerEnvironment>) -> Reading;

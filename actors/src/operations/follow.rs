@@ -1,11 +1,12 @@
 //! Operations that wait for a session. They only read what it publishes, so giving up on one touches nothing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 
 use super::Caller;
 use super::lookup::Found;
@@ -16,67 +17,86 @@ use crate::tree::invocation::RecentLog;
 
 const MAX_WAITED: usize = 10_000;
 
-/// `omp.sessions.wait`
-pub async fn wait(caller: &Caller, params: Wait) -> Result<Waited> {
-    let follow = |reference: SessionRef| async move {
-        let found = caller.find(&reference).await?;
-        let turn = if let Found::Live(live) = &found { Some(live.until_settled()) } else { None };
-        let now = found.snapshot();
-        Ok((now.clone(), async move { if let Some(turn) = turn { turn.await } else { now } }, async move {
-            found.snapshot()
-        }))
-    };
-    gather(params, follow).await
+/// One session of a wait.
+pub struct WaitTarget<'a> {
+    pub id: SessionId,
+    /// Its state when its turn has ended.
+    pub settled: BoxFuture<'a, Arc<Snapshot>>,
+    /// Its present state. This is awaited only if the wait ends before the turn does.
+    pub latest: BoxFuture<'a, Arc<Snapshot>>,
 }
 
-/// `follow` gives a session's state now, its state when its turn has ended, and its state when the wait gives up.
-pub async fn gather<Found, Settled, Latest>(params: Wait, follow: impl Fn(SessionRef) -> Found) -> Result<Waited>
+/// `omp.sessions.wait`
+pub async fn wait(caller: &Caller, params: Wait) -> Result<Waited> {
+    wait_for_sessions(params, |reference| find_target(caller, reference)).await
+}
+
+async fn find_target(caller: &Caller, reference: SessionRef) -> Result<WaitTarget<'static>> {
+    let found = caller.find(&reference).await?;
+    let (id, settled) = match &found {
+        Found::Live(live) => (live.id.clone(), live.until_settled().boxed()),
+        Found::Stored(session) => (session.id.clone(), std::future::ready(session.clone()).boxed()),
+    };
+    Ok(WaitTarget { id, settled, latest: async move { found.snapshot() }.boxed() })
+}
+
+/// Carries out a wait, with its mode, its timeout and its total, for sessions that `find` may find anywhere.
+pub async fn wait_for_sessions<'a, F>(params: Wait, find: impl Fn(SessionRef) -> F) -> Result<Waited>
 where
-    Found: Future<Output = Result<(Arc<Snapshot>, Settled, Latest)>>,
-    Settled: Future<Output = Arc<Snapshot>>,
-    Latest: Future<Output = Arc<Snapshot>>,
+    F: Future<Output = Result<WaitTarget<'a>>>,
 {
     if !(1..=MAX_WAITED).contains(&params.ids.len()) {
         return Err(Class::InvalidParams.error(format!("a wait takes 1 to {MAX_WAITED} sessions")).field("ids"));
     }
-    let (mut targets, mut pending, mut named) = (Vec::new(), FuturesUnordered::new(), BTreeSet::new());
+    let mut named = BTreeSet::new();
+    let mut turns = FuturesUnordered::new();
+    let mut latest_states = Vec::new();
     for reference in params.ids {
-        let ((now, settled, latest), index) = (follow(reference).await?, targets.len());
+        let WaitTarget { id, settled, latest } = find(reference).await?;
         // One that is named twice would be paid for twice in the total.
-        if named.insert(now.id.clone()) {
-            pending.push(async move { (index, settled.await) });
-            targets.push(Err(latest));
+        let is_new = named.insert(id.clone());
+        if is_new {
+            turns.push(settled.map({
+                let id = id.clone();
+                move |session| (id, session)
+            }));
+            latest_states.push((id, latest));
         }
     }
-    let gather = async {
-        while let Some((index, settled)) = pending.next().await {
-            targets[index] = Ok(settled);
+
+    let mut settled = BTreeMap::new();
+    let until_done = async {
+        while let Some((id, session)) = turns.next().await {
+            settled.insert(id, session);
             if params.mode == Some(WaitMode::Any) {
                 break;
             }
         }
     };
-    let waited = tokio::time::timeout(params.timeout_ms.map_or(Duration::MAX, Duration::from_millis), gather).await;
+    let timeout = params.timeout_ms.map_or(Duration::MAX, Duration::from_millis);
+    let reason = match tokio::time::timeout(timeout, until_done).await {
+        Ok(()) => WaitEnd::Settled,
+        Err(_) => WaitEnd::Timeout,
+    };
+
     let mut sessions = Vec::new();
-    for target in targets {
-        sessions.push(match target {
-            Ok(settled) => settled,
-            Err(latest) => latest.await,
-        });
+    for (id, latest) in latest_states {
+        let session = match settled.remove(&id) {
+            Some(session) => session,
+            None => latest.await,
+        };
+        sessions.push(session);
     }
-    Ok(Waited {
-        reason: if waited.is_ok() { WaitEnd::Settled } else { WaitEnd::Timeout },
-        usage: sessions.iter().map(|session| session.usage).sum(),
-        sessions,
-    })
+    let usage = sessions.iter().map(|session| session.usage).sum();
+    Ok(Waited { reason, usage, sessions })
 }
 
 /// `omp.sessions.log`
 pub async fn log(caller: &Caller, params: Log) -> Result<LogPage> {
     let mut page = whole_page(caller, &params).await?;
     if params.full != Some(true) {
-        page.entries =
-            page.entries.into_iter().map(|logged| LogEntry { entry: logged.entry.abridged(), ..logged }).collect();
+        let abridge = |logged: LogEntry| LogEntry { entry: logged.entry.abridged(), ..logged };
+        page.entries = page.entries.into_iter().map(abridge).collect();
     }
     Ok(page)
 }
@@ -113,6 +133,9 @@ async fn whole_page(caller: &Caller, params: &Log) -> Result<LogPage> {
 async fn stored_page(caller: &Caller, id: SessionId, after: u64, floor: Option<u64>) -> Result<LogPage> {
     let through = floor.unwrap_or(i64::MAX as u64);
     let (entries, is_all) = caller.services.ledger.run(move |store| store.log_page(&id, after, through)).await?;
-    let cursor = floor.filter(|_| is_all).or(entries.last().map(|logged| logged.seq)).unwrap_or(after);
+    let cursor = match floor {
+        Some(floor) if is_all => floor,
+        _ => entries.last().map_or(after, |logged| logged.seq),
+    };
     Ok(LogPage { entries, cursor, more: !is_all || floor.is_some() })
 }

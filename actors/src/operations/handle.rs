@@ -4,14 +4,15 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use serde_json::value::RawValue;
 
-use super::relay::Relay;
+use super::relay::{LocalCaller, Relay};
 use super::{Events, Services};
 use crate::api::results::Token;
 use crate::api::script::{EVAL_COMMAND, command_name};
 use crate::api::{
-    self, ApprovalMode, Budget, Call, Class, Data, Name, Operation, OwnerKey, Prompt, Result, Scope, View,
+    self, ApprovalMode, Budget, Call, Class, DynHandler, Name, Operation, OwnerKey, Prompt, Result, Scope, View,
 };
 use crate::host::{Config, ids};
 use crate::tree::client::Client;
@@ -195,30 +196,27 @@ impl Handle {
 
     /// Runs the operation that these are the parameters of. Dropping the future stops waiting, and undoes nothing.
     pub async fn call<O: Operation>(&self, params: O) -> Result<O::Output> {
-        match self.0.relay {
-            Some(_) => {
-                let params = Data::of(&params);
-                Data::from(self.call_json(O::SPEC.method, params.json()).await?).read()
-            }
-            None => {
-                let handle = self.with_settings_for(O::SPEC.method).await?;
-                // Or a caller that awaits many operations would hold the room for each on its stack.
-                Box::pin(params.run(&*handle.0)).await
-            }
+        let handle = self.with_settings_for(O::SPEC.method).await?;
+        // Boxed, or a caller that awaits many operations would hold the room for each on its stack.
+        match handle.relay_handler() {
+            Some(relay) => params.run(&relay).boxed().await,
+            None => Box::pin(params.run(&*handle.0)).await,
         }
     }
 
     /// The same, by the method's name and in JSON.
     pub async fn call_json(&self, method: &str, params: &RawValue) -> Result<Box<RawValue>> {
         let handle = self.with_settings_for(method).await?;
-        match &self.0.relay {
-            Some(relay) => relay.clone().call(handle.here(), method, params).await,
+        match handle.relay_handler() {
+            Some(relay) => api::run_by_name(&relay, method, params).boxed().await,
             None => api::run_by_name(&*handle.0, method, params).await,
         }
     }
 
-    pub(super) fn here(&self) -> Self {
-        self.narrowed(|caller| caller.relay = None)
+    /// In a fleet, what takes this caller's operations.
+    fn relay_handler(&self) -> Option<Box<dyn DynHandler>> {
+        let relay = self.0.relay.clone()?;
+        Some(relay.handler(LocalCaller::of(self)))
     }
 
     /// What happens from now on to the sessions that it sees. With no read scope there are only approvals, and with

@@ -20,7 +20,6 @@ mod lookup;
 mod once;
 mod places;
 mod primitives;
-#[doc(hidden)]
 pub mod relay;
 mod resume;
 mod scrape;
@@ -35,6 +34,7 @@ mod workplace;
 mod worktrees;
 
 pub use events::{Events, Gap};
+pub use follow::{WaitTarget, wait_for_sessions};
 use handle::Caller;
 pub use handle::Handle;
 pub use scrape::Scraper;

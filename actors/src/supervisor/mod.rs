@@ -16,7 +16,6 @@ use crate::operations::{Handle, Scraper, Services};
 use crate::tree::actor::until;
 use crate::tree::lifecycle::Stage;
 use crate::tree::root::Child;
-use crate::tree::spending::Spent;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -120,12 +119,6 @@ impl Supervisor {
     #[doc(hidden)]
     pub async fn read_settings(&self) -> Option<Error> {
         self.services.settings.refresh(&self.config, None).await.refusal
-    }
-
-    /// Takes what the other hosts of a fleet have spent, and gives what this one has.
-    #[doc(hidden)]
-    pub fn share_spending(&self, elsewhere: Vec<Spent>) -> Spent {
-        self.services.spending.exchange(elsewhere)
     }
 
     /// Whether the root, admission and the ledger all take a message. It does not return while one is stuck.

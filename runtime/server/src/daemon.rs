@@ -19,15 +19,14 @@ use tokio::task::JoinSet;
 
 use crate::control_plane::ControlPlane;
 use crate::socket::{self, UnixSocket};
+use crate::systemd;
 use crate::watched_file::{self, WatchedFile};
-use crate::{fleet, systemd};
 
 /// For the last answers to reach their clients.
 const LAST_ANSWERS_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Daemon {
     pub supervisor: Arc<Supervisor>,
-    pub membership: Option<fleet::Membership>,
     pub control_plane: ControlPlane,
     /// Tells the connections to give their last answers. Each subscribes for as long as it is open.
     pub closing: watch::Sender<bool>,
@@ -36,7 +35,7 @@ pub struct Daemon {
 
 impl Daemon {
     /// Clients are served all through a shutdown, so that their waits get the last state.
-    pub async fn serve(mut self, socket: UnixSocket, lock: WatchedFile, mut signals: Signals) -> Result<()> {
+    pub async fn serve(self, socket: UnixSocket, lock: WatchedFile, mut signals: Signals) -> Result<()> {
         let mut clients = JoinSet::new();
         let mut was_signalled = false;
         let mut is_accepting = true;
@@ -74,9 +73,6 @@ impl Daemon {
                 }
             }
         };
-        if let Some(membership) = self.membership.take() {
-            membership.leave().await;
-        }
         socket.close().await;
         self.close_connections().await;
         tracing::info!("stopped");

@@ -69,10 +69,10 @@ impl ServeArgs {
         let api = network.listen.map(|address| HttpListener::for_api(address, &network)).transpose()?;
         let exporter =
             network.metrics_listen.map(|address| Exporter::install(address, host_name.as_deref())).transpose()?;
-        let applicant = fleet::Applicant::connect(&settings.fleet, host_name).await?;
+        let fleet = fleet::FleetConnection::open(&settings.fleet, host_name).await?;
 
         // Nothing would start it again for a client on the network.
-        let may_exit_when_idle = self.on_demand && api.is_none() && exporter.is_none() && applicant.is_none();
+        let may_exit_when_idle = self.on_demand && api.is_none() && exporter.is_none() && fleet.is_none();
         let idle_timeout = if may_exit_when_idle { settings.daemon_idle_timeout } else { None };
         let is_for_group = settings.group_socket.is_some();
         let socket_path = settings.group_socket.unwrap_or_else(|| endpoint::socket(&state_dir));
@@ -82,12 +82,8 @@ impl ServeArgs {
         let supervisor = Arc::new(Supervisor::start(settings.config).await.map_err(failure)?);
         let lock_path = folders::supervisor_lock(&state_dir);
         let lock = blocking(move || WatchedFile::at(lock_path)).await.map_err(|error| unusable(&state_dir, error))?;
-        let membership = match applicant {
-            Some(applicant) => Some(applicant.join(supervisor.clone()).await?),
-            None => None,
-        };
-        let operator = match &membership {
-            Some(membership) => membership.operator(),
+        let operator = match fleet {
+            Some(fleet) => fleet.join(&supervisor).await?,
             None => supervisor.operator(),
         };
         let closing = watch::Sender::new(false);
@@ -111,7 +107,7 @@ impl ServeArgs {
 
         let repls =
             nrepl::serve(&repl_socket.listener, supervisor.operator().named("an nREPL client"), closing.clone());
-        let daemon = Daemon { supervisor, membership, control_plane, closing, idle_timeout };
+        let daemon = Daemon { supervisor, control_plane, closing, idle_timeout };
         let stopped = tokio::select! {
             stopped = daemon.serve(socket, lock, signals) => stopped,
             never = repls => match never {},

@@ -1,5 +1,12 @@
 //! Several daemons and a real nats-server, while all goes well.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use lemon_omp_actors::api::params::List;
+use lemon_omp_actors::fleet::{Duty, LocalHost};
+use lemon_omp_actors::{Failure, Supervisor};
+
 use crate::prelude::*;
 
 fn on(host: &str) -> [&str; 4] {
@@ -175,6 +182,7 @@ fn the_lowest_daily_limit_holds_for_all_hosts_together() {
     let [a, b] = &hosts;
     assemble(&hosts);
     assert_paid_for(&a.run(&[], [Step::bash("true"), Step::say("Done.")]), 2);
+    b.await_metric(r#"lemon_omp_actor_restarts_total{host="b",actor="fleet_queue"} 0"#);
     let steps = [Step::bash("true").gated("told"), Step::bash("true"), Step::say("Too much.")];
     let id = b.start(&[], steps);
     b.await_metric(r#"lemon_omp_budget_used_ratio{host="b",budget="fleet"} 0.66"#);
@@ -299,4 +307,46 @@ fn a_tokens_floor_and_daily_limit_hold_on_a_host_that_does_not_know_the_token() 
     let mut strict = connect(&a.token("strict", &["--min-approval-mode", "write"]), None);
     let bash = json!({"id": id, "name": "bash", "arguments": {"command": "true"}});
     assert_eq!(strict.ask("omp.sessions.callTool", bash)["error"]["code"], "FORBIDDEN");
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn owners_take_turns_in_the_fleets_queue_in_the_order_that_the_list_gives() {
+    let nats = Nats::start(1, "");
+    let host = nats.stand_in_host("a").with("LEMON_OMP_MAX_SESSIONS", "1");
+    let blocker = host.json(&["start", "hold"]).ok().session().id;
+    let tasks = [("ann", "Ann 1"), ("ann", "Ann 2"), ("bob", "Bob 1"), ("bob", "Bob 2")];
+    let [ann_1, ann_2, bob_1, bob_2] = tasks.map(|(owner, prompt)| {
+        let mut start = host.command(&["start", "--json", "--workspace", "app", "--queue", prompt]);
+        Ran::from(start.env("LEMON_OMP_OWNER", owner).spawn().unwrap()).ok().session().id
+    });
+    assert_eq!(host.wire().call("omp.sessions.list", json!({}))["queue"], json!([ann_1, bob_1, ann_2, bob_2]));
+
+    host.cli(&["close", &blocker]).ok();
+    host.cli(&["wait", &ann_1, &ann_2, &bob_1, &bob_2]).ok();
+    assert_eq!(host.read(host.home.join("prompts")), "hold\nAnn 1\nBob 1\nAnn 2\nBob 2\n");
+}
+
+#[tokio::test]
+async fn a_duty_that_keeps_panicking_is_restarted_until_the_supervisor_gives_up_and_is_finished_before_the_ledger() {
+    let world = World::default();
+    let supervisor = Supervisor::start(world.config()).await.unwrap();
+    let runs = Arc::new(AtomicUsize::new(0));
+    let counted = runs.clone();
+    let run = move || {
+        let earlier_runs = counted.fetch_add(1, Ordering::Relaxed);
+        async move { assert!(earlier_runs >= 6, "a crash on purpose") }
+    };
+    let (report, mut reported) = tokio::sync::mpsc::unbounded_channel();
+    let operator = supervisor.operator();
+    let finish = move || {
+        let report = report.clone();
+        let operator = operator.clone();
+        async move { report.send(operator.call(List::default()).await.is_ok()).unwrap() }
+    };
+    LocalHost::of(&supervisor).add_duty(Duty::new("fleet_test", run).finished_by(finish));
+
+    assert!(matches!(supervisor.stopped().await, Err(Failure::GaveUp(_))));
+    assert_eq!(runs.load(Ordering::Relaxed), 7);
+    assert_eq!(reported.try_recv(), Ok(true), "the ledger answers the finishing step");
 }

@@ -34,6 +34,7 @@ pub struct Spent {
 }
 
 impl Spent {
+    /// For a host that has left, whose limit for the fleet no longer binds the others.
     pub fn without_limit(&self) -> Self {
         Self { fleet_limit: None, ..self.clone() }
     }
