@@ -1,6 +1,6 @@
 //! The layout of the state folder, and work on whole folders.
 
-use std::fs::{DirBuilder, File, Permissions};
+use std::fs::{DirBuilder, DirEntry, File, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -91,7 +91,8 @@ pub fn remove(folder: &Path) -> io::Result<()> {
 
 /// The files at or below `part`, from `root`; a link counts as the file that it leads to. `None` past either limit.
 pub(crate) fn files_within(root: &Path, part: &Path, most_files: usize, most_bytes: u64) -> Option<Vec<PathBuf>> {
-    let (mut files, mut bytes) = (Vec::new(), 0);
+    let mut files = Vec::new();
+    let mut bytes = 0;
     let entries = walkdir::WalkDir::new(root.join(part)).into_iter().filter_entry(|entry| entry.file_name() != ".git");
     for entry in entries.flatten() {
         let Some(file) = entry.path().metadata().ok().filter(|found| found.is_file()) else { continue };
@@ -108,16 +109,27 @@ pub(crate) fn files_within(root: &Path, part: &Path, most_files: usize, most_byt
 pub(crate) fn copy_new(from: &Path, to: &Path, files: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
     let mut copied = Vec::new();
     for file in files {
-        let is_no_folder = |parent: &Path| to.join(parent).symlink_metadata().is_ok_and(|found| !found.is_dir());
         let copy = to.join(file);
-        if copy.symlink_metadata().is_err() && !file.ancestors().any(is_no_folder) {
-            std::fs::create_dir_all(copy.parent().unwrap_or(to))?;
-            let named = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", file.display()));
-            std::fs::copy(from.join(file), copy).map_err(named)?;
-            copied.push(file.clone());
+        let is_taken = copy.symlink_metadata().is_ok();
+        if is_taken || file.ancestors().any(|parent| is_other_than_folder(&to.join(parent))) {
+            continue;
         }
+        std::fs::create_dir_all(copy.parent().unwrap_or(to))?;
+        let with_name = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", file.display()));
+        std::fs::copy(from.join(file), copy).map_err(with_name)?;
+        copied.push(file.clone());
     }
     Ok(copied)
+}
+
+/// Whether a file or a link is there. A link is not followed.
+pub(crate) fn is_other_than_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|found| !found.is_dir())
+}
+
+/// For a search, in which a folder or an entry that cannot be read is simply not found.
+pub(crate) fn readable_entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+    folder.read_dir().into_iter().flatten().flatten()
 }
 
 /// Opens a file for appending; a new one is closed to other users.
@@ -138,4 +150,15 @@ pub(crate) fn discard_file(path: &Path) {
 pub(crate) async fn exists(path: impl Into<PathBuf>) -> bool {
     let path = path.into();
     super::blocking(move || path.exists()).await
+}
+
+pub(crate) async fn is_dir(path: impl Into<PathBuf>) -> bool {
+    let path = path.into();
+    super::blocking(move || path.is_dir()).await
+}
+
+/// [`remove`], off the async threads.
+pub(crate) async fn remove_async(folder: impl Into<PathBuf>) -> io::Result<()> {
+    let folder = folder.into();
+    super::blocking(move || remove(&folder)).await
 }

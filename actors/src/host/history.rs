@@ -4,7 +4,7 @@
 //! folders collide and have changed between versions.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs::{self, File};
+use std::fs::{self, DirEntry, File};
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use lemon_omp_protocol::omp::history::{self, Header, Summary};
 
 use crate::api::{LastStatus, Millis, Source};
+use crate::host::folders::readable_entries;
 use crate::host::{Config, SessionDir, clock};
 
 /// The title's slot and a header with the longest path.
@@ -39,73 +40,115 @@ pub struct Scan {
     pub damaged: Vec<PathBuf>,
 }
 
-pub fn scan(config: &Config, wanted: impl Fn(&Header, &Path) -> bool) -> Scan {
+pub fn scan(config: &Config, is_wanted: impl Fn(&Header, &Path) -> bool) -> Scan {
     let mut scan = Scan::default();
-    let mut resolved = HashMap::new();
-    let mut head = vec![0; HEADER_BYTES];
-    for (folder, source) in folders(config) {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            let path = entry.path();
-            // Opening a pipe would block, so only files and links to files are opened.
-            let is_file = entry.file_type().is_ok_and(|kind| kind.is_file() || path.is_file());
-            if !is_file || path.extension().is_none_or(|extension| extension != "jsonl") {
-                continue;
-            }
-            let opened = File::open(&path).and_then(|file| Ok((file.read_at(&mut head, 0)?, file)));
-            let Some((header, file)) =
-                opened.ok().and_then(|(count, file)| Some((Header::find(&head[..count])?, file)))
-            else {
+    let mut real_folders = HashMap::new();
+    let mut buffer = vec![0; HEADER_BYTES];
+    for (folder, source) in history_folders(config) {
+        for path in readable_entries(&folder).filter_map(session_path) {
+            let Some((file, header)) = open_with_header(&path, &mut buffer) else {
                 scan.damaged.push(path);
                 continue;
             };
-            let real = |cwd: &String| fs::canonicalize(cwd).unwrap_or_else(|_| cwd.into());
-            let cwd: &PathBuf = resolved.entry(header.cwd.clone()).or_insert_with_key(real);
-            if wanted(&header, cwd) {
+            let cwd = real_folders.entry(header.cwd.clone()).or_insert_with(|| resolved_if_there(&header.cwd));
+            if is_wanted(&header, cwd) {
                 let modified = file.metadata().and_then(|file| file.modified()).map_or(0, clock::millis);
                 scan.files.push(SessionFile { path, source, header, cwd: cwd.clone(), modified });
             }
         }
     }
-    scan.files.sort_by(|one, other| (other.modified, &other.header.id).cmp(&(one.modified, &one.header.id)));
-    let mut seen = BTreeSet::new();
-    scan.files.retain(|file| seen.insert(file.header.id.clone()));
+    scan.files = latest_of_each_session(scan.files);
     scan
 }
 
+fn session_path(entry: DirEntry) -> Option<PathBuf> {
+    let path = entry.path();
+    // Opening a pipe would block, so only files and links to files are opened.
+    let is_file = entry.file_type().is_ok_and(|kind| kind.is_file() || path.is_file());
+    let is_jsonl = path.extension().is_some_and(|extension| extension == "jsonl");
+    (is_file && is_jsonl).then_some(path)
+}
+
+fn open_with_header(path: &Path, buffer: &mut [u8]) -> Option<(File, Header)> {
+    let file = File::open(path).ok()?;
+    let count = file.read_at(buffer, 0).ok()?;
+    let header = Header::find(&buffer[..count])?;
+    Some((file, header))
+}
+
+fn resolved_if_there(folder: &str) -> PathBuf {
+    fs::canonicalize(folder).unwrap_or_else(|_| folder.into())
+}
+
+/// Last written first.
+fn latest_of_each_session(mut files: Vec<SessionFile>) -> Vec<SessionFile> {
+    files.sort_by(|one, other| other.modified.cmp(&one.modified).then_with(|| other.header.id.cmp(&one.header.id)));
+    let mut seen = BTreeSet::new();
+    let mut latest = Vec::new();
+    for file in files {
+        let is_first = seen.insert(file.header.id.clone());
+        if is_first {
+            latest.push(file);
+        }
+    }
+    latest
+}
+
+fn path_variable(config: &Config, name: &str) -> Option<PathBuf> {
+    config.variable(name).map(PathBuf::from)
+}
+
+fn profile(config: &Config) -> Option<&std::ffi::OsStr> {
+    config.variable("OMP_PROFILE").or(config.variable("PI_PROFILE")).filter(|name| *name != "default")
+}
+
 fn in_profile(config: &Config, root: PathBuf) -> PathBuf {
-    let profile = config.variable("OMP_PROFILE").or(config.variable("PI_PROFILE")).filter(|name| *name != "default");
-    profile.map_or(root.clone(), |name| root.join("profiles").join(name))
+    match profile(config) {
+        Some(name) => root.join("profiles").join(name),
+        None => root,
+    }
 }
 
 /// The folder of omp's settings.
 pub fn agent_dir(config: &Config) -> Option<PathBuf> {
-    let path = |name| config.variable(name).map(PathBuf::from);
-    let has_profile = in_profile(config, PathBuf::new()) != PathBuf::new();
-    let root = path("HOME").map(|home| home.join(path("PI_CONFIG_DIR").unwrap_or(".omp".into())));
-    path("PI_CODING_AGENT_DIR").filter(|_| !has_profile).or(root.map(|root| in_profile(config, root).join("agent")))
+    if profile(config).is_none()
+        && let Some(chosen) = path_variable(config, "PI_CODING_AGENT_DIR")
+    {
+        return Some(chosen);
+    }
+    let name = path_variable(config, "PI_CONFIG_DIR").unwrap_or(".omp".into());
+    let root = path_variable(config, "HOME")?.join(name);
+    Some(in_profile(config, root).join("agent"))
 }
 
-fn folders(config: &Config) -> Vec<(PathBuf, Source)> {
-    let path = |name| config.variable(name).map(PathBuf::from);
-    let roots = [agent_dir(config), path("XDG_DATA_HOME").map(|data| in_profile(config, data.join("omp")))];
-    let workspaces = roots
-        .into_iter()
-        .flatten()
-        .flat_map(|root| fs::read_dir(root.join("sessions")).into_iter().flatten().flatten());
-    let omps = workspaces.map(|entry| entry.path()).chain(path("PI_CODING_AGENT_SESSION_DIR"));
-    let ours = match &config.session_dir {
+fn history_folders(config: &Config) -> Vec<(PathBuf, Source)> {
+    let mut all = vec![(our_folder(config), Source::Lemon)];
+    all.extend(omps_folders(config).into_iter().map(|folder| (folder, Source::Omp)));
+    all
+}
+
+fn our_folder(config: &Config) -> PathBuf {
+    match &config.session_dir {
         SessionDir::Private(folder) => folder.clone(),
         SessionDir::OmpDefault => config.state_dir.join("sessions"),
-    };
-    [(ours, Source::Lemon)].into_iter().chain(omps.map(|folder| (folder, Source::Omp))).collect()
+    }
+}
+
+/// Where a plain omp keeps its history: a folder for each workspace, or the one that a variable names.
+fn omps_folders(config: &Config) -> Vec<PathBuf> {
+    let data_dir = path_variable(config, "XDG_DATA_HOME").map(|data| in_profile(config, data.join("omp")));
+    let mut all = Vec::new();
+    for root in [agent_dir(config), data_dir].into_iter().flatten() {
+        all.extend(readable_entries(&root.join("sessions")).map(|workspace| workspace.path()));
+    }
+    all.extend(path_variable(config, "PI_CODING_AGENT_SESSION_DIR"));
+    all
 }
 
 /// Whether the folder that we write to is also where a plain omp keeps its history.
 pub fn shares_folder_with_omp(config: &Config) -> bool {
-    let real =
-        folders(config).into_iter().filter_map(|(folder, source)| Some((fs::canonicalize(folder).ok()?, source)));
-    let (ours, omps): (Vec<_>, Vec<_>) = real.partition(|(_, source)| *source == Source::Lemon);
-    ours.iter().any(|(ours, _)| omps.iter().any(|(omps, _)| ours == omps))
+    let Ok(ours) = fs::canonicalize(our_folder(config)) else { return false };
+    omps_folders(config).iter().any(|folder| fs::canonicalize(folder).is_ok_and(|real| real == ours))
 }
 
 /// The last `most` bytes, and where they begin.
@@ -122,7 +165,10 @@ impl SessionFile {
         let file = File::open(&self.path)?;
         let mut head = vec![0; SUMMARY_BYTES as usize];
         let count = file.read_at(&mut head, 0)?;
-        let read = |most| tail(&file, most).map(|(from, tail)| Summary::read(&head[..count], &tail, from == 0));
+        let read = |tail_bytes| -> io::Result<Summary> {
+            let (from, tail) = tail(&file, tail_bytes)?;
+            Ok(Summary::read(&head[..count], &tail, from == 0))
+        };
         match read(SUMMARY_BYTES)? {
             Summary { last_status: LastStatus::Unknown | LastStatus::Exited, .. } => read(LONG_TAIL_BYTES),
             summary => Ok(summary),

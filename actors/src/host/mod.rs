@@ -6,6 +6,7 @@ pub mod clock;
 mod config;
 pub mod folders;
 pub mod git;
+mod git_plumbing;
 pub mod history;
 pub mod ids;
 pub mod keeper;

@@ -7,8 +7,8 @@ use super::once::once;
 use crate::api::params::{Cancel, Close, Configure, SendMessage};
 use crate::api::results::{Cancelled, OneSession, Receipt};
 use crate::api::{Error, Prompt, Result, SendMode, Status};
+use crate::host::git::attachments;
 use crate::tree::invocation::LiveSession;
-use crate::tree::janitor::{WorktreeRecord, attachments};
 
 /// `omp.sessions.send`
 pub async fn send(caller: &Caller, params: SendMessage) -> Result<Receipt> {
@@ -36,13 +36,15 @@ async fn deliver(caller: Caller, params: SendMessage) -> Result<Receipt> {
 async fn with_named_files(caller: &Caller, live: &LiveSession, message: Prompt) -> Result<Prompt> {
     let session = live.snapshot();
     let is_ready = matches!(session.status, Status::Running | Status::Idle);
-    let Some(worktree) = session.worktree.as_ref().filter(|_| is_ready && message.contains('@')) else {
+    if !is_ready || !message.contains('@') {
         return Ok(message);
-    };
-    let Some(mut record) = WorktreeRecord::load(&caller.janitor(), worktree.name()).await? else { return Ok(message) };
-    record.origin.subfolder =
-        session.cwd.strip_prefix(&worktree.path).unwrap_or_default().trim_start_matches('/').to_owned();
-    let notices = attachments::bring(&caller.janitor(), &live.id, &record, &message).await?;
+    }
+    let Some(worktree) = &session.worktree else { return Ok(message) };
+    let Some(mut record) = caller.worktree_record(worktree.name()).await? else { return Ok(message) };
+    // A resumed session may work in another folder of it than the first one did.
+    let subfolder = session.cwd.strip_prefix(&worktree.path).unwrap_or_default();
+    record.origin.subfolder = subfolder.trim_start_matches('/').to_owned();
+    let notices = caller.services.janitor.bring_attachments(&caller.config, &live.id, &record, &message).await?;
     live.log_notices(notices).await;
     Ok(attachments::anchored(&record.origin, message).await)
 }

@@ -9,10 +9,10 @@ use super::Caller;
 use super::places::{WorkingFolder, repo_of};
 use crate::api::params::Discover;
 use crate::api::results::Discovered;
-use crate::api::{LastStatus, Result, SessionId, Snapshot, StoredSession, View, WorktreeName};
+use crate::api::{LastStatus, Result, Snapshot, StoredSession, View, WorktreeName};
+use crate::host::git::{Repository, worktree_around};
 use crate::host::history::{self, Scan, SessionFile};
-use crate::host::{blocking, clock};
-use crate::tree::janitor::{self, Repository};
+use crate::host::{blocking, clock, folders};
 
 const RECENTLY_WRITTEN_MS: u64 = 2 * 60 * 1000;
 const MAX_DAMAGED: usize = 20;
@@ -36,22 +36,27 @@ impl Workspace {
         // Git lists a submodule's checkout by its git folder.
         checkouts.push(repo_of(cwd).await);
         for record in caller.services.ledger.run(|store| store.worktrees()).await? {
-            if record.origin.repository != repository && repository.admin_dir(&record.id).exists() {
-                janitor::locate(&caller.janitor(), record, Some(repository.clone())).await?;
+            let has_moved_here =
+                record.origin.repository != repository && folders::exists(repository.admin_dir(&record.id)).await;
+            if has_moved_here {
+                caller.services.janitor.locate(&caller.config, record, Some(repository.clone())).await?;
             }
         }
         let workers = caller.services.ledger.run(move |store| store.worktrees_from(&checkouts)).await?;
         Ok(Self { cwd: cwd.into(), repository: Some(repository), workers })
     }
 
+    /// This and the methods below read files, so they are for a blocking thread.
     pub fn includes(&self, folder: &Path) -> bool {
-        let is_workers =
-            |(name, _): (SessionId, &Path)| self.workers.contains(&*name) || self.worktree_at(folder).is_some();
-        folder == self.cwd || janitor::worktree_around(folder).is_some_and(is_workers)
+        if folder == self.cwd {
+            return true;
+        }
+        let Some((name, _)) = worktree_around(folder) else { return false };
+        self.workers.contains(&*name) || self.worktree_at(folder).is_some()
     }
 
     /// The worktree that holds `folder`, if it is one of ours that git still knows.
-    pub fn worktree_at(&self, folder: &Path) -> Option<WorktreeName> {
+    fn worktree_at(&self, folder: &Path) -> Option<WorktreeName> {
         self.repository.as_ref()?.registered_worktree(folder)
     }
 
@@ -130,7 +135,8 @@ impl Caller {
 
 /// `omp.sessions.discover`
 pub async fn discover(caller: &Caller, params: Discover) -> Result<Discovered> {
-    let workspace = Workspace::at(caller, &WorkingFolder::resolve(&params.cwd).await?.path).await?;
+    let folder = WorkingFolder::resolve(&params.cwd).await?;
+    let workspace = Workspace::at(caller, &folder.path).await?;
     let offset = params.offset.unwrap_or(0);
     let limit = params.limit.map_or(20, usize::from);
     let wanted = workspace.clone();
@@ -138,8 +144,11 @@ pub async fn discover(caller: &Caller, params: Discover) -> Result<Discovered> {
     let next = offset.checked_add(limit).filter(|next| *next < scan.files.len());
     let page: Vec<_> = scan.files.into_iter().skip(offset).take(limit).collect();
     let runs = caller.last_runs(&page).await?;
-    let describe =
-        move || page.iter().zip(runs).filter_map(|(file, run)| workspace.describe(file, run.as_ref()).ok()).collect();
+    let describe_page = move || {
+        // A file that has gone since the scan is left out.
+        page.iter().zip(runs).filter_map(|(file, run)| workspace.describe(file, run.as_ref()).ok()).collect()
+    };
+    let sessions = blocking(describe_page).await;
     let damaged = scan.damaged.iter().take(MAX_DAMAGED).map(|path| path.display().to_string()).collect();
-    Ok(Discovered { sessions: blocking(describe).await, next, damaged })
+    Ok(Discovered { sessions, next, damaged })
 }

@@ -16,7 +16,6 @@ use crate::api::{
 };
 use crate::host::{Config, ids};
 use crate::tree::client::Client;
-use crate::tree::janitor::Janitor;
 
 /// One caller's way into a supervisor. Cheap to clone.
 #[derive(Clone)]
@@ -56,10 +55,6 @@ impl Caller {
     /// The same, where that rules any mode out.
     pub fn binding_floor(&self) -> Option<ApprovalMode> {
         self.floor().filter(|floor| *floor > ApprovalMode::Yolo)
-    }
-
-    pub fn janitor(&self) -> Arc<Janitor> {
-        self.services.janitor.with_config(&self.config)
     }
 
     /// The budget of a session that brings none.

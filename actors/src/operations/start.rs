@@ -15,12 +15,12 @@ use crate::api::{
     ApprovalMode, Budget, Code, Folder, ModelSelector, Requirements, Result, Revision, SessionId, Snapshot, Status,
     limits,
 };
+use crate::host::git::{LeftBehind, Origin, attachments};
 use crate::host::omp::{Installed, Plan};
 use crate::host::{clock, ids};
 use crate::text::Untrusted;
 use crate::tree::client::ClientLink;
 use crate::tree::invocation::LiveSession;
-use crate::tree::janitor::{LeftBehind, Origin, attachments};
 
 /// A session that is ready to ask for a slot.
 pub struct Draft {
@@ -86,7 +86,7 @@ impl Draft {
 
     /// The same, for a session that is alone in asking git about its checkout.
     pub async fn isolate_from(&mut self, caller: &Caller, origin: Origin) -> Result<()> {
-        let left_behind = origin.left_behind(&caller.config).await;
+        let left_behind = LeftBehind::by(&caller.config, &origin).await;
         self.isolate(caller, origin, &left_behind).await
     }
 
@@ -183,7 +183,7 @@ pub async fn draft(caller: &Caller, session: Snapshot, task: Start, origins: &mu
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => {
                 let origin = Origin::of(config, cwd, task.base.as_ref()).await?;
-                let left_behind = origin.left_behind(config).await;
+                let left_behind = LeftBehind::by(config, &origin).await;
                 place.insert((origin, left_behind))
             }
         };

@@ -54,8 +54,7 @@ pub async fn hosts(caller: &Caller, _: ListHosts) -> Result<HostList> {
 pub async fn shutdown(caller: &Caller, params: Shutdown) -> Result<Stopping> {
     let services = &caller.services;
     let live = services.board.open().count();
-    // A broken ledger must not stand in the way of a shutdown.
-    let merging = services.ledger.run(|store| store.worktrees_being_landed()).await.map_or(0, |all| all.len());
+    let merging = services.janitor.jobs().await.iter().filter(|job| job.is_merge_under_way()).count();
     services.root.advance(if params.drain == Some(true) { Stage::Draining } else { Stage::Stopping });
     Ok(Stopping { pid: std::process::id(), live, merging })
 }

@@ -7,8 +7,9 @@ use super::discover::Workspace;
 use super::places::repo_of;
 use super::start::Draft;
 use crate::api::{Code, Result, Revision, Snapshot, Worktree};
+use crate::host::git::{self, Origin, Repository, WorktreeRecord, has_git_entry, join_subfolder, worktree_around};
 use crate::host::history::SessionFile;
-use crate::tree::janitor::{self, Origin, Repository, WorktreeRecord};
+use crate::host::{blocking, folders};
 
 pub struct Request {
     pub wants_new_worktree: bool,
@@ -28,13 +29,15 @@ pub async fn settle_in(
 ) -> Result<()> {
     let worktree = last_run.and_then(|run| run.worktree.clone());
     // Without the ledger, only the folder's name tells.
-    if worktree.is_some() || last_run.is_none() && janitor::worktree_around(&file.cwd).is_some() {
+    let looks_isolated = last_run.is_none() && worktree_around(&file.cwd).is_some();
+    if worktree.is_some() || looks_isolated {
         return stay_isolated(caller, draft, &file.cwd, worktree, request).await;
     }
-    let (old, given) = (file.cwd.display().to_string(), draft.session.cwd.clone());
-    if !file.cwd.exists() {
+    let old = file.cwd.display().to_string();
+    if !folders::exists(&file.cwd).await {
+        let given = draft.session.cwd.clone();
         draft.session.add_notice(&format!("{old} is gone, so a copy of the session works in {given} instead").into());
-    } else if request.may_go_elsewhere || workspace.includes(&file.cwd) {
+    } else if request.may_go_elsewhere || is_in_workspace(workspace, &file.cwd).await {
         draft.session.repo = repo_of(&old).await;
         draft.session.cwd = old;
     } else {
@@ -48,87 +51,111 @@ pub async fn settle_in(
     Ok(())
 }
 
+async fn is_in_workspace(workspace: &Workspace, folder: &Path) -> bool {
+    let workspace = workspace.clone();
+    let folder = folder.to_owned();
+    blocking(move || workspace.includes(&folder)).await
+}
+
 async fn stay_isolated(
     caller: &Caller,
     draft: &mut Draft,
     old_cwd: &Path,
-    before: Option<Worktree>,
+    last_reported: Option<Worktree>,
     request: Request,
 ) -> Result<()> {
-    let tree = &caller.janitor();
-    let record = match janitor::worktree_around(old_cwd) {
-        Some((name, _)) => WorktreeRecord::load(tree, &name).await?,
-        None => None,
-    };
-    let record = match record {
-        Some(record) => Some(janitor::locate(tree, record, None).await?),
-        None => None,
-    };
+    let subfolder = subfolder_in_worktree(old_cwd);
+    let record = record_around(caller, old_cwd).await?;
     let kept = match &record {
-        Some(record) if record.is_usable() => Some(record.worktree()),
-        Some(record)
-            if Path::new(&record.path).exists()
-                && !request.wants_new_worktree
-                && !janitor::is_in_repository(tree, record).await =>
-        {
-            return Err(janitor::lost(record));
-        }
-        Some(_) => None,
-        None => unrecorded(caller, old_cwd).await,
+        Some(record) => usable_worktree(caller, record, &request).await?,
+        None => unrecorded_worktree(caller, old_cwd).await,
     };
-    let subfolder = janitor::worktree_around(old_cwd).and_then(|(_, root)| old_cwd.strip_prefix(root).ok());
-    let subfolder = subfolder.unwrap_or(Path::new("")).display().to_string();
-    if let Some(worktree) = kept.clone().filter(|_| !request.wants_new_worktree) {
-        draft.session.cwd =
-            if subfolder.is_empty() { worktree.path.clone() } else { format!("{}/{subfolder}", worktree.path) };
+    if !request.wants_new_worktree
+        && let Some(worktree) = &kept
+    {
+        draft.session.cwd = join_subfolder(&worktree.path, &subfolder);
         draft.session.repo.clone_from(&worktree.repo);
-        draft.session.worktree = Some(worktree);
+        draft.session.worktree = kept;
         if let Some(record) = &record {
             draft.anchor_prompt(&record.origin).await;
         }
         return Ok(());
     }
 
-    let before = record.as_ref().map(WorktreeRecord::worktree).or(before).or(kept);
-    let origin = match (&before, &request.base) {
-        (Some(before), None) if is_checkout(&before.repo) => Origin::again(&caller.config, before).await?,
-        (Some(before), base) if is_checkout(&before.repo) => {
-            Origin::of(&caller.config, &before.repo, base.as_ref()).await?
-        }
-        (_, base) if request.wants_new_worktree => {
-            Origin::of(&caller.config, &draft.session.cwd, base.as_ref()).await?
-        }
-        (before, _) => {
-            let checkout =
-                before.as_ref().map_or("not on record".to_owned(), |before| format!("no longer at {}", before.repo));
-            return Err(Code::NotAGitRepo
-                .error(format!("the session was isolated, its worktree is gone, and its checkout is {checkout}"))
-                .hint("add --isolate, and give the checkout to go on from as --cwd"));
-        }
-    };
+    let before = record.as_ref().map(WorktreeRecord::worktree).or(last_reported).or(kept);
+    let origin = new_origin(caller, before.as_ref(), &draft.session.cwd, &request).await?;
     if !request.wants_new_worktree {
-        let commits = record.map(|record| format!("; any commits stay on {}", record.worktree().branch));
-        let notice =
-            format!("Its worktree is gone, so a copy of the session works in a new one{}", commits.unwrap_or_default());
+        let mut notice = "Its worktree is gone, so a copy of the session works in a new one".to_owned();
+        if let Some(record) = &record {
+            notice.push_str(&format!("; any commits stay on {}", record.branch()));
+        }
         draft.session.add_notice(&notice.into());
     }
-    if let Some(into) =
-        before.and_then(|before| before.into).filter(|into| request.base.is_none() && into != origin.target_name())
+    if request.base.is_none()
+        && let Some(old_target) = before.and_then(|before| before.into)
+        && old_target != origin.target_name()
     {
-        let notice = format!("Its branch {into} is gone, so the work will merge into {}", origin.target_name());
+        let notice = format!("Its branch {old_target} is gone, so the work will merge into {}", origin.target_name());
         draft.session.add_notice(&notice.into());
     }
     draft.isolate_from(caller, Origin { subfolder, ..origin }).await
 }
 
-fn is_checkout(folder: &str) -> bool {
-    Path::new(folder).join(".git").exists()
+fn subfolder_in_worktree(folder: &Path) -> String {
+    let subfolder = worktree_around(folder).and_then(|(_, root)| folder.strip_prefix(root).ok());
+    subfolder.map(|subfolder| subfolder.display().to_string()).unwrap_or_default()
+}
+
+/// Of the worktree that `folder` was in, wherever that is now.
+async fn record_around(caller: &Caller, folder: &Path) -> Result<Option<WorktreeRecord>> {
+    let Some((name, _)) = worktree_around(folder) else { return Ok(None) };
+    let Some(record) = caller.worktree_record(&name).await? else { return Ok(None) };
+    Ok(Some(caller.services.janitor.locate(&caller.config, record, None).await?))
+}
+
+/// Files whose repository is gone are not left behind for a new worktree unless the caller has asked for one.
+async fn usable_worktree(caller: &Caller, record: &WorktreeRecord, request: &Request) -> Result<Option<Worktree>> {
+    if record.is_usable().await {
+        return Ok(Some(record.worktree()));
+    }
+    if !request.wants_new_worktree && folders::exists(&record.path).await {
+        git::locate::require_in_repository(&caller.config, record).await?;
+    }
+    Ok(None)
 }
 
 /// A worktree that git knows and the ledger does not. With no base on record, it is always kept.
-async fn unrecorded(caller: &Caller, folder: &Path) -> Option<Worktree> {
-    let root = janitor::worktree_around(folder)?.1.to_str().filter(|root| is_checkout(root))?;
-    let repository = Repository::containing(&caller.config, root).await.ok()?;
-    let names = repository.registered_worktree(folder)?;
-    Some(Worktree::in_use(names, None, repository.common_dir.trim_end_matches("/.git").to_owned()))
+async fn unrecorded_worktree(caller: &Caller, folder: &Path) -> Option<Worktree> {
+    let (_, root) = worktree_around(folder)?;
+    if !has_git_entry(root).await {
+        return None;
+    }
+    let repository = Repository::containing(&caller.config, root.to_str()?).await.ok()?;
+    let checkout = repository.common_dir.trim_end_matches("/.git").to_owned();
+    let folder = folder.to_owned();
+    let names = blocking(move || repository.registered_worktree(&folder)).await?;
+    Some(Worktree::in_use(names, None, checkout))
+}
+
+/// In the checkout that the worktree `before` came from. Only a caller who asked for a new one gets it from `given_cwd`.
+async fn new_origin(caller: &Caller, before: Option<&Worktree>, given_cwd: &str, request: &Request) -> Result<Origin> {
+    let config = &caller.config;
+    if let Some(before) = before
+        && has_git_entry(&before.repo).await
+    {
+        return match &request.base {
+            None => Origin::again(config, before).await,
+            Some(base) => Origin::of(config, &before.repo, Some(base)).await,
+        };
+    }
+    if request.wants_new_worktree {
+        return Origin::of(config, given_cwd, request.base.as_ref()).await;
+    }
+    let checkout = match before {
+        Some(before) => format!("no longer at {}", before.repo),
+        None => "not on record".to_owned(),
+    };
+    Err(Code::NotAGitRepo
+        .error(format!("the session was isolated, its worktree is gone, and its checkout is {checkout}"))
+        .hint("add --isolate, and give the checkout to go on from as --cwd"))
 }

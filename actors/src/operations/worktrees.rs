@@ -1,79 +1,97 @@
 //! From a worker to merged: reviewing, merging and removing what isolated workers left.
 
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::Caller;
 use crate::api::params::{Bundle, Diff, Discard, ListWorktrees, Merge, Prune, ReadBundle};
 use crate::api::results::{Bundled, Changes, Chunk, Merged, Removal, WorktreeList};
-use crate::api::{Code, KeptWorktree, Result, SessionRef, Status};
-use crate::tree::janitor::{self, WorktreeRecord};
+use crate::api::{Code, Error, KeptWorktree, Result, SessionRef, Snapshot, Status, Worktree};
+use crate::host::git::{self, WorktreeRecord};
 
 const INSPECTED_AT_ONCE: usize = 4;
 
 impl Caller {
+    pub(super) async fn worktree_record(&self, name: &str) -> Result<Option<WorktreeRecord>> {
+        let name = name.to_owned();
+        self.services.ledger.run(move |store| store.worktree(&name)).await
+    }
+
     async fn worktree_of(&self, reference: &SessionRef) -> Result<WorktreeRecord> {
         let session = self.find(reference).await?.snapshot();
-        let id = &session.id;
         let Some(worktree) = &session.worktree else {
-            let message = format!("session {id} was not isolated: its changes are in {}", session.cwd);
+            let message = format!("session {} was not isolated: its changes are in {}", session.id, session.cwd);
             return Err(Code::NoWorktree.error(message).hint("start with --isolate to give a worker a worktree"));
         };
-        let record = WorktreeRecord::load(&self.janitor(), worktree.name())
-            .await?
-            .filter(|record| self.view.sees(&record.owner))
-            .ok_or_else(|| match worktree.base {
-                Some(_) if matches!(session.status, Status::Queued | Status::Starting) => Code::NoWorktree
-                    .error(format!("session {id} has no worktree yet"))
-                    .hint("wait until it has started"),
-                Some(_) => Code::NoWorktree
-                    .error(format!("the worktree of session {id} has been removed"))
-                    .hint("`lemon-omp worktrees` lists the kept ones"),
-                None => Code::NoWorktree
-                    .error(format!("the base of {} is not on record", worktree.path))
-                    .hint("use git there"),
-            })?;
-        janitor::locate(&self.janitor(), record, None).await
+        match self.worktree_record(worktree.name()).await? {
+            Some(record) if self.view.sees(&record.owner) => {
+                self.services.janitor.locate(&self.config, record, None).await
+            }
+            _ => Err(not_on_record(&session, worktree)),
+        }
     }
 
     /// For all that needs git to know it.
     async fn linked_worktree_of(&self, reference: &SessionRef) -> Result<WorktreeRecord> {
         let record = self.worktree_of(reference).await?;
-        if janitor::is_in_repository(&self.janitor(), &record).await { Ok(record) } else { Err(janitor::lost(&record)) }
+        git::locate::require_in_repository(&self.config, &record).await?;
+        Ok(record)
     }
 
+    /// This caller's worktrees that no session works in.
     async fn kept_worktrees(&self) -> Result<Vec<(WorktreeRecord, KeptWorktree)>> {
         let mut records = self.services.ledger.run(|store| store.worktrees()).await?;
-        records.retain(|record| {
-            self.view.sees(&record.owner) && janitor::users(&self.janitor(), &record.path).next().is_none()
-        });
-        let inspect = |record: WorktreeRecord| async move {
-            let record = janitor::locate(&self.janitor(), record.clone(), None).await.unwrap_or(record);
-            janitor::inspect(&self.janitor(), &record).await.map(|kept| (record, kept))
-        };
-        let inspected: Vec<_> = stream::iter(records).map(inspect).buffered(INSPECTED_AT_ONCE).collect().await;
+        let open: Vec<_> = self.services.board.open().collect();
+        records.retain(|record| self.view.sees(&record.owner) && !open.iter().any(|session| record.holds(session)));
+        let inspections = stream::iter(records).map(|record| self.inspect(record)).buffered(INSPECTED_AT_ONCE);
+        let inspected: Vec<_> = inspections.try_collect().await?;
         Ok(inspected.into_iter().flatten().collect())
+    }
+
+    async fn inspect(&self, record: WorktreeRecord) -> Result<Option<(WorktreeRecord, KeptWorktree)>> {
+        let janitor = &self.services.janitor;
+        // One that cannot be followed is listed where it was.
+        let record = janitor.locate(&self.config, record.clone(), None).await.unwrap_or(record);
+        let kept = janitor.inspect(&self.config, &record).await?;
+        Ok(kept.map(|kept| (record, kept)))
+    }
+}
+
+fn not_on_record(session: &Snapshot, worktree: &Worktree) -> Error {
+    let id = &session.id;
+    if worktree.base.is_none() {
+        Code::NoWorktree.error(format!("the base of {} is not on record", worktree.path)).hint("use git there")
+    } else if matches!(session.status, Status::Queued | Status::Starting) {
+        Code::NoWorktree.error(format!("session {id} has no worktree yet")).hint("wait until it has started")
+    } else {
+        Code::NoWorktree
+            .error(format!("the worktree of session {id} has been removed"))
+            .hint("`lemon-omp worktrees` lists the kept ones")
     }
 }
 
 /// `omp.sessions.diff`
 pub async fn diff(caller: &Caller, params: Diff) -> Result<Changes> {
-    janitor::diff(&caller.janitor(), &caller.linked_worktree_of(&params.id).await?, params.stat != Some(true)).await
+    let record = caller.linked_worktree_of(&params.id).await?;
+    let with_patch = params.stat != Some(true);
+    caller.services.janitor.diff(&caller.config, &record, with_patch).await
 }
 
 /// `omp.sessions.bundle`
 pub async fn bundle(caller: &Caller, params: Bundle) -> Result<Bundled> {
-    janitor::bundle(&caller.janitor(), caller.linked_worktree_of(&params.id).await?, params.have.unwrap_or_default())
-        .await
+    let record = caller.linked_worktree_of(&params.id).await?;
+    caller.services.janitor.bundle(&caller.config, record, params.have.unwrap_or_default()).await
 }
 
 /// `omp.sessions.readBundle`
 pub async fn read_bundle(caller: &Caller, ReadBundle { id, bundle, offset }: ReadBundle) -> Result<Chunk> {
-    janitor::chunk(&caller.janitor(), &caller.worktree_of(&id).await?, &bundle, offset.unwrap_or(0)).await
+    let record = caller.worktree_of(&id).await?;
+    git::bundle::read_chunk(&caller.config, &record, &bundle, offset.unwrap_or(0)).await
 }
 
 /// `omp.sessions.merge`
 pub async fn merge(caller: &Caller, params: Merge) -> Result<Merged> {
-    janitor::merge(&caller.janitor(), caller.linked_worktree_of(&params.id).await?, params).await
+    let record = caller.linked_worktree_of(&params.id).await?;
+    caller.services.janitor.merge(&caller.config, record, params).await
 }
 
 /// `omp.worktrees.list`
@@ -84,11 +102,13 @@ pub async fn worktrees(caller: &Caller, _: ListWorktrees) -> Result<WorktreeList
 
 /// `omp.worktrees.discard`
 pub async fn discard(caller: &Caller, params: Discard) -> Result<Removal> {
-    janitor::remove(&caller.janitor(), vec![caller.worktree_of(&params.id).await?], params.confirm).await
+    let record = caller.worktree_of(&params.id).await?;
+    caller.services.janitor.remove(&caller.config, vec![record], params.confirm).await
 }
 
 /// `omp.worktrees.prune`
 pub async fn prune(caller: &Caller, params: Prune) -> Result<Removal> {
-    let merged = caller.kept_worktrees().await?.into_iter().filter(|(_, kept)| kept.merged == Some(true));
-    janitor::remove(&caller.janitor(), merged.map(|(record, _)| record).collect(), params.confirm).await
+    let kept = caller.kept_worktrees().await?;
+    let merged = kept.into_iter().filter(|(_, kept)| kept.merged == Some(true)).map(|(record, _)| record).collect();
+    caller.services.janitor.remove(&caller.config, merged, params.confirm).await
 }

@@ -14,7 +14,7 @@ use crate::tree::approvals::{self, Approvals};
 use crate::tree::board::Board;
 use crate::tree::catalog::Catalog;
 use crate::tree::events::EventBus;
-use crate::tree::janitor::Janitor;
+use crate::tree::janitor::{self, Janitor};
 use crate::tree::ledger::Ledger;
 use crate::tree::lifecycle::Lifecycle;
 use crate::tree::notifier::Notifier;
@@ -48,10 +48,13 @@ pub fn wire(config: Arc<Config>, launcher: Arc<dyn Launcher>, instance: Name) ->
     let notifier = Notifier::default();
     let scripts = Scripts::new(config.clone(), ledger.clone());
     let spares = Spares::default();
-    let janitor = Janitor::new(config.clone(), ledger.clone(), lifecycle.clone(), {
-        let board = board.clone();
-        Arc::new(move || board.open().collect())
-    });
+    let janitor = Janitor::default();
+    let janitor_arguments = janitor::Arguments {
+        config: config.clone(),
+        ledger: ledger.clone(),
+        lifecycle: lifecycle.clone(),
+        open_sessions: open_sessions(board.clone()),
+    };
 
     let services = Arc::new(Services {
         root: root.clone(),
@@ -98,10 +101,14 @@ pub fn wire(config: Arc<Config>, launcher: Arc<dyn Launcher>, instance: Name) ->
         notifier.part(lifecycle.clone()),
         scripts.part(operations_for_scripts(Handle::operator(services.clone(), config))),
         spares.part(spares::Arguments { launcher, settings, lifecycle }),
-        janitor.part(),
+        janitor.part(janitor_arguments),
     ];
     let root = root::Arguments { parts, invocation_services, admission, board: board_writer, stage: stage_writer };
     Wiring { services, root }
+}
+
+fn open_sessions(board: Board) -> janitor::OpenSessions {
+    Arc::new(move || board.open().collect())
 }
 
 fn operations_for_scripts(operator: Handle) -> scripts::Operations {

@@ -100,6 +100,8 @@ fn a_stop_or_a_timeout_ends_a_hook_and_nothing_is_merged() {
     world.write_script(".git/hooks/pre-merge-commit", &format!("exec /bin/sleep {}", world.nap()));
     let merge = world.spawn(&["merge", &id]);
     world.await_sleepers(1);
+    // A diff does not wait for the hook.
+    assert_eq!(world.json(&["diff", &id]).ok().json()["files"][0]["path"], "a");
     world.cli(&["stop"]).ok().says("ending 1 merge");
     Ran::from(merge).exits(1).says("nothing was merged, because the supervisor was stopped");
 

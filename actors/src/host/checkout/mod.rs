@@ -7,20 +7,20 @@
 mod git;
 mod obstacles;
 mod step;
+mod undo;
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
 
-pub use git::{SETTINGS, copy_index};
 use nix::sys::signal::{SigHandler, Signal, signal};
 pub use obstacles::is_midway;
 use serde::{Deserialize, Serialize};
 
-/// Set in the process that is to take the step. Its orders come on stdin, and its outcome goes to stdout.
+/// Set in the process that is to take the step. Its request comes on stdin, and its outcome goes to stdout.
 pub const ROLE_VARIABLE: &str = "LEMON_OMP_CHECKOUT_STEP";
 
 #[derive(Serialize, Deserialize)]
-pub struct Orders {
+pub struct StepRequest {
     pub git: PathBuf,
     pub checkout: PathBuf,
     pub action: Action,
@@ -45,6 +45,13 @@ pub struct Step {
     pub reason: String,
 }
 
+impl Step {
+    /// The ref that it moves.
+    fn reference(&self) -> &str {
+        self.branch.as_deref().unwrap_or("HEAD")
+    }
+}
+
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Outcome {
     /// Nothing stands in the way, or nothing was left to recover.
@@ -67,12 +74,23 @@ pub enum Outcome {
 
 /// Returns the process's exit status.
 pub fn run() -> i32 {
+    let outcome = serve_request().unwrap_or_else(|error| Outcome::Failed(error.to_string()));
+    match report(&outcome) {
+        Ok(()) => 0,
+        Err(_) => 1,
+    }
+}
+
+fn serve_request() -> io::Result<Outcome> {
     extern "C" fn carry_on(_: i32) {}
     // SAFETY: the handler does nothing. Unlike SIG_IGN it is not inherited, so git stops and the step is undone.
-    let handled = unsafe { signal(Signal::SIGTERM, SigHandler::Handler(carry_on)) };
-    let orders = handled.map_err(std::io::Error::from).and_then(|_| Ok(serde_json::from_reader(std::io::stdin())?));
-    let outcome = orders.and_then(step::carry_out).unwrap_or_else(|error| Outcome::Failed(error.to_string()));
-    let report = serde_json::to_vec(&outcome).unwrap_or_default();
-    let mut stdout = std::io::stdout();
-    stdout.write_all(&report).and_then(|()| stdout.flush()).is_err().into()
+    unsafe { signal(Signal::SIGTERM, SigHandler::Handler(carry_on)) }?;
+    let request = serde_json::from_reader(io::stdin())?;
+    step::carry_out(request)
+}
+
+fn report(outcome: &Outcome) -> io::Result<()> {
+    let mut stdout = io::stdout();
+    stdout.write_all(&serde_json::to_vec(outcome)?)?;
+    stdout.flush()
 }

@@ -12,12 +12,13 @@ use crate::host::{blocking, folders};
 const MAX_FILES: usize = 1000;
 const MAX_BYTES: u64 = 4 << 20;
 
-const GITS_NAMES: &str = "HEAD AUTO_MERGE annex branches commondir config config.worktree description gc.log gc.pid \
+/// What git itself keeps there.
+const OWN_NAMES: &str = "HEAD AUTO_MERGE annex branches commondir config config.worktree description gc.log gc.pid \
     gitdir hooks index info lfs locked logs lost-found modules objects packed-refs refs reftable remotes rr-cache \
     sequencer shallow svn worktrees";
-const GITS_PREFIXES: [&str; 8] =
+const OWN_PREFIXES: [&str; 8] =
     ["MERGE_", "BISECT_", "NOTES_", "rebase-", "sharedindex.", "fsmonitor", "next-index", "lemon-omp"];
-const GITS_SUFFIXES: [&str; 3] = ["_HEAD", "MSG", ".lock"];
+const OWN_SUFFIXES: [&str; 3] = ["_HEAD", "MSG", ".lock"];
 
 /// LFS keeps its files in the folder that all worktrees share.
 pub fn may_need_keys(settings: &[(String, String)]) -> bool {
@@ -35,7 +36,7 @@ pub async fn copy_keys(checkout: &Git<'_>, git_dir: PathBuf) -> Result<()> {
 fn copy_foreign_files(source: &Path, git_dir: &Path) -> std::io::Result<()> {
     for entry in source.read_dir()? {
         let name = entry?.file_name();
-        if !is_gits(&name.to_string_lossy()) {
+        if !belongs_to_git(&name.to_string_lossy()) {
             let files = folders::files_within(source, name.as_ref(), MAX_FILES, MAX_BYTES).unwrap_or_default();
             folders::copy_new(source, git_dir, &files)?;
         }
@@ -43,8 +44,8 @@ fn copy_foreign_files(source: &Path, git_dir: &Path) -> std::io::Result<()> {
     Ok(())
 }
 
-fn is_gits(name: &str) -> bool {
-    GITS_NAMES.split(' ').any(|known| known == name)
-        || GITS_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-        || GITS_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
+fn belongs_to_git(name: &str) -> bool {
+    OWN_NAMES.split(' ').any(|known| known == name)
+        || OWN_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || OWN_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
 }

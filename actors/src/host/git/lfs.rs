@@ -6,21 +6,33 @@ use std::path::{Path, PathBuf};
 use super::Repository;
 use super::command::Git;
 use crate::api::Result;
+use crate::host::{blocking, folders};
 
 /// Pointers are smaller, by LFS's own rule.
-const POINTER_FILTER: &str = "--filter=blob:limit=1024";
+const POINTER_LIMIT: &str = "1024";
 
-/// The digests that the blobs of these `revisions` point to, each with where its content would be.
-pub async fn pointed_to(git: &Git<'_>, repository: &Repository, revisions: &str) -> Result<BTreeMap<String, PathBuf>> {
+/// The digests that the blobs of these `revisions` point to, each with its content's file if this host has that.
+pub async fn pointed_to(
+    git: &Git<'_>,
+    repository: &Repository,
+    revisions: &str,
+) -> Result<BTreeMap<String, Option<PathBuf>>> {
     let setting = git.maybe(&["config", "lfs.storage"]).await?;
     let store = Path::new(&repository.common_dir).join(setting.as_deref().unwrap_or("lfs")).join("objects");
-    if !store.is_dir() {
+    if !folders::is_dir(&store).await {
         return Ok(BTreeMap::new());
     }
-    let blobs = git.blobs(revisions, &[POINTER_FILTER]).await?;
-    let contents = git.contents(blobs.iter().map(|(object, _)| &**object)).await?;
-    let place = |digest: &str| (digest.to_owned(), store.join(&digest[..2]).join(&digest[2..4]).join(digest));
-    Ok(contents.iter().filter_map(|content| digest_in(content)).map(place).collect())
+    let blobs = git.small_blob_contents(revisions, POINTER_LIMIT).await?;
+    let look_up = move || {
+        let digests = blobs.iter().filter_map(|blob| digest_in(blob));
+        digests.map(|digest| (digest.to_owned(), content_file(&store, digest))).collect()
+    };
+    Ok(blocking(look_up).await)
+}
+
+fn content_file(store: &Path, digest: &str) -> Option<PathBuf> {
+    let file = store.join(&digest[..2]).join(&digest[2..4]).join(digest);
+    file.exists().then_some(file)
 }
 
 fn digest_in(pointer: &[u8]) -> Option<&str> {

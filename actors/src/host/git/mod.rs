@@ -1,21 +1,49 @@
-//! Git, and the files of worktrees.
+//! Git, and the files of worktrees. Nothing here takes turns or stores a record; the janitor does both.
+//!
+//! An `async fn` here leaves its file calls to a blocking thread. A plain `fn` that reads files is for such a thread.
 
-pub mod admin;
-pub mod capture;
-pub mod command;
-pub mod filters;
-pub mod fingerprint;
-pub mod intent;
-pub mod lfs;
-pub mod nested;
-pub mod origin;
-pub mod record;
-pub mod repository;
-pub mod site;
+mod admin;
+pub mod attachments;
+pub mod bundle;
+mod capture;
+pub mod check;
+mod command;
+mod errors;
+mod filters;
+mod fingerprint;
+mod hooks;
+mod index_copy;
+mod intent;
+mod left_behind;
+mod lfs;
+pub mod locate;
+mod nested;
+pub mod node_modules;
+mod origin;
+mod queries;
+mod record;
+pub mod refusal;
+pub mod removal;
+mod repository;
+pub mod review;
+mod scratch;
+mod setup_files;
+mod site;
 pub mod submodules;
+mod target;
+mod usage;
 
-pub use fingerprint::SetupFiles;
-pub use intent::Intent;
-pub use origin::{LeftBehind, Origin};
+pub use capture::{Capture, MergeResult};
+pub use errors::io_failure;
+pub use fingerprint::Manifest;
+pub use hooks::{Hooks, copy_ignored_hooks};
+pub use index_copy::Objects;
+pub use intent::{Frozen, Intent, Moving, write_changes};
+pub use left_behind::LeftBehind;
+pub use origin::{Origin, join_subfolder};
 pub use record::WorktreeRecord;
-pub use repository::{Repository, head_of, worktree_around};
+pub use repository::{Repository, has_git_entry, head_of, worktree_around};
+pub use setup_files::SetupFiles;
+pub use site::{Registration, Site};
+pub use target::Target;
+pub use usage::DiskUsage;

@@ -6,26 +6,27 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::WorktreeRecord;
 use super::command::Git;
+use super::{WorktreeRecord, has_git_entry};
 use crate::api::Result;
 use crate::host::{Config, blocking};
 
-pub struct Nested {
+pub struct NestedRepository {
     /// From the worktree's root. For a submodule whose folder is gone or emptied, its name.
     pub path: PathBuf,
     pub git_dir: PathBuf,
     pub has_files: bool,
 }
 
-pub async fn find(record: &WorktreeRecord) -> Vec<Nested> {
-    let (root, modules) = (PathBuf::from(&record.path), record.admin_dir().join("modules"));
+pub async fn find(record: &WorktreeRecord) -> Vec<NestedRepository> {
+    let root = PathBuf::from(&record.path);
+    let modules = record.admin_dir().join("modules");
     blocking(move || {
         let mut all = with_files(&root);
         for git_dir in git_dirs_below(&modules) {
             if !all.iter().any(|known| known.git_dir == git_dir) {
                 let path = git_dir.strip_prefix(&modules).unwrap_or(&git_dir).to_owned();
-                all.push(Nested { path, git_dir, has_files: false });
+                all.push(NestedRepository { path, git_dir, has_files: false });
             }
         }
         all
@@ -34,7 +35,7 @@ pub async fn find(record: &WorktreeRecord) -> Vec<Nested> {
 }
 
 /// Every `.git` below the root's own.
-fn links_below(root: &Path) -> Vec<PathBuf> {
+fn git_entries_below(root: &Path) -> Vec<PathBuf> {
     let is_in_git_dir =
         |entry: &walkdir::DirEntry| entry.path().parent().is_some_and(|parent| parent.ends_with(".git"));
     let entries = WalkDir::new(root).into_iter().filter_entry(|entry| entry.depth() == 0 || !is_in_git_dir(entry));
@@ -42,17 +43,19 @@ fn links_below(root: &Path) -> Vec<PathBuf> {
     links.map(walkdir::DirEntry::into_path).collect()
 }
 
-fn with_files(root: &Path) -> Vec<Nested> {
-    let nested = |link: PathBuf| {
-        let folder = link.parent()?;
-        let git_dir = match std::fs::read_to_string(&link) {
-            Ok(text) => folder.join(text.strip_prefix("gitdir: ")?.trim_end()),
-            Err(_) => link.clone(),
-        };
-        let git_dir = git_dir.canonicalize().ok().filter(|git_dir| git_dir.join("HEAD").is_file())?;
-        Some(Nested { path: folder.strip_prefix(root).ok()?.to_owned(), git_dir, has_files: true })
+fn with_files(root: &Path) -> Vec<NestedRepository> {
+    git_entries_below(root).iter().filter_map(|git_entry| repository_of(root, git_entry)).collect()
+}
+
+/// A `.git` is the git folder itself, or a file that names it.
+fn repository_of(root: &Path, git_entry: &Path) -> Option<NestedRepository> {
+    let folder = git_entry.parent()?;
+    let git_dir = match std::fs::read_to_string(git_entry) {
+        Ok(text) => folder.join(text.strip_prefix("gitdir: ")?.trim_end()),
+        Err(_) => git_entry.to_owned(),
     };
-    links_below(root).into_iter().filter_map(nested).collect()
+    let git_dir = git_dir.canonicalize().ok().filter(|git_dir| git_dir.join("HEAD").is_file())?;
+    Some(NestedRepository { path: folder.strip_prefix(root).ok()?.to_owned(), git_dir, has_files: true })
 }
 
 pub fn git_dirs_below(modules: &Path) -> Vec<PathBuf> {
@@ -70,20 +73,20 @@ pub fn is_cache(path: &Path) -> bool {
     (path.ends_with("objects") || path.ends_with("index")) && path.parent().is_some_and(is_git_dir)
 }
 
-impl Nested {
+impl NestedRepository {
     pub fn git<'a>(&self, config: &'a Config, record: &WorktreeRecord) -> Git<'a> {
         let folder = if self.has_files { Path::new(&record.path).join(&self.path) } else { self.git_dir.clone() };
         Git::at(config, &folder).with("GIT_DIR", &self.git_dir).with("GIT_WORK_TREE", folder)
     }
 
     /// Its commits that neither a remote nor the repository at the same place in the checkout has, one to a line.
-    pub async fn only_copies(&self, config: &Config, record: &WorktreeRecord) -> Result<Vec<String>> {
+    pub async fn unshared_commits(&self, config: &Config, record: &WorktreeRecord) -> Result<Vec<String>> {
         let counterpart = Path::new(&record.origin.checkout).join(&self.path);
-        let mut elsewhere = String::new();
-        if counterpart.join(".git").exists() {
-            let tips = Git::at(config, counterpart).text(&["rev-list", "--no-walk", "--all"]).await?;
-            elsewhere.extend(tips.lines().map(|tip| format!("^{tip}\n")));
-        }
+        let elsewhere = if has_git_entry(&counterpart).await {
+            Git::at(config, counterpart).excluded_tips().await?
+        } else {
+            String::new()
+        };
         // A clone brings tags of commits that are on no branch. A commit that was made here is in a reflog.
         let own = ["--exclude=refs/tags/*", "--all", "--reflog"];
         let log = [&["log", "--format=%h %s", "--ignore-missing"], &own[..], &["--stdin", "--not", "--remotes", "--"]];

@@ -1,17 +1,18 @@
 //! What the ledger knows of a worktree. It is written before the worktree is made, and a resume never renews it.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Origin;
 use super::command::Git;
-use super::fingerprint::Fingerprint;
+use super::fingerprint::{Fingerprint, Manifest};
+use super::origin::short_name;
 use super::repository::branch_of;
-use super::site::Site;
-use crate::api::{Millis, Owner, SessionId, Snapshot, Worktree};
-use crate::host::Config;
+use super::{Origin, Site, admin, refusal};
+use crate::api::{Millis, Owner, Result, SessionId, Snapshot, Worktree};
+use crate::host::{Config, blocking, checkout};
 use crate::text::Untrusted;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,6 +41,15 @@ pub struct WorktreeRecord {
     pub kept_bytes: Option<u64>,
 }
 
+/// Which of a worktree's two folders are on the disk.
+#[derive(Clone, Copy)]
+pub struct Presence {
+    /// False only where it is certain.
+    pub has_folder: bool,
+    /// Git's own folder for it.
+    pub has_admin_dir: bool,
+}
+
 impl WorktreeRecord {
     pub fn new(session: &Snapshot, origin: Origin, path: String) -> Self {
         Self {
@@ -59,6 +69,11 @@ impl WorktreeRecord {
         }
     }
 
+    /// Whether the session's folder is in it.
+    pub fn holds(&self, session: &Snapshot) -> bool {
+        Path::new(&session.cwd).starts_with(&self.path)
+    }
+
     /// A session that works in it, in words that tell its owner nothing of another's.
     pub fn name_user(&self, user: &Snapshot) -> String {
         if self.owner == user.owner || self.owner == Owner::Operator {
@@ -70,11 +85,6 @@ impl WorktreeRecord {
 
     pub fn worktree(&self) -> Worktree {
         self.origin.worktree(&self.id, self.path.clone())
-    }
-
-    /// Whether a session can work in it.
-    pub fn is_usable(&self) -> bool {
-        self.fingerprint.is_some() && self.has_folder() && self.admin_dir().exists()
     }
 
     pub fn site(&self) -> Site {
@@ -93,16 +103,66 @@ impl WorktreeRecord {
         self.origin.repository.admin_dir(&self.id)
     }
 
-    /// False only where it is certain.
-    pub fn has_folder(&self) -> bool {
-        Path::new(&self.path).try_exists().unwrap_or(true)
-    }
-
     pub fn git<'a>(&self, config: &'a Config) -> Git<'a> {
         self.site().git(config)
     }
 
     pub fn shared_git<'a>(&self, config: &'a Config) -> Git<'a> {
         self.origin.repository.git(config)
+    }
+
+    pub(super) fn read_presence(&self) -> Presence {
+        Presence {
+            has_folder: Path::new(&self.path).try_exists().unwrap_or(true),
+            has_admin_dir: self.admin_dir().exists(),
+        }
+    }
+
+    pub(super) fn read_inode(&self) -> Option<u64> {
+        self.admin_dir().metadata().ok().map(|folder| folder.ino())
+    }
+
+    pub async fn presence(&self) -> Presence {
+        let record = self.clone();
+        blocking(move || record.read_presence()).await
+    }
+
+    pub async fn has_folder(&self) -> bool {
+        self.presence().await.has_folder
+    }
+
+    /// Whether a session can work in it.
+    pub async fn is_usable(&self) -> bool {
+        let presence = self.presence().await;
+        self.fingerprint.is_some() && presence.has_folder && presence.has_admin_dir
+    }
+
+    /// Takes its present state for the one that the worker begins with. Returns its files.
+    pub async fn take_baseline(&mut self, config: &Config) -> Result<Manifest> {
+        let manifest = Manifest::take(&self.path, config.git_timeout).await?;
+        self.fingerprint = Some(manifest.fingerprint());
+        self.git_files = admin::fingerprints(config, self).await?;
+        let record = self.clone();
+        self.inode = blocking(move || record.read_inode()).await;
+        Ok(manifest)
+    }
+
+    /// Fails if the worker has left it in the middle of an operation, or on another branch.
+    pub async fn require_mergeable(&self, config: &Config) -> Result<()> {
+        if !self.has_folder().await {
+            return Ok(());
+        }
+        let git = self.git(config);
+        let admin_dir = self.admin_dir();
+        let is_midway = blocking(move || checkout::is_midway(&admin_dir)).await;
+        if is_midway || !git.bytes(&["ls-files", "--unmerged"]).await?.is_empty() {
+            return Err(refusal::midway(&self.path));
+        }
+        let branch = git.head_ref().await?;
+        if branch != Some(self.branch_ref()) {
+            let message = format!("{} is on {}, not on {}", self.path, short_name(branch.as_deref()), self.branch());
+            return Err(refusal::new(message, "switch back to it there, and merge the other branch into it"));
+        }
+        Ok(())
     }
 }

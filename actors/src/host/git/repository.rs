@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::command::{Git, fields};
+use super::command::Git;
 use crate::api::{Code, Error, Result, SessionId, WorktreeName};
-use crate::host::Config;
+use crate::host::git_plumbing::{self, fields};
+use crate::host::{Config, folders};
 
 pub const BRANCH_PREFIX: &str = "lemon-omp";
 
@@ -17,7 +18,7 @@ pub struct Repository {
 }
 
 /// A worktree of the user's or of ours.
-pub struct Registered {
+pub struct ListedWorktree {
     pub path: String,
     /// The full name of the branch that it has checked out.
     pub branch: Option<String>,
@@ -28,14 +29,8 @@ impl Repository {
         // In English, so that the usual refusal can be told from the rare ones.
         let git = Git::at(config, folder).with("LC_ALL", "C");
         let output = git.output(&["rev-parse", "--path-format=absolute", "--git-common-dir"], &[]).await?;
-        let found = output.success().map_err(|said| match said.contains("not a git repository") {
-            true => not_a_repo(
-                format!("{folder} is not in a Git repository"),
-                "run `git init` and commit, or leave out --isolate",
-            ),
-            false => not_a_repo(format!("git cannot use {folder}: {said}"), "mend that, or leave out --isolate"),
-        })?;
-        Ok(Self { common_dir: String::from_utf8_lossy(&found).trim_end_matches('\n').to_owned() })
+        let found = output.success().map_err(|said| unusable_folder(folder, &said))?;
+        Ok(Self { common_dir: git_plumbing::text(&found) })
     }
 
     /// Git for refs and objects, which works when every work tree is gone.
@@ -43,13 +38,15 @@ impl Repository {
         Git::at(config, &self.common_dir).with("GIT_DIR", &self.common_dir)
     }
 
-    pub async fn worktrees(&self, config: &Config) -> Result<Vec<Registered>> {
+    pub async fn worktrees(&self, config: &Config) -> Result<Vec<ListedWorktree>> {
         let listing = self.git(config).bytes(&["worktree", "list", "--porcelain", "-z"]).await?;
-        let mut all: Vec<Registered> = Vec::new();
+        let mut all: Vec<ListedWorktree> = Vec::new();
         for line in fields(&listing).map(String::from_utf8_lossy) {
             if let Some(path) = line.strip_prefix("worktree ") {
-                all.push(Registered { path: path.to_owned(), branch: None });
-            } else if let Some((branch, last)) = line.strip_prefix("branch ").zip(all.last_mut()) {
+                all.push(ListedWorktree { path: path.to_owned(), branch: None });
+            } else if let Some(branch) = line.strip_prefix("branch ")
+                && let Some(last) = all.last_mut()
+            {
                 last.branch = Some(branch.to_owned());
             }
         }
@@ -64,10 +61,11 @@ impl Repository {
     }
 
     /// Where git believes the worktree with this name to be.
-    pub fn registered_path(&self, name: &str) -> Option<PathBuf> {
+    pub(super) fn registered_path(&self, name: &str) -> Option<PathBuf> {
         let admin = self.admin_dir(name);
-        let back_link = admin.join(std::fs::read_to_string(admin.join("gitdir")).ok()?.trim_end_matches('\n'));
-        back_link.parent()?.canonicalize().ok()
+        let back_link = std::fs::read_to_string(admin.join("gitdir")).ok()?;
+        let git_file = admin.join(back_link.trim_end_matches('\n'));
+        git_file.parent()?.canonicalize().ok()
     }
 
     /// Git names it after the worktree's folder, and that name is unique.
@@ -81,6 +79,11 @@ pub fn worktree_around(folder: &Path) -> Option<(SessionId, &Path)> {
     folder.ancestors().find_map(|root| Some((root.file_name()?.to_str()?.parse().ok()?, root)))
 }
 
+/// Whether the folder is the root of a work tree.
+pub async fn has_git_entry(folder: impl AsRef<Path>) -> bool {
+    folders::exists(folder.as_ref().join(".git")).await
+}
+
 pub fn branch_of(id: &str) -> String {
     format!("{BRANCH_PREFIX}/{id}")
 }
@@ -88,7 +91,16 @@ pub fn branch_of(id: &str) -> String {
 /// The commit and the branch that a folder is on.
 pub async fn head_of(config: &Config, folder: &str) -> Option<String> {
     let output = Git::at(config, folder).output(&["rev-parse", "HEAD", "--symbolic-full-name", "HEAD"], &[]).await;
-    String::from_utf8(output.ok()?.success().ok()?).ok()
+    let lines = output.ok()?.success().ok()?;
+    String::from_utf8(lines).ok()
+}
+
+fn unusable_folder(folder: &str, git_said: &str) -> Error {
+    if git_said.contains("not a git repository") {
+        not_a_repo(format!("{folder} is not in a Git repository"), "run `git init` and commit, or leave out --isolate")
+    } else {
+        not_a_repo(format!("git cannot use {folder}: {git_said}"), "mend that, or leave out --isolate")
+    }
 }
 
 pub fn not_a_repo(message: String, cure: &str) -> Error {

@@ -1,19 +1,55 @@
 //! Checking out a worktree that behaves like the user's checkout, for a worker or for a merge's hooks.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::command::Git;
-use super::repository::Repository;
-use crate::host::{Config, blocking, folders};
+use super::repository::{BRANCH_PREFIX, Repository};
+use super::{filters, submodules};
+use crate::api::{Code, Error, Result};
+use crate::host::keeper::{self, Program};
+use crate::host::{Config, folders};
 
+/// Where a worktree is, or is about to be.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Site {
     pub repository: Repository,
     /// The last part of its path as it was made, and so the name of git's folder for it.
     pub name: String,
     pub path: String,
+}
+
+/// The first step of making a worktree: telling git of it, with no files yet.
+pub struct Registration {
+    pub site: Site,
+    /// Where git runs.
+    pub checkout: String,
+    pub commit: String,
+    /// A new branch to make. With none, HEAD is detached.
+    pub branch: Option<String>,
+}
+
+impl Registration {
+    pub async fn run(self, config: &Config) -> Result<()> {
+        let git = Git::at(config, &self.checkout);
+        let mut add = vec!["worktree", "add", "--quiet", "--no-checkout"];
+        match &self.branch {
+            Some(branch) => add.extend(["--no-track", "-b", branch]),
+            None => add.push("--detach"),
+        }
+        // From a commit id, because a branch name makes git write the shared settings, and parallel starts collide there.
+        add.extend([self.site.path.as_str(), &self.commit]);
+        let Err(error) = git.run(&add).await else { return Ok(()) };
+        if let Some(branch) = &self.branch
+            && git.resolve(&format!("refs/heads/{BRANCH_PREFIX}")).await?.is_some()
+        {
+            return Err(Code::WorktreeFailed
+                .error(format!("a branch named {BRANCH_PREFIX} exists, so git cannot make {branch}"))
+                .hint(format!("rename it: git branch -m {BRANCH_PREFIX} NEW-NAME")));
+        }
+        Err(error)
+    }
 }
 
 impl Site {
@@ -26,13 +62,53 @@ impl Site {
         Git::at(config, &self.path).with("GIT_DIR", self.admin_dir()).with("GIT_WORK_TREE", &self.path)
     }
 
+    /// Writes the files of one that is registered. Returns what could not be made as it is in `checkout`.
+    pub async fn fill(&self, config: &Config, checkout: &str) -> Result<Vec<String>> {
+        let git = self.git(config);
+        let settings = git.settings(r"^(checkout\.workers|filter\..*)$").await?;
+        if filters::may_need_keys(&settings) {
+            filters::copy_keys(&Git::at(config, checkout), self.admin_dir()).await?;
+        }
+        let workers = settings.iter().rfind(|(key, _)| key == "checkout.workers").map_or("0", |(_, count)| count);
+        git.run(&["-c", &format!("checkout.workers={workers}"), "reset", "--hard", "--quiet"]).await?;
+        submodules::fill(config, Path::new(checkout), Path::new(&self.path), &self.admin_dir()).await
+    }
+
+    /// Where the keeper of its set-up command leaves its proof.
+    pub fn keeper_record(&self, config: &Config) -> PathBuf {
+        folders::keeper_record(&config.state_dir, &self.name)
+    }
+
+    /// Runs the set-up command, and ends what it leaves running.
+    pub async fn set_up(&self, config: &Config, command: &str, checkout: &str, stop: impl Future) -> Result<()> {
+        let proof = self.keeper_record(config);
+        let program = Program::new(config, "/bin/sh", Path::new(&self.path))
+            // One stream keeps the lines in order, and only the end of stderr is kept.
+            .arguments(["-c", &format!("exec >&2\n{command}")])
+            .variable("MAIN_CHECKOUT", checkout)
+            .recorded(proof.clone());
+        let ran = program.run_until(&[], config.git_timeout, stop).await;
+        let report = keeper::await_report(&proof).await;
+        let output = ran.map_err(setup_failure)?;
+        output.success().map_err(setup_failure)?;
+        if !report.swept {
+            return Err(setup_failure("its keeper was killed"));
+        }
+        Ok(())
+    }
+
     /// Only for one that no worker has seen, so that nothing in it is work.
     pub async fn scrap(&self) {
         for folder in [PathBuf::from(&self.path), self.admin_dir()] {
-            match blocking(move || folders::remove(&folder)).await {
-                Ok(()) => {}
-                Err(error) => tracing::warn!(path = self.path, %error, "cannot remove an unused worktree"),
+            if let Err(error) = folders::remove_async(folder).await {
+                tracing::warn!(path = self.path, %error, "cannot remove an unused worktree");
             }
         }
     }
+}
+
+fn setup_failure(cause: impl std::fmt::Display) -> Error {
+    Code::WorktreeFailed
+        .error(format!("the worktree's set-up command failed: {cause}"))
+        .hint("mend LEMON_OMP_WORKTREE_SETUP, and try again")
 }

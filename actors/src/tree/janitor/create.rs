@@ -1,19 +1,11 @@
-//! Making a session's worktree, and recording how the worker first found it.
+//! Making a session's worktree, and recording which of its files are not the worker's.
 
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 
-use super::fingerprint::Manifest;
-use super::git::{Git, io_failure};
-use super::{WorktreeRecord, admin, job};
+use super::context::Context;
 use crate::api::Result;
-use crate::host::{blocking, folders};
-use crate::tree::janitor::Janitor;
-
-/// Of a hooks folder.
-const MAX_HOOK_FILES: usize = 1000;
-const MAX_HOOK_BYTES: u64 = 64 << 20;
+use crate::host::git::attachments::Attachments;
+use crate::host::git::{Manifest, Registration, SetupFiles, WorktreeRecord, copy_ignored_hooks};
 
 pub struct Created {
     pub record: WorktreeRecord,
@@ -22,69 +14,62 @@ pub struct Created {
     pub notices: Vec<String>,
 }
 
-pub async fn create(tree: &Arc<Janitor>, record: WorktreeRecord) -> Result<Created> {
-    let shared = tree.clone();
-    job(tree, vec![record.path.clone()], async move {
-        record.save(&shared, None).await?;
-        let site = record.site();
-        let created = check_out(&shared, record).await;
-        if created.is_err() {
-            // The clean-up deals with the branch and the record.
-            site.scrap().await;
-        }
-        created
-    })
-    .await
+pub async fn create(context: &Context, record: WorktreeRecord) -> Result<Created> {
+    context.save(&record, None).await?;
+    let site = record.site();
+    let created = check_out(context, record).await;
+    if created.is_err() {
+        // The check at the session's end deals with the branch and the record.
+        site.scrap().await;
+    }
+    created
 }
 
-async fn check_out(tree: &Arc<Janitor>, mut record: WorktreeRecord) -> Result<Created> {
-    let origin = &record.origin;
-    let notices = record.site().check_out(tree, &origin.checkout, &origin.base, Some(record.branch())).await?;
-    let checked_out = Manifest::take(record.path.clone(), tree.config.git_timeout).await?;
-    record.fingerprint = Some(checked_out.fingerprint());
-    record.git_files = admin::fingerprints(&tree.config, &record).await?;
-    record.inode = record.admin_dir().metadata().ok().map(|folder| folder.ino());
-    record.save(tree, None).await?;
+async fn check_out(context: &Context, mut record: WorktreeRecord) -> Result<Created> {
+    let registration = Registration {
+        site: record.site(),
+        checkout: record.origin.checkout.clone(),
+        commit: record.origin.base.clone(),
+        branch: Some(record.branch()),
+    };
+    let notices = context.check_out(registration).await?;
+    let checked_out = record.take_baseline(&context.config).await?;
+    context.save(&record, None).await?;
     Ok(Created { record, checked_out, notices })
 }
 
-/// Runs the set-up command, and makes what it did a part of the state that the worker begins with.
-pub async fn set_up(tree: &Janitor, created: &mut Created, command: &str) -> Result<()> {
-    let record = &mut created.record;
-    record.site().set_up(tree, command, &record.origin.checkout, std::future::pending::<()>()).await?;
-    let manifest = Manifest::take(record.path.clone(), tree.config.git_timeout).await?;
-    let made = manifest.changes_since(&created.checked_out);
-    record.fingerprint = Some(manifest.fingerprint());
-    record.git_files = admin::fingerprints(&tree.config, record).await?;
+pub async fn set_up(context: &Context, created: Created, command: String) -> Result<WorktreeRecord> {
+    let Created { mut record, checked_out, .. } = created;
+    // It is stopped by being dropped, when its session leaves.
+    let no_stop = std::future::pending::<()>();
+    record.site().set_up(&context.config, &command, &record.origin.checkout, no_stop).await?;
+    let set_up = record.take_baseline(&context.config).await?;
+    let made = SetupFiles::between(&checked_out, &set_up);
     record.was_set_up = !made.is_empty();
-    record.save(tree, Some(made)).await
+    context.save(&record, Some(made)).await?;
+    Ok(record)
 }
 
-/// Husky and its like keep the hooks in an ignored folder of the checkout. Without it the worker's commits skip them.
-pub async fn copy_hooks(tree: &Janitor, record: &WorktreeRecord) -> Result<()> {
-    let checkout = PathBuf::from(&record.origin.checkout);
-    let setting = Git::at(&tree.config, &checkout).hooks_path().await?;
-    let is_inside = |folder: &Path| folder.is_relative() && !folder.iter().any(|part| part == ".." || part == ".git");
-    let Some(folder) = setting.filter(|folder| is_inside(folder) && folder.file_name().is_some()) else {
-        return Ok(());
-    };
-    let root = PathBuf::from(&record.path);
-    let copied = blocking(move || {
-        let files = folders::files_within(&checkout, &folder, MAX_HOOK_FILES, MAX_HOOK_BYTES).unwrap_or_default();
-        folders::copy_new(&checkout, &root, &files)
-    });
-    adopt_copies(tree, record.clone(), copied.await.map_err(io_failure("the checkout's hooks"))?).await
+pub async fn copy_hooks(context: &Context, record: WorktreeRecord) -> Result<()> {
+    let copied = copy_ignored_hooks(&context.config, &record).await?;
+    record_as_brought(context, record, copied).await
 }
 
-/// Records that these files are not the worker's.
-pub(super) async fn adopt_copies(tree: &Janitor, mut record: WorktreeRecord, files: Vec<PathBuf>) -> Result<()> {
+/// Returns notices.
+pub async fn bring_attachments(context: &Context, record: WorktreeRecord, missing: Attachments) -> Result<Vec<String>> {
+    let record = context.reload(&record).await?;
+    let copied = missing.copy_to(&record.path).await?;
+    record_as_brought(context, record, copied.files).await?;
+    Ok(copied.notices)
+}
+
+async fn record_as_brought(context: &Context, mut record: WorktreeRecord, files: Vec<PathBuf>) -> Result<()> {
     if files.is_empty() {
         return Ok(());
     }
-    let mut setup = record.setup_files(tree).await?;
+    let earlier = context.setup_files(&record).await?;
     record.brought.extend(files.iter().map(|file| file.display().to_string()));
     record.was_set_up = true;
-    let root = PathBuf::from(&record.path);
-    let added = blocking(move || setup.add(&root, files).map(|()| setup)).await;
-    record.save(tree, Some(added.map_err(io_failure(&record.path))?)).await
+    let setup = earlier.including(&record.path, files).await?;
+    context.save(&record, Some(setup)).await
 }

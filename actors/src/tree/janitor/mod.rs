@@ -1,176 +1,203 @@
 //! The janitor owns the worktrees: it makes, checks, merges and removes them.
 //!
-//! Each job names the folders that it changes. Jobs that share one run in order, and all others at once, so slow git
-//! work for one worker delays no other. A job goes on when its caller leaves. The janitor's crash stops its jobs,
-//! and a worktree whose job did not finish is kept.
+//! Each [`Job`] names the folders that it changes. Jobs that share one run in order, and all others at once, so slow
+//! git work for one worker delays no other, and a job that only reads waits for none. A job runs with its caller's
+//! settings.
+//!
+//! The janitor's crash stops its jobs. A merge has recorded its intent by the time it changes anything, and the next
+//! janitor tidies up after it. Any other worktree whose job did not finish is kept.
 
-pub mod attachments;
-mod bundle;
+mod actor;
+mod builder;
 mod check;
-mod check_out;
+mod context;
 mod create;
-mod landing;
-mod locate;
+mod job;
+mod merge;
+mod recovery;
+mod relink;
 mod remove;
 mod review;
-mod stored;
+mod schedule;
+#[cfg(test)]
+mod tests;
 
-use std::collections::VecDeque;
-use std::path::Path;
 use std::sync::Arc;
 
-pub use bundle::{bundle, chunk};
-pub use check::clean_up;
-pub use create::{copy_hooks, create, set_up};
-use futures_util::future::BoxFuture;
-pub use landing::merge;
-pub use locate::{is_in_repository, locate, lost};
-use ractor::{Actor, ActorProcessingErr, ActorRef};
-pub use remove::remove;
-pub use review::{diff, inspect};
+use actor::{JanitorActor, JanitorMsg};
+pub use create::Created;
+use job::{Job, JobSummary, Reply};
+use tokio::sync::oneshot;
 
-use crate::api::{Code, Result, Snapshot};
+use super::actor::{Address, Part};
+use super::ledger::Ledger;
+use super::lifecycle::Lifecycle;
+use crate::api::params::Merge;
+use crate::api::results::{Bundled, Changes, Merged, Removal};
+use crate::api::{Code, CommitId, Error, KeptWorktree, Name, Result, SessionId, Snapshot, Worktree};
 use crate::host::Config;
-pub use crate::host::git::{LeftBehind, Origin, Repository, WorktreeRecord, worktree_around};
-use crate::host::git::{admin, capture, command as git, fingerprint, lfs, nested, origin, site, submodules};
-use crate::tree::actor::{Address, Part, Tasks};
-use crate::tree::ledger::Ledger;
-use crate::tree::lifecycle::Lifecycle;
+use crate::host::git::{Registration, Repository, WorktreeRecord, attachments, locate};
 
-pub enum JanitorMsg {
-    /// From [`job`]; the work answers its own caller.
-    Job(Vec<String>, BoxFuture<'static, ()>),
-    /// From a job, with its number.
-    Done(u64),
-    /// From the root: stop once the jobs are done.
-    Drain,
-}
-
-/// Runs `work` once no earlier job has any of `folders`. It is never run twice.
-async fn job<T: Send + 'static>(
-    tree: &Janitor,
-    folders: Vec<String>,
-    work: impl Future<Output = Result<T>> + Send + 'static,
-) -> Result<T> {
-    // An empty job can be repeated, and so waits out a restart.
-    tree.address.ask(|reply| JanitorMsg::Job(Vec::new(), Box::pin(async { _ = reply.send(Ok(())) }))).await?;
-    let answer =
-        tree.address.ask_once(|reply| JanitorMsg::Job(folders, Box::pin(async { _ = reply.send(work.await) })));
-    answer.await.unwrap_or_else(|| {
-        Err(Code::OutcomeUnknown
-            .error("the work on the worktree was cut short (outcome unknown)")
-            .hint("check `lemon-omp worktrees` and `git status`"))
-    })
-}
-
-/// Waits out a merge or a removal of this worktree. Later ones see the session on the board, and refuse.
-pub async fn await_turn(tree: &Janitor, path: &str) -> Result<()> {
-    job(tree, vec![path.to_owned()], async { Ok(()) }).await
-}
-
-/// The open sessions that work in this folder or below it.
-pub fn users(tree: &Janitor, path: &str) -> impl Iterator<Item = Arc<Snapshot>> {
-    (tree.open_sessions)().into_iter().filter(move |session| Path::new(&session.cwd).starts_with(path))
-}
+#[derive(Clone, Default)]
+pub struct Janitor(Address<JanitorMsg>);
 
 #[derive(Clone)]
-pub struct Janitor {
-    address: Address<JanitorMsg>,
-    config: Arc<Config>,
-    ledger: Ledger,
-    lifecycle: Lifecycle,
-    open_sessions: OpenSessions,
+pub struct Arguments {
+    /// For the jobs that have no caller: those that tidy up after an earlier janitor.
+    pub config: Arc<Config>,
+    pub ledger: Ledger,
+    pub lifecycle: Lifecycle,
+    pub open_sessions: OpenSessions,
 }
 
+/// The sessions that hold a slot at this moment. It stands for the board, whose sessions know the janitor.
 pub type OpenSessions = Arc<dyn Fn() -> Vec<Arc<Snapshot>> + Send + Sync>;
 
 impl Janitor {
-    pub fn new(config: Arc<Config>, ledger: Ledger, lifecycle: Lifecycle, open_sessions: OpenSessions) -> Self {
-        Self { address: Address::default(), config, ledger, lifecycle, open_sessions }
+    pub fn part(&self, arguments: Arguments) -> Part {
+        let janitor = self.clone();
+        Part::actor::<JanitorActor>("janitor", &self.0, (self.clone(), arguments))
+            .finished_by(move || janitor.clone().finish_jobs())
     }
 
-    pub fn with_config(&self, config: &Arc<Config>) -> Arc<Self> {
-        Arc::new(Self { config: config.clone(), ..self.clone() })
+    /// A merge may still be under way.
+    async fn finish_jobs(self) {
+        self.0.tell(JanitorMsg::Drain);
+        self.0.until_gone().await;
     }
 
-    pub fn part(&self) -> Part {
-        let address = self.address.clone();
-        Part::actor::<JanitorActor>("janitor", &self.address, Arc::new(self.clone()))
-            .finished_by(move || finish_jobs(address.clone()))
-    }
-}
-
-/// A merge may still be under way.
-async fn finish_jobs(address: Address<JanitorMsg>) {
-    address.tell(JanitorMsg::Drain);
-    address.until_gone().await;
-}
-
-#[derive(Default)]
-struct JanitorActor;
-
-pub struct State {
-    tree: Arc<Janitor>,
-    tasks: Tasks,
-    /// In order of arrival.
-    jobs: VecDeque<Job>,
-    last_number: u64,
-    draining: bool,
-}
-
-struct Job {
-    number: u64,
-    folders: Vec<String>,
-    /// Taken when it starts.
-    work: Option<BoxFuture<'static, ()>>,
-}
-
-impl Actor for JanitorActor {
-    type Msg = JanitorMsg;
-    type State = State;
-    type Arguments = Arc<Janitor>;
-
-    async fn pre_start(&self, myself: ActorRef<JanitorMsg>, tree: Arc<Janitor>) -> Result<State, ActorProcessingErr> {
-        let mut tasks = Tasks::new(myself.get_cell());
-        tasks.spawn(landing::recover_all(tree.clone()));
-        Ok(State { tree, tasks, jobs: VecDeque::new(), last_number: 0, draining: false })
+    /// In order of arrival. A janitor that has crashed has none.
+    pub async fn jobs(&self) -> Vec<JobSummary> {
+        self.0.ask_once(JanitorMsg::List).await.unwrap_or_default()
     }
 
-    async fn handle(
+    pub async fn create(&self, config: &Arc<Config>, record: WorktreeRecord) -> Result<Created> {
+        self.run_once(config, |reply| Job::Create { record, reply }).await
+    }
+
+    async fn register(&self, config: &Arc<Config>, registration: Registration) -> Result<()> {
+        self.run_once(config, |reply| Job::Register { registration, reply }).await
+    }
+
+    /// Runs the set-up command, and makes what it did a part of the state that the worker begins with.
+    pub async fn set_up(&self, config: &Arc<Config>, created: Created, command: String) -> Result<WorktreeRecord> {
+        self.run_once(config, |reply| Job::SetUp { created, command, reply }).await
+    }
+
+    pub async fn copy_hooks(&self, config: &Arc<Config>, record: WorktreeRecord) -> Result<()> {
+        self.run_once(config, |reply| Job::CopyHooks { record, reply }).await
+    }
+
+    /// Waits out a merge or a removal of this worktree. Later ones see the session on the board, and refuse.
+    pub async fn await_turn(&self, config: &Arc<Config>, worktree: Worktree) -> Result<()> {
+        self.run_once(config, |reply| Job::AwaitTurn { worktree, reply }).await
+    }
+
+    /// Copies into the worktree what this session's message names and the worktree lacks. Returns notices.
+    pub async fn bring_attachments(
         &self,
-        myself: ActorRef<JanitorMsg>,
-        message: JanitorMsg,
-        state: &mut State,
-    ) -> Result<(), ActorProcessingErr> {
-        match message {
-            JanitorMsg::Job(folders, work) => {
-                state.last_number += 1;
-                state.jobs.push_back(Job { number: state.last_number, folders, work: Some(work) });
-            }
-            JanitorMsg::Done(number) => state.jobs.retain(|job| job.number != number),
-            JanitorMsg::Drain => {
-                state.draining = true;
-                let (tree, myself) = (state.tree.clone(), myself.clone());
-                state.tasks.spawn(async move {
-                    tree.lifecycle.until_hurried().await;
-                    myself.stop(None);
-                });
-            }
+        config: &Arc<Config>,
+        session: &SessionId,
+        record: &WorktreeRecord,
+        message: &str,
+    ) -> Result<Vec<String>> {
+        let named = attachments::named(&record.origin, message);
+        if named.is_empty() {
+            return Ok(Vec::new());
         }
-        let mut claimed = std::collections::HashSet::new();
-        for Job { number, folders, work } in &mut state.jobs {
-            if let Some(work) = work.take_if(|_| !folders.iter().any(|folder| claimed.contains(folder))) {
-                let (number, myself) = (*number, myself.clone());
-                state.tasks.spawn(async move {
-                    work.await;
-                    let _ = myself.cast(JanitorMsg::Done(number));
-                });
-            }
-            claimed.extend(folders.iter());
+        // Two jobs, so that a message waits for its worktree's turn only if there is something to copy.
+        let find = |reply| Job::FindAttachments {
+            session: session.clone(),
+            record: record.clone(),
+            named: named.clone(),
+            reply,
+        };
+        let missing = self.read(config, find).await?;
+        if missing.is_empty() {
+            return Ok(Vec::new());
         }
-        if state.draining && state.jobs.is_empty() {
-            myself.stop(None);
-        }
-        Ok(())
+        self.run_once(config, |reply| Job::BringAttachments { record: record.clone(), missing, reply }).await
     }
+
+    /// The record, brought up to date with where things are now. `seen` is a repository that a caller has named.
+    pub async fn locate(
+        &self,
+        config: &Arc<Config>,
+        record: WorktreeRecord,
+        seen: Option<Repository>,
+    ) -> Result<WorktreeRecord> {
+        let Some(moved) = locate::find_moved(&record, seen).await else { return Ok(record) };
+        self.run_once(config, |reply| Job::Relink { record, moved: Box::new(moved), reply }).await
+    }
+
+    /// Removes an ended session's worktree if it holds nothing, and returns it as the session is to report it.
+    /// `is_swept` is the keeper's proof that nothing can write there now.
+    pub async fn check(
+        &self,
+        config: &Arc<Config>,
+        session: &SessionId,
+        worktree: &Worktree,
+        is_swept: bool,
+    ) -> Result<Worktree> {
+        let job = |reply| Job::Check { session: session.clone(), worktree: worktree.clone(), is_swept, reply };
+        match self.run_once(config, job).await {
+            Ok(checked) => Ok(checked),
+            // Once more, in case the janitor crashed.
+            Err(_) => self.run_once(config, job).await,
+        }
+    }
+
+    pub async fn diff(&self, config: &Arc<Config>, record: &WorktreeRecord, with_patch: bool) -> Result<Changes> {
+        self.read(config, |reply| Job::Diff { record: record.clone(), with_patch, reply }).await
+    }
+
+    /// `None` for one that the user has removed with git, branch and all; its record is then dropped.
+    pub async fn inspect(&self, config: &Arc<Config>, record: &WorktreeRecord) -> Result<Option<KeptWorktree>> {
+        self.read(config, |reply| Job::Inspect { record: record.clone(), reply }).await
+    }
+
+    pub async fn bundle(&self, config: &Arc<Config>, record: WorktreeRecord, have: Vec<CommitId>) -> Result<Bundled> {
+        self.run_once(config, |reply| Job::Bundle { record, have, reply }).await
+    }
+
+    pub async fn merge(&self, config: &Arc<Config>, record: WorktreeRecord, request: Merge) -> Result<Merged> {
+        self.run_once(config, |reply| Job::Merge { record, request, reply }).await
+    }
+
+    /// Without `confirm` it only lists what would be lost.
+    pub async fn remove(
+        &self,
+        config: &Arc<Config>,
+        records: Vec<WorktreeRecord>,
+        confirm: Option<Name>,
+    ) -> Result<Removal> {
+        self.run_once(config, |reply| Job::Remove { records, confirm, reply }).await
+    }
+
+    async fn run_once<T>(&self, config: &Arc<Config>, job: impl FnOnce(Reply<T>) -> Job) -> Result<T> {
+        self.submit(config, job).await?.ok_or_else(cut_short)
+    }
+
+    /// For a job that is harmless to repeat, so that a crash of the janitor does not fail it.
+    async fn read<T>(&self, config: &Arc<Config>, job: impl Fn(Reply<T>) -> Job) -> Result<T> {
+        match self.submit(config, &job).await? {
+            Some(answer) => Ok(answer),
+            None => self.run_once(config, &job).await,
+        }
+    }
+
+    /// `None` if the janitor died first, which leaves open how far the job got.
+    async fn submit<T>(&self, config: &Arc<Config>, job: impl FnOnce(Reply<T>) -> Job) -> Result<Option<T>> {
+        // This one can be repeated, and so waits out a restart.
+        self.0.ask(JanitorMsg::Ping).await?;
+        let (reply, answer) = oneshot::channel();
+        self.0.tell(JanitorMsg::Submit(Box::new(job(reply)), config.clone()));
+        answer.await.ok().transpose()
+    }
+}
+
+fn cut_short() -> Error {
+    Code::OutcomeUnknown
+        .error("the work on the worktree was cut short (outcome unknown)")
+        .hint("check `lemon-omp worktrees` and `git status`")
 }

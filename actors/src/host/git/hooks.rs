@@ -1,0 +1,79 @@
+//! The user's hooks, as git would find them in the checkout, wherever they then run.
+
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{AccessFlags, access};
+
+use super::command::Git;
+use super::errors::{in_one_line, io_failure};
+use super::{Origin, WorktreeRecord};
+use crate::api::Result;
+use crate::host::{Config, blocking, folders};
+
+/// Of a hooks folder that is copied.
+const MAX_FILES: usize = 1000;
+const MAX_BYTES: u64 = 64 << 20;
+
+pub struct Hooks<'a> {
+    config: &'a Config,
+    folder: PathBuf,
+    /// The events of the hooks that newer gits take from the settings.
+    configured: Vec<String>,
+}
+
+impl<'a> Hooks<'a> {
+    pub async fn of(config: &'a Config, origin: &Origin) -> Result<Self> {
+        let has_checkout = folders::is_dir(&origin.checkout).await;
+        let git = if has_checkout { Git::at(config, &origin.checkout) } else { origin.repository.git(config) };
+        let folder = match git.hooks_path().await? {
+            Some(setting) => Path::new(&origin.checkout).join(setting),
+            None => Path::new(&origin.repository.common_dir).join("hooks"),
+        };
+        let configured = git.settings(r"^hook\..*\.event$").await?.into_iter().map(|(_, event)| event).collect();
+        Ok(Self { config, folder, configured })
+    }
+
+    pub async fn has_any(&self, names: &[&str]) -> bool {
+        if self.configured.iter().any(|event| names.contains(&event.as_str())) {
+            return true;
+        }
+        let files: Vec<_> = names.iter().map(|name| self.folder.join(name)).collect();
+        blocking(move || files.iter().any(|file| access(file, AccessFlags::X_OK).is_ok())).await
+    }
+
+    /// Runs it in `folder`, if the user has it. Fails with the hook's own words.
+    pub async fn run(&self, folder: &str, name: &str, arguments: &[&str], stop: impl Future) -> Result<(), String> {
+        if !self.has_any(&[name]).await {
+            return Ok(());
+        }
+        let git = Git::at(self.config, folder).with("GIT_EDITOR", ":").with_hooks(&self.folder);
+        let command = [&["hook", "run", "--ignore-missing", name, "--"], arguments].concat();
+        let outcome = match git.output_until(&command, &[], stop).await {
+            Ok(output) => output.success(),
+            Err(error) => Err(in_one_line(&error)),
+        };
+        let Err(said) = outcome else { return Ok(()) };
+        tracing::warn!(hook = name, folder, "a hook failed");
+        Err(said)
+    }
+}
+
+/// Husky and its like keep the hooks in an ignored folder of the checkout. Without it the worker's commits skip them.
+///
+/// Returns the files that were copied.
+pub async fn copy_ignored_hooks(config: &Config, record: &WorktreeRecord) -> Result<Vec<PathBuf>> {
+    let checkout = PathBuf::from(&record.origin.checkout);
+    let setting = Git::at(config, &checkout).hooks_path().await?;
+    let Some(folder) = setting.filter(|folder| is_inside_work_tree(folder)) else { return Ok(Vec::new()) };
+    let root = PathBuf::from(&record.path);
+    let copied = blocking(move || {
+        let files = folders::files_within(&checkout, &folder, MAX_FILES, MAX_BYTES).unwrap_or_default();
+        folders::copy_new(&checkout, &root, &files)
+    });
+    copied.await.map_err(io_failure("the checkout's hooks"))
+}
+
+fn is_inside_work_tree(folder: &Path) -> bool {
+    let leads_out = folder.iter().any(|part| part == ".." || part == ".git");
+    folder.is_relative() && !leads_out && folder.file_name().is_some()
+}

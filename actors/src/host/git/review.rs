@@ -1,0 +1,59 @@
+//! Looking at a worker's work. Nothing here changes it.
+
+use super::capture::{Capture, MergeResult};
+use super::{WorktreeRecord, nested};
+use crate::api::results::Changes;
+use crate::api::{Code, Result};
+use crate::host::Config;
+
+const MAX_PATCH_BYTES: usize = 32 << 20;
+
+/// What a merge would bring to the target. Where it would conflict, what the worker did since it last took the target in.
+pub async fn diff(record: &WorktreeRecord, work: &Capture<'_>, with_patch: bool) -> Result<Changes> {
+    let result = work.try_merge(&work.target).await?;
+    let (from, to) = match &result {
+        MergeResult::Clean(merged) => (&work.target, merged),
+        MergeResult::Conflicts(_) => (work.disowned_base.as_ref().unwrap_or(&work.fork), &work.tree),
+    };
+    let files = work.changed_files(from, to).await?;
+    let patch = if with_patch { Some(patch(record, work, from, to).await?) } else { None };
+    let base = from.clone();
+    let conflicts = match result {
+        MergeResult::Clean(_) => Vec::new(),
+        MergeResult::Conflicts(files) => files,
+    };
+    Ok(Changes { base, state: work.state(), files, conflicts, left_out: work.left_out.clone(), patch })
+}
+
+async fn patch(record: &WorktreeRecord, work: &Capture<'_>, from: &str, to: &str) -> Result<String> {
+    let patch = work.git.bytes(&["diff-tree", "-r", "--patch", "--find-renames", "--submodule=diff", from, to]).await?;
+    if patch.len() > MAX_PATCH_BYTES {
+        let message = format!("the patch is {} MiB, and the limit is {}", patch.len() >> 20, MAX_PATCH_BYTES >> 20);
+        return Err(Code::WorktreeFailed.error(message).hint(format!("use --stat, or git in {}", record.path)));
+    }
+    Ok(String::from_utf8_lossy(&patch).into_owned())
+}
+
+/// A worktree with nothing to merge is not merged: it was kept for something that a merge cannot carry.
+pub async fn is_merged(config: &Config, record: &WorktreeRecord, work: &Capture<'_>) -> Result<bool> {
+    let is_on_branch = work.git.resolve(&record.branch_ref()).await?.as_ref() == Some(&work.head);
+    if !is_on_branch || !work.left_out.is_empty() || work.tree == work.git.tree_of(&record.origin.base).await? {
+        return Ok(false);
+    }
+    let is_in_history = work.fork == work.head && work.is_committed().await?;
+    if !is_in_history && !would_change_nothing(work).await? {
+        return Ok(false);
+    }
+    for repository in nested::find(record).await {
+        if !repository.unshared_commits(config, record).await?.is_empty() {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// As after a squash or a cherry-pick by hand.
+async fn would_change_nothing(work: &Capture<'_>) -> Result<bool> {
+    let result = work.try_merge(&work.target).await?;
+    Ok(result == MergeResult::Clean(work.git.tree_of(&work.target).await?))
+}

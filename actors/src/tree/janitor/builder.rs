@@ -1,0 +1,191 @@
+//! Makes the commits of a merge. Where the user has hooks, they see each commit staged in a worktree made for that.
+
+use std::path::PathBuf;
+
+use super::context::Context;
+use crate::api::{Error, Result};
+use crate::host::git::{Hooks, Intent, Moving, Registration, Site, WorktreeRecord, io_failure, node_modules, refusal};
+use crate::host::{blocking, folders, ids};
+
+const PREPARE_MESSAGE: &str = "prepare-commit-msg";
+const CHECK_MESSAGE: &str = "commit-msg";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum CommitKind {
+    /// Of the worker's files.
+    Work,
+    Merge,
+}
+
+impl CommitKind {
+    fn first_hook(self) -> &'static str {
+        match self {
+            Self::Work => "pre-commit",
+            Self::Merge => "pre-merge-commit",
+        }
+    }
+
+    /// In git's folder.
+    fn message_file(self) -> &'static str {
+        match self {
+            Self::Work => "COMMIT_EDITMSG",
+            Self::Merge => "MERGE_MSG",
+        }
+    }
+
+    /// As `prepare-commit-msg` is told it.
+    fn message_source(self) -> &'static str {
+        match self {
+            Self::Work => "message",
+            Self::Merge => "merge",
+        }
+    }
+}
+
+pub struct CommitDraft {
+    pub kind: CommitKind,
+    pub tree: String,
+    pub parents: Vec<String>,
+    pub message: String,
+}
+
+pub struct Builder<'a> {
+    context: &'a Context,
+    record: &'a WorktreeRecord,
+    hooks: &'a Hooks<'a>,
+    intent: Intent,
+    has_committed_work: bool,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(context: &'a Context, record: &'a WorktreeRecord, hooks: &'a Hooks<'a>) -> Self {
+        Self { context, record, hooks, intent: Intent::default(), has_committed_work: false }
+    }
+
+    pub async fn may_run_hooks(&self) -> bool {
+        let all = [CommitKind::Work.first_hook(), CommitKind::Merge.first_hook(), PREPARE_MESSAGE, CHECK_MESSAGE];
+        self.hooks.has_any(&all).await
+    }
+
+    pub fn has_committed_work(&self) -> bool {
+        self.has_committed_work
+    }
+
+    pub async fn record_move(&mut self, moving: Moving) -> Result<()> {
+        self.intent.moving = Some(moving);
+        self.save_intent().await
+    }
+
+    async fn save_intent(&self) -> Result<()> {
+        let worktree = self.record.id.clone();
+        let intent = self.intent.clone();
+        self.context.ledger.run(move |store| store.save_landing(&worktree, &intent)).await
+    }
+
+    /// By the user, and signed if their commits are. No branch holds it.
+    pub async fn commit(&mut self, mut draft: CommitDraft) -> Result<String> {
+        if self.hooks.has_any(&[draft.kind.first_hook(), PREPARE_MESSAGE, CHECK_MESSAGE]).await {
+            let stage = self.stage(&draft).await?;
+            self.run_hooks(&stage, &mut draft).await?;
+        }
+        let git = self.record.shared_git(&self.context.config);
+        let signs = git.maybe(&["config", "--type=bool", "commit.gpgSign"]).await?.is_some_and(|value| value == "true");
+        let message = git.feed(&["stripspace"], draft.message.as_bytes()).await?;
+        let mut command = vec!["commit-tree", if signs { "--gpg-sign" } else { "--no-gpg-sign" }, &draft.tree];
+        command.extend(draft.parents.iter().flat_map(|parent| ["-p", parent]));
+        let committed = git.feed(&command, &message).await;
+        let commit = committed.map_err(|error| refusal::to_mend(format!("nothing was merged: {error}")))?;
+        if draft.kind == CommitKind::Work {
+            self.has_committed_work = true;
+        }
+        Ok(String::from_utf8_lossy(&commit).trim_end().to_owned())
+    }
+
+    /// The staged `tree` with what hooks have done to the files that it changes, if they have done anything.
+    pub async fn tree_after_hooks(&self, tree: &str) -> Result<Option<String>> {
+        let Some(stage) = &self.intent.stage else { return Ok(None) };
+        let git = stage.git(&self.context.config);
+        let list_written = ["diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=d", "HEAD", tree];
+        let files = git.bytes(&list_written).await?;
+        git.run(&["read-tree", tree]).await?;
+        git.feed(&["update-index", "-z", "--stdin"], &files).await?;
+        let after = git.text(&["write-tree"]).await?;
+        Ok((after != tree).then_some(after))
+    }
+
+    /// A worktree whose HEAD is the first parent, and whose index and files are the draft's.
+    async fn stage(&mut self, draft: &CommitDraft) -> Result<Site> {
+        let config = &self.context.config;
+        let stage = match self.intent.stage.clone() {
+            Some(stage) => {
+                stage.git(config).run(&["read-tree", "--reset", "-u", &draft.tree]).await?;
+                stage
+            }
+            None => self.make_stage(draft).await.map_err(|error| {
+                self.unless_stopped(Error { message: format!("nothing was merged: {error}").into(), ..error })
+            })?,
+        };
+        stage.git(config).run(&["update-ref", "--no-deref", "HEAD", &draft.parents[0]]).await?;
+        if let Some(merged) = draft.parents.get(1) {
+            write_line(stage.admin_dir().join("MERGE_HEAD"), merged).await.map_err(io_failure(&stage.path))?;
+        }
+        Ok(stage)
+    }
+
+    async fn make_stage(&mut self, draft: &CommitDraft) -> Result<Site> {
+        let Context { config, lifecycle, .. } = self.context;
+        let record = self.record;
+        let origin = &record.origin;
+        let suffix = ids::named("-merge", 4)?;
+        let path = origin.place(config, &record.id).await? + &suffix;
+        let stage = Site { repository: origin.repository.clone(), name: format!("{}{suffix}", record.id), path };
+        self.intent.stage = Some(stage.clone());
+        self.save_intent().await?;
+
+        let commit = record.shared_git(config).our_commit(&draft.tree, &draft.parents, "staged").await?;
+        let has_checkout = folders::is_dir(&origin.checkout).await;
+        let checkout = if has_checkout { origin.checkout.clone() } else { origin.repository.common_dir.clone() };
+        // Its notices are those that the worker got as it began.
+        self.context.check_out(Registration { site: stage.clone(), checkout, commit, branch: None }).await?;
+        match &config.worktree_setup {
+            Some(command) => stage.set_up(config, command, &origin.checkout, lifecycle.until_stopping()).await?,
+            None => node_modules::lend(config, &stage, [&record.path, &origin.checkout]).await?,
+        }
+        Ok(stage)
+    }
+
+    /// In the order of `git commit` and `git merge`. Only a commit takes in what its hook has staged.
+    async fn run_hooks(&self, stage: &Site, draft: &mut CommitDraft) -> Result<()> {
+        self.run_hook(stage, draft.kind.first_hook(), &[]).await?;
+
+        let file = stage.admin_dir().join(draft.kind.message_file());
+        let name = file.display().to_string();
+        write_line(file.clone(), draft.message.trim_end()).await.map_err(io_failure(&name))?;
+        self.run_hook(stage, PREPARE_MESSAGE, &[&name, draft.kind.message_source()]).await?;
+        self.run_hook(stage, CHECK_MESSAGE, &[&name]).await?;
+        let message = blocking(move || std::fs::read(file)).await.map_err(io_failure(&name))?;
+        draft.message = String::from_utf8_lossy(&message).into_owned();
+
+        if draft.kind == CommitKind::Work {
+            draft.tree = stage.git(&self.context.config).text(&["write-tree"]).await?;
+        }
+        Ok(())
+    }
+
+    async fn run_hook(&self, stage: &Site, name: &str, arguments: &[&str]) -> Result<()> {
+        let ran = self.hooks.run(&stage.path, name, arguments, self.context.lifecycle.until_stopping()).await;
+        ran.map_err(|said| {
+            self.unless_stopped(refusal::to_mend(format!("nothing was merged, because the {name} hook failed: {said}")))
+        })
+    }
+
+    /// A shutdown ends hooks and the set-up command, and is then the true reason for their failure.
+    fn unless_stopped(&self, failure: Error) -> Error {
+        if self.context.lifecycle.is_stopping() { refusal::stopped() } else { failure }
+    }
+}
+
+async fn write_line(file: PathBuf, text: &str) -> std::io::Result<()> {
+    let line = format!("{text}\n");
+    blocking(move || std::fs::write(file, line)).await
+}
