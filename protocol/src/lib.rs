@@ -7,6 +7,7 @@
 //! - [`stored`]: how records are kept, so that later versions can read them.
 
 pub mod api;
+pub mod mentions;
 pub mod omp;
 pub mod queue;
 pub mod session;

@@ -8,9 +8,9 @@ use lemon_omp_protocol::api::*;
 use lemon_omp_protocol::omp::catalog::Catalog;
 use lemon_omp_protocol::omp::frame::Stream;
 use lemon_omp_protocol::omp::history::{Header, Summary, messages_from_the_end, prompts};
-use lemon_omp_protocol::omp::mentions::mentions;
+use lemon_omp_protocol::mentions::{escape, mentions};
 use lemon_omp_protocol::omp::{Decoder, Frame, StderrTail};
-use lemon_omp_protocol::text::{Sanitizer, Untrusted, escape_mentions};
+use lemon_omp_protocol::text::{Sanitizer, Untrusted};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -251,7 +251,7 @@ fn mentions_are_found_as_omp_finds_them() {
 
 #[test]
 fn an_escaped_text_has_no_mention_and_keeps_its_addresses() {
-    let escaped = escape_mentions("@a (@b) \u{feff}@c me@example.com");
+    let escaped = escape("@a (@b) \u{feff}@c me@example.com");
     assert_eq!(escaped, "\\@a (\\@b) \u{feff}\\@c me@example.com");
     assert_eq!(mentions(&escaped), []);
     assert_eq!(mentions("é @\"a b\".")[0].span, 3..9);

@@ -30,13 +30,13 @@ impl Room {
     pub fn check(&self, limits: &Limits, booting: usize) -> Result<()> {
         let memory = self.memory.map(|free| free.saturating_sub(booting as u64 * OMP_BYTES));
         if memory.is_some_and(|free| free < limits.min_free_memory_bytes) {
-            return Err(low("memory", limits.min_free_memory_bytes, "LEMON_OMP_MIN_FREE_MEMORY"));
+            return Err(low("memory", limits.min_free_memory_bytes));
         }
         for (free, disk) in
             [(self.state_disk, "the state folder's disk"), (self.workspace_disk, "the workspace's disk")]
         {
             if free.is_some_and(|free| free < limits.min_free_disk_bytes) {
-                return Err(low(disk, limits.min_free_disk_bytes, "LEMON_OMP_MIN_FREE_DISK"));
+                return Err(low(disk, limits.min_free_disk_bytes));
             }
         }
         Ok(())
@@ -54,7 +54,7 @@ fn free_disk(folder: &Path) -> Option<u64> {
     Some(disk.blocks_available().saturating_mul(disk.fragment_size()))
 }
 
-fn low(what: &str, floor: u64, setting: &str) -> Error {
+fn low(what: &str, floor: u64) -> Error {
     Code::HostLow
         .error(format!("less than {} MiB of {what} is free", floor >> 20))
         .hint(format!("free some, add --queue to wait for it, or lower {setting}"))

@@ -153,6 +153,9 @@ pub struct Details {
     /// What to do next.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<Untrusted>,
+    /// The same, for a front end that words its own hints.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<Remedy>,
     /// The parameter at fault.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub field: Option<Untrusted>,
@@ -191,7 +194,14 @@ impl Error {
 
     pub fn hint(mut self, hint: impl Display) -> Self {
         self.details.hint = Some(hint.to_string().into());
+        self.details.remedy = None;
         self
+    }
+
+    pub fn remedy(self, remedy: Remedy) -> Self {
+        let mut error = self.hint(remedy.in_words());
+        error.details.remedy = Some(remedy);
+        error
     }
 
     pub fn field(mut self, field: &str) -> Self {
@@ -210,6 +220,7 @@ impl Error {
         error.details.index = Some(index);
         error.details.field = self.details.field;
         error.details.hint = self.details.hint;
+        error.details.remedy = self.details.remedy;
         error
     }
 

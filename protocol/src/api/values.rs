@@ -120,7 +120,7 @@ checked_strings! {
         let is_plain = digits.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
         require(
             is_plain && (4..=64).contains(&text.len()) && !text.starts_with('-'),
-            "must be a session's id, or 4 to 64 letters, digits or dashes as `lemon-omp discover` shows them",
+            "must be a session's id, or 4 to 64 letters, digits or dashes of an id that discovery shows",
         )
     }
 

@@ -6,7 +6,6 @@ mod decoder;
 pub mod frame;
 pub mod history;
 mod json;
-pub mod mentions;
 pub mod message;
 mod request;
 mod stderr;

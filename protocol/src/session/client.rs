@@ -41,7 +41,7 @@ impl Session {
         let id = &self.snapshot.id;
         if !self.options.has_client {
             let refusal = Code::NoClient.error(format!("session {id} has no client to ask"));
-            return Err(refusal.hint("a session has one if an editor opened it, through `lemon-omp acp`"));
+            return Err(refusal.hint("a session has one if an editor opened it"));
         }
         if self.phase.is_stopping() {
             return Err(cancelled());

@@ -11,7 +11,7 @@ use std::time::Duration;
 use lemon_omp_actors::{folders, ids};
 use lemon_omp_protocol::api::Prompt;
 use lemon_omp_protocol::api::params::ListHosts;
-use lemon_omp_protocol::text::escape_mentions;
+use lemon_omp_protocol::mentions;
 use sha2::{Digest, Sha256};
 
 use crate::exit::CommandError;
@@ -69,7 +69,7 @@ impl Attached {
 
 /// omp would send the model each file that the text names with `@`, and a log can name `.env`.
 fn without_mentions(text: &str) -> String {
-    let escaped = escape_mentions(text);
+    let escaped = mentions::escape(text);
     if escaped == text {
         return escaped;
     }

@@ -4,6 +4,7 @@ mod approver;
 mod attach;
 mod commands;
 mod exit;
+mod hints;
 mod input;
 mod progress;
 mod screen;

@@ -11,6 +11,7 @@ use lemon_omp_protocol::api::params::{GetApprovals, Resolve};
 use lemon_omp_protocol::api::{ApprovalId, ApprovalRequest, Event, Snapshot, Status, Usage};
 use lemon_omp_protocol::text::Untrusted;
 
+use crate::hints;
 use crate::approver::{self, ApprovalPrompt};
 use crate::format;
 use crate::screen::{Screen, print_to_stderr, write_to_stderr};
@@ -59,7 +60,7 @@ impl LiveRows {
                 Some(decision) = self.typed_decision() => {
                     self.end_question();
                     if let Err(error) = self.client.call(decision).await {
-                        self.note(&format::error(&error));
+                        self.note(&hints::describe(&error));
                     }
                 }
                 () = tokio::time::sleep(Duration::from_secs(1)), if self.is_visible => {}

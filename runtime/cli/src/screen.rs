@@ -9,6 +9,7 @@ use lemon_omp_protocol::api::Slug;
 use serde::Serialize;
 
 use crate::exit::{CommandError, CommandResult, ExitStatus};
+use crate::hints;
 
 #[derive(Clone, Copy)]
 pub struct Screen {
@@ -77,9 +78,9 @@ impl Screen {
             Err(CommandError::Failed(error)) => (ExitStatus::for_code(error.code()), error),
         };
         let text = if self.json {
-            serde_json::json!({"ok": false, "error": error}).to_string()
+            serde_json::json!({"ok": false, "error": hints::reworded(&error)}).to_string()
         } else {
-            format::error(&error)
+            hints::describe(&error)
         };
         print_to_stderr(&text);
         exit.into()

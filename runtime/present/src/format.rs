@@ -24,11 +24,6 @@ pub fn dim(text: impl Display) -> String {
     paint(DIM, text)
 }
 
-pub fn error(error: &Error) -> String {
-    let hint = error.details.hint.as_ref().map(|hint| format!("\n{} {hint}", paint(BUSY.bold(), "hint:")));
-    format!("{} {error}{}", paint(BAD.bold(), "error:"), hint.unwrap_or_default())
-}
-
 pub fn outcome_style(outcome: TurnOutcome) -> Style {
     match outcome {
         TurnOutcome::Completed => GOOD,

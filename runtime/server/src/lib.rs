@@ -129,7 +129,7 @@ fn hold_daemon_lock(state_dir: &Path) -> Result<()> {
 
 /// Sets up what belongs to the whole process: its log, its cgroup and its folder.
 fn prepare_process(settings: &mut DaemonSettings) -> Result<()> {
-    log::install();
+    log::install(settings.logs_debug);
     for warning in &settings.warnings {
         tracing::warn!("{warning}");
     }

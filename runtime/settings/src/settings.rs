@@ -21,6 +21,7 @@ pub struct DaemonSettings {
     pub fleet: Fleet,
     pub group_socket: Option<PathBuf>,
     pub has_delegated_cgroup: bool,
+    pub logs_debug: bool,
     /// Kept apart from the timeout, so that the two may come in any order.
     pub(crate) asks_for_approval: bool,
 }
@@ -71,6 +72,7 @@ impl DaemonSettings {
             config: Config::new(state_dir),
             daemon_idle_timeout: Some(Duration::from_secs(600)),
             warnings: Vec::new(),
+            logs_debug: false,
             network: NetworkSettings::default(),
             fleet: Fleet { beat: Duration::from_secs(2), give_up: Duration::from_secs(300), ..Fleet::default() },
             group_socket: None,

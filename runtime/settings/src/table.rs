@@ -150,6 +150,8 @@ table! { |set, value|
         => set.fleet.give_up = value::duration(value.text)?;
     Process "LEMON_OMP_GROUP_SOCKET", "Put the socket at this path, open to the daemon's group"
         => set.group_socket = Some(value.path()?);
+    Process "LEMON_OMP_LOG_LEVEL", "`debug` also logs what the actors tell each other [default: info]"
+        => set.logs_debug = value.either("debug", "info")?;
     Process "LEMON_OMP_DELEGATED_CGROUP", "The daemon's cgroup is its own to divide, as under Delegate=yes"
         => set.has_delegated_cgroup = value.either("true", "false")?;
     Session "LEMON_OMP_EXTENSIONS", "`off` keeps omp from loading the user's and the workspace's extensions [default: on]"

@@ -10,6 +10,7 @@ use lemon_omp_settings::{Flags, Inputs};
 use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
 
+use crate::hints;
 use crate::format::{self, BAD, GOOD, paint};
 use crate::{CommandContext, CommandResult, ExitStatus};
 
@@ -37,7 +38,7 @@ impl DoctorReport {
     fn add(&mut self, name: &'static str, result: Result<String>) {
         self.checks.push(match result {
             Ok(detail) => DoctorCheck { name, ok: true, detail: detail.into(), cure: None },
-            Err(error) => DoctorCheck { name, ok: false, detail: error.message, cure: error.details.hint },
+            Err(error) => DoctorCheck { name, ok: false, cure: hints::reworded(&error).details.hint, detail: error.message },
         });
         self.ok = self.checks.iter().all(|check| check.ok);
     }

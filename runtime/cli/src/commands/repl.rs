@@ -8,6 +8,7 @@ use rustyline::error::ReadlineError;
 use signal_hook::consts::SIGINT;
 use signal_hook_tokio::Signals;
 
+use crate::hints;
 use crate::input::read_text;
 use crate::screen::print_to_stderr;
 use crate::{CommandContext, CommandResult, ExitStatus, format};
@@ -56,7 +57,7 @@ impl ReplArgs {
                 Some(Ok(evaluated)) => {
                     show(context, &evaluated)?;
                 }
-                Some(Err(error)) => print_to_stderr(&format::error(&error)),
+                Some(Err(error)) => print_to_stderr(&hints::describe(&error)),
                 None => {
                     // Leaving is what interrupts it, and the old connection's task needs a turn to close.
                     client = context.connect().await?;
@@ -95,7 +96,7 @@ fn show(context: &CommandContext, evaluated: &Evaluated) -> CommandResult {
         parts.join("\n")
     });
     if let Some(error) = &evaluated.error {
-        context.screen.note(&format::error(&failure(error)));
+        context.screen.note(&hints::describe(&failure(error)));
     }
     printed
 }

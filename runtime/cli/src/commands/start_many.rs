@@ -10,6 +10,7 @@ use lemon_omp_settings::value;
 use serde_json::{Map, Value, json};
 
 use super::wait;
+use crate::hints;
 use crate::attach::AttachArgs;
 use crate::exit::CommandError;
 use crate::input::folder;
@@ -201,5 +202,5 @@ fn describe_failure(result: &TaskResult) -> Option<String> {
     let cause = result.error.as_ref()?;
     let mut error = failure(format!("task {}: {}", result.number(), cause.message));
     *error.details = cause.details.clone();
-    Some(format::error(&error))
+    Some(hints::describe(&error))
 }

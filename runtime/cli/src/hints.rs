@@ -1,0 +1,61 @@
+//! Errors, with hints that name commands and flags.
+
+use lemon_omp_present::format::{BAD, BUSY, paint};
+use lemon_omp_protocol::api::{Error, Remedy};
+
+pub fn describe(error: &Error) -> String {
+    let mut text = format!("{} {error}", paint(BAD.bold(), "error:"));
+    if let Some(hint) = reworded(error).details.hint {
+        text += &format!("\n{} {hint}", paint(BUSY.bold(), "hint:"));
+    }
+    text
+}
+
+pub fn reworded(error: &Error) -> Error {
+    let mut error = error.clone();
+    let id = error.details.id.as_deref().unwrap_or("ID");
+    if let Some(hint) = error.details.remedy.and_then(|remedy| as_commands(remedy, id)) {
+        error.details.hint = Some(hint.into());
+    }
+    error
+}
+
+fn as_commands(remedy: Remedy, id: &str) -> Option<String> {
+    let hint = match remedy {
+        Remedy::CheckSession => &format!("check `lemon-omp show {id}` before you ask again"),
+        Remedy::CheckSessions => "check `lemon-omp list --all` before you ask again",
+        Remedy::CheckConfiguration => "nothing was rolled back; `lemon-omp show` has what is in effect",
+        Remedy::CheckWorktrees => "check `lemon-omp worktrees` and `git status`",
+        Remedy::CheckOmp => "`lemon-omp doctor` checks omp and its models",
+        Remedy::ListSessions => "`lemon-omp list --all` lists them",
+        Remedy::ListStoredSessions => "`lemon-omp discover` lists them",
+        Remedy::ListSubagents => &format!("`lemon-omp show {id}` lists them"),
+        Remedy::ListWorktrees => "`lemon-omp worktrees` lists the kept ones",
+        Remedy::ListApprovals => "`lemon-omp approvals` lists what is pending",
+        Remedy::ListGrants => "`lemon-omp grant list` lists them",
+        Remedy::ListTokens => "`lemon-omp token list` lists them",
+        Remedy::ListModels => "`lemon-omp models` lists the models",
+        Remedy::ListHosts => "`lemon-omp hosts` shows the fleet",
+        Remedy::NameOfferedWorkspace => "`lemon-omp hosts` lists them; LEMON_OMP_WORKSPACES gives a host its workspaces",
+        Remedy::ResumeSession => "`lemon-omp discover` lists the sessions that `lemon-omp resume` can reopen",
+        Remedy::UseOpenSession => &format!("talk to it with `lemon-omp send {id}`, or close it first"),
+        Remedy::QueueOrFreeSlot => "add --queue, close a session, or raise LEMON_OMP_MAX_SESSIONS",
+        Remedy::QueueOrFreeRoom => {
+            "free some, add --queue to wait for it, or lower LEMON_OMP_MIN_FREE_MEMORY or LEMON_OMP_MIN_FREE_DISK"
+        }
+        Remedy::QueueBatch => "with --queue it may have more",
+        Remedy::Isolate => "start with --isolate to give a worker a worktree",
+        Remedy::CommitOrDoNotIsolate => "commit once, or leave out --isolate",
+        Remedy::InitOrDoNotIsolate => "run `git init` and commit, or leave out --isolate",
+        Remedy::MendOrDoNotIsolate => "mend that, or leave out --isolate",
+        Remedy::GiveCheckout => "give a checkout as --cwd",
+        Remedy::GiveThatFolder => "give that folder as --cwd",
+        Remedy::GiveCheckoutAndIsolate => "add --isolate, and give the checkout to go on from as --cwd",
+        Remedy::DiffOnlyNames => "use --stat, or git in the worktree",
+        Remedy::DiscoverOrDiscard => {
+            &format!("if you moved it, run `lemon-omp discover` in it; otherwise `lemon-omp discard {id}`")
+        }
+        Remedy::Other => return None,
+    };
+    Some(hint.to_owned())
+}
