@@ -26,6 +26,10 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, F: for<'a> FormatFields<'a> + 'stat
         if event.metadata().target().starts_with("async_nats") {
             return Ok(());
         }
+        // A library's details could quote a request, and so a prompt or a token.
+        if *event.metadata().level() == Level::DEBUG && !event.metadata().target().starts_with("lemon_omp") {
+            return Ok(());
+        }
         match *event.metadata().level() {
             Level::ERROR if self.is_for_journal => line.write_str("<3>")?,
             Level::WARN if self.is_for_journal => line.write_str("<4>")?,
