@@ -6,7 +6,6 @@ use std::{fmt, iter};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-
 /// Text with no escape sequence, bidi mark or control character other than newline and tab.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "String")]

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::keeper::kibibytes;
 use super::{Limits, blocking};
-use crate::api::{Code, Error, Result, Snapshot};
+use crate::api::{Code, Error, Remedy, Result, Snapshot};
 
 /// What an omp that is still starting is about to take.
 const OMP_BYTES: u64 = 250 << 20;
@@ -55,7 +55,5 @@ fn free_disk(folder: &Path) -> Option<u64> {
 }
 
 fn low(what: &str, floor: u64) -> Error {
-    Code::HostLow
-        .error(format!("less than {} MiB of {what} is free", floor >> 20))
-        .hint(format!("free some, add --queue to wait for it, or lower {setting}"))
+    Code::HostLow.error(format!("less than {} MiB of {what} is free", floor >> 20)).remedy(Remedy::QueueOrFreeRoom)
 }

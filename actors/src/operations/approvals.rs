@@ -6,8 +6,8 @@ use super::Caller;
 use crate::api::params::{ApprovalHistory, GetApprovals, Resolve, RevokeGrant};
 use crate::api::results::{ApprovalRecords, Approvals, PendingRow, Policy, Resolved, Revoked, Verdict};
 use crate::api::{
-    ApprovalId, ApprovalRecord, ApprovalRequest, Class, Code, Decision, Error, Grant, Lateness, Reach, Result, Ruling,
-    View,
+    ApprovalId, ApprovalRecord, ApprovalRequest, Class, Code, Decision, Error, Grant, Lateness, Reach, Remedy, Result,
+    Ruling, View,
 };
 use crate::host::clock;
 use crate::tree::approvals::Answer;
@@ -15,9 +15,7 @@ use crate::tree::invocation::LiveSession;
 
 fn not_taken(id: &ApprovalId, reason: Lateness, why: impl std::fmt::Display) -> Error {
     let code = if reason == Lateness::NotFound { Code::ApprovalNotFound } else { Code::ApprovalConflict };
-    let mut error = code
-        .error(format!("approval {id} {why}; this answer ran nothing"))
-        .hint("`lemon-omp approvals` lists what is pending");
+    let mut error = code.error(format!("approval {id} {why}; this answer ran nothing")).remedy(Remedy::ListApprovals);
     error.details.approval_id = Some(id.clone());
     error.details.reason = Some(reason);
     error
@@ -144,7 +142,7 @@ pub async fn approval_history(caller: &Caller, params: ApprovalHistory) -> Resul
 pub async fn revoke_grant(caller: &Caller, params: RevokeGrant) -> Result<Revoked> {
     let id = &params.grant_id;
     if !caller.grants().await?.iter().any(|grant| grant.id == *id) {
-        return Err(Code::NotFound.error(format!("there is no grant {id}")).hint("`lemon-omp grant list` lists them"));
+        return Err(Code::NotFound.error(format!("there is no grant {id}")).remedy(Remedy::ListGrants));
     }
     caller.services.approvals.revoke_grant(id).await?;
     Ok(Revoked { revoked: params.grant_id })

@@ -3,7 +3,7 @@
 use lemon_omp_protocol::stored::{self, SavedReply};
 
 use super::Caller;
-use crate::api::{Code, Error, Name, Operation, Result};
+use crate::api::{Code, Error, Name, Operation, Remedy, Result};
 use crate::host::{clock, ids};
 use crate::tree::ledger::{Claim, Ledger};
 
@@ -88,5 +88,5 @@ fn repeat<O: Operation>(earlier: &Claim, again: &Claim) -> Result<O::Output> {
 fn cut_short() -> Error {
     Code::OutcomeUnknown
         .error("the first request with this key was cut short (outcome unknown)")
-        .hint("check `lemon-omp list --all`")
+        .remedy(Remedy::CheckSessions)
 }

@@ -14,7 +14,7 @@ use super::start::{Draft, is_isolated};
 use super::workplace::{Request, settle_in};
 use crate::api::params::Resume;
 use crate::api::results::OneSession;
-use crate::api::{Class, Code, Error, Folder, OmpSessionRef, Prompt, Result};
+use crate::api::{Class, Code, Error, Folder, OmpSessionRef, Prompt, Remedy, Result};
 use crate::host::history::{self, Scan, SessionFile};
 use crate::host::{blocking, folders};
 use crate::text::Untrusted;
@@ -156,7 +156,7 @@ async fn file_of_session(caller: &Caller, reference: &OmpSessionRef) -> Result<S
     let not_stored = || {
         Code::SessionNotFound
             .error(format!("omp has no stored session {reference}; one is stored only after the model's first answer"))
-            .hint("`lemon-omp discover` lists them")
+            .remedy(Remedy::ListStoredSessions)
     };
     let session = match caller.find(&reference.parse().map_err(|_| not_stored())?).await {
         Err(error) if error.code() == Some(Code::SessionNotFound) => return Err(not_stored()),

@@ -12,7 +12,7 @@ use super::Caller;
 use super::lookup::Found;
 use crate::api::params::ReadSubagent;
 use crate::api::results::{SubagentTranscript, Transcript};
-use crate::api::{Code, Result, Snapshot, limits};
+use crate::api::{Code, Remedy, Result, Snapshot, limits};
 use crate::host::blocking;
 
 /// How much is read for a page, each only if the one before held too few messages.
@@ -58,7 +58,8 @@ async fn in_history(caller: &Caller, session: &Snapshot, subagent: &str) -> Resu
     blocking(find).await.ok_or_else(|| {
         Code::Rejected
             .error(format!("the history of session {} has no subagent {subagent:?}", session.id))
-            .hint(format!("`lemon-omp show {}` lists them", session.id))
+            .remedy(Remedy::ListSubagents)
+            .session(&session.id)
     })
 }
 

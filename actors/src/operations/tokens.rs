@@ -3,7 +3,7 @@
 use super::Caller;
 use crate::api::params::{CreateToken, ListTokens, RevokeToken};
 use crate::api::results::{NewToken, Revoked, Token, TokenList};
-use crate::api::{Class, Code, Result, Scope};
+use crate::api::{Class, Code, Remedy, Result, Scope};
 use crate::host::{clock, ids};
 use crate::tree::ledger::Store;
 
@@ -55,7 +55,7 @@ pub async fn revoke_token(caller: &Caller, params: RevokeToken) -> Result<Revoke
     if !caller.services.ledger.run(revoke).await? {
         return Err(Code::NotFound
             .error(format!("there is no token named {}", params.name))
-            .hint("`lemon-omp token list` lists them"));
+            .remedy(Remedy::ListTokens));
     }
     Ok(Revoked { revoked: params.name })
 }

@@ -6,7 +6,7 @@ use super::Caller;
 use super::discover::Workspace;
 use super::places::repo_of;
 use super::start::Draft;
-use crate::api::{Code, Result, Revision, Snapshot, Worktree};
+use crate::api::{Code, Remedy, Result, Revision, Snapshot, Worktree};
 use crate::host::git::{self, Origin, Repository, WorktreeRecord, has_git_entry, join_subfolder, worktree_around};
 use crate::host::history::SessionFile;
 use crate::host::{blocking, folders};
@@ -42,7 +42,7 @@ pub async fn settle_in(
         draft.session.cwd = old;
     } else {
         let message = format!("omp session {} belongs to another folder, {old}", file.header.id);
-        return Err(Code::InvalidParams.error(message).field("cwd").hint("give that folder as --cwd"));
+        return Err(Code::InvalidParams.error(message).field("cwd").remedy(Remedy::GiveThatFolder));
     }
     if request.wants_new_worktree {
         let origin = Origin::of(&caller.config, &draft.session.cwd, request.base.as_ref()).await?;
@@ -157,5 +157,5 @@ async fn new_origin(caller: &Caller, before: Option<&Worktree>, given_cwd: &str,
     };
     Err(Code::NotAGitRepo
         .error(format!("the session was isolated, its worktree is gone, and its checkout is {checkout}"))
-        .hint("add --isolate, and give the checkout to go on from as --cwd"))
+        .remedy(Remedy::GiveCheckoutAndIsolate))
 }

@@ -5,7 +5,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::Caller;
 use crate::api::params::{Bundle, Diff, Discard, ListWorktrees, Merge, Prune, ReadBundle};
 use crate::api::results::{Bundled, Changes, Chunk, Merged, Removal, WorktreeList};
-use crate::api::{Code, Error, KeptWorktree, Result, SessionRef, Snapshot, Status, Worktree};
+use crate::api::{Code, Error, KeptWorktree, Remedy, Result, SessionRef, Snapshot, Status, Worktree};
 use crate::host::git::{self, WorktreeRecord};
 
 const INSPECTED_AT_ONCE: usize = 4;
@@ -20,7 +20,7 @@ impl Caller {
         let session = self.find(reference).await?.snapshot();
         let Some(worktree) = &session.worktree else {
             let message = format!("session {} was not isolated: its changes are in {}", session.id, session.cwd);
-            return Err(Code::NoWorktree.error(message).hint("start with --isolate to give a worker a worktree"));
+            return Err(Code::NoWorktree.error(message).remedy(Remedy::Isolate));
         };
         match self.worktree_record(worktree.name()).await? {
             Some(record) if self.view.sees(&record.owner) => {
@@ -63,9 +63,7 @@ fn not_on_record(session: &Snapshot, worktree: &Worktree) -> Error {
     } else if matches!(session.status, Status::Queued | Status::Starting) {
         Code::NoWorktree.error(format!("session {id} has no worktree yet")).hint("wait until it has started")
     } else {
-        Code::NoWorktree
-            .error(format!("the worktree of session {id} has been removed"))
-            .hint("`lemon-omp worktrees` lists the kept ones")
+        Code::NoWorktree.error(format!("the worktree of session {id} has been removed")).remedy(Remedy::ListWorktrees)
     }
 }
 

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use serde::{Deserialize, Serialize};
 
 use super::words::words;
-use super::{ApprovalId, Lateness, SessionId};
+use super::{ApprovalId, Lateness, Remedy, SessionId};
 use crate::text::Untrusted;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -227,7 +227,7 @@ impl Error {
     pub fn outcome_unknown(id: &SessionId, what: &str) -> Self {
         Code::OutcomeUnknown
             .error(format!("{what} was not acknowledged, and omp may have received it (outcome unknown)"))
-            .hint(format!("check `lemon-omp show {id}` before you ask again"))
+            .remedy(Remedy::CheckSession)
             .session(id)
     }
 
@@ -236,9 +236,7 @@ impl Error {
     }
 
     pub fn not_running(id: &SessionId) -> Self {
-        Code::SessionNotRunning
-            .error(format!("session {id} has ended"))
-            .hint("`lemon-omp discover` lists the sessions that `lemon-omp resume` can reopen")
+        Code::SessionNotRunning.error(format!("session {id} has ended")).remedy(Remedy::ResumeSession)
     }
 
     pub fn ambiguous(field: &str, reference: &str, [one, other]: [&str; 2]) -> Self {
@@ -247,7 +245,7 @@ impl Error {
     }
 
     pub fn no_session(reference: &str) -> Self {
-        Code::SessionNotFound.error(format!("no session {reference}")).hint("`lemon-omp list --all` lists them")
+        Code::SessionNotFound.error(format!("no session {reference}")).remedy(Remedy::ListSessions)
     }
 
     pub fn not_ready(id: &SessionId, why: &str) -> Self {

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::words::words;
-use super::{Code, Error, Slug};
+use super::{Code, Error, Remedy, Slug};
 
 pub type Labels = BTreeMap<Slug, Slug>;
 
@@ -61,7 +61,7 @@ impl Requirements {
         let labels: String = self.labels.iter().map(|(key, value)| format!(" and the label {key}={value}")).collect();
         Code::NoHost
             .error(format!("no host{name} has the workspace {}{labels}", self.workspace))
-            .hint("`lemon-omp hosts` lists them; LEMON_OMP_WORKSPACES gives a host its workspaces")
+            .remedy(Remedy::NameOfferedWorkspace)
     }
 }
 

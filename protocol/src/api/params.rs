@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::values::*;
 use super::{
-    Budget, Choice, Class, Code, Conversation, Data, Grouping, Labels, Millis, PermissionOption, Requirements, Result,
+    Budget, Choice, Class, Code, Conversation, Data, Grouping, Labels, Millis, PermissionOption, Remedy, Requirements,
+    Result,
 };
 use crate::text::Untrusted;
 
@@ -467,7 +468,7 @@ impl StartMany {
         if count == 0 || (count > most && !is_queued) {
             let refusal =
                 Class::InvalidParams.error(format!("a batch has 1 to {most} tasks, and this one has {count}"));
-            return Err(refusal.field("tasks").hint("with --queue it may have more"));
+            return Err(refusal.field("tasks").remedy(Remedy::QueueBatch));
         }
         let complete = |(index, task): (usize, Start)| {
             if task.idempotency_key.is_some() || task.queue.is_some_and(|own| own != is_queued) {

@@ -26,6 +26,7 @@ pub enum Remedy {
     UseOpenSession,
     QueueOrFreeSlot,
     QueueOrFreeRoom,
+    QueueForHost,
     QueueBatch,
     Isolate,
     CommitOrDoNotIsolate,
@@ -36,6 +37,8 @@ pub enum Remedy {
     GiveCheckoutAndIsolate,
     DiffOnlyNames,
     DiscoverOrDiscard,
+    RestoreBranchOrFetch,
+    RestoreCommitOrFetch,
     /// One that a newer version knows.
     #[serde(other)]
     Other,
@@ -64,6 +67,7 @@ impl Remedy {
             Self::UseOpenSession => "send the message to that session, or close it first",
             Self::QueueOrFreeSlot => "queue the task, or close a session",
             Self::QueueOrFreeRoom => "free some, or queue the task to wait for it",
+            Self::QueueForHost => "queue the task to wait for one",
             Self::QueueBatch => "a batch that is queued may have more",
             Self::Isolate => "only an isolated session has a worktree",
             Self::CommitOrDoNotIsolate => "commit once, or do not isolate the session",
@@ -73,7 +77,11 @@ impl Remedy {
             Self::GiveThatFolder => "give that as the folder to work in",
             Self::GiveCheckoutAndIsolate => "isolate it anew, and give the checkout to go on from as the folder",
             Self::DiffOnlyNames => "ask only for the list of files, or use git in the worktree",
-            Self::DiscoverOrDiscard => "if you moved it, discover the sessions in its new place; otherwise discard the worktree",
+            Self::DiscoverOrDiscard => {
+                "if you moved it, discover the sessions in its new place; otherwise discard the worktree"
+            }
+            Self::RestoreBranchOrFetch => "make the branch again, or fetch the work and merge it with git",
+            Self::RestoreCommitOrFetch => "check that commit out again, or fetch the work and merge it with git",
             Self::Other => "",
         }
     }

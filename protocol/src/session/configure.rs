@@ -2,7 +2,7 @@
 
 use super::requests::{OmpReply, Purpose};
 use super::{Reply, Session, Ticket};
-use crate::api::{Code, Error, ModelSelector, Result, Step, Thinking, limits};
+use crate::api::{Code, Error, ModelSelector, Remedy, Result, Step, Thinking, limits};
 use crate::omp::Request;
 use crate::text::Untrusted;
 
@@ -22,9 +22,7 @@ impl Reconfiguration {
         }
         let applied: Vec<_> = self.applied.iter().map(|step| step.as_str()).collect();
         let message = format!("applied {}, but the {} step failed: {cause}", applied.join(" and "), self.step);
-        let mut error = Code::PartiallyApplied
-            .error(message)
-            .hint("nothing was rolled back; `lemon-omp show` has what is in effect");
+        let mut error = Code::PartiallyApplied.error(message).remedy(Remedy::CheckConfiguration);
         error.details.applied = self.applied.clone();
         error.details.failed_step = Some(self.step);
         error
@@ -94,8 +92,7 @@ impl Session {
                 self.next_step(change);
             }
             Err(reason) => {
-                let refusal =
-                    Code::Rejected.error(format!("omp refused: {reason}")).hint("`lemon-omp models` lists the models");
+                let refusal = Code::Rejected.error(format!("omp refused: {reason}")).remedy(Remedy::ListModels);
                 self.callers.answer(change.ticket, Err(change.failure(refusal)));
                 self.refresh();
             }
@@ -111,7 +108,7 @@ fn set_model_request(model: &ModelSelector) -> Result<Request> {
         }
         _ => {
             let error = Code::InvalidParams.error("the model must be a full provider/id").field("model");
-            Err(error.hint("`lemon-omp models` lists them"))
+            Err(error.remedy(Remedy::ListModels))
         }
     }
 }

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::{Reply, Session, Ticket};
-use crate::api::{Code, Dollars, Entry, Millis, Snapshot, Subagent, SubagentTool, SubagentUsage, Usage, limits};
+use crate::api::{
+    Code, Dollars, Entry, Millis, Remedy, Snapshot, Subagent, SubagentTool, SubagentUsage, Usage, limits,
+};
 use crate::omp::bridge::CallReport;
 use crate::omp::frame::{Lifecycle, Progress, ProgressReport};
 use crate::text::Untrusted;
@@ -118,7 +120,8 @@ impl Session {
             Some(file) => Ok(Reply::Located(file)),
             None => Err(Code::Rejected
                 .error(format!("session {parent} has no subagent {id:?}"))
-                .hint(format!("`lemon-omp show {parent}` lists them"))),
+                .remedy(Remedy::ListSubagents)
+                .session(parent)),
         };
         self.callers.answer(ticket, answer);
     }

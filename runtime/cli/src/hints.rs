@@ -21,6 +21,7 @@ pub fn reworded(error: &Error) -> Error {
 }
 
 fn as_commands(remedy: Remedy, id: &str) -> Option<String> {
+    let fetch = format!("`lemon-omp fetch {id} --branch NAME` makes a branch of all the work, for `git merge`");
     let hint = match remedy {
         Remedy::CheckSession => &format!("check `lemon-omp show {id}` before you ask again"),
         Remedy::CheckSessions => "check `lemon-omp list --all` before you ask again",
@@ -36,13 +37,16 @@ fn as_commands(remedy: Remedy, id: &str) -> Option<String> {
         Remedy::ListTokens => "`lemon-omp token list` lists them",
         Remedy::ListModels => "`lemon-omp models` lists the models",
         Remedy::ListHosts => "`lemon-omp hosts` shows the fleet",
-        Remedy::NameOfferedWorkspace => "`lemon-omp hosts` lists them; LEMON_OMP_WORKSPACES gives a host its workspaces",
+        Remedy::NameOfferedWorkspace => {
+            "`lemon-omp hosts` lists them; LEMON_OMP_WORKSPACES gives a host its workspaces"
+        }
         Remedy::ResumeSession => "`lemon-omp discover` lists the sessions that `lemon-omp resume` can reopen",
         Remedy::UseOpenSession => &format!("talk to it with `lemon-omp send {id}`, or close it first"),
         Remedy::QueueOrFreeSlot => "add --queue, close a session, or raise LEMON_OMP_MAX_SESSIONS",
         Remedy::QueueOrFreeRoom => {
             "free some, add --queue to wait for it, or lower LEMON_OMP_MIN_FREE_MEMORY or LEMON_OMP_MIN_FREE_DISK"
         }
+        Remedy::QueueForHost => "add --queue to wait for one",
         Remedy::QueueBatch => "with --queue it may have more",
         Remedy::Isolate => "start with --isolate to give a worker a worktree",
         Remedy::CommitOrDoNotIsolate => "commit once, or leave out --isolate",
@@ -55,6 +59,8 @@ fn as_commands(remedy: Remedy, id: &str) -> Option<String> {
         Remedy::DiscoverOrDiscard => {
             &format!("if you moved it, run `lemon-omp discover` in it; otherwise `lemon-omp discard {id}`")
         }
+        Remedy::RestoreBranchOrFetch => &format!("make it again; or {fetch}"),
+        Remedy::RestoreCommitOrFetch => &format!("check that commit out again; or {fetch}"),
         Remedy::Other => return None,
     };
     Some(hint.to_owned())

@@ -11,9 +11,9 @@ use lemon_omp_protocol::api::params::{GetApprovals, Resolve};
 use lemon_omp_protocol::api::{ApprovalId, ApprovalRequest, Event, Snapshot, Status, Usage};
 use lemon_omp_protocol::text::Untrusted;
 
-use crate::hints;
 use crate::approver::{self, ApprovalPrompt};
 use crate::format;
+use crate::hints;
 use crate::screen::{Screen, print_to_stderr, write_to_stderr};
 use crate::table::{Cell, lay_out, width_of};
 

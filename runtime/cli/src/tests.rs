@@ -67,3 +67,16 @@ fn the_exit_status_follows_the_last_turn_unless_another_runs() {
     assert_eq!(exit(Status::Failed, None), ExitStatus::Failed);
     assert_eq!(exit(Status::Running, Some(TurnOutcome::Error)), ExitStatus::Done);
 }
+
+#[test]
+fn a_remedy_names_a_flag_only_on_the_command_line_and_an_unknown_one_keeps_its_hint() {
+    use lemon_omp_protocol::api::{Code, Error, Remedy};
+
+    let full = Code::TooManySessions.error("no room").remedy(Remedy::QueueOrFreeSlot).in_task(0);
+    assert_eq!(full.details.hint.as_deref(), Some("queue the task, or close a session"));
+    assert!(crate::hints::describe(&full).contains("add --queue"));
+
+    let newer = r#"{"code": "CONFLICT", "message": "no", "details": {"hint": "try later", "remedy": "not_known_yet"}}"#;
+    let newer: Error = serde_json::from_str(newer).unwrap();
+    assert!(crate::hints::describe(&newer).ends_with("try later"));
+}

@@ -3,12 +3,10 @@
 use std::fmt::Display;
 
 use lemon_omp_present::phrases;
-use lemon_omp_protocol::api::{Code, Error, Slug};
-
-const SEE_HOSTS: &str = "`lemon-omp hosts` shows the fleet";
+use lemon_omp_protocol::api::{Code, Error, Remedy, Slug};
 
 pub fn nats_failed(cause: impl Display) -> Error {
-    Code::HostUnreachable.error(format!("NATS failed: {cause}")).hint(SEE_HOSTS)
+    Code::HostUnreachable.error(format!("NATS failed: {cause}")).remedy(Remedy::ListHosts)
 }
 
 pub fn not_connected() -> Error {
@@ -20,19 +18,19 @@ pub fn subscription_ended() -> Error {
 }
 
 pub fn not_sent(host: &str) -> Error {
-    Code::HostUnreachable.error(format!("the host {host} is unreachable; nothing was sent")).hint(SEE_HOSTS)
+    Code::HostUnreachable.error(format!("the host {host} is unreachable; nothing was sent")).remedy(Remedy::ListHosts)
 }
 
 /// Of a request that changes nothing.
 pub fn no_answer(host: &str) -> Error {
-    Code::HostUnreachable.error(format!("the host {host} did not answer")).hint(SEE_HOSTS)
+    Code::HostUnreachable.error(format!("the host {host} did not answer")).remedy(Remedy::ListHosts)
 }
 
 /// Of a request that changes something.
 pub fn outcome_unknown(host: &str) -> Error {
     Code::OutcomeUnknown
         .error(format!("the host {host} did not answer, and may have done it (outcome unknown)"))
-        .hint("check `lemon-omp list --all` once it is back, before you ask again")
+        .remedy(Remedy::CheckSessions)
 }
 
 /// For what was not found, and may be on a host that did not answer.

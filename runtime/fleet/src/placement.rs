@@ -7,7 +7,7 @@ use lemon_omp_actors::fleet::LocalCaller;
 use lemon_omp_actors::ids;
 use lemon_omp_protocol::api::params::{Place, Resume, Start, StartMany};
 use lemon_omp_protocol::api::results::{OneSession, TaskResult, TaskResults};
-use lemon_omp_protocol::api::{Code, Error, Folder, Name, Requirements, Result, Slug, Snapshot};
+use lemon_omp_protocol::api::{Code, Error, Folder, Name, Remedy, Requirements, Result, Slug, Snapshot};
 
 use crate::errors::naming_silent_hosts;
 use crate::requests::Request;
@@ -88,7 +88,7 @@ impl Fleet {
         Err(first_refusal.unwrap_or_else(|| {
             Code::HostUnreachable
                 .error(format!("no host that fits is up for {}", needs.workspace))
-                .hint("add --queue to wait for one")
+                .remedy(Remedy::QueueForHost)
         }))
     }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use lemon_omp_actors::fleet::LocalCaller;
 use lemon_omp_actors::ids;
 use lemon_omp_protocol::api::params::Start;
-use lemon_omp_protocol::api::{Code, Error, Owner, Requirements, Result, SessionId, Snapshot};
+use lemon_omp_protocol::api::{Code, Error, Owner, Remedy, Requirements, Result, SessionId, Snapshot};
 use lemon_omp_protocol::queue::FairShare;
 
 use crate::errors::nats_failed;
@@ -59,7 +59,7 @@ fn lane_name(needs: &Requirements, owner: &Owner) -> Result<String> {
 fn perhaps_queued(id: &SessionId, cause: &Error) -> Error {
     Code::OutcomeUnknown
         .error(format!("{cause}; the task may be in the queue (outcome unknown)"))
-        .hint(format!("check `lemon-omp show {id}` before you ask again"))
+        .remedy(Remedy::CheckSession)
         .session(id)
 }
 

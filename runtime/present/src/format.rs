@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anstyle::{AnsiColor, Style};
-use lemon_omp_protocol::api::{ChangedFile, Error, Millis, NeedsPerson, Snapshot, Status, TurnOutcome, Usage, counted};
+use lemon_omp_protocol::api::{ChangedFile, Millis, NeedsPerson, Snapshot, Status, TurnOutcome, Usage, counted};
 use lemon_omp_protocol::text::{Untrusted, reveal};
 
 pub const PLAIN: Style = Style::new();

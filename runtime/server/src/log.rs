@@ -12,7 +12,12 @@ pub fn install(logs_debug: bool) {
     let level = if logs_debug { Level::DEBUG } else { Level::INFO };
     let format = LineFormat { is_for_journal: std::env::var_os("JOURNAL_STREAM").is_some() };
     // With the disk full, a failure to log must not be one more thing to log.
-    tracing_subscriber::fmt().with_max_level(level).log_internal_errors(false).with_writer(std::io::stderr).event_format(format).init();
+    tracing_subscriber::fmt()
+        .with_max_level(level)
+        .log_internal_errors(false)
+        .with_writer(std::io::stderr)
+        .event_format(format)
+        .init();
 }
 
 struct LineFormat {

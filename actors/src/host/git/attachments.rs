@@ -5,7 +5,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use lemon_omp_protocol::omp::mentions::mentions;
+use lemon_omp_protocol::mentions::mentions;
 
 use super::{Origin, WorktreeRecord};
 use crate::api::{Code, Error, Prompt, Result, SessionId};

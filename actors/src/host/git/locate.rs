@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::{Repository, WorktreeRecord, submodules};
-use crate::api::{Code, Result};
+use crate::api::{Code, Remedy, Result};
 use crate::host::{Config, blocking, folders};
 
 /// Bounds the search, which is repeated at each listing for a repository that was deleted.
@@ -33,8 +33,7 @@ pub async fn require_in_repository(config: &Config, record: &WorktreeRecord) -> 
     if record.has_folder().await {
         message.push_str(&format!("; the worker's files are in {}", record.path));
     }
-    let cure = format!("if you moved it, run `lemon-omp discover` in it; otherwise `lemon-omp discard {}`", record.id);
-    Err(Code::NoWorktree.error(message).hint(cure))
+    Err(Code::NoWorktree.error(message).remedy(Remedy::DiscoverOrDiscard).session(&record.id))
 }
 
 /// For one that is not in its repository. Git leaves the folder that held it; if that is gone too, the worktree may

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::command::Git;
 use super::repository::{BRANCH_PREFIX, Repository, branch_of, not_a_repo};
-use crate::api::{Code, Error, Result, Revision, SessionId, Worktree, WorktreeName};
+use crate::api::{Code, Error, Remedy, Result, Revision, SessionId, Worktree, WorktreeName};
 use crate::host::{Config, blocking, folders, git_plumbing};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,7 +36,7 @@ impl Origin {
         let checkout = checkout.map_err(|_| {
             not_a_repo(
                 format!("{folder} is a bare repository or a Git directory, with no work tree"),
-                "give a checkout as --cwd",
+                Remedy::GiveCheckout,
             )
         })?;
         let commit = named?.ok_or_else(|| no_such_commit(&checkout, base))?;
@@ -147,7 +147,7 @@ fn no_such_commit(checkout: &str, base: Option<&Revision>) -> Error {
             .hint("check its name, or run `git fetch` there"),
         None => not_a_repo(
             format!("the repository at {checkout} has no commit to branch from"),
-            "commit once, or leave out --isolate",
+            Remedy::CommitOrDoNotIsolate,
         ),
     }
 }

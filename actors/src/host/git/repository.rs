@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::command::Git;
-use crate::api::{Code, Error, Result, SessionId, WorktreeName};
+use crate::api::{Code, Error, Remedy, Result, SessionId, WorktreeName};
 use crate::host::git_plumbing::{self, fields};
 use crate::host::{Config, folders};
 
@@ -97,12 +97,12 @@ pub async fn head_of(config: &Config, folder: &str) -> Option<String> {
 
 fn unusable_folder(folder: &str, git_said: &str) -> Error {
     if git_said.contains("not a git repository") {
-        not_a_repo(format!("{folder} is not in a Git repository"), "run `git init` and commit, or leave out --isolate")
+        not_a_repo(format!("{folder} is not in a Git repository"), Remedy::InitOrDoNotIsolate)
     } else {
-        not_a_repo(format!("git cannot use {folder}: {git_said}"), "mend that, or leave out --isolate")
+        not_a_repo(format!("git cannot use {folder}: {git_said}"), Remedy::MendOrDoNotIsolate)
     }
 }
 
-pub fn not_a_repo(message: String, cure: &str) -> Error {
-    Code::NotAGitRepo.error(message).field("cwd").hint(cure)
+pub fn not_a_repo(message: String, remedy: Remedy) -> Error {
+    Code::NotAGitRepo.error(message).field("cwd").remedy(remedy)
 }

@@ -3,7 +3,7 @@
 use super::capture::{Capture, MergeResult};
 use super::{WorktreeRecord, nested};
 use crate::api::results::Changes;
-use crate::api::{Code, Result};
+use crate::api::{Code, Remedy, Result};
 use crate::host::Config;
 
 const MAX_PATCH_BYTES: usize = 32 << 20;
@@ -29,7 +29,9 @@ async fn patch(record: &WorktreeRecord, work: &Capture<'_>, from: &str, to: &str
     let patch = work.git.bytes(&["diff-tree", "-r", "--patch", "--find-renames", "--submodule=diff", from, to]).await?;
     if patch.len() > MAX_PATCH_BYTES {
         let message = format!("the patch is {} MiB, and the limit is {}", patch.len() >> 20, MAX_PATCH_BYTES >> 20);
-        return Err(Code::WorktreeFailed.error(message).hint(format!("use --stat, or git in {}", record.path)));
+        return Err(Code::WorktreeFailed
+            .error(format!("{message}; the worktree is {}", record.path))
+            .remedy(Remedy::DiffOnlyNames));
     }
     Ok(String::from_utf8_lossy(&patch).into_owned())
 }

@@ -10,7 +10,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 
 use super::rooms::{Measurement, Rooms};
 use super::{Arguments, Demand, ToRoot, Wants};
-use crate::api::{Code, Error, Millis, Owner, Result, SessionId, Status, View, counted};
+use crate::api::{Code, Error, Millis, Owner, Remedy, Result, SessionId, Status, View, counted};
 use crate::host::omp::Plan;
 use crate::host::room::{self, Room};
 use crate::tree::actor::{Tasks, answer, post};
@@ -189,7 +189,7 @@ impl State {
         let more = counted(count as u64, "more session");
         Err(Code::TooManySessions
             .error(format!("no room for {more}: {taken} of {} slots are taken", limits.max_sessions))
-            .hint("add --queue, close a session, or raise LEMON_OMP_MAX_SESSIONS"))
+            .remedy(Remedy::QueueOrFreeSlot))
     }
 
     fn check_queue(&mut self, count: usize, taken_elsewhere: usize) -> Result<()> {
@@ -229,7 +229,7 @@ impl State {
             return Err(Code::SessionInUse
                 .error(format!("{lease} is already open in {id}"))
                 .session(id)
-                .hint(format!("talk to it with `lemon-omp send {id}`, or close it first")));
+                .remedy(Remedy::UseOpenSession));
         }
         Ok(())
     }

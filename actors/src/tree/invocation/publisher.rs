@@ -12,7 +12,7 @@ use super::LiveSession;
 use super::session::Details;
 use crate::api::{
     ApprovalId, Code, Decision, Entry, Error, Event, ExitReason, LimitKind, LogEntry, Millis, ModelCall, Prompt,
-    Reason, Resources, Result, Ruling, SessionEvent, Snapshot, Status, Update, Worktree,
+    Reason, Remedy, Resources, Result, Ruling, SessionEvent, Snapshot, Status, Update, Worktree,
 };
 use crate::host::{clock, lock, measures};
 use crate::tree::events::EventBus;
@@ -236,7 +236,7 @@ impl Publisher {
         }
         let failure = failure.unwrap_or_else(|| {
             let why = last.error.as_deref().unwrap_or("the session was closed before it had started");
-            Code::StartupFailed.error(why).hint("`lemon-omp doctor` checks omp and its models")
+            Code::StartupFailed.error(why).remedy(Remedy::CheckOmp)
         });
         self.publish(Reason::Exited, last);
         self.report_start(Err(failure.session(&self.session.id)));

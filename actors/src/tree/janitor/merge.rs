@@ -12,7 +12,7 @@ use super::context::Context;
 use super::recovery;
 use crate::api::params::Merge;
 use crate::api::results::Merged;
-use crate::api::{Code, Error, Result};
+use crate::api::{Code, Error, Remedy, Result};
 use crate::host::checkout::{Outcome, Step};
 use crate::host::git::{
     Capture, Frozen, Hooks, MergeResult, Moving, Objects, Target, WorktreeRecord, refusal, submodules, write_changes,
@@ -317,17 +317,15 @@ impl<'a> Landing<'a> {
 
 fn target_gone(record: &WorktreeRecord) -> Error {
     let origin = &record.origin;
-    let other_cure =
-        format!("`lemon-omp fetch {} --branch NAME` makes a branch of all the work, for `git merge`", record.id);
-    let refuse = |cause: String, cure: &str| {
-        refusal::new(format!("nothing was merged, because {cause}"), format!("{cure}; or {other_cure}"))
+    let refuse = |cause: String, remedy| {
+        Code::MergeRefused.error(format!("nothing was merged, because {cause}")).remedy(remedy).session(&record.id)
     };
     if origin.head_ref.is_some() {
-        refuse(format!("the branch {} is gone", origin.target_name()), "make it again")
+        refuse(format!("the branch {} is gone", origin.target_name()), Remedy::RestoreBranchOrFetch)
     } else {
         refuse(
             format!("{} has left the commit that the worker began at", origin.checkout),
-            "check that commit out again",
+            Remedy::RestoreCommitOrFetch,
         )
     }
 }

@@ -34,7 +34,7 @@ use super::ledger::Ledger;
 use super::lifecycle::Lifecycle;
 use crate::api::params::Merge;
 use crate::api::results::{Bundled, Changes, Merged, Removal};
-use crate::api::{Code, CommitId, Error, KeptWorktree, Name, Result, SessionId, Snapshot, Worktree};
+use crate::api::{Code, CommitId, Error, KeptWorktree, Name, Remedy, Result, SessionId, Snapshot, Worktree};
 use crate::host::Config;
 use crate::host::git::{Registration, Repository, WorktreeRecord, attachments, locate};
 
@@ -199,5 +199,5 @@ impl Janitor {
 fn cut_short() -> Error {
     Code::OutcomeUnknown
         .error("the work on the worktree was cut short (outcome unknown)")
-        .hint("check `lemon-omp worktrees` and `git status`")
+        .remedy(Remedy::CheckWorktrees)
 }

@@ -10,8 +10,8 @@ use lemon_omp_settings::{Flags, Inputs};
 use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
 
-use crate::hints;
 use crate::format::{self, BAD, GOOD, paint};
+use crate::hints;
 use crate::{CommandContext, CommandResult, ExitStatus};
 
 /// For `merge-tree --write-tree`.
@@ -38,7 +38,9 @@ impl DoctorReport {
     fn add(&mut self, name: &'static str, result: Result<String>) {
         self.checks.push(match result {
             Ok(detail) => DoctorCheck { name, ok: true, detail: detail.into(), cure: None },
-            Err(error) => DoctorCheck { name, ok: false, cure: hints::reworded(&error).details.hint, detail: error.message },
+            Err(error) => {
+                DoctorCheck { name, ok: false, cure: hints::reworded(&error).details.hint, detail: error.message }
+            }
         });
         self.ok = self.checks.iter().all(|check| check.ok);
     }

@@ -10,9 +10,9 @@ use lemon_omp_settings::value;
 use serde_json::{Map, Value, json};
 
 use super::wait;
-use crate::hints;
 use crate::attach::AttachArgs;
 use crate::exit::CommandError;
+use crate::hints;
 use crate::input::folder;
 use crate::table::{Cell, table};
 use crate::{CommandContext, CommandResult, ExitStatus, format, task_file};
