@@ -1,7 +1,7 @@
 //! Errors, with hints that name commands and flags.
 
 use lemon_omp_present::format::{BAD, BUSY, paint};
-use lemon_omp_protocol::api::{Error, Remedy};
+use lemon_omp_protocol::api::{Details, Error, Remedy};
 
 pub fn describe(error: &Error) -> String {
     let mut text = format!("{} {error}", paint(BAD.bold(), "error:"));
@@ -13,11 +13,15 @@ pub fn describe(error: &Error) -> String {
 
 pub fn reworded(error: &Error) -> Error {
     let mut error = error.clone();
-    let id = error.details.id.as_deref().unwrap_or("ID");
-    if let Some(hint) = error.details.remedy.and_then(|remedy| as_commands(remedy, id)) {
-        error.details.hint = Some(hint.into());
-    }
+    reword(&mut error.details);
     error
+}
+
+pub fn reword(details: &mut Details) {
+    let id = details.id.as_deref().unwrap_or("ID");
+    if let Some(hint) = details.remedy.and_then(|remedy| as_commands(remedy, id)) {
+        details.hint = Some(hint.into());
+    }
 }
 
 fn as_commands(remedy: Remedy, id: &str) -> Option<String> {

@@ -47,6 +47,9 @@ impl StartManyArgs {
         let tasks = self.tasks(context).await?;
         let (client, mut events) = context.connect_with_events().await?;
         let mut started = self.submit(&client, tasks).await?;
+        for error in started.results.iter_mut().filter_map(|result| result.error.as_mut()) {
+            hints::reword(&mut error.details);
+        }
         let failures = started.results.iter().filter_map(|result| result.error.as_ref());
         let exit = failures.map(|error| ExitStatus::for_code(error.details.code)).max().unwrap_or(ExitStatus::Done);
         let sessions: Vec<_> = started.results.iter().filter_map(|result| result.session.clone()).collect();

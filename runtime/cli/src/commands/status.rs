@@ -52,7 +52,7 @@ pub fn ledger(health: &LedgerHealth) -> Result<(), Error> {
     match (&health.problem, health.set_aside) {
         (Some(problem), _) => Err(failure(problem).hint(format::or_dash(health.cure.as_ref()))),
         (None, 0) => Ok(()),
-        (None, rows) => Err(failure(format!("{} set print_to_stderr as unreadable", counted(rows, "row"))).hint(
+        (None, rows) => Err(failure(format!("{} set aside as unreadable", counted(rows, "row"))).hint(
             "read the table set_aside of ledger.db with sqlite3, and delete its rows once you are done with them",
         )),
     }
