@@ -8,9 +8,13 @@ use crate::patch::{self, LineKind};
 use crate::queue::QueueOrder;
 use crate::{format, phrases, transcript};
 
+fn id(number: u64) -> SessionId {
+    format!("omp_{number:012x}").parse().unwrap()
+}
+
 /// A higher number started later.
 fn session(number: u64, status: Status) -> Snapshot {
-    Snapshot { status, ..Snapshot::starting(SessionId::from_random(number), "/work".to_owned(), number) }
+    Snapshot { status, ..Snapshot::starting(id(number), "/work".to_owned(), number) }
 }
 
 fn asking(number: u64) -> Snapshot {
@@ -53,7 +57,7 @@ fn sessions_that_need_a_person_come_first_and_ended_ones_last() {
 #[test]
 fn queued_tasks_follow_the_supervisors_order_and_an_unknown_one_comes_last() {
     let mut board = board_of([1, 2, 3].map(|number| session(number, Status::Queued)));
-    board.queue = QueueOrder::new(&[SessionId::from_random(3), SessionId::from_random(2)]);
+    board.queue = QueueOrder::new(&[id(3), id(2)]);
     assert_eq!(order(&board), [3, 2, 1]);
 }
 
