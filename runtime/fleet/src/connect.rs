@@ -11,7 +11,7 @@ use lemon_omp_transport::is_loopback;
 /// Far above a burst of chunks or events.
 const SUBSCRIPTION_CAPACITY: usize = 1 << 16;
 
-pub async fn connect(urls: &str, settings: &settings::Fleet, name: &str) -> Result<Client> {
+pub async fn connect(urls: &str, settings: &settings::FleetSettings, name: &str) -> Result<Client> {
     let servers = parse_servers(urls)?;
     let first_attempt = options(&servers, settings, name).await?;
     match first_attempt.connect(&servers[..]).await {
@@ -42,7 +42,7 @@ fn is_transient(error: &ConnectError) -> bool {
     is_network && !is_bad_certificate
 }
 
-async fn options(servers: &[ServerAddr], settings: &settings::Fleet, name: &str) -> Result<ConnectOptions> {
+async fn options(servers: &[ServerAddr], settings: &settings::FleetSettings, name: &str) -> Result<ConnectOptions> {
     let beat = settings.beat;
     let options = ConnectOptions::new()
         .name(format!("lemon-omp {name}"))
@@ -70,7 +70,7 @@ fn reconnect_delay(beat: Duration, attempts: usize) -> Duration {
 async fn with_credentials(
     mut options: ConnectOptions,
     servers: &[ServerAddr],
-    settings: &settings::Fleet,
+    settings: &settings::FleetSettings,
 ) -> Result<ConnectOptions> {
     if let Some(server) = servers.iter().find(|server| server.has_user_pass()) {
         let user = percent_decode(server.username().unwrap_or_default());
@@ -88,7 +88,11 @@ fn percent_decode(text: &str) -> String {
     percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
-fn with_tls(mut options: ConnectOptions, servers: &[ServerAddr], settings: &settings::Fleet) -> Result<ConnectOptions> {
+fn with_tls(
+    mut options: ConnectOptions,
+    servers: &[ServerAddr],
+    settings: &settings::FleetSettings,
+) -> Result<ConnectOptions> {
     let are_all_local = servers.iter().all(|server| is_loopback(server.host()));
     options = match &settings.authority {
         Some(file) => options.require_tls(true).add_root_certificates(file.clone()),

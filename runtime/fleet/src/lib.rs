@@ -48,7 +48,7 @@ pub struct FleetConnection {
 
 impl FleetConnection {
     /// `None` if the settings name no server.
-    pub async fn open(settings: &settings::Fleet, name: Option<Slug>) -> Result<Option<Self>> {
+    pub async fn open(settings: &settings::FleetSettings, name: Option<Slug>) -> Result<Option<Self>> {
         let Some(servers) = &settings.servers else { return Ok(None) };
         let name = name.ok_or_else(|| failure("a host of a fleet needs a name").hint("give it --host-name NAME"))?;
         let nats = connect::connect(servers, settings, &name).await?;

@@ -7,7 +7,7 @@ use lemon_omp_settings as settings;
 pub enum FleetConnection {}
 
 impl FleetConnection {
-    pub async fn open(settings: &settings::Fleet, _: Option<Slug>) -> Result<Option<Self>> {
+    pub async fn open(settings: &settings::FleetSettings, _: Option<Slug>) -> Result<Option<Self>> {
         if settings.servers.is_some() {
             return Err(failure("this lemon-omp cannot join a fleet").hint("build it with the feature `fleet`"));
         }

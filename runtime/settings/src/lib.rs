@@ -17,5 +17,5 @@ pub mod value;
 pub use flags::Flags;
 pub use inputs::Inputs;
 pub use reader::SettingsReader;
-pub use settings::{DaemonSettings, Fleet, NetworkSettings};
+pub use settings::{DaemonSettings, FleetSettings, NetworkSettings};
 pub use state_dir::StateDir;

@@ -18,7 +18,7 @@ pub struct DaemonSettings {
     /// Values that were passed over, and why.
     pub warnings: Vec<String>,
     pub network: NetworkSettings,
-    pub fleet: Fleet,
+    pub fleet: FleetSettings,
     pub group_socket: Option<PathBuf>,
     pub has_delegated_cgroup: bool,
     pub logs_debug: bool,
@@ -37,7 +37,7 @@ pub struct NetworkSettings {
 }
 
 #[derive(Default)]
-pub struct Fleet {
+pub struct FleetSettings {
     /// Read only as it is used, because a refusal here would quote a password.
     pub servers: Option<String>,
     pub credentials: Option<PathBuf>,
@@ -74,7 +74,11 @@ impl DaemonSettings {
             warnings: Vec::new(),
             logs_debug: false,
             network: NetworkSettings::default(),
-            fleet: Fleet { beat: Duration::from_secs(2), give_up: Duration::from_secs(300), ..Fleet::default() },
+            fleet: FleetSettings {
+                beat: Duration::from_secs(2),
+                give_up: Duration::from_secs(300),
+                ..FleetSettings::default()
+            },
             group_socket: None,
             has_delegated_cgroup: false,
             asks_for_approval: true,
