@@ -1,4 +1,5 @@
-//! Runs the `git` command. libgit2 knows no hooks, filters or sparse checkouts, and no timeout can cancel it.
+//! Runs the `git` command. libgit2 knows no hooks, filters or sparse checkouts, and no timeout can cancel it. Even as a
+//! reader it passes over replace refs and the caller's own settings, as `tests/tests/libgit2.rs` shows.
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
