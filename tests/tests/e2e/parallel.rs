@@ -174,3 +174,15 @@ fn a_failed_setup_fails_the_start_with_its_output() {
     );
     assert_eq!((world.model.calls().len(), &*world.sh("git branch --list 'lemon-omp/*'")), (0, ""));
 }
+
+#[test]
+fn a_close_ends_the_setup_and_a_discard_does_not_wait_for_it() {
+    let world = World::default();
+    let setup = format!("/bin/sleep {}", world.nap());
+    let world = world.with("LEMON_OMP_WORKTREE_SETUP", setup);
+    let id = world.cli(&["start", "--queue", "--isolate", "Hello"]).ok().stdout.trim().to_owned();
+    world.await_sleepers(1);
+    world.cli(&["discard", &id]).exits(1).says("still works in");
+    let closed = world.json(&["close", &id]).ok().session();
+    assert_eq!((world.sleepers(), closed.worktree.unwrap().kept), (vec![], Some(false)));
+}
