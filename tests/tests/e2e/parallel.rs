@@ -122,6 +122,7 @@ fn slow_git_work_for_one_worker_delays_no_other() {
     daemon.signal(Signal::SIGTERM);
     daemon.signal(Signal::SIGINT);
     Ran::from(slow).exits(1);
+    eventually("the daemon is gone", || (!daemon.is_alive()).then_some(()));
 }
 
 #[test]
