@@ -13,8 +13,10 @@ pub mod keeper;
 pub mod measures;
 pub mod omp;
 pub mod room;
+mod scratch;
 pub mod source;
 mod threads;
 
 pub use config::{Config, Limits, SessionDir};
+pub use scratch::Scratch;
 pub use threads::{blocking, lock};

@@ -23,19 +23,19 @@ fn not_taken(id: &ApprovalId, reason: Lateness, why: impl std::fmt::Display) -> 
 
 impl Caller {
     /// Oldest first.
-    pub(super) fn pending_approvals(&self) -> Vec<Arc<ApprovalRequest>> {
-        let all = self.services.board.sessions().flat_map(|live| live.approvals());
+    pub(super) async fn pending_approvals(&self) -> Result<Vec<Arc<ApprovalRequest>>> {
+        let all = self.services.approvals.sessions().await?.into_iter().flat_map(|live| live.approvals());
         let shown = all.filter(|approval| {
             approval.is_shown && approval.ruling.is_none() && self.view.sees(&approval.request.owner)
         });
         let mut pending: Vec<_> = shown.map(|approval| approval.request).collect();
         pending.sort_by_key(|request| request.requested_at_ms);
-        pending
+        Ok(pending)
     }
 
     /// With its session, while that still has it.
     pub(super) async fn find_approval(&self, id: &ApprovalId) -> Result<(ApprovalRecord, Option<Arc<LiveSession>>)> {
-        let held = self.services.board.sessions().find_map(|live| {
+        let held = self.services.approvals.sessions().await?.into_iter().find_map(|live| {
             let approval = live.approval(id)?;
             Some((ApprovalRecord { request: approval.request, ruling: approval.ruling }, Some(live)))
         });
@@ -121,7 +121,7 @@ fn resolved(request: &ApprovalRequest, ruling: &Ruling, replayed: bool) -> Resol
 /// `exec.approvals.get`
 pub async fn approvals(caller: &Caller, _: GetApprovals) -> Result<Approvals> {
     let grants = caller.grants().await?;
-    let pending = caller.pending_approvals();
+    let pending = caller.pending_approvals().await?;
     let timeout_ms = caller.config.approval_timeout.map(|timeout| timeout.as_millis() as u64);
     let pending = pending.into_iter().map(|request| PendingRow { id: request.approval_id.clone(), request });
     Ok(Approvals::new(Policy { timeout_ms, min_approval_mode: caller.floor() }, grants, pending.collect()))

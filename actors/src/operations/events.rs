@@ -156,7 +156,10 @@ async fn recap_of_others(caller: Arc<Caller>, host: Option<Slug>, gap: Gap) -> V
 /// The present state of each session of this host that may have changed in the gap, and of its approvals.
 pub async fn recap(caller: &Caller, gap: &Gap) -> Vec<Event> {
     let on_board = caller.services.board.snapshots();
-    let pending = caller.pending_approvals();
+    let pending = caller.pending_approvals().await.unwrap_or_else(|error| {
+        tracing::warn!(%error, "a subscriber that fell behind is not told of the pending approvals");
+        Vec::new()
+    });
     let since = gap.since;
     let ended = caller.services.ledger.run(move |store| store.sessions_ended_since(since)).await;
     let ended = ended.unwrap_or_else(|error| {

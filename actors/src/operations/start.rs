@@ -12,8 +12,8 @@ use super::places::WorkingFolder;
 use crate::api::params::{Place, Start, StartMany};
 use crate::api::results::{OneSession, TaskResult, TaskResults};
 use crate::api::{
-    ApprovalMode, Budget, Code, Folder, ModelSelector, Requirements, Result, Revision, SessionId, Snapshot, Status,
-    limits,
+    ApprovalMode, Budget, Code, Error, Folder, ModelSelector, Requirements, Result, Revision, SessionId, Snapshot,
+    Status, limits,
 };
 use crate::host::git::{LeftBehind, Origin, attachments};
 use crate::host::omp::{Installed, Plan};
@@ -97,18 +97,30 @@ impl Draft {
     }
 
     pub async fn launch(self, caller: &Caller) -> Result<Arc<Snapshot>> {
+        caller.services.ledger.require_sound().await?;
         until_started(self.admit(caller).await?).await
     }
 
     /// The hold is for its first turn.
     async fn admit(mut self, caller: &Caller) -> Result<Held> {
         self.plan.note_restrictions(&caller.config);
-        caller.services.ledger.require_sound().await?;
         let session = Arc::new(LiveSession::new(caller.config.clone(), self.session, self.source, self.client));
         let held = caller.hold(session.clone())?;
         caller.services.admission.admit(&session, Arc::new(self.plan)).await?;
         Ok(held)
     }
+}
+
+/// One after the other, so that the queue has them in the order that they were given.
+async fn admit_in_order(caller: Caller, drafts: Vec<Draft>, ledger_is_sound: Result<()>) -> Vec<Result<Held>> {
+    let mut admitted = Vec::new();
+    for draft in drafts {
+        admitted.push(match &ledger_is_sound {
+            Ok(()) => draft.admit(&caller).await,
+            Err(fault) => Err(fault.clone()),
+        });
+    }
+    admitted
 }
 
 async fn until_started(session: Held) -> Result<Arc<Snapshot>> {
@@ -212,11 +224,10 @@ pub async fn start_many(caller: &Caller, batch: StartMany) -> Result<TaskResults
         drafts.push(drafted.await.map_err(|error| error.in_task(index))?);
     }
     caller.services.admission.check(&drafts[0].session, drafts.len(), 0).await?;
-    // One after the other, so that the queue has them in the order that they were given.
-    let mut admitted = Vec::new();
-    for draft in drafts {
-        admitted.push(draft.admit(caller).await);
-    }
+    let soundness = caller.services.ledger.require_sound().await;
+    // In a task of its own, so that a caller who leaves does not cut the batch in two.
+    let admitting = tokio::spawn(admit_in_order(caller.clone(), drafts, soundness));
+    let admitted = admitting.await.map_err(|_| Error::request_crashed())?;
     let started = join_all(admitted.into_iter().map(async |session| until_started(session?).await)).await;
     Ok(TaskResults {
         results: started.into_iter().enumerate().map(|(index, started)| TaskResult::new(index, started)).collect(),

@@ -76,7 +76,7 @@ pub fn wire(config: Arc<Config>, launcher: Arc<dyn Launcher>, instance: Name) ->
     });
     let invocation_services = Arc::new(invocation::Services {
         launcher: launcher.clone(),
-        approver: Box::new(approvals.clone()),
+        approver: Arc::new(approvals.clone()),
         janitor: janitor.clone(),
         ledger: ledger.clone(),
         notifier: notifier.clone(),
@@ -114,7 +114,11 @@ fn open_sessions(board: Board) -> janitor::OpenSessions {
 fn operations_for_scripts(operator: Handle) -> scripts::Operations {
     let script = operator.named("a script");
     Arc::new(move |floor, method, params: Data| {
-        let script = floor.map_or_else(|| script.clone(), |floor| script.with_min_approval_mode(floor));
+        // So that a session which this call opens as a client ends with it.
+        let mut script = script.as_new_client();
+        if let Some(floor) = floor {
+            script = script.with_min_approval_mode(floor);
+        }
         async move { script.call_json(&method, params.json()).await.map(Data::from) }.boxed()
     })
 }

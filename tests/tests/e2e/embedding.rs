@@ -1,6 +1,6 @@
 //! The library inside another program.
 
-use lemon_omp_actors::api::params::{Discover, GetApprovals, List, Resolve, Start, Wait};
+use lemon_omp_actors::api::params::{Close, Discover, GetApprovals, List, Resolve, Start, Wait};
 use lemon_omp_actors::api::{ApprovalMode, Choice, Decision, Event};
 use lemon_omp_actors::{Config, Events, Supervisor};
 use lemon_omp_tests::{crash, crash_in_session};
@@ -101,4 +101,30 @@ async fn an_approval_outlives_a_crash_of_the_approvals_actor_and_not_of_its_driv
     );
     supervisor.shutdown().await.unwrap();
     assert_eq!(world.sh("ls"), "README.md\napproved");
+}
+
+#[tokio::test]
+async fn a_slot_that_has_just_been_freed_goes_to_the_queue_and_not_to_a_newcomer() {
+    let world = World::default();
+    let mut config = world.config();
+    config.omp = built("examples/stand-in");
+    config.limits.max_sessions = 1;
+    let supervisor = Supervisor::start(config).await.unwrap();
+    let omp = supervisor.operator();
+    let task = || Start::new(world.repo.to_str().unwrap().parse().unwrap(), "hold".parse().unwrap());
+    let holder = omp.call(task()).await.unwrap().session;
+    omp.call(Start { queue: Some(true), ..task() }).await.unwrap();
+
+    let keep_asking = async {
+        loop {
+            let refusal = omp.call(task()).await.expect_err("a newcomer took the slot");
+            assert_eq!(refusal.details.hint.as_deref(), Some("queue the task, or close a session"));
+            if omp.call(List::default()).await.unwrap().queue.is_empty() {
+                break;
+            }
+        }
+    };
+    let (closed, ()) = tokio::join!(omp.call(Close { id: holder.id.clone().into() }), keep_asking);
+    closed.unwrap();
+    supervisor.shutdown().await.unwrap();
 }

@@ -1,4 +1,4 @@
-//! The rules of docs/architecture.md about what each folder may know. Each test also breaks its rule once.
+//! The rules of docs/architecture.md about what each folder may know. A test that reads the code also breaks its rule once.
 
 mod imports;
 
@@ -62,24 +62,33 @@ fn the_top_level_holds_only_what_it_should() {
     assert_eq!(strays.collect::<Vec<_>>(), NONE);
 }
 
+fn forbidden_dependencies(package: &str, mut used: BTreeSet<String>) -> Vec<String> {
+    let (libraries, allowed_front_ends): (_, &[&str]) = match package {
+        "protocol" => ("tokio ractor nix rusqlite", &[]),
+        "actors" => ("axum clap anstream toml signal-hook tracing-subscriber", &[]),
+        "runtime" => ("ractor rusqlite", &FRONT_ENDS),
+        "runtime/server" => ("ractor rusqlite", &["fleet", "web"]),
+        _ => ("ractor rusqlite", &[]),
+    };
+    used.retain(|name| match name.strip_prefix("lemon-omp-") {
+        Some("tests" | "scripted-model") => true,
+        Some(ours) => FRONT_ENDS.contains(&ours) && !allowed_front_ends.contains(&ours),
+        None => libraries.split(' ').any(|library| library == name),
+    });
+    used.into_iter().collect()
+}
+
 #[test]
 fn crates_depend_one_way() {
-    let check = |package: &str, forbidden: &str| {
-        let used = dependencies(package);
-        assert_eq!(forbidden.split(' ').filter(|name| used.contains(*name)).collect::<Vec<_>>(), NONE, "{package}");
-    };
-    check("protocol", "tokio ractor nix rusqlite");
-    check("actors", "axum clap anstream toml signal-hook tracing-subscriber");
-    for package in runtime_packages() {
-        check(&package, "ractor rusqlite lemon-omp-tests lemon-omp-scripted-model");
-        let allowed: &[&str] = match &*package {
-            "runtime" => &FRONT_ENDS,
-            "runtime/server" => &["fleet", "web"],
-            _ => &[],
-        };
-        for front_end in FRONT_ENDS.iter().filter(|front_end| !allowed.contains(front_end)) {
-            check(&package, &format!("lemon-omp-{front_end}"));
-        }
+    for package in product_packages() {
+        assert_eq!(forbidden_dependencies(&package, dependencies(&package)), NONE, "{package}");
+    }
+    for (package, stray) in
+        [("runtime/tui", "lemon-omp-cli"), ("runtime/web", "lemon-omp-tests"), ("protocol", "tokio")]
+    {
+        let mut broken = dependencies(package);
+        broken.insert(stray.to_owned());
+        assert_eq!(forbidden_dependencies(package, broken), [stray]);
     }
 }
 
@@ -153,13 +162,19 @@ fn the_product_never_unwraps_panics_or_drops_a_result_unseen() {
     assert_eq!(mentions(&sources("actors").with("host", "fn f() { let _ = g(); }"), &careless).len(), 1);
 }
 
+/// The top folder of each file with a doc comment that begins with this operation's name.
+fn handlers_of(sources: &Sources, method: &str) -> Vec<String> {
+    let heading = format!("\n/// `{method}`");
+    let files = sources.0.iter().filter(|(_, text)| text.contains(&heading));
+    files.map(|(module, _)| module[0].clone()).collect()
+}
+
 #[test]
 fn each_operations_name_leads_to_its_one_handler() {
-    let sources = sources("actors");
+    let actors = sources("actors");
     for spec in OPERATIONS {
-        let heading = format!("\n/// `{}`", spec.method);
-        let handlers = sources.0.iter().filter(|(_, text)| text.contains(&heading));
-        let folders: Vec<_> = handlers.map(|(module, _)| &*module[0]).collect();
-        assert_eq!(folders, ["operations"], "{}", spec.method);
+        assert_eq!(handlers_of(&actors, spec.method), ["operations"], "{}", spec.method);
     }
+    let broken = actors.with("host", "\n/// `omp.cost`\nfn f() {}");
+    assert_eq!(handlers_of(&broken, "omp.cost"), ["host", "operations"]);
 }

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use super::command::Git;
 use super::index_copy::{IndexCopy, Objects};
-use super::scratch::Scratch;
 use super::{SetupFiles, WorktreeRecord, submodules};
 use crate::api::{ChangedFile, Code, Result};
+use crate::host::Scratch;
 use crate::host::git_plumbing::{Difference, RAW_DIFF, StatusEntry, differences, fields, index_info, listing};
 use crate::host::{Config, blocking, ids};
 

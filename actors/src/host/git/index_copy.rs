@@ -5,8 +5,8 @@ use std::{fs, io};
 
 use super::WorktreeRecord;
 use super::command::Git;
-use super::scratch::Scratch;
 use crate::api::{Code, Result};
+use crate::host::Scratch;
 use crate::host::git_plumbing::{SUBMODULE_MODE, copy_index, fields, listing, path};
 use crate::host::{Config, blocking};
 

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::errors::io_failure;
-use super::scratch::Scratch;
 use super::{Site, WorktreeRecord};
 use crate::api::Result;
 use crate::host::Config;
+use crate::host::Scratch;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]

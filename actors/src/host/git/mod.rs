@@ -26,7 +26,6 @@ pub mod refusal;
 pub mod removal;
 mod repository;
 pub mod review;
-mod scratch;
 mod setup_files;
 mod site;
 pub mod submodules;

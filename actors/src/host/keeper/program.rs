@@ -1,7 +1,6 @@
 //! The supervisor's side: starting a program under a keeper.
 
 use std::ffi::OsStr;
-use std::fs::File;
 use std::io::{self, PipeWriter, Write};
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::{Path, PathBuf};
@@ -15,9 +14,10 @@ use nix::unistd::Pid;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
+use super::record::NewRecord;
 use super::signals::best_effort;
 use super::{HURRY, NAME, ORDERS_VARIABLE, Orders, STOP, record};
-use crate::host::{Config, blocking, folders};
+use crate::host::{Config, blocking};
 
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 const WAKE_INTERVAL: Duration = Duration::from_millis(500);
@@ -133,10 +133,10 @@ impl Program {
         blocking(move || self.spawn_with(record, Stdio::piped())).await
     }
 
-    fn spawn_with(mut self, record: Option<File>, stdout: Stdio) -> io::Result<(Child, Lifeline)> {
+    fn spawn_with(mut self, record: Option<NewRecord>, stdout: Stdio) -> io::Result<(Child, Lifeline)> {
         let (far_end, lifeline) = io::pipe()?;
         self.orders.lifeline = far_end.as_raw_fd();
-        self.orders.record = record.as_ref().map(AsRawFd::as_raw_fd);
+        self.orders.record = record.as_ref().map(NewRecord::descriptor);
         let inherited = [Some(self.orders.lifeline), self.orders.record];
         self.keeper.env(ORDERS_VARIABLE, serde_json::to_string(&self.orders)?);
         self.keeper.stdin(Stdio::piped()).stdout(stdout).stderr(Stdio::piped());
@@ -150,11 +150,11 @@ impl Program {
                 Ok(())
             })
         };
-        let spawned = self.keeper.spawn();
-        if let (Err(_), Some(path)) = (&spawned, &self.record) {
-            folders::discard_file(path);
+        let keeper = self.keeper.spawn()?;
+        if let Some(record) = record {
+            record.leave_to_keeper();
         }
-        Ok((spawned?, Lifeline(lifeline)))
+        Ok((keeper, Lifeline(lifeline)))
     }
 
     /// Runs it to its end. Past the time limit it is stopped, and that is waited for.

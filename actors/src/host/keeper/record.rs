@@ -3,11 +3,13 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
+use std::os::fd::{AsRawFd, RawFd};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::signals::best_effort;
 use crate::host::{blocking, folders};
 
 /// Far above the keeper's own 2.5 s. Only a process that cannot be killed takes this long.
@@ -24,14 +26,41 @@ pub struct Report {
     pub signals: &'static [&'static str],
 }
 
+/// A record whose keeper has not started. If none ever does, it says so to whoever has it open, and is removed.
+pub struct NewRecord {
+    path: PathBuf,
+    file: File,
+    has_keeper: bool,
+}
+
+impl NewRecord {
+    pub fn descriptor(&self) -> RawFd {
+        self.file.as_raw_fd()
+    }
+
+    pub fn leave_to_keeper(mut self) {
+        self.has_keeper = true;
+    }
+}
+
+impl Drop for NewRecord {
+    fn drop(&mut self) {
+        if !self.has_keeper {
+            // A line for each half, with no exit status and no signal.
+            best_effort(self.file.write_all(b"- \n- \n"));
+            folders::discard_file(&self.path);
+        }
+    }
+}
+
 /// The lock is taken here and inherited, so there is no moment at which a keeper runs without it.
-pub fn create(path: &Path) -> io::Result<File> {
+pub fn create(path: &Path) -> io::Result<NewRecord> {
     let file = folders::open_private(path)?;
     file.set_len(0)?;
     // Takes its block now, so that the proof can be written on a full disk.
     (&file).write_all(b"\n")?;
     file.try_lock()?;
-    Ok(file)
+    Ok(NewRecord { path: path.to_owned(), file, has_keeper: false })
 }
 
 pub async fn await_report(path: &Path) -> Report {

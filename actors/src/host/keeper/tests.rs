@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use super::record::Report;
+use super::record::{self, Report};
 use super::table::Action::{self, KillChildren, TerminateDescendants, Wait};
 use super::table::Event::{self, ChildExited, Hurry, Signalled, Stop, Timeout};
 use super::table::{CLOSE_GRACE, Stage, TERM_GRACE, step};
@@ -59,4 +59,15 @@ fn either_half_proves_the_sweep_and_a_missing_half_is_noted() {
     let half = Report::parse("\n0 \n");
     assert!(half.swept && half.broken && half.signals.is_empty());
     assert!(!Report::parse("\n").swept);
+}
+
+#[tokio::test]
+async fn a_record_that_never_gets_its_keeper_counts_as_swept() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("record");
+    let unused = record::create(&path).unwrap();
+    let opened_meanwhile = std::fs::File::open(&path).unwrap();
+    drop(unused);
+    assert!(record::await_report_in(opened_meanwhile).await.swept);
+    assert!(record::await_report(&path).await.swept);
 }

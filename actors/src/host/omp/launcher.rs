@@ -8,14 +8,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use nix::sys::socket::{setsockopt, sockopt};
-use tempfile::TempDir;
 use tokio::io::AsyncWrite;
 use tokio::process::Child;
 
 use super::Recipe;
 use crate::api::{Code, Result, SessionId, Snapshot};
 use crate::host::keeper::{Lifeline, Program};
-use crate::host::{Config, blocking, cgroup};
+use crate::host::{Config, Scratch, blocking, cgroup};
 
 /// Room for what omp writes while its reader pauses.
 const SOCKET_BYTES: usize = 1 << 20;
@@ -64,7 +63,7 @@ pub struct Process {
     /// It is kept open because the state folder may be gone by the end.
     pub record: Option<File>,
     /// The files that omp was started with, which it may read again.
-    pub setup: Option<TempDir>,
+    pub setup: Option<Scratch>,
 }
 
 impl Worker {
@@ -103,7 +102,7 @@ impl Launcher for Plain {
     }
 }
 
-fn spawn(program: Program, record_path: PathBuf, setup: Option<TempDir>) -> io::Result<Worker> {
+fn spawn(program: Program, record_path: PathBuf, setup: Option<Scratch>) -> io::Result<Worker> {
     // A socket pair costs far less CPU than a pipe, at the rate at which omp writes.
     let (stdout, omps_end) = UnixStream::pair()?;
     stdout.set_nonblocking(true)?;

@@ -8,13 +8,12 @@ use std::sync::Arc;
 
 use lemon_omp_protocol::omp::bridge::Setup;
 use lemon_omp_protocol::session::History;
-use tempfile::TempDir;
 
 use super::{Installed, Plan, bridge, unwritable};
 use crate::api::script::{Manifest, Options};
 use crate::api::{Code, Data, ModelSelector, Result, Snapshot};
 use crate::host::keeper::Program;
-use crate::host::{Config, SessionDir, folders};
+use crate::host::{Config, Scratch, SessionDir, folders};
 
 /// Two that are equal give workers that can stand for each other.
 #[derive(Clone, PartialEq)]
@@ -49,13 +48,12 @@ impl Recipe {
     }
 
     /// With the folder of the files that it names, which must last as long as omp. It blocks.
-    pub(super) fn program(&self, config: &Config) -> Result<(Program, Option<TempDir>)> {
+    pub(super) fn program(&self, config: &Config) -> Result<(Program, Option<Scratch>)> {
         let program = Program::new(config, &self.omp, Path::new(&self.cwd)).arguments(&self.arguments);
         if !self.has_client && *self.manifest == Manifest::default() {
             return Ok((program, None));
         }
-        let scratch = folders::scratch_dir(&config.state_dir);
-        let folder = tempfile::tempdir_in(&scratch).map_err(unwritable(&scratch))?;
+        let folder = Scratch::new_blocking(&config.state_dir).map_err(unwritable(&config.state_dir))?;
         let overlay = folder.path().join("config.yml");
         write(&overlay, Data::of(&limits(&self.manifest.options)))?;
         let setup = folder.path().join("bridge.json");

@@ -20,13 +20,18 @@ use crate::tree::invocation::LiveSession;
 const RECHECK: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
-pub(super) enum AdmissionMsg {
-    /// From a caller. A refusal is answered here, and a grant by the root.
+pub(super) enum Request {
+    /// A refusal is answered here, and a grant by the root.
     Admit(Arc<LiveSession>, Arc<Plan>, Demand, RpcReplyPort<Result<()>>),
-    /// From callers.
     Check(Demand, RpcReplyPort<Result<()>>),
     Queue(View, RpcReplyPort<Result<Vec<SessionId>>>),
     Ping(RpcReplyPort<Result<()>>),
+}
+
+#[derive(Debug)]
+pub(super) enum AdmissionMsg {
+    /// From callers.
+    Request(Request),
     /// From the root.
     Sessions(Vec<Arc<LiveSession>>),
     Ended(SessionId),
@@ -49,8 +54,11 @@ pub(super) struct State {
     order: FairShare,
     rooms: Rooms,
     has_timer: bool,
-    /// Until the sessions are known, the requests that have come.
-    early: Option<Vec<AdmissionMsg>>,
+    knows_sessions: bool,
+    /// A slot is free, and the queue's first task waits to hear whether there is room. No newcomer may pass it.
+    is_queue_undecided: bool,
+    /// Requests that must wait for one of those two, oldest first.
+    postponed: Vec<Request>,
 }
 
 struct Waiting {
@@ -94,7 +102,9 @@ impl Actor for AdmissionActor {
             order: FairShare::default(),
             rooms: Rooms::default(),
             has_timer: false,
-            early: Some(Vec::new()),
+            knows_sessions: false,
+            is_queue_undecided: false,
+            postponed: Vec::new(),
         })
     }
 
@@ -105,58 +115,63 @@ impl Actor for AdmissionActor {
         state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
         tracing::debug!(?message, "admission");
-        // First, so that a slot that has just been freed goes to the queue before any newcomer.
-        if state.free_slots_of_ended() {
-            state.serve_queue();
+        match message {
+            AdmissionMsg::Request(request) => state.postponed.push(request),
+            AdmissionMsg::Sessions(sessions) => state.start_over(sessions),
+            AdmissionMsg::Ended(id) => {
+                state.holders.remove(&id);
+                state.waiting.retain(|task| task.session.id != id);
+            }
+            AdmissionMsg::Measured(workspace, room) => state.rooms.record(workspace, room),
+            AdmissionMsg::LimitsChanged => {}
+            AdmissionMsg::Recheck => state.has_timer = false,
         }
-        state.handle(message);
+        state.holders.retain(|_, session| !session.has_ended());
+        // Before any request, so that a slot that has just been freed goes to the queue and not to a newcomer.
         state.serve_queue();
+        for request in std::mem::take(&mut state.postponed) {
+            if state.must_wait(&request) {
+                state.postponed.push(request);
+            } else {
+                state.handle(request);
+            }
+        }
         Ok(())
     }
 }
 
 impl State {
-    fn handle(&mut self, message: AdmissionMsg) {
-        match (message, &mut self.early) {
-            (AdmissionMsg::Sessions(sessions), _) => self.start_over(sessions),
-            (AdmissionMsg::Ended(id), _) => {
-                self.holders.remove(&id);
-                self.waiting.retain(|task| task.session.id != id);
-            }
-            (AdmissionMsg::Measured(workspace, room), _) => self.rooms.record(workspace, room),
-            (AdmissionMsg::LimitsChanged, _) => {}
-            (AdmissionMsg::Recheck, _) => self.has_timer = false,
-            (request, Some(early)) => early.push(request),
-            (AdmissionMsg::Ping(caller), None) => answer(caller, Ok(())),
-            (AdmissionMsg::Queue(view, caller), None) => answer(caller, Ok(self.queue(&view))),
-            (AdmissionMsg::Check(demand, caller), None) => answer(caller, self.check(&demand)),
-            (AdmissionMsg::Admit(session, plan, demand, caller), None) => {
+    fn must_wait(&self, request: &Request) -> bool {
+        let wants_slots = match request {
+            Request::Admit(_, _, demand, _) | Request::Check(demand, _) => matches!(demand.wants, Wants::Slots(_)),
+            Request::Queue(..) | Request::Ping(_) => false,
+        };
+        !self.knows_sessions || (wants_slots && self.is_queue_undecided)
+    }
+
+    fn handle(&mut self, request: Request) {
+        match request {
+            Request::Ping(caller) => answer(caller, Ok(())),
+            Request::Queue(view, caller) => answer(caller, Ok(self.queue(&view))),
+            Request::Check(demand, caller) => answer(caller, self.check(&demand)),
+            Request::Admit(session, plan, demand, caller) => {
                 if let Err(refusal) = self.check_leases(&session).and_then(|()| self.check(&demand)) {
                     return answer(caller, Err(refusal));
                 }
                 self.place(session.clone());
                 self.arguments.root.send(ToRoot::Spawn(session, plan, caller));
+                self.serve_queue();
             }
         }
     }
 
     fn start_over(&mut self, sessions: Vec<Arc<LiveSession>>) {
+        self.knows_sessions = true;
         self.holders.clear();
         self.waiting.clear();
         for session in sessions {
             self.place(session);
         }
-        self.free_slots_of_ended();
-        for request in self.early.take().unwrap_or_default() {
-            self.handle(request);
-        }
-    }
-
-    /// Returns whether there were any.
-    fn free_slots_of_ended(&mut self) -> bool {
-        let before = self.holders.len();
-        self.holders.retain(|_, session| !session.has_ended());
-        self.holders.len() < before
     }
 
     fn place(&mut self, session: Arc<LiveSession>) {
@@ -235,6 +250,7 @@ impl State {
     }
 
     fn serve_queue(&mut self) {
+        self.is_queue_undecided = false;
         while self.holders.len() < self.arguments.settings.limits().max_sessions
             && !self.waiting.is_empty()
             && !self.arguments.lifecycle.is_draining()
@@ -285,7 +301,10 @@ impl State {
             match self.judge(&session, booting) {
                 Verdict::Start => return Some(place),
                 Verdict::Held(reason) => session.hold_in_queue(reason),
-                Verdict::NotKnownYet => return None,
+                Verdict::NotKnownYet => {
+                    self.is_queue_undecided = true;
+                    return None;
+                }
             }
         }
         None

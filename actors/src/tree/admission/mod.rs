@@ -10,7 +10,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use actor::{AdmissionActor, AdmissionMsg};
+use actor::{AdmissionActor, AdmissionMsg, Request};
 use ractor::RpcReplyPort;
 
 use super::actor::{Address, Part, Port};
@@ -72,23 +72,23 @@ impl Admission {
     /// Gives the session a slot or a place in the queue, and has the root start it.
     pub async fn admit(&self, session: &Arc<LiveSession>, plan: Arc<Plan>) -> Result<()> {
         let demand = self.demand(&session.snapshot(), 1, 0).await;
-        self.address.ask(|reply| AdmissionMsg::Admit(session.clone(), plan.clone(), demand.clone(), reply)).await
+        self.ask(|reply| Request::Admit(session.clone(), plan.clone(), demand.clone(), reply)).await
     }
 
     /// Whether `count` sessions like this one would be admitted now, with so many more in a fleet's queue. It
     /// reserves nothing.
     pub async fn check(&self, like: &Snapshot, count: usize, queued_elsewhere: usize) -> Result<()> {
         let demand = self.demand(like, count, queued_elsewhere).await;
-        self.address.ask(|reply| AdmissionMsg::Check(demand.clone(), reply)).await
+        self.ask(|reply| Request::Check(demand.clone(), reply)).await
     }
 
     /// The queued tasks that this view sees, in the order that they will be served.
     pub async fn queue(&self, view: &View) -> Result<Vec<SessionId>> {
-        self.address.ask(|reply| AdmissionMsg::Queue(view.clone(), reply)).await
+        self.ask(|reply| Request::Queue(view.clone(), reply)).await
     }
 
     pub async fn ping(&self) -> Result<()> {
-        self.address.ask(AdmissionMsg::Ping).await
+        self.ask(Request::Ping).await
     }
 
     /// For the root: every session that has not ended, oldest first.
@@ -99,6 +99,10 @@ impl Admission {
     /// For the root.
     pub(super) fn session_ended(&self, id: SessionId) {
         self.address.tell(AdmissionMsg::Ended(id));
+    }
+
+    async fn ask<T: Send + 'static>(&self, request: impl Fn(RpcReplyPort<Result<T>>) -> Request) -> Result<T> {
+        self.address.ask(|reply| AdmissionMsg::Request(request(reply))).await
     }
 
     async fn demand(&self, like: &Snapshot, count: usize, queued_elsewhere: usize) -> Demand {

@@ -28,33 +28,44 @@ pub struct Answer {
 }
 
 impl Job {
-    pub async fn run(self, ledger: &Ledger, session: &LiveSession) {
+    /// Returns whether the ledger is now known to have every ruling that the session had.
+    pub async fn run(self, ledger: &Ledger, session: &LiveSession) -> bool {
         match self {
             Self::Review(caller) => {
+                let mut has_recorded_all = true;
                 for approval in session.approvals() {
-                    review(ledger, session, approval).await;
+                    if approval.ruling.is_some() {
+                        has_recorded_all &= record_ruling(ledger, session, approval).await;
+                    } else if !approval.is_shown {
+                        approve_or_show(ledger, session, approval).await;
+                    }
                 }
                 if let Some(caller) = caller {
                     answer(caller, Ok(()));
                 }
+                has_recorded_all
             }
-            Self::Resolve(given, caller) => answer(caller, resolve(ledger, session, given).await),
+            Self::Resolve(given, caller) => {
+                answer(caller, resolve(ledger, session, given).await);
+                false
+            }
         }
     }
 }
 
-/// A ledger that fails leaves the approval where it is, for the next review to try again; nothing is approved by it.
-async fn review(ledger: &Ledger, session: &LiveSession, approval: Approval) {
+/// Returns whether it could. If not, the approval stays with its session, for the next review to try again.
+async fn record_ruling(ledger: &Ledger, session: &LiveSession, approval: Approval) -> bool {
     let id = approval.request.approval_id.clone();
-    if approval.ruling.is_some() {
-        if record(ledger, approval.request, approval.ruling).await {
-            session.confirm_recorded(id).await;
-        }
-        return;
+    let is_recorded = record(ledger, approval.request, approval.ruling).await;
+    if is_recorded {
+        session.confirm_recorded(id).await;
     }
-    if approval.is_shown {
-        return;
-    }
+    is_recorded
+}
+
+/// With a ledger that fails, it is shown: nothing is approved by that.
+async fn approve_or_show(ledger: &Ledger, session: &LiveSession, approval: Approval) {
+    let id = approval.request.approval_id.clone();
     let outcome = match find_grant(ledger, &approval).await {
         Ok(Some(grant)) => decide(ledger, session, approval.request, Decision::ApproveOnce, grant.into()).await,
         Ok(None) | Err(_) => session.command(Command::ShowApproval(id)).await.map(drop),

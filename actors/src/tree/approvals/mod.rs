@@ -38,10 +38,12 @@ enum ApprovalsMsg {
     /// From callers.
     ListGrants(RpcReplyPort<Result<Vec<Grant>>>),
     RevokeGrant(Name, RpcReplyPort<Result<()>>),
-    /// From a caller: the sessions that have an approval that is open, or whose ruling the ledger lacks.
     ListSessions(RpcReplyPort<Result<Vec<Arc<LiveSession>>>>),
     /// From a job.
-    Done(SessionId),
+    Done {
+        session: SessionId,
+        has_recorded_all: bool,
+    },
 }
 
 impl Approvals {
@@ -66,9 +68,14 @@ impl Approvals {
         self.0.ask(|reply| ApprovalsMsg::RevokeGrant(id.clone(), reply)).await
     }
 
+    /// Those that have an approval that is open, or whose ruling the ledger lacks.
+    pub async fn sessions(&self) -> Result<Vec<Arc<LiveSession>>> {
+        self.0.ask(ApprovalsMsg::ListSessions).await
+    }
+
     /// Completes once all that has been decided so far is recorded.
     pub async fn record_all(&self) -> Result<()> {
-        for session in self.0.ask(ApprovalsMsg::ListSessions).await? {
+        for session in self.sessions().await? {
             self.review(&session).await?;
         }
         Ok(())
@@ -118,10 +125,11 @@ impl Actor for ApprovalsActor {
     ) -> Result<State, ActorProcessingErr> {
         // Before the board is read, so that no change falls between the two.
         address.set(myself.clone());
+        let mut state = State { ledger, tasks: Tasks::new(myself.get_cell()), myself, index: HashMap::new() };
         for session in board.sessions().filter(|session| !session.approvals().is_empty()) {
-            address.tell(ApprovalsMsg::Enqueue(session, Job::Review(None)));
+            state.enqueue(session, Job::Review(None));
         }
-        Ok(State { ledger, tasks: Tasks::new(myself.get_cell()), myself, index: HashMap::new() })
+        Ok(state)
     }
 
     async fn handle(
@@ -134,7 +142,7 @@ impl Actor for ApprovalsActor {
         let ledger = state.ledger.clone();
         match message {
             ApprovalsMsg::Enqueue(session, job) => state.enqueue(session, job),
-            ApprovalsMsg::Done(id) => state.run_next(&id),
+            ApprovalsMsg::Done { session, has_recorded_all } => state.run_next(&session, has_recorded_all),
             ApprovalsMsg::ListSessions(caller) => {
                 answer(caller, Ok(state.index.values().map(|entry| entry.session.clone()).collect()));
             }
@@ -158,25 +166,26 @@ impl State {
         let entry = self.index.entry(id.clone()).or_insert_with(new);
         entry.waiting.push_back(job);
         if !entry.has_job_running {
-            self.run_next(&id);
+            self.run_next(&id, false);
         }
     }
 
-    fn run_next(&mut self, id: &SessionId) {
+    fn run_next(&mut self, id: &SessionId, has_recorded_all: bool) {
         let Some(entry) = self.index.get_mut(id) else { return };
         let next = entry.waiting.pop_front();
         entry.has_job_running = next.is_some();
         let session = entry.session.clone();
         let Some(job) = next else {
-            if session.approvals().is_empty() {
+            // An ended session may have no invocation left to forget what is recorded.
+            if session.approvals().is_empty() || (has_recorded_all && session.has_ended()) {
                 self.index.remove(id);
             }
             return;
         };
         let ledger = self.ledger.clone();
         self.tasks.pipe(&self.myself, async move {
-            job.run(&ledger, &session).await;
-            ApprovalsMsg::Done(session.id.clone())
+            let has_recorded_all = job.run(&ledger, &session).await;
+            ApprovalsMsg::Done { session: session.id.clone(), has_recorded_all }
         });
     }
 }

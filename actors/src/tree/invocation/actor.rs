@@ -2,7 +2,6 @@
 
 use lemon_omp_protocol::session::{Ending, SessionOptions};
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, RpcReplyPort, SpawnErr, SupervisionEvent};
-use tempfile::TempDir;
 use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 
@@ -13,7 +12,7 @@ use super::{Arguments, Context, Progress, Provenance, Recorder};
 use crate::api::{ApprovalId, Code, Entry, Error, ExitReason, Reason, Resources, Result, Status};
 use crate::host::keeper::{self, Lifeline};
 use crate::host::omp::{self, Launch, Plan, Process, Recipe, Worker};
-use crate::host::{clock, ids, measures};
+use crate::host::{Scratch, clock, ids, measures};
 use crate::tree::actor::{Tasks, answer, post};
 
 pub enum InvocationMsg {
@@ -46,7 +45,7 @@ struct State {
     stage: Stage,
     lifeline: Option<Lifeline>,
     /// The files that omp was started with.
-    setup: Option<TempDir>,
+    setup: Option<Scratch>,
 }
 
 enum Stage {
@@ -187,11 +186,23 @@ impl State {
             self.order_spares(recipe);
         }
 
-        let arguments = driver::Arguments { context: self.context.clone(), options, stdin, stdout };
+        let arguments = driver::Arguments { links: self.links_for_driver(), options, stdin, stdout };
         let driver = driver::spawn(arguments, self.myself.get_cell()).await;
         self.context.session.driver.set(driver.map_err(|error| Code::StartupFailed.error(error))?);
         tracing::info!(session = %self.context.session.id, "started");
         Ok(())
+    }
+
+    fn links_for_driver(&self) -> driver::Links {
+        let Context { session, publisher, recorder, services, .. } = self.context.clone();
+        driver::Links {
+            session,
+            publisher,
+            recorder,
+            approver: services.approver.clone(),
+            scripts: services.scripts.clone(),
+            spending: services.spending.clone(),
+        }
     }
 
     fn options(&self, plan: &Plan, recipe: &Recipe) -> Result<SessionOptions> {

@@ -15,23 +15,33 @@ use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 use tokio::task::AbortHandle;
 
-use super::{Context, InvocationMsg, reader};
+use super::{Approver, InvocationMsg, LiveSession, Publisher, Recorder, reader};
 use crate::api::script::{JobStep, Manifest, Order};
 use crate::api::{ExitReason, Millis, Result, Snapshot};
 use crate::host::omp::Stdin;
 use crate::host::{blocking, clock, folders, measures};
 use crate::tree::actor::{Tasks, answer, post};
-use crate::tree::scripts::{Job, Loaded};
+use crate::tree::scripts::{Job, Loaded, Scripts};
+use crate::tree::spending::Spending;
 
 const MAX_UNWRITTEN_LINES: usize = 1024;
 const LEDGER_PATIENCE: Duration = Duration::from_millis(500);
 
 pub(super) struct Arguments {
-    /// Its invocation's.
-    pub context: Context,
+    pub links: Links,
     pub options: SessionOptions,
     pub stdin: Stdin,
     pub stdout: UnixStream,
+}
+
+/// All that it can reach beside omp.
+pub(super) struct Links {
+    pub session: Arc<LiveSession>,
+    pub publisher: Publisher,
+    pub recorder: Recorder,
+    pub approver: Arc<dyn Approver>,
+    pub scripts: Scripts,
+    pub spending: Spending,
 }
 
 pub enum DriverMsg {
@@ -61,7 +71,7 @@ pub(super) async fn spawn(arguments: Arguments, invocation: ActorCell) -> Result
 struct DriverActor;
 
 struct State {
-    context: Context,
+    links: Links,
     myself: ActorRef<DriverMsg>,
     machine: Session,
     tasks: Tasks,
@@ -85,21 +95,21 @@ impl Actor for DriverActor {
     type Arguments = Arguments;
 
     async fn pre_start(&self, myself: ActorRef<DriverMsg>, arguments: Arguments) -> Result<State, ActorProcessingErr> {
-        let Arguments { context, options, stdin, stdout } = arguments;
+        let Arguments { links, options, stdin, stdout } = arguments;
         let mut tasks = Tasks::new(myself.get_cell());
         let (lines, unwritten) = mpsc::channel(MAX_UNWRITTEN_LINES);
         let writer = tasks.spawn(write(stdin, unwritten));
         tasks.spawn(reader::read(stdout, myself.clone()));
 
-        let mut scripts = context.services.scripts.watch();
+        let mut scripts = links.scripts.watch();
         // They may have changed since the recipe was made.
         scripts.mark_changed();
         tasks.spawn(report_changes(scripts.clone(), myself.clone()));
 
         let manifest = options.manifest.clone();
-        let machine = Session::new(Snapshot::clone(&context.session.snapshot()), options, clock::now());
+        let machine = Session::new(Snapshot::clone(&links.session.snapshot()), options, clock::now());
         let mut state = State {
-            context,
+            links,
             myself,
             machine,
             tasks,
@@ -155,7 +165,7 @@ impl State {
             }
             DriverMsg::OutputEnded => {
                 self.machine.handle(Input::OutputEnded, now);
-                self.context.session.end(ExitReason::Exited);
+                self.links.session.end(ExitReason::Exited);
                 self.myself.drain().unwrap_or_else(|error| tracing::debug!(%error, "the driver was already stopping"));
             }
             DriverMsg::Wake(deadline) => {
@@ -177,7 +187,7 @@ impl State {
         if !self.scripts.has_changed().unwrap_or(false) {
             return;
         }
-        let repo = &self.context.session.snapshot().repo;
+        let repo = &self.links.session.snapshot().repo;
         let manifest = self.scripts.borrow_and_update().manifest_of(repo).unwrap_or_default();
         if manifest != self.manifest {
             self.manifest = manifest.clone();
@@ -188,7 +198,7 @@ impl State {
     async fn check_daily_limit(&mut self, now: Now) {
         // The session's own latest calls count too.
         self.take_effects(now).await;
-        let limit = self.context.services.spending.daily_limit(&self.context.session.snapshot().owner);
+        let limit = self.links.spending.daily_limit(&self.links.session.snapshot().owner);
         self.machine.handle(Input::DailyLimit(limit), now);
     }
 
@@ -200,9 +210,9 @@ impl State {
             for call in calls {
                 self.carry_out(call, now.unix_ms).await;
             }
-            let saved = tokio::time::timeout(LEDGER_PATIENCE, self.context.recorder.save_calls()).await;
+            let saved = tokio::time::timeout(LEDGER_PATIENCE, self.links.recorder.save_calls()).await;
             if !matches!(saved, Ok(Ok(()))) {
-                tracing::debug!(session = %self.context.session.id, "its model calls are left to its recorder");
+                tracing::debug!(session = %self.links.session.id, "its model calls are left to its recorder");
             }
         }
         for effect in others {
@@ -211,21 +221,21 @@ impl State {
     }
 
     async fn carry_out(&mut self, effect: Effect, now: Millis) {
-        let Context { session, publisher, services, .. } = &self.context;
+        let Links { session, publisher, approver, spending, .. } = &self.links;
         match effect {
             Effect::Write(id, request) => self.write(&id, &request),
             Effect::Log(entry) => publisher.log(entry, now),
             Effect::Update(update) => publisher.tell_client(update),
             Effect::Script(job, order) => self.order(job, order),
             Effect::ModelCall(call) => {
-                services.spending.add_call(&session.snapshot().owner, &call);
+                spending.add_call(&session.snapshot().owner, &call);
                 publisher.add_call(call);
             }
             Effect::LimitHit(limit) => publisher.limit_hit(session.snapshot(), limit),
             Effect::Publish(event) => publisher.publish(event.reason, event.session),
             Effect::Approval(approval) => {
                 publisher.approval_changed(approval);
-                services.approver.changed(session.clone());
+                approver.changed(session.clone());
             }
             Effect::Answer(Ticket::START, result) => {
                 let snapshot = session.snapshot();
@@ -250,19 +260,19 @@ impl State {
             Err(error) => return tracing::error!(%error, "cannot encode a request for omp"),
         };
         match self.lines.try_send(line) {
-            Err(TrySendError::Full(_)) => self.context.session.end(ExitReason::ConnectionClosed),
+            Err(TrySendError::Full(_)) => self.links.session.end(ExitReason::ConnectionClosed),
             // omp is exiting, and the exit says more than this could.
             Err(TrySendError::Closed(_)) | Ok(()) => {}
         }
     }
 
     fn order(&self, name: String, order: Order) {
-        let Context { session, services, .. } = &self.context;
+        let Links { session, scripts, .. } = &self.links;
         let full_name = format!("{}.{name}", session.id);
         let myself = self.myself.clone();
         let listener = move |step| post(&myself, DriverMsg::Step(name.clone(), step));
         let job = matches!(order, Order::Begin { .. }).then(|| Job::new(session.holds.floor(), listener));
-        services.scripts.order(full_name, Some(&session.snapshot()), order, job);
+        scripts.order(full_name, Some(&session.snapshot()), order, job);
     }
 
     /// An early wake is harmless, so the timer is replaced only for an earlier deadline.

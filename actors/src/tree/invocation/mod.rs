@@ -57,7 +57,7 @@ pub struct Arguments {
 /// The part of the arguments that is the same for every invocation.
 pub struct Services {
     pub launcher: Arc<dyn Launcher>,
-    pub approver: Box<dyn Approver>,
+    pub approver: Arc<dyn Approver>,
     pub janitor: Janitor,
     pub ledger: Ledger,
     pub notifier: Notifier,

@@ -38,8 +38,13 @@ pub struct Ledger {
     state_dir: PathBuf,
 }
 
-/// It answers its own caller.
-struct Query(Box<dyn FnOnce(&mut Database) + Send>);
+/// The ledger's one message. A variant for each of its many queries would only repeat the methods of [`Store`].
+struct Query {
+    /// The path of the function that asked, for the log.
+    origin: &'static str,
+    /// It answers its own caller.
+    run: Box<dyn FnOnce(&mut Database) + Send>,
+}
 
 #[derive(Clone)]
 struct Arguments {
@@ -71,12 +76,13 @@ impl Ledger {
         durability: Durability,
         query: impl Fn(&mut Store) -> rusqlite::Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
-        self.ask(move |database| database.query(durability, &query)).await
+        let origin = std::any::type_name_of_val(&query);
+        self.ask(origin, move |database| database.query(durability, &query)).await
     }
 
     /// Fails, with the cure, if the ledger is damaged or deleted.
     pub async fn require_sound(&self) -> Result<()> {
-        self.ask(Database::require_sound).await
+        self.ask("the check of its files", Database::require_sound).await
     }
 
     pub async fn health(&self) -> LedgerHealth {
@@ -92,17 +98,18 @@ impl Ledger {
 
     /// Succeeds once the actor takes a message, whatever the state of its file.
     pub async fn ping(&self) -> Result<()> {
-        self.ask(|_| Ok(())).await
+        self.ask("a ping", |_| Ok(())).await
     }
 
     async fn ask<T: Send + 'static>(
         &self,
+        origin: &'static str,
         work: impl Fn(&mut Database) -> Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
         let work = Arc::new(work);
         let query = |reply| {
             let work = work.clone();
-            Query(Box::new(move |database| answer(reply, work(database))))
+            Query { origin, run: Box::new(move |database| answer(reply, work(database))) }
         };
         self.address.ask(query).await
     }
@@ -130,12 +137,13 @@ impl Actor for LedgerActor {
     async fn handle(
         &self,
         _: ActorRef<Query>,
-        Query(query): Query,
+        Query { origin, run }: Query,
         state: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
+        tracing::debug!(origin, "ledger");
         let mut database = state.take().ok_or("the database is gone")?;
         *state = blocking(move || {
-            query(&mut database);
+            run(&mut database);
             Some(database)
         })
         .await;

@@ -160,11 +160,7 @@ async fn end(Worker { stdin, stdout, process }: Worker) {
     if !matches!(reaped, Ok(Ok(_))) {
         tracing::warn!("a spare's keeper was not seen to end");
     }
-    blocking(move || {
-        folders::discard_file(&process.record_path);
-        drop(process.setup);
-    })
-    .await;
+    blocking(move || folders::discard_file(&process.record_path)).await;
 }
 
 impl State {

@@ -1,4 +1,4 @@
-//! A folder for one piece of git work, which is made and removed off the async threads.
+//! A folder for one piece of work, which is made and removed off the async threads.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,8 +9,12 @@ pub struct Scratch(PathBuf);
 
 impl Scratch {
     pub async fn new(config: &Config) -> io::Result<Self> {
-        let parent = folders::scratch_dir(&config.state_dir);
-        blocking(move || Ok(Self(tempfile::tempdir_in(parent)?.keep()))).await
+        let state_dir = config.state_dir.clone();
+        blocking(move || Self::new_blocking(&state_dir)).await
+    }
+
+    pub fn new_blocking(state_dir: &Path) -> io::Result<Self> {
+        Ok(Self(tempfile::tempdir_in(folders::scratch_dir(state_dir))?.keep()))
     }
 
     pub fn path(&self) -> &Path {
