@@ -8,8 +8,9 @@
 //!
 //! [`Identity`], [`Gap`] and [`Spent`] travel between hosts of different versions, so their JSON may only gain fields.
 
-pub use crate::operations::relay::{Duty, Identity, LocalCaller, LocalHost, Relay, Relayed, end_task};
-pub use crate::operations::{Gap, WaitTarget, wait_for_sessions};
+pub use crate::operations::{
+    Duty, Gap, Identity, LocalCaller, LocalHost, Relay, Relayed, WaitTarget, end_task, wait_for_sessions,
+};
 use crate::supervisor::Supervisor;
 pub use crate::tree::spending::Spent;
 

@@ -7,8 +7,7 @@ use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use tokio::sync::broadcast::{self, error::RecvError};
 
-use super::relay::{LocalCaller, Relayed};
-use super::{Caller, Handle};
+use super::{Caller, Handle, LocalCaller, Relayed};
 use crate::api::{ApprovalId, Decision, Event, Millis, Published, Reason, Scope, SessionEvent, Slug, Snapshot, Status};
 use crate::host::clock;
 

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use serde_json::value::RawValue;
 
-use super::relay::{LocalCaller, Relay};
-use super::{Events, Services};
+use super::{Events, LocalCaller, Relay, Services};
 use crate::api::results::Token;
 use crate::api::script::{EVAL_COMMAND, command_name};
 use crate::api::{

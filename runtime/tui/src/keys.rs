@@ -6,9 +6,9 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use lemon_omp_protocol::api::params::{Cancel, Close, Diff, Discover, ReadSubagent, Resolve};
 use lemon_omp_protocol::api::{Choice, Limit, SendMode, SessionId};
 
-use crate::dialog::{Composer, Modal, ModelPicker, Pager, StoredPicker};
 use crate::movement::{Direction, UNKNOWN_COUNT, moved, neighbour};
 use crate::panel::Panel;
+use crate::panel::dialog::{Composer, Modal, ModelPicker, Pager, StoredPicker};
 
 const HELP: &str = "\
 ↑ ↓ j k    select a session, or scroll; also PgUp, PgDn, Home and End

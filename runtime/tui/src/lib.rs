@@ -1,7 +1,6 @@
 //! The terminal panel. It draws only after something has happened.
 
 mod approval;
-mod dialog;
 mod draw;
 mod keys;
 mod movement;

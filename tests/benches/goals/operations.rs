@@ -9,7 +9,7 @@ use lemon_omp_tests::{Wire, World, built, http};
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 
-use crate::stage::{CASES, Call, Case, Stage};
+use crate::stage::{CASES, Case, Invoke, Stage};
 use crate::{figure, sample};
 
 /// These need a second party or end the daemon, so `front-ends` times them.
@@ -35,7 +35,7 @@ pub fn run() {
     }
 }
 
-fn column(stage: &mut Stage, call: &mut Call, skipped: &str) -> Vec<Option<f64>> {
+fn column(stage: &mut Stage, call: &mut Invoke, skipped: &str) -> Vec<Option<f64>> {
     let time = |(method, prepare): &Case| {
         (!method.starts_with(skipped)).then(|| {
             sample(|| {
@@ -57,7 +57,7 @@ fn embedded(scale: usize) -> Vec<Option<f64>> {
     (config.limits.max_sessions, config.script_host) = (100, Some(built("lemon-omp")));
     let runtime = Rc::new(tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap());
     let supervisor = runtime.block_on(Supervisor::start(config)).unwrap();
-    let caller = || -> Call {
+    let caller = || -> Invoke {
         let (runtime, omp) = (runtime.clone(), supervisor.operator().as_new_client());
         Box::new(move |method, params| {
             let answer = runtime.block_on(omp.call_json(method, &to_raw_value(&params).unwrap()));
@@ -74,7 +74,7 @@ fn refused(method: &str, error: &str) -> String {
     "{}".to_owned()
 }
 
-fn over(mut wire: Wire) -> Call<'static> {
+fn over(mut wire: Wire) -> Invoke<'static> {
     Box::new(move |method, params| {
         wire.request(method, params);
         let answer = wire.read_text().unwrap();
@@ -85,7 +85,7 @@ fn over(mut wire: Wire) -> Call<'static> {
     })
 }
 
-pub fn socket(world: &World) -> Call<'static> {
+pub fn socket(world: &World) -> Invoke<'static> {
     world.cli(&["status"]).ok();
     over(Wire::open(&world.socket()).connect(json!({"events": false})))
 }
@@ -109,7 +109,7 @@ fn served(scale: usize) -> Vec<Vec<Option<f64>>> {
     let address = world.listen();
     let token = world.token("bench", &["read", "write", "approvals", "admin"].map(|scope| ["--scope", scope]).concat());
     let (bearer, mut repl) = (format!("Authorization: Bearer {token}"), socket(&world));
-    let mut interfaces: [(Call, _); 5] = [
+    let mut interfaces: [(Invoke, _); 5] = [
         (socket(&world), "none"),
         (over(Wire::open_websocket(&address).connect(json!({"auth": {"token": token}, "events": false}))), "none"),
         (

@@ -7,11 +7,11 @@ use lemon_omp_tests::{Step, World, eventually, script};
 use serde_json::{Value, json};
 
 /// Gives the result as JSON text, and panics on an error. A session that is closing by itself may refuse a close.
-pub type Call<'a> = Box<dyn FnMut(&str, Value) -> String + 'a>;
+pub type Invoke<'a> = Box<dyn FnMut(&str, Value) -> String + 'a>;
 
 pub struct Stage<'a> {
     pub world: &'a World,
-    admin: Call<'a>,
+    admin: Invoke<'a>,
     scale: usize,
     /// Of real omp, with one subagent.
     pub real: Value,
@@ -23,7 +23,7 @@ pub struct Stage<'a> {
 }
 
 impl<'a> Stage<'a> {
-    pub fn new(world: &'a World, admin: Call<'a>, scale: usize) -> Self {
+    pub fn new(world: &'a World, admin: Invoke<'a>, scale: usize) -> Self {
         (0..100 * scale).for_each(|number| world.write(format!("src/{number}.txt"), format!("{number}\n").repeat(200)));
         world.write(".lemon/init.scm", "(define answer 42)");
         world.sh("git add . && git commit -qm Files");

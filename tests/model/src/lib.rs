@@ -20,7 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(90);
 
 /// One request, as the model received it.
 #[derive(Clone, Debug)]
-pub struct Call {
+pub struct ModelRequest {
     pub model: String,
     /// Role and text.
     pub messages: Vec<(String, String)>,
@@ -31,7 +31,7 @@ pub struct Call {
     pub authorization: String,
 }
 
-impl Call {
+impl ModelRequest {
     pub fn roles(&self) -> Vec<&str> {
         self.messages.iter().map(|(role, _)| &**role).collect()
     }
@@ -52,7 +52,7 @@ impl Call {
 
 #[derive(Default)]
 struct Journal {
-    calls: Vec<Call>,
+    calls: Vec<ModelRequest>,
     reached: BTreeSet<String>,
     opened: BTreeSet<String>,
     /// Prompts in plain words, and the script that each stands for.
@@ -122,12 +122,12 @@ impl Model {
         prompt
     }
 
-    pub fn calls(&self) -> Vec<Call> {
+    pub fn calls(&self) -> Vec<ModelRequest> {
         self.shared.journal.borrow().calls.clone()
     }
 
     #[track_caller]
-    pub fn last_call(&self) -> Call {
+    pub fn last_call(&self) -> ModelRequest {
         self.shared.journal.borrow().calls.last().expect("the model was called").clone()
     }
 

@@ -11,7 +11,7 @@ use axum::routing::post;
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use crate::{Call, Fails, Shared, step};
+use crate::{Fails, ModelRequest, Shared, step};
 
 const OUTPUT_TOKENS: u64 = 100;
 
@@ -20,7 +20,7 @@ pub async fn serve(listener: std::net::TcpListener, shared: Arc<Shared>) -> std:
     axum::serve(tokio::net::TcpListener::from_std(listener)?, routes.with_state(shared)).await
 }
 
-fn read(headers: &HeaderMap, body: &[u8]) -> Call {
+fn read(headers: &HeaderMap, body: &[u8]) -> ModelRequest {
     let request: Value = serde_json::from_slice(body).unwrap_or_default();
     let string = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let text = |content: &Value| match content {
@@ -28,7 +28,7 @@ fn read(headers: &HeaderMap, body: &[u8]) -> Call {
         whole => string(whole),
     };
     let messages = request["messages"].as_array().into_iter().flatten();
-    Call {
+    ModelRequest {
         failed: false,
         model: string(&request["model"]),
         messages: messages.map(|message| (string(&message["role"]), text(&message["content"]))).collect(),

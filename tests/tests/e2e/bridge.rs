@@ -230,7 +230,7 @@ fn a_spent_budget_stops_compaction_in_the_background_and_in_the_foreground() {
         assert_eq!(world.model.calls().len(), 2, "{method} at {input_tokens}");
 
         world.start(&[], steps);
-        let asks_for_summary = |call: &Call| call.tools().is_empty() || call.body["tool_choice"] == "none";
+        let asks_for_summary = |call: &ModelRequest| call.tools().is_empty() || call.body["tool_choice"] == "none";
         eventually("a compaction with no limit", || world.model.calls().into_iter().find(asks_for_summary));
     }
 }

@@ -13,7 +13,7 @@ fn transcript(wire: &mut Wire, id: &str) -> Vec<Value> {
 }
 
 /// Kills omp, so that only what is on the disk is left, and prompts the stored session.
-fn revive(world: &World, id: &str) -> Call {
+fn revive(world: &World, id: &str) -> ModelRequest {
     let stored = world.show(id).omp_session_id.unwrap();
     world.inhabitants().iter().find(|process| process.command.contains("--mode rpc")).unwrap().signal(Signal::SIGKILL);
     world.until(id, |session| session.status.has_ended());

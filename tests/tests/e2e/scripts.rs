@@ -182,3 +182,12 @@ fn nrepl_interrupts_a_loop_is_private_and_refuses_workers() {
     exchange(&eval(4, "(* kept 6)"), "5:value2:42");
     exchange("d2:op4:nopee", "unknown-op");
 }
+
+#[test]
+fn a_session_that_a_script_opens_as_a_client_ends_with_that_call() {
+    let world = World::default();
+    let open = format!(r#"(operation "omp.client.open" (hash 'cwd "{}"))"#, world.repo.display());
+    world.cli(&["repl", "-e", &open]).ok();
+    let id = world.json(&["list", "--all"]).json()["sessions"][0]["id"].as_str().unwrap().to_owned();
+    assert_eq!(world.until(&id, |session| session.status.has_ended()).status, Status::Closed);
+}

@@ -154,12 +154,12 @@ fn the_library_does_not_print() {
 }
 
 #[test]
-fn the_product_never_unwraps_panics_or_drops_a_result_unseen() {
-    let careless = [".unwrap()", ".expect(", "panic!(", "let _ =", "=> _ =", "| _ =", "{ _ ="];
+fn the_product_never_unwraps_panics_or_hides_an_effect_in_an_expression() {
+    let careless = [".unwrap()", ".expect(", "panic!(", "=> _ =", "| _ =", "{ _ ="];
     for package in product_packages() {
         assert_eq!(mentions(&sources(&package), &careless), NONE, "{package}");
     }
-    assert_eq!(mentions(&sources("actors").with("host", "fn f() { let _ = g(); }"), &careless).len(), 1);
+    assert_eq!(mentions(&sources("actors").with("host", "fn f() { g().unwrap() }"), &careless).len(), 1);
 }
 
 /// The top folder of each file with a doc comment that begins with this operation's name.

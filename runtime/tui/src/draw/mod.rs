@@ -12,8 +12,8 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Text};
 
-use crate::dialog::Modal;
 use crate::panel::Panel;
+use crate::panel::dialog::Modal;
 use crate::text::{styled, wrap};
 use crate::widgets::KeyHints;
 

@@ -7,7 +7,7 @@ import { isDeepStrictEqual } from "node:util";
 import { areFunctions, shared } from "./channel.ts";
 import type { ApprovalMode } from "./protocol.d.ts";
 import { layersOf, override, read } from "./settings.ts";
-import type { Agent, Call, Fields, Layer, Pattern, Session, Settings, Ui } from "./types.ts";
+import type { Agent, ToolCallEvent, Fields, Layer, Pattern, Session, Settings, Ui } from "./types.ts";
 
 const MODE = "tools.approvalMode";
 const MODES: ApprovalMode[] = ["yolo", "write", "always-ask"];
@@ -113,17 +113,17 @@ export function replacedText(path: unknown, cwd: string): string | undefined {
 export class Calls {
   private readonly open = new Map<string, Fields | "ambiguous">();
 
-  begin(call: Call): void {
+  begin(call: ToolCallEvent): void {
     const key = keyOf(call);
     const isTaken = this.open.has(key);
     this.open.set(key, isTaken ? "ambiguous" : (call.input ?? {}));
   }
 
-  rewrite(call: Call, input: Fields): void {
+  rewrite(call: ToolCallEvent, input: Fields): void {
     if (this.argumentsOf(call)) this.open.set(keyOf(call), input);
   }
 
-  argumentsOf(call: Call): Fields | undefined {
+  argumentsOf(call: ToolCallEvent): Fields | undefined {
     const input = this.open.get(keyOf(call));
     return input === "ambiguous" ? undefined : input;
   }
@@ -133,7 +133,7 @@ export class Calls {
   }
 }
 
-function keyOf(call: Call): string {
+function keyOf(call: ToolCallEvent): string {
   return `${call.toolName} ${call.toolCallId}`;
 }
 

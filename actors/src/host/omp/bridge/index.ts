@@ -24,7 +24,7 @@ import { applyProvider, rebindModel } from "./provider.ts";
 import { openSettings } from "./settings.ts";
 import { registerTools, wrapTools } from "./tools.ts";
 import { Transcript } from "./transcript.ts";
-import type { Agent, Api, Call, Context, Session } from "./types.ts";
+import type { Agent, Api, ToolCallEvent, Context, Session } from "./types.ts";
 import { countCalls, gateCalls, gateCompaction, mayCompact } from "./usage.ts";
 
 export default function bridge(pi: Api): void {
@@ -100,7 +100,7 @@ export default function bridge(pi: Api): void {
     pi.on(event, () => transcript?.store(true));
   }
 
-  pi.on<Call>("tool_call", (call, context) => {
+  pi.on<ToolCallEvent>("tool_call", (call, context) => {
     state.calls.begin(call);
     // A subagent may have been revived with no start.
     if (!hasDialogs) start(context);
@@ -115,7 +115,7 @@ export default function bridge(pi: Api): void {
   pi.on("turn_end", () => state.calls.clear());
 
   // omp's dialog names no call. lemon-omp answers these one at a time, so the next dialog belongs to this one.
-  pi.on<Call>("tool_approval_requested", async (call, context) => {
+  pi.on<ToolCallEvent>("tool_approval_requested", async (call, context) => {
     if (!hasDialogs) return;
     const input = state.calls.argumentsOf(call);
     // `i` is the model's own remark on the call, which the tool never sees.

@@ -1,7 +1,7 @@
 // The shapes of omp's objects, as far as the bridge uses them.
 
 export type Fields = Record<string, unknown>;
-export type Call = { toolCallId: string; toolName: string; input?: Fields; reason?: string };
+export type ToolCallEvent = { toolCallId: string; toolName: string; input?: Fields; reason?: string };
 export type Pattern = { approval?: unknown } | null;
 
 export interface Ui {
@@ -158,7 +158,7 @@ export interface Runner {
   hasUI(): boolean;
   getUIContext(): Ui;
   emit(event: { type: string }): Promise<unknown>;
-  emitToolCall(call: Call, ...rest: unknown[]): Promise<{ input?: Fields } | undefined>;
+  emitToolCall(call: ToolCallEvent, ...rest: unknown[]): Promise<{ input?: Fields } | undefined>;
   emitContext(messages: Message[]): Promise<Message[]>;
 }
 

@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::events::{Gap, recap};
+use super::{Handle, once, resume, start};
 use crate::api::params::Start;
 use crate::api::{
     ApprovalId, ApprovalMode, ApprovalRecord, Budget, Event, Folder, Name, OmpSessionRef, Operation, Result, Scope,
     Snapshot, View,
 };
-use crate::operations::events::{Gap, recap};
-use crate::operations::{Handle, once, resume, start};
 
 /// All that another host must know of a caller. Hosts believe each other about it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -36,7 +36,7 @@ impl Identity {
 pub struct LocalCaller(Handle);
 
 impl LocalCaller {
-    pub(in crate::operations) fn of(handle: &Handle) -> Self {
+    pub(super) fn of(handle: &Handle) -> Self {
         Self(handle.narrowed(|caller| caller.relay = None))
     }
 

@@ -1,15 +1,11 @@
-//! How a handle hands its calls to a fleet, and what the fleet may ask of this host.
-
-mod caller;
-mod host;
+//! How a handle hands its calls to a fleet.
 
 use std::sync::Arc;
 
-pub use caller::{Identity, LocalCaller};
 use futures_util::future::BoxFuture;
-pub use host::{Duty, LocalHost, end_task};
 use tokio::sync::broadcast;
 
+use super::LocalCaller;
 use super::events::Gap;
 use crate::api::{DynHandler, Event, Millis, Published, Slug};
 

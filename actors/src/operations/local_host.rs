@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use lemon_omp_protocol::session::{self, Ending};
 
+use super::{Handle, Services, start};
 use super::{Identity, LocalCaller, Relay};
 use crate::api::{Event, ExitReason, Host, Owner, Reason, Requirements, Result, SessionEvent, Snapshot, Status};
 use crate::host::{clock, measures};
-use crate::operations::{Handle, Services, start};
 use crate::tree::actor::Part;
 use crate::tree::spending::Spent;
 

@@ -1,9 +1,12 @@
 //! What the panel knows, and what is selected. Every selection is an id, so nothing slides under a key.
 
+pub mod dialog;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use dialog::Modal;
 use lemon_omp_client::Client;
 use lemon_omp_present::board::{Board, Group, RECENT, pending_approvals};
 use lemon_omp_present::format::{self, BAD, GOOD};
@@ -17,7 +20,6 @@ use lemon_omp_protocol::text::Untrusted;
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::approval::{KeyGuard, ShownApproval};
-use crate::dialog::Modal;
 
 const CLOCK: Duration = Duration::from_secs(1);
 
