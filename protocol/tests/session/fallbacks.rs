@@ -67,3 +67,11 @@ fn there_is_no_move_to_the_same_model_or_for_a_fault_of_the_request() {
     fail(&mut rig, 400, "The model `old` was not found");
     assert!(!rig.has_settled());
 }
+
+#[test]
+fn a_second_end_during_the_move_does_not_end_the_turn() {
+    let mut rig = with_fallback("other/new");
+    fail(&mut rig, 404, "gone");
+    rig.hear([end(true)]);
+    assert!(!rig.has_settled());
+}

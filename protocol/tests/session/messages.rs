@@ -110,3 +110,12 @@ fn a_turn_that_is_stopped_is_named_as_the_reason() {
     rig.answer_all();
     assert_eq!(&*rig.snapshot.notices[0], "Follow-up not sent, because the turn was stopped: next");
 }
+
+#[test]
+fn a_refused_steer_releases_no_follow_up_while_the_model_works() {
+    let mut rig = Rig::running();
+    rig.send("next", SendMode::FollowUp);
+    rig.send("also", SendMode::Steer);
+    rig.refuse("busy");
+    assert_eq!((rig.prompts(), rig.has_settled()), (vec!["also"], false));
+}

@@ -174,3 +174,9 @@ fn a_session_does_not_run_without_the_hooks_that_the_scripts_have() {
         }
     }
 }
+
+#[test]
+fn only_a_known_name_right_after_a_leading_slash_is_a_command() {
+    let messages = ["/eval 1", "/settings", "/evaluate", " /eval", "eval"];
+    assert_eq!(messages.map(|message| Manifest::default().has_command_for(message)), [true, true, false, false, false]);
+}

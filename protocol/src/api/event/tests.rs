@@ -5,20 +5,22 @@ use crate::api::wire::ServerFrame;
 use crate::api::{Decision, SessionId};
 
 #[test]
-fn each_event_is_read_back_from_its_frame() {
+fn each_event_has_its_owner_and_is_read_back_from_its_frame() {
     let id = SessionId::from_random(0);
+    let owner = Owner::Agent { session_key: "bot".parse().unwrap() };
     let request = json!({
         "approvalId": "appr", "runId": id, "sessionKey": "", "tool": "omp:bash", "requestedAtMs": 0, "expiresAtMs": 0,
-        "action": {"ompSession": id, "tool": "bash", "details": "", "complete": true}, "owner": {"kind": "operator"},
+        "action": {"ompSession": id, "tool": "bash", "details": "", "complete": true}, "owner": owner,
     });
     let request: ApprovalRequest = serde_json::from_value(request).unwrap();
-    let session = Snapshot::starting(id, String::new(), 0).into();
+    let session = Snapshot { owner: owner.clone(), ..Snapshot::starting(id, String::new(), 0) }.into();
     let events = [
         Event::Session(SessionEvent { reason: Reason::Started, session }),
         Event::ApprovalRequested(request.clone().into()),
         Event::ApprovalResolved(request.resolved(Decision::Deny, None).into()),
     ];
     for (event, name) in events.into_iter().zip(Event::NAMES) {
+        assert_eq!(event.owner(), &owner);
         let frame = ServerFrame::event(7, &Published::new(event.clone()));
         assert_eq!((frame.event.as_deref(), frame.seq), (Some(name), Some(7)));
         assert_eq!(Event::parse(name, frame.payload.unwrap().get()), Some(event));

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::api::{Snapshot, Status};
+use crate::api::{PermissionKind, Snapshot, Status, parse_params};
 
 fn read<T: serde::de::DeserializeOwned>(params: Value) -> T {
     serde_json::from_value(params).unwrap()
@@ -79,4 +79,31 @@ fn a_list_has_the_ended_sessions_unless_it_says_otherwise() {
     let only_open: List = read(json!({"includeEnded": false}));
     assert!(List::default().includes(&ended) && only_open.includes(&open) && !only_open.includes(&ended));
     assert_eq!([List::default().page_size(), read::<ApprovalHistory>(json!({})).page_size()], [50, 20]);
+}
+
+#[test]
+fn a_refusal_names_the_innermost_field_and_a_task_only_in_a_batch() {
+    fn refusal<T: serde::de::DeserializeOwned + std::fmt::Debug>(params: Value) -> Value {
+        let error = parse_params::<T>(Data::of(&params).json()).unwrap_err();
+        json!([error.class, error.details.field, error.details.index])
+    }
+    let batch = json!({"tasks": [task(json!({})), task(json!({})), task(json!({"budget": {"maxCost": 0}}))]});
+    assert_eq!(refusal::<StartMany>(batch), json!(["INVALID_PARAMS", "maxCost", 2]));
+    assert_eq!(refusal::<Wait>(json!({"ids": ["a", ""]})), json!(["INVALID_PARAMS", "ids", null]));
+    assert_eq!(refusal::<Wait>(json!({"ids": 1})), json!(["INVALID_REQUEST", "ids", null]));
+    let unknown_decision = json!({"approvalId": "appr", "decision": "maybe"});
+    assert_eq!(refusal::<Resolve>(unknown_decision), json!(["INVALID_REQUEST", "decision", null]));
+}
+
+#[test]
+fn data_is_carried_byte_for_byte() {
+    let data = |json: &str| Data::from(serde_json::value::RawValue::from_string(json.to_owned()).unwrap());
+    assert_eq!(data("[1.0, 2]").json().get(), "[1.0, 2]");
+    assert_eq!([data("[1]") == data("[1]"), data("[1]") == data("[1.0]")], [true, false]);
+}
+
+#[test]
+fn a_permission_with_no_options_offers_one_of_each_kind() {
+    let ids: Vec<_> = PermissionOption::defaults().into_iter().map(|option| option.option_id).collect();
+    assert_eq!(ids, PermissionKind::WORDS);
 }

@@ -87,3 +87,10 @@ fn an_outline_holds_nothing_that_was_said_and_an_expired_session_not_even_its_ti
     assert_eq!((outline.title, outline.turns), (session.title, 3));
     assert_eq!((expired.title, expired.turns, expired.notices.len()), (None, 3, 1));
 }
+
+#[test]
+fn a_worktree_is_named_after_its_session_and_says_when_it_is_gone() {
+    let fields = json!({"worktree": {"path": "/w", "branch": "lemon/omp_a", "repo": "/r", "kept": false}});
+    let worktree = session(fields).worktree.unwrap();
+    assert_eq!((worktree.name(), &*worktree.summary()), ("omp_a", "lemon/omp_a, removed"));
+}
