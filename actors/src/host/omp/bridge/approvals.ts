@@ -7,7 +7,7 @@ import { isDeepStrictEqual } from "node:util";
 import { areFunctions, shared } from "./channel.ts";
 import type { ApprovalMode } from "./protocol.d.ts";
 import { layersOf, override, read } from "./settings.ts";
-import type { Agent, ToolCallEvent, Fields, Layer, Pattern, Session, Settings, Ui } from "./types.ts";
+import type { Agent, Fields, Layer, Pattern, Session, Settings, ToolCallEvent, Ui } from "./types.ts";
 
 const MODE = "tools.approvalMode";
 const MODES: ApprovalMode[] = ["yolo", "write", "always-ask"];

@@ -4,7 +4,7 @@ import { resolve } from "node:path";
 import { replacedText } from "./approvals.ts";
 import { probe, tell } from "./channel.ts";
 import { textOf } from "./messages.ts";
-import type { Api, ToolCallEvent, FileDetails, ToolResult } from "./types.ts";
+import type { Api, FileDetails, ToolCallEvent, ToolResult } from "./types.ts";
 
 const PROGRESS_INTERVAL_MS = 200;
 

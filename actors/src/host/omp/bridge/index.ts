@@ -24,7 +24,7 @@ import { applyProvider, rebindModel } from "./provider.ts";
 import { openSettings } from "./settings.ts";
 import { registerTools, wrapTools } from "./tools.ts";
 import { Transcript } from "./transcript.ts";
-import type { Agent, Api, ToolCallEvent, Context, Session } from "./types.ts";
+import type { Agent, Api, Context, Session, ToolCallEvent } from "./types.ts";
 import { countCalls, gateCalls, gateCompaction, mayCompact } from "./usage.ts";
 
 export default function bridge(pi: Api): void {
