@@ -46,12 +46,13 @@ fn as_commands(remedy: Remedy, id: &str) -> Option<String> {
         }
         Remedy::ResumeSession => "`lemon-omp discover` lists the sessions that `lemon-omp resume` can reopen",
         Remedy::UseOpenSession => &format!("talk to it with `lemon-omp send {id}`, or close it first"),
-        Remedy::QueueOrFreeSlot => "add --queue, close a session, or raise LEMON_OMP_MAX_SESSIONS",
+        Remedy::QueueOrFreeSlot => "add --queue, close a session, or raise max_sessions in config.toml",
         Remedy::QueueOrFreeRoom => {
-            "free some, add --queue to wait for it, or lower LEMON_OMP_MIN_FREE_MEMORY or LEMON_OMP_MIN_FREE_DISK"
+            "free some, add --queue to wait for it, or lower min_free_memory or min_free_disk in config.toml"
         }
         Remedy::QueueForHost => "add --queue to wait for one",
         Remedy::QueueBatch => "with --queue it may have more",
+        Remedy::WaitForQueue => "wait, or raise max_queued in config.toml",
         Remedy::Isolate => "start with --isolate to give a worker a worktree",
         Remedy::CommitOrDoNotIsolate => "commit once, or leave out --isolate",
         Remedy::InitOrDoNotIsolate => "run `git init` and commit, or leave out --isolate",

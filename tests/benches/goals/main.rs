@@ -42,7 +42,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
 ];
 
 fn main() {
-    // As users build it: without the features that this package turns on. `cargo test --bench goals` uses the debug build.
+    // As users build it: without the libraries' test features that this package turns on. `cargo test --bench goals` uses the debug build.
     for what in [&["-p", "lemon-omp"][..], &["-p", "lemon-omp-tests", "--example", "stand-in"]] {
         let mut build = Command::new(env!("CARGO"));
         // Build scripts watch these, and would run again.

@@ -81,6 +81,9 @@ async fn every_action_in_the_schema_works() {
     for (arguments, reason) in failures {
         let reply = call(&tool, arguments).await;
         assert_eq!((reply.is_error, reply.details.error.as_deref()), (true, Some(reason)));
+        let is_slip = reason == "invalid_params";
+        assert!(is_slip || reply.plain.contains("\nHint: "), "{}", reply.plain);
+        assert!(!reply.plain.contains("lemon-omp ") && !reply.plain.contains("queue"), "{}", reply.plain);
     }
     supervisor.shutdown().await.unwrap();
 }

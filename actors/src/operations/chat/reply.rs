@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::arguments::Action;
 use crate::api::results::{Changes, TaskError, Transcript, Waited};
-use crate::api::{Class, Code, Delivery, Error, Model, SessionId, Snapshot, StoredSession, Usage};
+use crate::api::{Class, Code, Delivery, Error, Model, Remedy, SessionId, Snapshot, StoredSession, Usage};
 use crate::host::ids;
 use crate::text::{Untrusted, reveal};
 
@@ -131,10 +131,21 @@ impl Reply {
         let usual_code = if is_bad_call { Code::InvalidParams } else { Code::RequestFailed };
         let reason = reason(error.code().or(Some(usual_code)));
         let id = error.details.id.as_ref().map(|id| format!(" (session {id})")).unwrap_or_default();
+        let hint = hint_for_model(error).map(|hint| format!("\nHint: {hint}")).unwrap_or_default();
         Self::new(
-            &format!("Failed, {reason}{id}: {error}"),
+            &format!("Failed, {reason}{id}: {error}{hint}"),
             Details { action, error: Some(reason), ..Details::default() },
         )
+    }
+}
+
+/// The tool cannot queue a task.
+fn hint_for_model(error: &Error) -> Option<&str> {
+    match error.details.remedy {
+        Some(Remedy::QueueOrFreeSlot) => Some("close a session, or wait for one to end"),
+        Some(Remedy::QueueOrFreeRoom | Remedy::QueueForHost) => Some("try again later"),
+        Some(Remedy::QueueBatch) => Some("start fewer at once"),
+        _ => error.details.hint.as_deref(),
     }
 }
 

@@ -220,7 +220,7 @@ impl State {
         let more = counted(count as u64, "more session");
         Err(Code::QueueFull
             .error(format!("no room in the queue for {more}: {taken} of {places} places are taken"))
-            .hint("wait, or raise LEMON_OMP_MAX_QUEUED"))
+            .remedy(Remedy::WaitForQueue))
     }
 
     fn booting(&self) -> usize {

@@ -78,7 +78,7 @@ impl JobSummary {
     }
 
     pub(super) fn log(&self, event: &str) {
-        tracing::debug!(kind = ?self.kind, worktree = self.worktree, "{event}");
+        tracing::debug!(kind = ?self.kind, worktree = self.worktree, "janitor: {event}");
     }
 }
 
