@@ -2,16 +2,26 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use tokio::task::JoinError;
+use tokio::sync::oneshot;
 
 /// Runs file or database work off the async threads. A panic there is a panic here.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    let finished = tokio::task::spawn_blocking(work).await;
-    match finished.map_err(JoinError::try_into_panic) {
+    let (sender, result) = oneshot::channel();
+    // If the caller has left, the result is dropped on that thread too.
+    run_on_thread(Box::new(move || drop(sender.send(work())))).await;
+    match result.await {
         Ok(result) => result,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // The runtime is shutting down, and is about to drop this task too.
-        Err(Err(_)) => std::future::pending().await,
+        Err(_) => std::future::pending().await,
+    }
+}
+
+/// Not generic, so that the executable has tokio's code for a task once and not for each caller.
+async fn run_on_thread(work: Box<dyn FnOnce() + Send>) {
+    if let Err(error) = tokio::task::spawn_blocking(work).await
+        && let Ok(panic) = error.try_into_panic()
+    {
+        std::panic::resume_unwind(panic);
     }
 }
 

@@ -3,6 +3,7 @@
 use std::panic::AssertUnwindSafe;
 
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use ractor::{ActorCell, ActorRef, Message};
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -20,6 +21,11 @@ impl Tasks {
     }
 
     pub fn spawn(&mut self, work: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+        self.spawn_boxed(work.boxed())
+    }
+
+    /// Not generic, so that the executable has tokio's code for a task once and not for each caller.
+    fn spawn_boxed(&mut self, work: BoxFuture<'static, ()>) -> AbortHandle {
         while self.running.try_join_next().is_some() {}
         let owner = self.owner.clone();
         self.running.spawn(async move {

@@ -12,7 +12,7 @@ use rusqlite_migration::{M, MigrationDefinitionError, Migrations};
 
 use super::Store;
 use super::fault::Fault;
-use crate::api::{Code, Result};
+use crate::api::{Code, Error, Result};
 use crate::host::{folders, measures};
 
 /// Never change one that is released; add the next.
@@ -71,19 +71,7 @@ impl Database {
         query: impl FnOnce(&mut Store) -> rusqlite::Result<T>,
     ) -> Result<T> {
         let opened = self.opened.as_mut().map_err(|fault| fault.error(&self.state_dir))?;
-        let error = match opened.query(durability, query) {
-            Ok(answer) => return Ok(answer),
-            Err(error) => error,
-        };
-        metrics::counter!(measures::LEDGER_FAILURES).increment(1);
-        tracing::warn!(%error, "a query of the ledger failed");
-        let Some(fault) = Fault::behind(&error) else {
-            return Err(Code::Unavailable
-                .error(format!("the ledger failed: {error}"))
-                .hint("check that the state folder's disk has room"));
-        };
-        opened.damage = Some(fault.clone());
-        Err(fault.error(&self.state_dir))
+        opened.query(durability, query).map_err(|error| opened.explain(&error, &self.state_dir))
     }
 
     pub fn require_sound(&mut self) -> Result<()> {
@@ -136,6 +124,19 @@ impl Opened {
             Durability::Unsynced => "PRAGMA synchronous = NORMAL",
         })?;
         query(&mut self.store)
+    }
+
+    /// Counts and logs a failed query, and remembers any damage that it has met.
+    fn explain(&mut self, error: &rusqlite::Error, state_dir: &Path) -> Error {
+        metrics::counter!(measures::LEDGER_FAILURES).increment(1);
+        tracing::warn!(%error, "a query of the ledger failed");
+        let Some(fault) = Fault::behind(error) else {
+            return Code::Unavailable
+                .error(format!("the ledger failed: {error}"))
+                .hint("check that the state folder's disk has room");
+        };
+        self.damage = Some(fault.clone());
+        fault.error(state_dir)
     }
 
     fn fault(&mut self, path: &Path) -> Option<Fault> {

@@ -46,6 +46,8 @@ struct Query {
     run: Box<dyn FnOnce(&mut Database) + Send>,
 }
 
+type Work<T> = Arc<dyn Fn(&mut Database) -> Result<T> + Send + Sync>;
+
 #[derive(Clone)]
 struct Arguments {
     state_dir: PathBuf,
@@ -106,7 +108,11 @@ impl Ledger {
         origin: &'static str,
         work: impl Fn(&mut Database) -> Result<T> + Send + Sync + 'static,
     ) -> Result<T> {
-        let work = Arc::new(work);
+        self.ask_shared(origin, Arc::new(work)).await
+    }
+
+    /// Compiled once for each type of answer, and not for each query.
+    async fn ask_shared<T: Send + 'static>(&self, origin: &'static str, work: Work<T>) -> Result<T> {
         let query = |reply| {
             let work = work.clone();
             Query { origin, run: Box::new(move |database| answer(reply, work(database))) }
