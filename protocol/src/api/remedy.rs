@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The error's `hint` says the same in words that name no flag or button. More may be added.
+/// The error's `hint` says the same in words that name no flag or button. More may be added, so treat
+/// one that you do not know as `other`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Remedy {
@@ -40,7 +41,7 @@ pub enum Remedy {
     DiscoverOrDiscard,
     RestoreBranchOrFetch,
     RestoreCommitOrFetch,
-    /// One that a newer version knows.
+    // One that a newer version knows.
     #[serde(other)]
     Other,
 }
