@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::words::words;
 use super::{
-    ApprovalId, ApprovalMode, Budget, Delivery, Dollars, LimitKind, Millis, ModelSelector, Owner, SessionId, Slug,
-    Usage, Worktree, limits,
+    ApprovalId, ApprovalMode, Budget, Delivery, Dollars, LimitKind, Millis, ModelSelector, Owner, Park, SessionId,
+    Slug, Usage, Worktree, limits,
 };
 use crate::text::Untrusted;
 
@@ -38,6 +38,8 @@ pub struct Snapshot {
     pub approval_mode: Option<ApprovalMode>,
     pub owner: Owner,
     pub status: Status,
+    /// Set while a session that has run is back in the queue.
+    pub parked: Option<Park>,
     pub last_turn: Option<TurnOutcome>,
     /// The session ended in the middle of a turn.
     pub interrupted: bool,
@@ -278,6 +280,7 @@ impl Snapshot {
             approval_mode: None,
             owner: Owner::Operator,
             status: Status::Starting,
+            parked: None,
             last_turn: None,
             interrupted: false,
             activity: Some(Untrusted::new("Starting")),

@@ -1,0 +1,27 @@
+//! Sessions that have run and are back in the queue.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Millis;
+use super::words::words;
+use crate::text::Untrusted;
+
+/// Why a session has given up its omp and its slot, to go on later from where it stopped.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Park {
+    pub cause: ParkCause,
+    pub reason: Untrusted,
+    /// The earliest time of the next try, where one is set.
+    pub until: Option<Millis>,
+}
+
+words! {
+    /// `provider` also stands for an omp that cannot be run. After `question`, only an answer lets the session go on.
+    ParkCause {
+        Provider = "provider",
+        Pause = "pause",
+        Restart = "restart",
+        Question = "question",
+    }
+}
