@@ -15,6 +15,7 @@ words! {
     NeedsPerson {
         Unreachable = "unreachable",
         Approval = "approval",
+        Question = "question",
         Stalled = "stalled",
         Limit = "limit",
         Error = "error",
@@ -26,6 +27,7 @@ impl NeedsPerson {
         match self {
             Self::Unreachable => "its host does not answer",
             Self::Approval => "it waits for an approval",
+            Self::Question => "it waits for the answer to a question",
             Self::Stalled => "it is stalled",
             Self::Limit => "it has reached a limit",
             Self::Error => "its last turn ended in an error",
@@ -40,6 +42,7 @@ impl Snapshot {
             Status::Closed | Status::Failed => None,
             _ if self.unreachable => Some(NeedsPerson::Unreachable),
             _ if !self.pending_approvals.is_empty() => Some(NeedsPerson::Approval),
+            _ if self.question.is_some() => Some(NeedsPerson::Question),
             _ if self.stalled => Some(NeedsPerson::Stalled),
             Status::Idle if self.limit.is_some() => Some(NeedsPerson::Limit),
             Status::Idle if self.last_turn == Some(TurnOutcome::Error) => Some(NeedsPerson::Error),

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::words::words;
 use super::{
-    ApprovalId, ApprovalMode, Budget, Delivery, Dollars, LimitKind, Millis, ModelSelector, Owner, Park, SessionId,
-    Slug, Usage, Worktree, limits,
+    ApprovalId, ApprovalMode, Budget, Delivery, Dollars, LimitKind, Millis, ModelSelector, Owner, Park, Question,
+    SessionId, Slug, Usage, Worktree, limits,
 };
 use crate::text::Untrusted;
 
@@ -89,6 +89,8 @@ pub struct Snapshot {
     pub declined_prompts: u64,
     pub pending_approvals: Vec<PendingApproval>,
     pub approvals: ApprovalCounts,
+    /// What the model waits for a person to answer. It stays while the session is parked on it.
+    pub question: Option<Question>,
     pub exit: Option<Exit>,
 }
 
@@ -304,6 +306,7 @@ impl Snapshot {
             declined_prompts: 0,
             pending_approvals: Vec::new(),
             approvals: ApprovalCounts::default(),
+            question: None,
             exit: None,
         }
     }
@@ -327,6 +330,7 @@ impl Snapshot {
             error: None,
             notices: Vec::new(),
             pending_approvals: Vec::new(),
+            question: None,
             ..self.clone()
         }
     }

@@ -133,6 +133,9 @@ checked_strings! {
     /// `appr_` and a UUID.
     ApprovalId(text) { require_text(text, 128) }
 
+    /// `q_` and 8 hex digits.
+    QuestionId(text) { require_text(text, 128) }
+
     /// At most 128 bytes.
     Name(text) { require_text(text, 128) }
 

@@ -34,7 +34,9 @@ pub fn outcome_style(outcome: TurnOutcome) -> Style {
 
 pub fn state_style(session: &Snapshot) -> Style {
     // A limit or an error has the colour of the outcome that it caused.
-    if let Some(NeedsPerson::Unreachable | NeedsPerson::Approval | NeedsPerson::Stalled) = session.needs_person() {
+    if let Some(NeedsPerson::Unreachable | NeedsPerson::Approval | NeedsPerson::Question | NeedsPerson::Stalled) =
+        session.needs_person()
+    {
         return WARN;
     }
     match session.status {
