@@ -2,6 +2,7 @@
 //!
 //! - [`omp`]: what omp writes and reads.
 //! - [`api`]: our own operations, events and errors.
+//! - [`project`]: a repository's own settings.
 //! - [`queue`]: whose task gets the next slot.
 //! - [`session`]: every rule about one session, as a state machine.
 //! - [`stored`]: how records are kept, so that later versions can read them.
@@ -9,7 +10,9 @@
 pub mod api;
 pub mod mentions;
 pub mod omp;
+pub mod project;
 pub mod queue;
 pub mod session;
+pub mod setting;
 pub mod stored;
 pub mod text;

@@ -22,6 +22,7 @@ mod lookup;
 mod once;
 mod places;
 mod primitives;
+mod project;
 mod relay;
 mod resume;
 mod scrape;
@@ -32,6 +33,7 @@ mod start;
 mod status;
 mod subagents;
 mod tokens;
+mod trust;
 mod workplace;
 mod worktrees;
 
@@ -98,8 +100,8 @@ handlers! {
     client::answer(AnswerRequest) -> Done;
     scripts::evaluate(Evaluate) -> Evaluated;
     scripts::reload(Reload) -> Reloaded;
-    scripts::trust(Trust) -> Trusted;
-    scripts::distrust(Distrust) -> Done;
+    trust::trust(Trust) -> Trusted;
+    trust::distrust(Distrust) -> Done;
     scripts::settings(GetSettings) -> SettingList;
     scripts::render(Render) -> Rendered;
     scripts::handle_method(HandleMethod) -> Answer;

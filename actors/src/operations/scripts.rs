@@ -2,12 +2,10 @@
 
 use super::Caller;
 use super::places::WorkingFolder;
-use crate::api::params::{Distrust, Evaluate, GetSettings, HandleMethod, Reload, Render, Trust};
-use crate::api::results::{Answer, Done, Evaluated, Reloaded, Rendered, SettingList, Trusted};
+use crate::api::params::{Evaluate, GetSettings, HandleMethod, Reload, Render};
+use crate::api::results::{Answer, Evaluated, Reloaded, Rendered, SettingList};
 use crate::api::script::Point;
-use crate::api::{Class, Code, Data, Name, Result, Snapshot, Status};
-use crate::host::ids;
-use crate::tree::scripts;
+use crate::api::{Class, Data, Result, Snapshot, Status};
 
 /// What the script does for this caller is bound by the caller's floor.
 async fn run(caller: &Caller, session: Option<&Snapshot>, point: Point, arguments: Data) -> Result<Data> {
@@ -48,30 +46,6 @@ pub async fn reload(caller: &Caller, _: Reload) -> Result<Reloaded> {
         }
     }
     Ok(Reloaded { files })
-}
-
-/// `omp.scripts.trust`
-pub async fn trust(caller: &Caller, params: Trust) -> Result<Trusted> {
-    let repo = WorkingFolder::resolve(&params.cwd).await?.repo;
-    let path = scripts::project_file(&repo);
-    let text = scripts::read(&path).await?.ok_or_else(|| Code::NotFound.error(format!("there is no {path}")))?;
-    let confirm: Name =
-        ids::digest(&format!("{path}\0{text}")).parse().map_err(|rule| Code::RequestFailed.error(rule))?;
-    if params.confirm.as_ref().is_some_and(|given| *given != confirm) {
-        return Err(Code::ScriptFailed.error(format!("{path} has changed since it was shown")).hint("read it again"));
-    }
-    if params.confirm.is_some() {
-        caller.require_no_floor("trusting a script")?;
-        caller.services.scripts.trust(repo, text.clone()).await?;
-    }
-    Ok(Trusted { path, text, trusted: params.confirm.is_some(), confirm })
-}
-
-/// `omp.scripts.distrust`
-pub async fn distrust(caller: &Caller, params: Distrust) -> Result<Done> {
-    let repo = WorkingFolder::resolve(&params.cwd).await?.repo;
-    caller.services.scripts.distrust(&repo).await?;
-    Ok(Done::OK)
 }
 
 /// `omp.scripts.settings`

@@ -58,6 +58,7 @@ words! {
         Cancelled = "OMP_CANCELLED",
         NoClient = "OMP_NO_CLIENT",
         ScriptFailed = "OMP_SCRIPT_FAILED",
+        SettingsRefused = "OMP_SETTINGS_REFUSED",
         Unsupported = "OMP_UNSUPPORTED",
         NotInstalled = "OMP_NOT_INSTALLED",
         Unavailable = "OMP_UNAVAILABLE",
@@ -99,6 +100,7 @@ impl Code {
             | Self::NoClient
             | Self::NoHost
             | Self::ScriptFailed
+            | Self::SettingsRefused
             | Self::Unsupported
             | Self::WorktreeChanged => Class::Conflict,
             Self::NotInstalled

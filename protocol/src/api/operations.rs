@@ -209,9 +209,9 @@ operations! {
     "omp.scripts.eval" Admin: evaluate(Evaluate) -> Evaluated, [SessionNotFound, ScriptFailed];
     /// Loads the init files afresh, for the open sessions too. One that fails keeps its last good definitions.
     "omp.scripts.reload" Admin: reload(Reload) -> Reloaded, [ScriptFailed];
-    /// Shows a project's init file. With `confirm` it records that text, which is loaded from then on.
-    "omp.scripts.trust" Admin: trust(Trust) -> Trusted, [NotFound, ScriptFailed];
-    /// Forgets a project's init file.
+    /// Shows a project's init file and settings. With `confirm` it records those texts, which hold from then on.
+    "omp.scripts.trust" Admin: trust(Trust) -> Trusted, [NotFound, ScriptFailed, SettingsRefused];
+    /// Forgets a project's init file and settings.
     "omp.scripts.distrust" Admin: distrust(Distrust) -> Done, [NotFound];
     /// The scripts' settings with their values. Secrets are left out.
     "omp.scripts.settings" Read: settings(GetSettings) -> SettingList, [ScriptFailed];

@@ -334,6 +334,8 @@ params! {
         pub cwd: Folder,
         /// The `confirm` of an earlier call. Without it nothing is recorded.
         pub confirm: Option<Name>,
+        /// Leaves `init.scm` out.
+        pub only_settings: Option<bool>,
     }
 
     pub struct Distrust {

@@ -343,12 +343,21 @@ results! {
     }
 
     pub struct Trusted {
+        /// Of `.lemon/init.scm`. It and `text` are null if there is none.
+        pub path: Option<String>,
+        /// Raw: escape it before you show it.
+        pub text: Option<String>,
+        /// `.lemon/config.toml`, if there is one.
+        pub settings: Option<ProjectFile>,
+        pub trusted: bool,
+        /// Pass this back to trust exactly these texts.
+        pub confirm: Name,
+    }
+
+    pub struct ProjectFile {
         pub path: String,
         /// Raw: escape it before you show it.
         pub text: String,
-        pub trusted: bool,
-        /// Pass this back to trust exactly this text.
-        pub confirm: Name,
     }
 
     pub struct SettingList {

@@ -298,6 +298,12 @@ words! {
         Redirect = "redirect",
     }
 
+    /// How a task's work joins its target: as one commit, or with its own commits under a merge commit.
+    MergeStyle {
+        Squash = "squash",
+        Merge = "merge",
+    }
+
     WaitMode {
         All = "all",
         Any = "any",

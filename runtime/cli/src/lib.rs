@@ -103,8 +103,8 @@ commands! {
     Repl(repl::ReplArgs),
     /// Load the init files again
     Reload(scripts::ReloadArgs),
-    /// Let a project's .lemon/init.scm run, as it is now
-    Trust(scripts::TrustArgs),
+    /// Put a project's .lemon/config.toml and .lemon/init.scm in force, as they are now
+    Trust(trust::TrustArgs),
     /// List the scripts' settings
     Settings(scripts::SettingsArgs),
     /// Print a link that logs a browser in to the web page

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use lemon_omp_protocol::api::{Result, failure};
+use lemon_omp_protocol::setting::scalar;
 
 use crate::assignment::Assignment;
 use crate::table::{Definition, PAIRS, SESSION_DIR, SWITCHES, TABLE};
@@ -78,16 +79,5 @@ fn text_of(setting: &Definition, value: &toml::Value) -> Option<String> {
             Some(texts.join(","))
         }
         value => scalar(value),
-    }
-}
-
-fn scalar(value: &toml::Value) -> Option<String> {
-    match value {
-        toml::Value::String(text) => Some(text.clone()),
-        toml::Value::Integer(number) => Some(number.to_string()),
-        // With its point, or `max_tokens = 50.000` would pass for 50.
-        toml::Value::Float(number) => Some(format!("{number:?}")),
-        toml::Value::Boolean(truth) => Some(truth.to_string()),
-        _ => None,
     }
 }

@@ -1,4 +1,4 @@
-//! The texts of init files.
+//! The texts of init files, and of projects' settings.
 
 use rusqlite::{OptionalExtension, Result};
 

@@ -82,15 +82,14 @@ impl Scripts {
         Ok(())
     }
 
-    /// The project's sessions go on with the state folder's scripts alone.
-    pub async fn distrust(&self, repo: &str) -> Result<()> {
-        let path = project_file(repo);
-        let was_trusted = self.record(path.clone(), None).await?;
-        if !was_trusted {
-            return Err(Code::NotFound.error(format!("{path} is not trusted")));
+    /// The project's sessions go on with the state folder's scripts alone. Returns whether it was trusted.
+    pub async fn distrust(&self, repo: &str) -> Result<bool> {
+        let was_trusted = self.record(project_file(repo), None).await?;
+        if was_trusted {
+            self.load(None, false).await?;
+            self.address.ask(|reply| ScriptsMsg::Unload(Some(repo.to_owned()), reply)).await?;
         }
-        self.load(None, false).await?;
-        self.address.ask(|reply| ScriptsMsg::Unload(Some(repo.to_owned()), reply)).await
+        Ok(was_trusted)
     }
 
     async fn trusted(&self, repo: &str) -> Result<Option<Project>> {

@@ -25,6 +25,7 @@ pub mod status;
 pub mod stop;
 pub mod subagent;
 pub mod token;
+pub mod trust;
 pub mod wait;
 pub mod watch;
 pub mod web;
