@@ -95,7 +95,14 @@ fn text_of(key: &str, value: &toml::Value) -> Result<String, &'static str> {
 }
 
 fn command(text: &str) -> Result<String, &'static str> {
-    if text.contains('\0') { Err("a command cannot hold a NUL") } else { Ok(text.to_owned()) }
+    if text.contains('\0') {
+        return Err("a command cannot hold a NUL");
+    }
+    // A command that was pasted from a web page may have them, and would fail every task.
+    if text.contains(|character: char| character.is_whitespace() && !character.is_ascii()) {
+        return Err("it has a blank that no shell takes for one, such as a no-break space; type it again");
+    }
+    Ok(text.to_owned())
 }
 
 fn unknown_key(path: &str, key: &str, value: &toml::Value) -> Error {

@@ -53,6 +53,7 @@ fn what_could_be_misread_is_refused_with_its_cure() {
         ("target = 1.10", "in quotes"),
         ("check = ['make lint', 'make test']", "join several commands with &&"),
         ("check = \"a\\u0000b\"", "NUL"),
+        ("setup = 'npm\u{a0}ci'", "no-break space"),
         ("check = 'a'\ncheck = 'b'", "line 2"),
         ("check_timeout = 20", "needs a unit"),
         ("check_timeout = '0s'", "more than zero"),

@@ -6,6 +6,7 @@ mod commands;
 mod exit;
 mod hints;
 mod input;
+mod local_repository;
 mod progress;
 mod screen;
 mod table;
@@ -103,6 +104,8 @@ commands! {
     Repl(repl::ReplArgs),
     /// Load the init files again
     Reload(scripts::ReloadArgs),
+    /// Propose a project's .lemon/config.toml, with its set-up and its check
+    Init(init::InitArgs),
     /// Put a project's .lemon/config.toml and .lemon/init.scm in force, as they are now
     Trust(trust::TrustArgs),
     /// List the scripts' settings

@@ -35,6 +35,7 @@ mod panel;
 mod parallel;
 mod power_cuts;
 mod primitives;
+mod project_settings;
 mod queue;
 mod real_projects;
 mod recipes;

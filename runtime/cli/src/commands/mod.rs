@@ -9,6 +9,7 @@ pub mod doctor;
 pub mod fetch;
 pub mod grant;
 pub mod hosts;
+pub mod init;
 pub mod list;
 pub mod log;
 pub mod merge;

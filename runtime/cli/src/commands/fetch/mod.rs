@@ -1,5 +1,3 @@
-mod repository;
-
 use std::fs::Permissions;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -11,10 +9,10 @@ use lemon_omp_client::Client;
 use lemon_omp_protocol::api::params::{Bundle, Get, ReadBundle};
 use lemon_omp_protocol::api::{CommitId, SessionRef, Slug, failure};
 use lemon_omp_protocol::text::reveal;
-use repository::LocalRepository;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
+use crate::local_repository::LocalRepository;
 use crate::{CommandContext, CommandResult, format};
 
 #[derive(clap::Args)]

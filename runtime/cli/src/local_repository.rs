@@ -1,5 +1,6 @@
-//! The user's repository that work is fetched into.
+//! The user's repository on the machine where the command runs.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -17,6 +18,14 @@ pub struct LocalRepository {
 impl LocalRepository {
     pub fn at(checkout: PathBuf) -> Self {
         Self { checkout }
+    }
+
+    pub fn root(&self) -> Result<PathBuf> {
+        Ok(self.git(&["rev-parse", "--show-toplevel"])?.trim_end_matches('\n').into())
+    }
+
+    pub fn tracked_files(&self) -> Result<BTreeSet<String>> {
+        Ok(self.git(&["ls-files", "-z"])?.split_terminator('\0').map(str::to_owned).collect())
     }
 
     pub fn recent_commits(&self) -> Result<Vec<CommitId>> {
