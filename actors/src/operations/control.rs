@@ -35,7 +35,7 @@ async fn deliver(caller: Caller, params: SendMessage) -> Result<Receipt> {
 /// Gives an isolated worker the files that the message names.
 async fn with_named_files(caller: &Caller, live: &LiveSession, message: Prompt) -> Result<Prompt> {
     let session = live.snapshot();
-    let is_ready = matches!(session.status, Status::Running | Status::Idle);
+    let is_ready = matches!(session.status, Status::Running | Status::Idle) || session.parked.is_some();
     if !is_ready || !message.contains('@') {
         return Ok(message);
     }
@@ -59,6 +59,7 @@ pub async fn configure(caller: &Caller, params: Configure) -> Result<OneSession>
 /// `omp.sessions.cancel`
 pub async fn cancel(caller: &Caller, params: Cancel) -> Result<Cancelled> {
     let live = caller.find_open_in_any_mode(&params.id).await?;
+    live.until_steady().await;
     if live.snapshot().status == Status::Queued {
         live.close().await;
     } else {

@@ -118,7 +118,7 @@ impl Caller {
 
     /// For each of these stored sessions, our latest session that had it open.
     pub(super) async fn last_runs(&self, files: &[SessionFile]) -> Result<Vec<Option<Snapshot>>> {
-        let open: Vec<_> = self.services.board.open().collect();
+        let open: Vec<_> = self.services.board.begun().collect();
         let ids: Vec<_> = files.iter().map(|file| file.header.id.clone()).collect();
         self.services
             .ledger

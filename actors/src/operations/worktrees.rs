@@ -40,7 +40,7 @@ impl Caller {
     /// This caller's worktrees that no session works in.
     async fn kept_worktrees(&self) -> Result<Vec<(WorktreeRecord, KeptWorktree)>> {
         let mut records = self.services.ledger.run(|store| store.worktrees()).await?;
-        let open: Vec<_> = self.services.board.open().collect();
+        let open: Vec<_> = self.services.board.begun().collect();
         records.retain(|record| self.view.sees(&record.owner) && !open.iter().any(|session| record.holds(session)));
         let inspections = stream::iter(records).map(|record| self.inspect(record)).buffered(INSPECTED_AT_ONCE);
         let inspected: Vec<_> = inspections.try_collect().await?;

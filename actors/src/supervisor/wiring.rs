@@ -42,7 +42,7 @@ pub fn wire(config: Arc<Config>, launcher: Arc<dyn Launcher>, instance: Name) ->
 
     let root = Root::default();
     let ledger = Ledger::new(config.state_dir.clone());
-    let admission = Admission::new(settings.clone());
+    let admission = Admission::new(settings.clone(), board.clone());
     let approvals = Approvals::default();
     let catalog = Catalog::default();
     let notifier = Notifier::default();
@@ -108,7 +108,7 @@ pub fn wire(config: Arc<Config>, launcher: Arc<dyn Launcher>, instance: Name) ->
 }
 
 fn open_sessions(board: Board) -> janitor::OpenSessions {
-    Arc::new(move || board.open().collect())
+    Arc::new(move || board.begun().collect())
 }
 
 fn operations_for_scripts(operator: Handle) -> scripts::Operations {

@@ -40,6 +40,16 @@ impl Board {
         self.snapshots().filter(|session| !session.status.has_ended() && session.status != Status::Queued)
     }
 
+    /// Those that hold a slot, and those that are back in the queue. Each has its history and its worktree in use.
+    pub fn begun(&self) -> impl Iterator<Item = Arc<Snapshot>> + use<> {
+        self.snapshots().filter(|session| !session.status.has_ended() && session.has_begun())
+    }
+
+    /// A session stays for a moment after its end, until the ledger has that.
+    pub async fn until_end_is_stored(&self, id: &SessionId) {
+        until(self.0.clone(), |sessions| !sessions.get(id).is_some_and(|session| session.has_ended())).await;
+    }
+
     pub async fn until_empty(&self) {
         until(self.0.clone(), Sessions::is_empty).await;
     }

@@ -19,7 +19,7 @@ pub struct Budget {
     pub max_tokens: Option<NonZeroU64>,
     /// Model calls for each prompt, those of subagents included.
     pub max_turns: Option<NonZeroU64>,
-    /// From omp's start; time in the queue does not count.
+    /// The time that omp runs; time in the queue does not count.
     pub max_time_ms: Option<NonZeroU64>,
     /// For omp and all its processes together.
     pub max_memory_bytes: Option<NonZeroU64>,

@@ -54,8 +54,11 @@ pub struct Snapshot {
     pub stalled: bool,
     /// When it was asked for.
     pub started_at: Millis,
-    /// When it got its slot.
+    /// When it last got a slot.
     pub launched_at: Option<Millis>,
+    /// How long omp has run for it, without the present run.
+    #[serde(default)]
+    pub ran_ms: u64,
     pub turn_started_at: Option<Millis>,
     pub updated_at: Millis,
     pub ended_at: Option<Millis>,
@@ -271,6 +274,7 @@ impl Snapshot {
             silent_ms: None,
             stalled: false,
             launched_at: Some(now),
+            ran_ms: 0,
             turn_started_at: None,
             budget: Budget::default(),
             limit: None,
@@ -333,6 +337,11 @@ impl Snapshot {
             question: None,
             ..self.clone()
         }
+    }
+
+    /// False only for a task that waits for its first run. Any other session may have a history and a worktree.
+    pub fn has_begun(&self) -> bool {
+        self.status != Status::Queued || self.parked.is_some() || self.omp_session_id.is_some()
     }
 
     /// Lists go by this, the highest first.

@@ -42,6 +42,9 @@ pub enum FromBridge {
         /// It may run beside the agent's own call.
         #[serde(default)]
         compaction: bool,
+        /// Background work has results that the model has not got, or a subagent will bring some.
+        #[serde(default, rename = "resultsDue")]
+        results_due: bool,
     },
 }
 
@@ -158,6 +161,10 @@ pub enum Directive {
     Abort {},
     /// Answered with [`PendingWork`].
     PendingWork {},
+    /// Adds text for the model to the conversation, and begins no turn.
+    Note(String),
+    /// Runs omp's loop from where the conversation ends, with no prompt.
+    GoOn {},
 }
 
 /// With the number that its `done` is to have, or with none if it has no answer.
@@ -173,6 +180,9 @@ pub struct PendingWork {
     /// A background command has printed something since the last time that this was asked.
     #[serde(default, rename = "hasPrinted")]
     pub has_printed: bool,
+    /// Commands that still run are all that is pending.
+    #[serde(default, rename = "onlyCommands")]
+    pub only_commands: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -186,7 +196,7 @@ pub struct CompletionRequest {
 impl Directive {
     pub fn needs(&self) -> Vec<Ability> {
         match self {
-            Self::Adopt(_) | Self::Abort {} | Self::PendingWork {} => vec![],
+            Self::Adopt(_) | Self::Abort {} | Self::PendingWork {} | Self::Note(_) | Self::GoOn {} => vec![],
             Self::SetMode(_) => vec![Ability::Settings],
             Self::Transcript {} | Self::Append(_) | Self::Replace(_) => vec![Ability::Transcript],
             Self::CallTool(CallTool { record: Some(true), .. }) => vec![Ability::Tools, Ability::Transcript],

@@ -67,6 +67,7 @@ impl Session {
         }
         let request_tokens = usage.input.saturating_add(usage.cache_read).saturating_add(usage.cache_write);
         self.note_context(request_tokens);
+        self.parking.note_answer();
         self.record_answer(text);
         self.changed();
 
@@ -110,6 +111,7 @@ impl Session {
         let Retry { attempt, max_attempts, error_message } = retry;
         let words = format!("Retrying (attempt {attempt} of {max_attempts}): {}", error_message.line(limits::ERROR));
         self.begin_retry_or_compaction(RetryOrCompaction::Retry(words.into()));
+        self.parking.note_retry();
         self.fall_back_from_retry(*attempt, error_message);
     }
 

@@ -30,6 +30,18 @@ pub(super) struct Meter {
 }
 
 impl Meter {
+    pub fn after(earlier_calls: u64) -> Self {
+        Self { calls: earlier_calls, ..Self::default() }
+    }
+
+    pub fn resume_prompt(&mut self, calls_of_prompt: u64) {
+        self.calls_of_prompt = calls_of_prompt;
+    }
+
+    pub fn has_calls_under_way(&self) -> bool {
+        !self.in_flight.is_empty()
+    }
+
     pub fn set_daily_limit(&mut self, limit: DailyLimit) {
         self.daily_limit = limit;
     }
@@ -150,9 +162,10 @@ impl Session {
         !self.phase.is_stopping() && !self.meter.is_winding_down
     }
 
-    pub(super) fn on_gate(&mut self, dialog: String, agent: Option<Untrusted>) {
+    pub(super) fn on_gate(&mut self, dialog: String, agent: Option<Untrusted>, are_results_due: bool) {
         self.meter.in_flight.remove(&agent);
-        let is_admitted = self.admit_call();
+        let is_parking = agent.is_none() && self.parks_at_gate(are_results_due);
+        let is_admitted = if is_parking { false } else { self.admit_call() };
         if is_admitted && self.meter.in_flight.len() < MAX_IN_FLIGHT {
             self.meter.in_flight.insert(agent);
         }

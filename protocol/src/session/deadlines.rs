@@ -61,13 +61,13 @@ impl Session {
         self.deadlines.remove(&deadline);
     }
 
+    pub(super) fn is_at_leisure(&self) -> bool {
+        matches!(self.phase, Phase::Idle) && self.callers.is_empty() && !self.has_jobs() && !self.has_open_approvals()
+    }
+
     /// The clock runs only while there is no turn and no caller, and starts again after each.
     pub(super) fn update_idle_deadline(&mut self) {
-        let is_idle = matches!(self.phase, Phase::Idle)
-            && self.callers.is_empty()
-            && !self.has_jobs()
-            && !self.has_open_approvals();
-        if !is_idle {
+        if !self.is_at_leisure() {
             self.clear_deadline(Deadline::Idle);
         } else if let Some(timeout) = self.options.idle_timeout
             && let Some(at) = self.now.instant.checked_add(timeout)

@@ -33,6 +33,7 @@ enum DirectivePurpose {
     Completion(Ticket),
     /// With the epoch at which it was asked.
     PendingWork(u64),
+    GoOn,
 }
 
 impl DirectivePurpose {
@@ -41,7 +42,7 @@ impl DirectivePurpose {
             Self::Quick(ticket) | Self::SetMode(ticket, _) | Self::Tool(ticket) | Self::Completion(ticket) => {
                 Some(ticket)
             }
-            Self::Unanswered | Self::PendingWork(_) => None,
+            Self::Unanswered | Self::PendingWork(_) | Self::GoOn => None,
         }
     }
 
@@ -115,6 +116,10 @@ impl Session {
     /// For a directive that has no answer.
     pub(super) fn tell_bridge(&mut self, directive: Directive) {
         self.queue(DirectivePurpose::Unanswered, directive);
+    }
+
+    pub(super) fn ask_to_go_on(&mut self) {
+        self.queue(DirectivePurpose::GoOn, Directive::GoOn {});
     }
 
     pub(super) fn ask_for_pending_work(&mut self) {
@@ -195,6 +200,7 @@ impl Session {
                 let work = outcome.as_ref().ok().and_then(|work| work.read().ok());
                 self.on_pending_work(epoch, work);
             }
+            (DirectivePurpose::GoOn, _) => self.on_go_on_answered(&outcome),
             _ => {}
         }
         if let Some(ticket) = purpose.caller() {

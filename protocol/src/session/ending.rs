@@ -1,9 +1,10 @@
 //! The last snapshot of a session, however it came to end.
 
+use super::Carryover;
 use super::startup::STARTUP_TIMEOUT;
 use super::subagents::abort_running;
 use super::unsent::report_waiting_messages;
-use crate::api::{Entry, Exit, ExitReason, LimitKind, Millis, Snapshot, Status, TurnOutcome, limits};
+use crate::api::{Entry, Exit, ExitReason, LimitKind, Millis, Park, Snapshot, Status, TurnOutcome, limits};
 use crate::text::Untrusted;
 
 #[derive(Clone, Debug)]
@@ -43,6 +44,7 @@ pub fn conclude(snapshot: &mut Snapshot, ending: &Ending, now: Millis) -> Vec<En
     snapshot.exit = Some(Exit { code: ending.code, reason });
     snapshot.updated_at = now.max(snapshot.updated_at);
     snapshot.ended_at = Some(now);
+    snapshot.parked = None;
     if reason == ExitReason::OutOfMemory {
         snapshot.limit = Some(LimitKind::Memory);
     }
@@ -56,6 +58,19 @@ pub fn conclude(snapshot: &mut Snapshot, ending: &Ending, now: Millis) -> Vec<En
         entries.push(Entry::TurnEnd { outcome, error: snapshot.error.clone() });
     }
     entries
+}
+
+/// The snapshot of a session that is back in the queue.
+pub fn parked(running: &Snapshot, park: Park, carryover: &Carryover, now: Millis) -> Snapshot {
+    let mut snapshot = running.clone();
+    clear_work_under_way(&mut snapshot, now);
+    snapshot.status = Status::Queued;
+    snapshot.activity = Some(Untrusted::from(format!("Parked: {}", park.reason)).line(limits::ACTIVITY));
+    snapshot.parked = Some(park);
+    snapshot.updated_at = now.max(snapshot.updated_at);
+    snapshot.waiting_messages = carryover.waiting_messages();
+    snapshot.queued_follow_ups = carryover.follow_ups.len();
+    snapshot
 }
 
 fn clear_work_under_way(snapshot: &mut Snapshot, now: Millis) {

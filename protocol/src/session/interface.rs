@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Approval;
+use super::{Approval, Carryover, Handover, ParkWhen};
 use crate::api::script::{JobStep, Manifest, Order, Outcome};
 use crate::api::{
     ApprovalId, ApprovalMode, Code, Data, Decision, Delivery, Entry, Error, ExitReason, LimitKind, Millis, ModelCall,
-    ModelSelector, Name, Prompt, Result, SendMode, SessionEvent, Thinking, Update,
+    ModelSelector, Name, Park, Prompt, Result, SendMode, SessionEvent, Thinking, Update,
 };
 use crate::omp::bridge::{Announcement, Directive};
 use crate::omp::{Frame, Request};
@@ -26,6 +26,9 @@ pub struct Now {
 pub struct SessionOptions {
     pub prompt: Option<Prompt>,
     pub history: History,
+    pub carryover: Carryover,
+    /// The number of the last model call of its earlier runs.
+    pub earlier_calls: u64,
     pub idle_timeout: Option<Duration>,
     /// With none, every approval is declined at once.
     pub approval_timeout: Option<Duration>,
@@ -125,6 +128,7 @@ pub enum Input {
     Manifest(Arc<Manifest>),
     /// From the job with this name.
     Script(String, JobStep),
+    Park(Park, ParkWhen),
     /// A deadline may have passed. An early or repeated one is harmless.
     Wake,
     /// omp's stdin is closed. Frames still count, so that the last usage does.
@@ -153,6 +157,10 @@ pub enum Effect {
     Answer(Ticket, Result<Reply>),
     /// Deletes the empty session file that a cancel made omp create.
     RemoveSpareFile(PathBuf),
+    /// Asks for omp to be ended, and for the session to go back to the queue.
+    Park(Park),
+    /// Follows that, once omp's output has ended. There is none from an omp that was never ready.
+    HandOver(Option<Box<Handover>>),
     /// Asks for the ending, with an error where the session cannot go on.
     End(ExitReason, Option<Untrusted>),
 }

@@ -110,6 +110,7 @@ impl Session {
     /// To omp, or first to the scripts.
     pub(super) fn take_message(&mut self, message: &Prompt, delivery: Delivery, sender: Option<Ticket>) {
         self.keep_turn_alive();
+        self.parking.note_message(message);
         if delivery != Delivery::Steer {
             self.meter_new_prompt();
         }

@@ -10,6 +10,7 @@ mod answers;
 mod approvals;
 mod budget;
 mod callers;
+mod carryover;
 mod client;
 mod configure;
 mod deadlines;
@@ -20,6 +21,7 @@ mod fallback;
 mod interface;
 mod messages;
 mod outbox;
+mod parking;
 mod phase;
 mod publish;
 mod requests;
@@ -39,12 +41,14 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 pub use approvals::Approval;
+pub use carryover::Carryover;
 use deadlines::Deadline;
-pub use ending::{Ending, conclude};
+pub use ending::{Ending, conclude, parked};
 pub use interface::{Command, DailyLimit, Effect, History, Input, Now, Reply, SessionOptions, Ticket};
+pub use parking::{Handover, ParkWhen};
 use phase::Phase;
 use table::PhaseEvent;
-pub use unsent::unsent_first_prompt;
+pub use unsent::unsent_message;
 
 use crate::api::{Decision, Entry, Error, ExitReason, Snapshot, Update, limits};
 use crate::text::Untrusted;
@@ -54,6 +58,7 @@ pub struct Session {
     snapshot: Snapshot,
     options: SessionOptions,
     now: Now,
+    spawned_at: Instant,
     deadlines: BTreeMap<Deadline, Instant>,
     effects: Vec<Effect>,
     publisher: publish::Publisher,
@@ -72,6 +77,7 @@ pub struct Session {
     meter: budget::Meter,
     directives: directives::Directives,
     jobs: scripts::Jobs,
+    parking: parking::Parking,
     /// The callers whose requests wait for the client's answer.
     client_requests: Vec<Ticket>,
 }
@@ -81,14 +87,17 @@ impl Session {
     pub fn new(snapshot: Snapshot, options: SessionOptions, now: Now) -> Self {
         let mut deadlines = BTreeMap::from([(Deadline::Startup, now.instant + startup::STARTUP_TIMEOUT)]);
         if let Some(max_time_ms) = snapshot.budget.max_time_ms
-            && let Some(at) = now.instant.checked_add(Duration::from_millis(max_time_ms.get()))
+            && let left = Duration::from_millis(max_time_ms.get().saturating_sub(snapshot.ran_ms))
+            && let Some(at) = now.instant.checked_add(left)
         {
             deadlines.insert(Deadline::TimeUp, at);
         }
+        let meter = budget::Meter::after(options.earlier_calls);
         Self {
             snapshot,
             options,
             now,
+            spawned_at: now.instant,
             deadlines,
             effects: Vec::new(),
             publisher: Default::default(),
@@ -102,9 +111,10 @@ impl Session {
             children: Default::default(),
             announcements: Default::default(),
             approvals: Default::default(),
-            meter: Default::default(),
+            meter,
             directives: Default::default(),
             jobs: Default::default(),
+            parking: Default::default(),
             client_requests: Vec::new(),
         }
     }
@@ -125,10 +135,12 @@ impl Session {
             Input::CallerLeft(ticket) => self.on_event(PhaseEvent::CallerLeft(ticket)),
             Input::Manifest(manifest) => self.on_event(PhaseEvent::Scripts(manifest)),
             Input::Script(job, step) => self.on_event(PhaseEvent::Job(job, step)),
+            Input::Park(park, when) => self.on_event(PhaseEvent::Park(park, when)),
             Input::Wake => self.on_wake(),
             Input::InputClosed => self.on_event(PhaseEvent::InputClosed),
             Input::OutputEnded => self.on_event(PhaseEvent::OutputEnded),
         }
+        self.park_if_safe();
         self.update_idle_deadline();
         self.update_probe_deadline();
     }
@@ -147,6 +159,9 @@ impl Session {
     }
 
     fn begin_closing(&mut self) {
+        if !self.phase.is_closing() {
+            self.snapshot.ran_ms += (self.now.instant - self.spawned_at).as_millis() as u64;
+        }
         let ended = Error::not_running(&self.snapshot.id);
         self.refuse_deferred(&ended);
         self.phase.close();
@@ -155,7 +170,9 @@ impl Session {
         self.cancel_jobs();
         self.deadlines.clear();
         // omp may yet take in a message that it has been sent, so those are reported when its output ends.
-        if let Some(turn) = self.phase.turn_mut() {
+        if !self.parking.is_leaving()
+            && let Some(turn) = self.phase.turn_mut()
+        {
             let follow_ups = turn.outbox.take_all_follow_ups();
             self.report_not_sent(follow_ups, "the session ended");
         }

@@ -81,7 +81,7 @@ impl Outbox {
     }
 }
 
-fn shown(delivery: Delivery, text: &str) -> WaitingMessage {
+pub(super) fn shown(delivery: Delivery, text: &str) -> WaitingMessage {
     // This runs at each publication, so a long message is cut before it is cleaned.
     let start = &text[..text.floor_char_boundary(8 * limits::WAITING_MESSAGE)];
     WaitingMessage { delivery, text: Untrusted::new(start).head(limits::WAITING_MESSAGE) }

@@ -68,6 +68,9 @@ impl Session {
     }
 
     fn activity(&self) -> Option<String> {
+        if self.parking.is_leaving() {
+            return Some("Parking".to_owned());
+        }
         if self.phase.is_closing() {
             return Some("Closing".to_owned());
         }

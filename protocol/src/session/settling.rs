@@ -147,7 +147,7 @@ impl Session {
     }
 
     pub(super) fn on_settle_check(&mut self, epoch: u64, reply: OmpReply) {
-        if epoch != self.epoch {
+        if epoch != self.epoch || self.parking.is_leaving() {
             return;
         }
         let Some(turn) = self.phase.turn_unless_stopping() else { return };
@@ -173,7 +173,7 @@ impl Session {
     /// Once omp has answered all that it was given: the next follow-up, or the end.
     pub(super) fn go_on_if_quiet(&mut self) {
         // Each of these ends the turn in its own way.
-        if self.is_winding_down() || self.is_falling_back_to_restart() {
+        if self.is_winding_down() || self.is_falling_back_to_restart() || self.parking.holds_turn() {
             return;
         }
         let Some(turn) = self.phase.turn_unless_stopping() else { return };
@@ -227,6 +227,7 @@ impl Session {
         self.requests.forget_prompts();
         self.end_turns_approvals();
         self.meter_turn_end();
+        self.parking.note_turn_end();
         let Some(turn) = self.phase.take_turn() else { return };
         let error = error.map(|error| error.head(limits::ERROR));
         self.snapshot.last_turn = Some(outcome);

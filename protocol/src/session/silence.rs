@@ -155,6 +155,9 @@ impl Session {
         } else if self.has_been_silent_too_long() && !self.silence.is_background_quiet {
             self.on_quiet_background();
         }
+        if work.is_some_and(|work| work.only_commands) {
+            self.park_during_background_commands();
+        }
     }
 
     fn on_quiet_background(&mut self) {

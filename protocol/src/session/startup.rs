@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::phase::Phase;
 use super::requests::{OmpReply, Purpose};
-use super::{Deadline, History, Reply, Session, Ticket};
-use crate::api::{Delivery, Error, ExitReason};
+use super::{Deadline, History, Session, Ticket};
+use crate::api::{Error, ExitReason};
 use crate::omp::bridge::Ability;
 use crate::omp::frame::{Ready, ResponseData};
 use crate::omp::{Request, TESTED_OMP};
@@ -42,13 +42,7 @@ impl Session {
         }
         self.start_scripts(missed_manifest);
         self.callers.admit(Ticket::START, self.now.instant, Error::outcome_unknown(&self.snapshot.id, "the prompt"));
-        match self.options.prompt.take() {
-            Some(prompt) => self.deliver(Ticket::START, &prompt, Delivery::Prompt),
-            None => {
-                self.mark_started();
-                self.callers.answer(Ticket::START, Ok(Reply::Done));
-            }
-        }
+        self.take_up_work();
     }
 
     fn check_start(&mut self, reply: OmpReply) -> Result<ResponseData, String> {

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::phase::Phase::{Booting, Closing, Idle, Stopping, Turn};
-use super::{Command, Deadline, Session, Ticket};
+use super::{Command, Deadline, ParkWhen, Session, Ticket};
 use crate::api::script::{JobStep, Manifest};
-use crate::api::{Error, ExitReason, Update};
+use crate::api::{Error, ExitReason, Park, Update};
 use crate::omp::Frame;
 use crate::omp::bridge::{Directive, FromBridge};
 
@@ -15,6 +15,7 @@ pub(super) enum PhaseEvent {
     CallerLeft(Ticket),
     Scripts(Arc<Manifest>),
     Job(String, JobStep),
+    Park(Park, ParkWhen),
     Due(Deadline),
     InputClosed,
     OutputEnded,
@@ -67,10 +68,10 @@ impl Session {
             (_, Omp(Frame::Bridge(_, FromBridge::Hello(_)))) => {}
             (_, Omp(Frame::Bridge(_, FromBridge::Call(call)))) => self.count_call(*call),
             (_, Omp(Frame::Bridge(dialog, FromBridge::Announcement(call)))) => self.on_announcement(dialog, *call),
-            (_, Omp(Frame::Bridge(dialog, FromBridge::Gate { subagent, compaction: false }))) => {
-                self.on_gate(dialog, subagent)
+            (_, Omp(Frame::Bridge(dialog, FromBridge::Gate { subagent, compaction: false, results_due }))) => {
+                self.on_gate(dialog, subagent, results_due)
             }
-            (_, Omp(Frame::Bridge(dialog, FromBridge::Gate { subagent, compaction: true }))) => {
+            (_, Omp(Frame::Bridge(dialog, FromBridge::Gate { subagent, compaction: true, .. }))) => {
                 self.on_compaction_gate(dialog, subagent)
             }
             (_, Omp(Frame::Bridge(dialog, FromBridge::Listening {}))) => self.on_listening(dialog),
@@ -113,6 +114,9 @@ impl Session {
             (Booting { .. } | Idle | Turn(_) | Stopping(..), Job(job, step)) => self.on_step(job, step),
             (Closing(_), Scripts(_) | Job(..)) => {}
 
+            (Booting { .. } | Idle | Turn(_) | Stopping(..), Park(park, when)) => self.on_park(park, when),
+            (Closing(_), Park(..)) => {}
+
             (Booting { .. }, Due(Deadline::Startup)) => self.end(ExitReason::StartupTimeout, None),
             (Idle, Due(Deadline::Idle)) => self.end(ExitReason::IdleTimeout, None),
             (Idle | Turn(_), Due(Deadline::Probe)) => self.probe(),
@@ -145,6 +149,9 @@ impl Session {
             (_, InputClosed) => self.begin_closing(),
             (_, OutputEnded) => {
                 self.begin_closing();
+                if self.parking.is_leaving() {
+                    self.hand_over();
+                }
                 self.report_all_not_sent("the session ended");
                 self.give_up_on_callers(None);
             }

@@ -75,10 +75,10 @@ pub(super) fn report_waiting_messages(snapshot: &mut Snapshot) -> Vec<Entry> {
     entries
 }
 
-/// Keeps the prompt of a session that ended before omp had it.
-pub fn unsent_first_prompt(prompt: &str, may_have_been_sent: bool) -> Entry {
+/// Keeps a message of a session that ended before omp had it.
+pub fn unsent_message(delivery: Delivery, message: &str, may_have_been_sent: bool) -> Entry {
     let fate = if may_have_been_sent { PROBABLY_NOT_SENT } else { NOT_SENT };
-    Entry::Notice { text: UnsentMessage::new(Delivery::Prompt, prompt).notice(fate) }
+    Entry::Notice { text: UnsentMessage::new(delivery, message).notice(fate) }
 }
 
 fn name_of(delivery: Delivery) -> &'static str {

@@ -50,6 +50,21 @@ impl ModelRequest {
     }
 }
 
+/// The answer to every call, whatever the script says.
+#[derive(Clone, Debug)]
+pub struct Outage {
+    pub status: u16,
+    pub message: String,
+    pub retry_after: Option<Duration>,
+}
+
+impl Outage {
+    /// omp gives up on it at once if `retry_after` is above its setting `retry.maxDelayMs`, which is 5 minutes.
+    pub fn usage_limit(retry_after: Duration) -> Self {
+        Self { status: 429, message: "You have reached your usage limit".to_owned(), retry_after: Some(retry_after) }
+    }
+}
+
 #[derive(Default)]
 struct Journal {
     calls: Vec<ModelRequest>,
@@ -57,6 +72,7 @@ struct Journal {
     opened: BTreeSet<String>,
     /// Prompts in plain words, and the script that each stands for.
     assigned: Vec<(String, String)>,
+    outage: Option<Outage>,
 }
 
 struct Shared {
@@ -120,6 +136,11 @@ impl Model {
     pub fn assign<'a>(&self, prompt: &'a str, steps: impl IntoIterator<Item = Step>) -> &'a str {
         self.shared.journal.send_modify(|journal| journal.assigned.push((prompt.to_owned(), script(steps))));
         prompt
+    }
+
+    /// `None` ends it.
+    pub fn set_outage(&self, outage: Option<Outage>) {
+        self.shared.journal.send_modify(|journal| journal.outage = outage);
     }
 
     pub fn calls(&self) -> Vec<ModelRequest> {

@@ -11,7 +11,7 @@ use axum::routing::post;
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use crate::{Fails, ModelRequest, Shared, step};
+use crate::{Fails, ModelRequest, Outage, Shared, step};
 
 const OUTPUT_TOKENS: u64 = 100;
 
@@ -41,10 +41,22 @@ fn read(headers: &HeaderMap, body: &[u8]) -> ModelRequest {
     }
 }
 
+fn refuse(Outage { status, message, retry_after }: Outage) -> Response {
+    let status = StatusCode::from_u16(status).expect("an HTTP status");
+    let retry_after = retry_after.map(|wait| [("retry-after", wait.as_secs().to_string())]);
+    let body = json!({"error": {"message": message}}).to_string();
+    (status, [("content-type", "application/json")], retry_after, body).into_response()
+}
+
 async fn complete(State(shared): State<Arc<Shared>>, headers: HeaderMap, body: Bytes) -> Response {
     let mut call = read(&headers, &body);
     for (prompt, script) in &shared.journal.borrow().assigned {
         call.messages.iter_mut().filter(|(_, text)| text.contains(prompt)).for_each(|(_, text)| text.push_str(script));
+    }
+    let outage = shared.journal.borrow().outage.clone();
+    if let Some(outage) = outage {
+        shared.journal.send_modify(|journal| journal.calls.push(ModelRequest { failed: true, ..call }));
+        return refuse(outage);
     }
     let (step, model) = (step::choose(&call.messages, &shared.fallback), call.model.clone());
     call.failed = match &step.fails {

@@ -2,15 +2,15 @@
 
 use std::path::PathBuf;
 
-use lemon_omp_protocol::session::History;
+use lemon_omp_protocol::session::{Carryover, History};
 use serde::{Deserialize, Serialize};
 
-use crate::api::{ModelSelector, Prompt, Thinking};
+use crate::api::{ModelSelector, Prompt, Snapshot, Thinking};
 use crate::host::Config;
 use crate::host::git::Origin;
 
 /// A queued task's is stored.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Plan {
     pub prompt: Option<Prompt>,
     pub history: History,
@@ -21,18 +21,48 @@ pub struct Plan {
     pub thinking: Option<Thinking>,
     /// The caller or the record chose the approval mode; it is not merely the floor.
     pub is_mode_chosen: bool,
+    /// Nobody attends it, so it closes after its turn. A parked session keeps what it had.
     pub is_queued: bool,
     /// Its caller's settings go with a restart, but these two must hold.
     pub is_without_extensions: bool,
     pub declines_approvals: bool,
     /// Set where a worktree is to be made.
     pub origin: Option<Origin>,
+    /// What a parked session goes on with.
+    pub carryover: Carryover,
     /// Of a conversation that moves to a new worktree, which needs the files that they name.
     #[serde(skip)]
     pub earlier_prompts: String,
 }
 
 impl Plan {
+    /// For a session that was parked before omp was ready. Its worktree is made by then.
+    pub fn once_more(&self) -> Self {
+        Self { origin: None, ..self.clone() }
+    }
+
+    /// For a session that was parked later. Without a history file it starts as it did the last time.
+    pub fn going_on(&self, session: &Snapshot, history_file: Option<PathBuf>, carryover: Carryover) -> Self {
+        // A fallback or a caller may have changed the model and the mode.
+        let model = session.model.as_ref().and_then(|model| model.parse().ok()).or_else(|| self.model.clone());
+        let plan = Self { prompt: None, carryover, model, is_mode_chosen: true, ..self.once_more() };
+        match (history_file, session.omp_session_id.clone()) {
+            (Some(file), Some(id)) => {
+                Self { history: History::Resumed(id), stored: Some(file), thinking: None, ..plan }
+            }
+            _ => plan,
+        }
+    }
+
+    /// The same, with its prompt among the messages that it carries, so that more can be added.
+    pub fn with_prompt_carried(&self) -> Self {
+        let mut plan = self.clone();
+        if let Some(prompt) = plan.prompt.take() {
+            plan.carryover.keep_first(prompt);
+        }
+        plan
+    }
+
     pub fn note_restrictions(&mut self, config: &Config) {
         self.is_without_extensions = !config.extensions;
         self.declines_approvals = config.approval_timeout.is_none();

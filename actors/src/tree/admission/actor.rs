@@ -34,7 +34,7 @@ pub(super) enum AdmissionMsg {
     Request(Request),
     /// From the root.
     Sessions(Vec<Arc<LiveSession>>),
-    Ended(SessionId),
+    Changed,
     /// From its own tasks.
     Measured(PathBuf, Room),
     LimitsChanged,
@@ -49,7 +49,7 @@ pub(super) struct State {
     myself: ActorRef<AdmissionMsg>,
     tasks: Tasks,
     holders: BTreeMap<SessionId, Arc<LiveSession>>,
-    /// Oldest first.
+    /// Those that have begun, and then the others; of each, the oldest first.
     waiting: Vec<Waiting>,
     order: FairShare,
     rooms: Rooms,
@@ -63,6 +63,7 @@ pub(super) struct State {
 
 struct Waiting {
     owner: Owner,
+    has_begun: bool,
     session: Arc<LiveSession>,
 }
 
@@ -118,15 +119,12 @@ impl Actor for AdmissionActor {
         match message {
             AdmissionMsg::Request(request) => state.postponed.push(request),
             AdmissionMsg::Sessions(sessions) => state.start_over(sessions),
-            AdmissionMsg::Ended(id) => {
-                state.holders.remove(&id);
-                state.waiting.retain(|task| task.session.id != id);
-            }
+            AdmissionMsg::Changed => state.waiting.retain(|task| !task.session.has_ended()),
             AdmissionMsg::Measured(workspace, room) => state.rooms.record(workspace, room),
             AdmissionMsg::LimitsChanged => {}
             AdmissionMsg::Recheck => state.has_timer = false,
         }
-        state.holders.retain(|_, session| !session.has_ended());
+        state.free_slots();
         // Before any request, so that a slot that has just been freed goes to the queue and not to a newcomer.
         state.serve_queue();
         for request in std::mem::take(&mut state.postponed) {
@@ -155,7 +153,8 @@ impl State {
             Request::Queue(view, caller) => answer(caller, Ok(self.queue(&view))),
             Request::Check(demand, caller) => answer(caller, self.check(&demand)),
             Request::Admit(session, plan, demand, caller) => {
-                if let Err(refusal) = self.check_leases(&session).and_then(|()| self.check(&demand)) {
+                let checked = self.check_id(&session).and_then(|()| self.check_leases(&session));
+                if let Err(refusal) = checked.and_then(|()| self.check(&demand)) {
                     return answer(caller, Err(refusal));
                 }
                 self.place(session.clone());
@@ -175,10 +174,21 @@ impl State {
     }
 
     fn place(&mut self, session: Arc<LiveSession>) {
-        if session.is_waiting_for_slot() {
-            self.waiting.push(Waiting { owner: session.snapshot().owner.clone(), session });
-        } else {
+        if !session.is_waiting_for_slot() {
             self.holders.insert(session.id.clone(), session);
+            return;
+        }
+        let snapshot = session.snapshot();
+        let has_begun = snapshot.has_begun();
+        let place = if has_begun { self.waiting.partition_point(|task| task.has_begun) } else { self.waiting.len() };
+        self.waiting.insert(place, Waiting { owner: snapshot.owner.clone(), has_begun, session });
+    }
+
+    fn free_slots(&mut self) {
+        self.holders.retain(|_, session| !session.has_ended());
+        let parked: Vec<_> = self.holders.extract_if(.., |_, session| session.is_waiting_for_slot()).collect();
+        for (_, session) in parked {
+            self.place(session);
         }
     }
 
@@ -228,12 +238,22 @@ impl State {
         statuses.filter(|status| matches!(status, Status::Queued | Status::Starting)).count()
     }
 
+    fn check_id(&self, applicant: &LiveSession) -> Result<()> {
+        let id = &applicant.id;
+        let is_waiting = self.waiting.iter().any(|task| task.session.id == *id && !task.session.has_ended());
+        if is_waiting || self.holders.contains_key(id) {
+            return Err(Code::SessionInUse.error(format!("session {id} has not ended")).session(id));
+        }
+        Ok(())
+    }
+
     fn check_leases(&self, applicant: &LiveSession) -> Result<()> {
         let wanted = applicant.leases();
         if wanted.is_empty() {
             return Ok(());
         }
-        for holder in self.holders.values() {
+        let parked = self.waiting.iter().take_while(|task| task.has_begun).map(|task| &task.session);
+        for holder in self.holders.values().chain(parked).filter(|holder| !holder.has_ended()) {
             let Some(lease) = holder.leases().into_iter().find(|lease| wanted.contains(lease)) else { continue };
             let owner = &applicant.snapshot().owner;
             let may_know_holder = *owner == Owner::Operator || *owner == holder.snapshot().owner;
@@ -256,7 +276,7 @@ impl State {
             && !self.arguments.lifecycle.is_draining()
         {
             let Some(place) = self.next_in_line() else { return self.recheck_later() };
-            let Waiting { owner, session } = self.waiting.remove(place);
+            let Waiting { owner, session, .. } = self.waiting.remove(place);
             self.order.serve(&owner);
             session.grant_slot();
             self.holders.insert(session.id.clone(), session);
@@ -273,16 +293,19 @@ impl State {
         sessions.iter().map(|session| session.owner.clone()).collect()
     }
 
-    /// Those that wait for the next day's money come last.
+    /// Those that have begun come first, and those that wait for an answer or for the next day's money last.
     fn queue(&self, view: &View) -> Vec<SessionId> {
         let Arguments { spending, settings, .. } = &self.arguments;
         let mut has_money = BTreeMap::new();
         let unended = self.waiting.iter().filter(|task| !task.session.has_ended());
         let (ready, held): (Vec<_>, Vec<_>) = unended.partition(|task| {
-            *has_money.entry(task.owner.key()).or_insert_with(|| spending.reached_limit(&task.owner).is_none())
+            let has_money =
+                *has_money.entry(task.owner.key()).or_insert_with(|| spending.reached_limit(&task.owner).is_none());
+            has_money && !task.session.awaits_answer()
         });
+        let (begun, new) = ready.into_iter().partition(|task| task.has_begun);
         let mut queue = Vec::new();
-        for tasks in [ready, held] {
+        for tasks in [begun, new, held] {
             let owners: Vec<_> = tasks.iter().map(|task| &task.owner).collect();
             let places = self.order.clone().forecast(&owners, self.slot_owners(), settings.limits().max_sessions);
             let seen = places.into_iter().map(|place| tasks[place]).filter(|task| view.sees(&task.owner));
@@ -295,7 +318,11 @@ impl State {
         let holders = self.slot_owners();
         let booting = self.booting();
         let mut places: Vec<_> = (0..self.waiting.len()).collect();
-        places.sort_by_cached_key(|place| self.order.rank(&self.waiting[*place].owner, &holders));
+        places.retain(|place| !self.waiting[*place].session.awaits_answer());
+        places.sort_by_cached_key(|place| {
+            let task = &self.waiting[*place];
+            (!task.has_begun, self.order.rank(&task.owner, &holders))
+        });
         for place in places {
             let session = self.waiting[place].session.clone();
             match self.judge(&session, booting) {

@@ -1,6 +1,6 @@
 //! Admission owns the slots and the one order of the queue.
 //!
-//! A slot is taken by a session that has been admitted and has not published its end. So whoever hears of an end
+//! A slot is taken by a session that has been admitted and is neither ended nor parked. So whoever hears of an end
 //! finds the slot free. Admission grants nothing until the root has listed the sessions, so its crash costs a moment.
 
 mod actor;
@@ -14,6 +14,7 @@ use actor::{AdmissionActor, AdmissionMsg, Request};
 use ractor::RpcReplyPort;
 
 use super::actor::{Address, Part, Port};
+use super::board::Board;
 use super::invocation::LiveSession;
 use super::lifecycle::Lifecycle;
 use super::settings::Settings;
@@ -26,6 +27,7 @@ use crate::host::room::{self, Room};
 pub struct Admission {
     address: Address<AdmissionMsg>,
     settings: Settings,
+    board: Board,
 }
 
 #[derive(Clone)]
@@ -61,16 +63,18 @@ enum Wants {
 }
 
 impl Admission {
-    pub fn new(settings: Settings) -> Self {
-        Self { address: Address::default(), settings }
+    pub fn new(settings: Settings, board: Board) -> Self {
+        Self { address: Address::default(), settings, board }
     }
 
     pub fn part(&self, arguments: Arguments) -> Part {
         Part::actor::<AdmissionActor>("admission", &self.address, arguments)
     }
 
-    /// Gives the session a slot or a place in the queue, and has the root start it.
+    /// Gives the session a slot or a place in the queue, and has the root start it. A queued one may have the id of
+    /// a session that has ended, and then goes on from that.
     pub async fn admit(&self, session: &Arc<LiveSession>, plan: Arc<Plan>) -> Result<()> {
+        self.board.until_end_is_stored(&session.id).await;
         let demand = self.demand(&session.snapshot(), 1, 0).await;
         self.ask(|reply| Request::Admit(session.clone(), plan.clone(), demand.clone(), reply)).await
     }
@@ -96,9 +100,9 @@ impl Admission {
         self.address.tell(AdmissionMsg::Sessions(sessions));
     }
 
-    /// For the root.
-    pub(super) fn session_ended(&self, id: SessionId) {
-        self.address.tell(AdmissionMsg::Ended(id));
+    /// For the root, when a session has ended, or has a new place in the queue.
+    pub(super) fn look_again(&self) {
+        self.address.tell(AdmissionMsg::Changed);
     }
 
     async fn ask<T: Send + 'static>(&self, request: impl Fn(RpcReplyPort<Result<T>>) -> Request) -> Result<T> {

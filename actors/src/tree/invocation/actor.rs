@@ -1,6 +1,8 @@
 //! The invocation's stages, and what moves it from one to the next.
 
-use lemon_omp_protocol::session::{Ending, SessionOptions};
+use std::sync::Arc;
+
+use lemon_omp_protocol::session::{Ending, ParkWhen, SessionOptions};
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, RpcReplyPort, SpawnErr, SupervisionEvent};
 use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
@@ -8,23 +10,37 @@ use tokio::task::AbortHandle;
 use super::driver::{self, DriverMsg};
 use super::ending::{self, Remains};
 use super::prepare::{self, Prepared};
-use super::{Arguments, Context, Progress, Provenance, Recorder};
-use crate::api::{ApprovalId, Code, Entry, Error, ExitReason, Reason, Resources, Result, Status};
+use super::{Arguments, Context, Progress, Provenance, Recorder, kept, parking};
+use crate::api::{
+    ApprovalId, Code, Delivery, Error, ExitReason, Park, Prompt, Reason, Resources, Result, SendMode, Status,
+};
 use crate::host::keeper::{self, Lifeline};
 use crate::host::omp::{self, Launch, Plan, Process, Recipe, Worker};
-use crate::host::{Scratch, clock, ids, measures};
+use crate::host::{Scratch, ids, measures};
 use crate::tree::actor::{Tasks, answer, post};
 
 pub enum InvocationMsg {
     /// From anyone. The first reason counts.
     End(Ending),
+    Park(Park, ParkWhen),
     /// From callers. Answered when it is done, or has failed.
     LogNotices(Vec<String>, RpcReplyPort<()>),
     Record(RpcReplyPort<()>),
+    Unpark(Option<Prompt>, RpcReplyPort<Result<()>>),
+    /// For a session in the queue. The answer is `None` if it has left that.
+    Keep(Prompt, SendMode, RpcReplyPort<Option<Result<Delivery>>>),
+    /// From the driver, at the point where the session can be parked.
+    Leave(Park),
     /// From the approvals actor.
     ApprovalRecorded(ApprovalId, RpcReplyPort<()>),
     /// From the monitor.
     Sampled(Resources),
+    /// From its own task, once a queued session has its slot.
+    Granted(Result<()>),
+    /// From its own task, with the number of the run whose keeper it was.
+    KeeperExited(u64),
+    /// From its own task, once the session is back in the queue, or with the ending that must follow instead.
+    Parked(Result<(), Ending>),
     /// From its own task, once the intent is recorded and the workspace is ready.
     Prepared(Result<Box<Prepared>>),
     /// From its own task, when a shutdown skips the grace.
@@ -43,14 +59,21 @@ struct State {
     myself: ActorRef<InvocationMsg>,
     tasks: Tasks,
     stage: Stage,
+    /// How often omp has been launched.
+    runs: u64,
+    /// It is to be parked as soon as its workspace is ready.
+    early_wish: Option<Park>,
     lifeline: Option<Lifeline>,
     /// The files that omp was started with.
     setup: Option<Scratch>,
 }
 
 enum Stage {
+    Waiting(AbortHandle),
     Preparing(AbortHandle),
-    Running(Remains),
+    Running(Arc<Plan>, Remains),
+    /// With the ending that was asked for meanwhile.
+    Parking(Option<Ending>),
     Ending,
 }
 
@@ -71,9 +94,7 @@ impl Actor for InvocationActor {
             if session.provenance == Provenance::New {
                 publisher.publish(Reason::Started, session.snapshot());
             }
-            if let Some(prompt) = &plan.prompt {
-                publisher.set_first_prompt(prompt.clone());
-            }
+            publisher.set_plan(plan.clone());
         }
         let plan = plan.filter(|_| session.provenance != Provenance::Interrupted);
         let recorder = Recorder { publisher: publisher.clone(), ledger: services.ledger.clone() };
@@ -81,16 +102,21 @@ impl Actor for InvocationActor {
 
         let mut tasks = Tasks::new(myself.get_cell());
         watch_for_reasons_to_end(&context, &myself, &mut tasks);
-        let preparing = tasks.pipe(&myself, {
-            let context = context.clone();
-            async move {
-                match plan {
-                    Some(plan) => InvocationMsg::Prepared(prepare::run(&context, plan).await.map(Box::new)),
-                    None => InvocationMsg::End(ExitReason::Stopped.into()),
-                }
-            }
-        });
-        Ok(State { context, myself, tasks, stage: Stage::Preparing(preparing), lifeline: None, setup: None })
+        let mut state = State {
+            context,
+            myself,
+            tasks,
+            stage: Stage::Ending,
+            runs: 0,
+            early_wish: None,
+            lifeline: None,
+            setup: None,
+        };
+        match plan {
+            Some(plan) => state.begin(plan),
+            None => state.run_ending(ExitReason::Stopped.into(), None, Remains::default()),
+        }
+        Ok(state)
     }
 
     async fn handle(
@@ -102,9 +128,18 @@ impl Actor for InvocationActor {
         let publisher = &state.context.publisher;
         match message {
             InvocationMsg::End(ending) => state.end(ending, None),
+            InvocationMsg::Park(park, when) => state.park(park, when),
+            InvocationMsg::Unpark(message, caller) => state.unpark(message, caller),
+            InvocationMsg::Keep(message, mode, caller) => answer(caller, state.keep_message(message, mode)),
+            InvocationMsg::Leave(park) => state.leave(park),
+            InvocationMsg::Parked(outcome) => state.on_parked(outcome),
+            InvocationMsg::KeeperExited(run) if run == state.runs && matches!(state.stage, Stage::Running(..)) => {
+                state.end(ExitReason::Exited.into(), None)
+            }
+            InvocationMsg::KeeperExited(_) => {}
             InvocationMsg::LogNotices(notices, caller) => {
                 for notice in notices {
-                    publisher.log(Entry::Notice { text: notice.into() }, clock::unix_ms());
+                    publisher.log_notice(notice);
                 }
                 answer(caller, ());
             }
@@ -114,13 +149,10 @@ impl Actor for InvocationActor {
                 answer(caller, ());
             }
             InvocationMsg::Sampled(resources) => publisher.set_resources(resources),
-            InvocationMsg::Prepared(_) if matches!(state.stage, Stage::Ending) => {}
-            InvocationMsg::Prepared(Err(failure)) => state.fail(failure),
-            InvocationMsg::Prepared(Ok(prepared)) => {
-                if let Err(failure) = state.launch(*prepared).await {
-                    state.fail(failure);
-                }
-            }
+            InvocationMsg::Granted(_) | InvocationMsg::Prepared(_) if matches!(state.stage, Stage::Ending) => {}
+            InvocationMsg::Granted(Err(failure)) | InvocationMsg::Prepared(Err(failure)) => state.fail(failure),
+            InvocationMsg::Granted(Ok(())) => state.prepare(),
+            InvocationMsg::Prepared(Ok(prepared)) => state.on_prepared(*prepared).await,
             InvocationMsg::Hurry => {
                 state.end(ExitReason::Shutdown.into(), None);
                 if let Some(lifeline) = &mut state.lifeline {
@@ -135,12 +167,14 @@ impl Actor for InvocationActor {
         &self,
         myself: ActorRef<InvocationMsg>,
         event: SupervisionEvent,
-        _: &mut State,
+        state: &mut State,
     ) -> Result<(), ActorProcessingErr> {
         if let SupervisionEvent::ActorFailed(..) = event {
             metrics::counter!(measures::RESTARTS, "actor" => "driver").increment(1);
         }
-        if let SupervisionEvent::ActorTerminated(..) | SupervisionEvent::ActorFailed(..) = event {
+        if let SupervisionEvent::ActorTerminated(..) | SupervisionEvent::ActorFailed(..) = event
+            && matches!(state.stage, Stage::Running(..))
+        {
             // Through the mailbox: this event overtakes an `End` in which the driver gave a better reason.
             post(&myself, InvocationMsg::End(ExitReason::Stopped.into()));
         }
@@ -174,14 +208,62 @@ fn watch_for_reasons_to_end(context: &Context, myself: &ActorRef<InvocationMsg>,
     }
 }
 
+/// The way to a running omp.
 impl State {
+    fn begin(&mut self, plan: Arc<Plan>) {
+        prepare::announce(&self.context);
+        let context = self.context.clone();
+        if context.session.snapshot().status != Status::Queued {
+            return self.prepare();
+        }
+        self.wait_in_queue(async move {
+            match context.session.provenance {
+                Provenance::New => prepare::join_queue(&context, plan).await,
+                Provenance::Queued | Provenance::Interrupted => Ok(()),
+            }
+        });
+    }
+
+    fn wait_in_queue(&mut self, store: impl Future<Output = Result<()>> + Send + 'static) {
+        let context = self.context.clone();
+        let waiting = self.tasks.pipe(&self.myself, async move {
+            let stored = store.await;
+            if stored.is_ok() {
+                prepare::wait_in_queue(&context).await;
+            }
+            InvocationMsg::Granted(stored)
+        });
+        self.stage = Stage::Waiting(waiting);
+    }
+
+    fn prepare(&mut self) {
+        let context = self.context.clone();
+        let Some(plan) = context.publisher.plan() else { return self.end(ExitReason::Stopped.into(), None) };
+        let session = context.session.snapshot();
+        context.publisher.set_in_transit(session.status == Status::Queued && session.has_begun());
+        let preparing = self.tasks.pipe(&self.myself, async move {
+            InvocationMsg::Prepared(prepare::run(&context, plan).await.map(Box::new))
+        });
+        self.stage = Stage::Preparing(preparing);
+    }
+
+    async fn on_prepared(&mut self, prepared: Prepared) {
+        if let Some(park) = self.early_wish.take() {
+            self.run_parking(park, prepared.plan, Remains::default());
+        } else if let Err(failure) = self.launch(prepared).await {
+            self.fail(failure);
+        }
+    }
+
     /// It runs in the handler, so that no ending can begin while a keeper is half started.
-    async fn launch(&mut self, Prepared { plan, recipe, spare, may_have_spares }: Prepared) -> Result<()> {
-        let options = self.options(&plan, &recipe)?;
+    async fn launch(&mut self, prepared: Prepared) -> Result<()> {
+        let Prepared { plan, recipe, spare, may_have_spares, earlier_calls } = prepared;
+        let options = self.options(&plan, &recipe, earlier_calls)?;
+        self.runs += 1;
         let Worker { stdin, stdout, process } = self.take_or_launch(spare, &recipe).await?;
         let mut remains = process.map(|process| self.keep(process)).unwrap_or_default();
         remains.recorder = Some(self.tasks.spawn(self.context.recorder.clone().follow()));
-        self.stage = Stage::Running(remains);
+        self.stage = Stage::Running(plan, remains);
         if may_have_spares {
             self.order_spares(recipe);
         }
@@ -205,13 +287,15 @@ impl State {
         }
     }
 
-    fn options(&self, plan: &Plan, recipe: &Recipe) -> Result<SessionOptions> {
+    fn options(&self, plan: &Plan, recipe: &Recipe, earlier_calls: u64) -> Result<SessionOptions> {
         let config = &self.context.session.config;
         Ok(SessionOptions {
             manifest: recipe.manifest.clone(),
             has_client: recipe.has_client,
             prompt: plan.prompt.clone(),
             history: plan.history.clone(),
+            carryover: plan.carryover.clone(),
+            earlier_calls,
             idle_timeout: config.idle_timeout,
             approval_timeout: config.approval_timeout,
             fallback_model: plan.fallback_model.clone(),
@@ -254,11 +338,12 @@ impl State {
             }
             drop(still_reading);
         });
+        let run = self.runs;
         self.tasks.pipe(&self.myself, async move {
             if let Err(error) = keeper::reap(&mut keeper, stderr_ended).await {
                 tracing::warn!(%error, "cannot wait for a keeper");
             }
-            InvocationMsg::End(ExitReason::Exited.into())
+            InvocationMsg::KeeperExited(run)
         });
         Remains { recorder: None, stderr: Some(stderr), keeper_record: record }
     }
@@ -272,8 +357,85 @@ impl State {
             }
         });
     }
+}
 
+/// The way back into the queue.
+impl State {
+    fn park(&mut self, park: Park, when: ParkWhen) {
+        match self.stage {
+            Stage::Waiting(_) if !self.context.session.is_waiting_for_slot() => self.early_wish = Some(park),
+            Stage::Preparing(..) => self.early_wish = Some(park),
+            Stage::Running(..) => self.context.session.driver.tell(DriverMsg::Park(park, when)),
+            Stage::Waiting(_) | Stage::Parking(_) | Stage::Ending => {}
+        }
+    }
+
+    fn leave(&mut self, park: Park) {
+        match std::mem::replace(&mut self.stage, Stage::Ending) {
+            Stage::Running(plan, remains) => self.run_parking(park, plan, remains),
+            other => {
+                self.stage = other;
+                self.context.publisher.set_in_transit(false);
+            }
+        }
+    }
+
+    fn run_parking(&mut self, park: Park, plan: Arc<Plan>, remains: Remains) {
+        self.stage = Stage::Parking(None);
+        self.context.publisher.set_in_transit(true);
+        self.stop_omp();
+        let parking = parking::run(self.context.clone(), park, plan, remains);
+        self.tasks.pipe(&self.myself, async move { InvocationMsg::Parked(parking.await) });
+    }
+
+    fn on_parked(&mut self, outcome: Result<(), Ending>) {
+        let Stage::Parking(asked_for) = std::mem::replace(&mut self.stage, Stage::Ending) else { return };
+        if let Err(ending) = outcome {
+            return self.run_ending(ending, None, Remains::default());
+        }
+        self.lifeline = None;
+        self.setup = None;
+        let recorder = self.context.recorder.clone();
+        self.wait_in_queue(async move {
+            // The first try may have failed.
+            recorder.save_present_until_done().await;
+            Ok(())
+        });
+        self.context.publisher.set_in_transit(false);
+        if let Some(ending) = asked_for {
+            self.end(ending, None);
+        }
+    }
+
+    fn keep_message(&mut self, message: Prompt, mode: SendMode) -> Option<Result<Delivery>> {
+        match self.stage {
+            Stage::Waiting(_) => Some(kept::add_message(&self.context, message, mode)),
+            Stage::Preparing(..) | Stage::Running(..) | Stage::Parking(_) => None,
+            Stage::Ending => Some(Err(Error::not_running(&self.context.session.id))),
+        }
+    }
+
+    fn unpark(&mut self, message: Option<Prompt>, caller: RpcReplyPort<Result<()>>) {
+        let Context { session, recorder, root, .. } = self.context.clone();
+        if !matches!(self.stage, Stage::Waiting(_)) || !session.awaits_answer() {
+            return answer(caller, Err(Error::not_ready(&session.id, "is not parked for a question")));
+        }
+        kept::add_answer(&self.context, message);
+        root.send(Progress::Parked);
+        self.tasks.spawn(async move {
+            recorder.save_present_until_done().await;
+            answer(caller, Ok(()));
+        });
+    }
+}
+
+/// Recording, and the end.
+impl State {
     fn record(&mut self, caller: RpcReplyPort<()>) {
+        // The state that is about to be stored must not be overwritten with the one before.
+        if matches!(self.stage, Stage::Parking(_)) {
+            return answer(caller, ());
+        }
         let recorder = self.context.recorder.clone();
         self.tasks.spawn(async move {
             if let Err(error) = recorder.save_present().await {
@@ -292,22 +454,37 @@ impl State {
         let Context { session, publisher, root, .. } = &self.context;
         let remains = match std::mem::replace(&mut self.stage, Stage::Ending) {
             Stage::Ending => return,
-            Stage::Running(remains) => remains,
-            Stage::Preparing(preparing) => {
-                preparing.abort();
-                // A task that has not begun stays in the ledger's queue, for the next supervisor.
+            Stage::Running(_, remains) => remains,
+            Stage::Parking(earlier) => {
+                // Any other reason only tells of the omp that is being ended.
+                let is_asked_for = matches!(ending.reason, ExitReason::Closed | ExitReason::Shutdown);
+                self.stage = Stage::Parking(earlier.or(is_asked_for.then_some(ending)));
+                return;
+            }
+            Stage::Waiting(task) | Stage::Preparing(task) => {
+                task.abort();
+                // It stays in the ledger's queue, for the next supervisor.
                 if ending.reason == ExitReason::Shutdown && session.snapshot().status == Status::Queued {
                     publisher.report_start(Err(Error::outcome_unknown(&session.id, "the task")));
+                    publisher.mark_ending();
                     return root.send(Progress::Finished);
                 }
                 Remains::default()
             }
         };
-        publisher.mark_ending();
-        session.driver.tell(DriverMsg::CloseInput);
+        self.run_ending(ending, failure, remains);
+    }
+
+    fn run_ending(&mut self, ending: Ending, failure: Option<Error>, remains: Remains) {
+        self.context.publisher.mark_ending();
+        self.stop_omp();
+        self.tasks.spawn(ending::run(self.context.clone(), ending, failure, remains));
+    }
+
+    fn stop_omp(&mut self) {
+        self.context.session.driver.tell(DriverMsg::CloseInput);
         if let Some(lifeline) = &mut self.lifeline {
             lifeline.stop();
         }
-        self.tasks.spawn(ending::run(self.context.clone(), ending, failure, remains));
     }
 }

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lemon_omp_protocol::omp::{Frame, Request};
-use lemon_omp_protocol::session::{Command, Effect, Ending, Input, Now, Reply, Session, SessionOptions, Ticket};
+use lemon_omp_protocol::session::{
+    Command, Effect, Ending, Input, Now, ParkWhen, Reply, Session, SessionOptions, Ticket,
+};
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, RpcReplyPort, SpawnErr};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc::error::TrySendError;
@@ -17,7 +19,7 @@ use tokio::task::AbortHandle;
 
 use super::{Approver, InvocationMsg, LiveSession, Publisher, Recorder, reader};
 use crate::api::script::{JobStep, Manifest, Order};
-use crate::api::{ExitReason, Millis, Result, Snapshot};
+use crate::api::{ExitReason, Millis, Park, Result, Snapshot};
 use crate::host::omp::Stdin;
 use crate::host::{blocking, clock, folders, measures};
 use crate::tree::actor::{Tasks, answer, post};
@@ -59,6 +61,8 @@ pub enum DriverMsg {
     Step(String, JobStep),
     /// From its own task.
     ScriptsChanged,
+    /// From the invocation.
+    Park(Park, ParkWhen),
     /// From the invocation: the first step of the ending.
     CloseInput,
 }
@@ -176,6 +180,7 @@ impl State {
             }
             DriverMsg::Step(job, step) => self.machine.handle(Input::Script(job, step), now),
             DriverMsg::ScriptsChanged => {}
+            DriverMsg::Park(park, when) => self.machine.handle(Input::Park(park, when), now),
             DriverMsg::CloseInput => {
                 self.writer.abort();
                 self.machine.handle(Input::InputClosed, now);
@@ -241,6 +246,7 @@ impl State {
                 let snapshot = session.snapshot();
                 measures::record_time_since(measures::START_TIME, snapshot.launched_at.unwrap_or(snapshot.started_at));
                 publisher.report_start(result.map(drop));
+                publisher.set_in_transit(false);
             }
             Effect::Answer(ticket, result) => {
                 if let Some(caller) = self.callers.remove(&ticket) {
@@ -248,6 +254,11 @@ impl State {
                 }
             }
             Effect::RemoveSpareFile(path) => blocking(move || folders::discard_file(path.as_ref())).await,
+            Effect::Park(park) => {
+                publisher.set_in_transit(true);
+                session.invocation.tell(InvocationMsg::Leave(park));
+            }
+            Effect::HandOver(handover) => publisher.set_handover(handover),
             Effect::End(reason, error) => {
                 session.invocation.tell(InvocationMsg::End(Ending { error, ..reason.into() }))
             }

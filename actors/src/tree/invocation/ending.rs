@@ -31,16 +31,10 @@ pub struct Remains {
 /// `failure` is why the session never started, where that is known.
 pub(super) async fn run(context: Context, mut ending: Ending, failure: Option<Error>, remains: Remains) {
     let Context { session, publisher, recorder, .. } = &context;
-    let report = await_keeper(&context, remains.keeper_record).await;
-    if cgroup::remove(&session.config, &session.id).await {
-        ending = ExitReason::OutOfMemory.into();
-    }
-    await_driver(&context).await;
-    explain(&mut ending, &report, remains.stderr).await;
+    let report = sweep(&context, &mut ending, remains).await;
     if !report.swept {
         publisher.add_notices(["The keeper gave no proof that every process is gone; some may still run".to_owned()]);
     }
-    settle_approvals(&context).await;
 
     let last = if session.has_ended() {
         session.snapshot()
@@ -48,13 +42,25 @@ pub(super) async fn run(context: Context, mut ending: Ending, failure: Option<Er
         let worktree = worktree::clean_up(&context, report.swept).await;
         publisher.conclude(&ending, worktree)
     };
-    if let Some(following) = remains.recorder {
-        following.abort();
-    }
     let is_saved = recorder.save(last.clone()).await.is_ok();
     tracing::info!(session = %session.id, state = last.state(), swept = report.swept, "ended");
     publisher.publish_end(last.clone(), failure);
     leave_board(&context, last, is_saved).await;
+}
+
+/// Waits until nothing is left of omp, and all that it said is dealt with. It adds what it learns to `ending`.
+pub(super) async fn sweep(context: &Context, ending: &mut Ending, remains: Remains) -> keeper::Report {
+    let report = await_keeper(context, remains.keeper_record).await;
+    if cgroup::remove(&context.session.config, &context.session.id).await {
+        *ending = ExitReason::OutOfMemory.into();
+    }
+    await_driver(context).await;
+    explain(ending, &report, remains.stderr).await;
+    settle_approvals(context).await;
+    if let Some(following) = remains.recorder {
+        following.abort();
+    }
+    report
 }
 
 /// With the disk full the slot is freed all the same, and the session stays on the board until there is room.

@@ -1,16 +1,17 @@
-//! An invocation owns one run of omp: its keeper, its driver, and all that is published of its session.
+//! An invocation owns a session until it ends: its keeper, its driver, and all that is published of its session.
 //!
 //! ```text
-//! Preparing ──▶ Running ──▶ Ending
-//!     └───────────────────────▲
+//! Waiting ──▶ Preparing ──▶ Running ──▶ Parking ──▶ Waiting        each of them ──▶ Ending
 //! ```
-//! A queued task waits for its slot while Preparing. An invocation's crash drops the lifeline, so the keeper sweeps;
+//! Only a queued session begins with Waiting. An invocation's crash drops the lifeline, so the keeper sweeps;
 //! the root then starts one that only runs the ending.
 
 mod actor;
 mod driver;
 mod ending;
 mod holds;
+mod kept;
+mod parking;
 mod prepare;
 mod publisher;
 mod reader;
@@ -78,6 +79,8 @@ pub trait Approver: Send + Sync {
 /// What an invocation reports to the root.
 #[derive(Debug)]
 pub enum Progress {
+    /// It has given up its slot, or may now have one again.
+    Parked,
     /// Its end is published, but the ledger cannot take it yet.
     Ended,
     /// The ledger has its end, or keeps its task in the queue for the next supervisor.

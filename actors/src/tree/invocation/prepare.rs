@@ -1,4 +1,4 @@
-//! All that comes before omp: the recorded intent, the wait in the queue, and for an isolated worker its worktree.
+//! All that comes before omp: the wait in the queue, the recorded intent, and for an isolated worker its worktree.
 
 use std::sync::Arc;
 
@@ -19,20 +19,27 @@ pub struct Prepared {
     pub spare: Option<Worker>,
     /// Another session could be started with the same recipe.
     pub may_have_spares: bool,
+    /// The number of the last model call of its earlier runs.
+    pub earlier_calls: u64,
+}
+
+/// Once, however often the session runs.
+pub(super) fn announce(Context { session, publisher, .. }: &Context) {
+    if session.provenance == Provenance::Queued {
+        publisher.add_notices([OUTLIVED_ITS_CALLER.to_owned()]);
+    }
+    publisher.add_notices(session.config.notices.clone());
 }
 
 pub(super) async fn run(context: &Context, plan: Arc<Plan>) -> Result<Prepared> {
     let Context { session, publisher, recorder, services, .. } = context;
     let config = &session.config;
-    if session.provenance == Provenance::Queued {
-        publisher.add_notices([OUTLIVED_ITS_CALLER.to_owned()]);
-    }
-    publisher.add_notices(config.notices.clone());
-    if session.snapshot().status == Status::Queued {
-        wait_in_queue(context, &plan).await?;
+    let earlier_calls = if session.snapshot().status == Status::Queued {
+        leave_queue(context).await?
     } else {
         recorder.save_present().await?;
-    }
+        0
+    };
     publisher.add_notices(services.scripts.load_for(Some(&session.snapshot().repo)).await?);
     worktree::make_ready(context, &plan).await?;
 
@@ -41,7 +48,7 @@ pub(super) async fn run(context: &Context, plan: Arc<Plan>) -> Result<Prepared> 
     let has_cgroup = config.cgroup.is_some() && snapshot.budget.max_memory_bytes.is_some();
     let may_have_spares = config.spares > 0 && plan.stored.is_none() && snapshot.worktree.is_none() && !has_cgroup;
     let spare = if may_have_spares { services.spares.take(config, &recipe).await } else { None };
-    Ok(Prepared { plan, recipe, spare, may_have_spares })
+    Ok(Prepared { plan, recipe, spare, may_have_spares, earlier_calls })
 }
 
 async fn make_recipe(Context { session, services, .. }: &Context, plan: Arc<Plan>) -> Result<Recipe> {
@@ -52,19 +59,30 @@ async fn make_recipe(Context { session, services, .. }: &Context, plan: Arc<Plan
     blocking(move || Recipe::new(&config, &plan, &snapshot, manifest, has_client)).await
 }
 
-/// The task is stored as starting before anything of it runs, so it never starts twice.
-async fn wait_in_queue(context: &Context, plan: &Arc<Plan>) -> Result<()> {
-    let Context { session, publisher, recorder, services, .. } = context;
-    if session.provenance == Provenance::New {
-        worktree::set_attachments_aside(context, plan).await?;
-        let snapshot = session.snapshot();
-        let plan = plan.clone();
-        services.ledger.run(move |store| store.save_session(&snapshot, &[], Some(&plan))).await?;
-    }
-    publisher.report_start(Ok(()));
+/// Stores a new task, or an ended session that is to run again under its old id.
+pub(super) async fn join_queue(context: &Context, plan: Arc<Plan>) -> Result<()> {
+    let Context { session, publisher, services, .. } = context;
+    worktree::set_attachments_aside(context, &plan).await?;
+    let snapshot = session.snapshot();
+    let stored = services.ledger.run(move |store| {
+        store.reopen_session(&snapshot.id)?;
+        store.save_session(&snapshot, &[], Some(&plan))?;
+        store.past_of(&snapshot)
+    });
+    publisher.number_log_after(stored.await?.last_seq);
+    Ok(())
+}
+
+pub(super) async fn wait_in_queue(context: &Context) {
+    context.publisher.report_start(Ok(()));
     until_slot(context).await;
     until_ledger_is_sound(context).await;
+}
 
+/// The task is stored as starting before anything of it runs, so it never starts twice. Returns the number of its
+/// last model call.
+async fn leave_queue(context: &Context) -> Result<u64> {
+    let Context { session, publisher, recorder, services, .. } = context;
     // The floor may have been raised while it waited.
     let settings = services.settings.refresh(&session.config, session.config.caller.clone()).await;
     let floor = settings.config.floor(&session.snapshot().owner);
@@ -72,10 +90,18 @@ async fn wait_in_queue(context: &Context, plan: &Arc<Plan>) -> Result<()> {
         task.status = Status::Starting;
         task.activity = Some(Untrusted::new("Starting"));
         task.launched_at = Some(clock::unix_ms());
+        task.parked = None;
+        task.waiting_messages.clear();
         task.approval_mode = task.approval_mode.max(floor.filter(|floor| *floor > ApprovalMode::Yolo));
     });
     recorder.save_until_done(session.snapshot()).await;
-    Ok(())
+
+    let snapshot = session.snapshot();
+    let past = services.ledger.run(move |store| store.past_of(&snapshot)).await?;
+    if past.usage != session.snapshot().usage {
+        publisher.update(|task| task.usage = past.usage);
+    }
+    Ok(past.last_call)
 }
 
 async fn until_slot(context: &Context) {

@@ -5,15 +5,16 @@
 
 use std::sync::{Arc, MutexGuard};
 
-use lemon_omp_protocol::session::{self, Approval, Ending};
+use lemon_omp_protocol::session::{self, Approval, Ending, Handover};
 use metrics::counter;
 
 use super::LiveSession;
-use super::session::Details;
+use super::session::{Details, QueuePlace};
 use crate::api::{
-    ApprovalId, Code, Decision, Entry, Error, Event, ExitReason, LimitKind, LogEntry, Millis, ModelCall, Prompt,
-    Reason, Remedy, Resources, Result, Ruling, SessionEvent, Snapshot, Status, Update, Worktree,
+    ApprovalId, Code, Decision, Entry, Error, Event, ExitReason, LimitKind, LogEntry, Millis, ModelCall, Reason,
+    Remedy, Resources, Result, Ruling, SessionEvent, Snapshot, Status, Update, Worktree,
 };
+use crate::host::omp::Plan;
 use crate::host::{clock, lock, measures};
 use crate::tree::events::EventBus;
 use crate::tree::notifier::{Notification, Notifier};
@@ -36,9 +37,13 @@ impl Publisher {
 
     pub fn publish(&self, reason: Reason, now: Arc<Snapshot>) {
         let before = self.session.snapshot.send_replace(now.clone());
-        let has_begun = !matches!(now.status, Status::Queued | Status::Starting);
-        if has_begun || !now.waiting_messages.is_empty() {
-            self.details().first_prompt = None;
+        let machine_has_messages = match now.status {
+            Status::Queued => false,
+            Status::Starting => !now.waiting_messages.is_empty(),
+            Status::Running | Status::Idle | Status::Closed | Status::Failed => true,
+        };
+        if machine_has_messages {
+            self.details().plan = None;
         }
         if let Some(client) = &self.session.client {
             if matches!(reason, Reason::Settled | Reason::Exited) {
@@ -72,6 +77,10 @@ impl Publisher {
         self.session.logged.send_replace(());
     }
 
+    pub fn log_notice(&self, text: String) {
+        self.log(Entry::Notice { text: text.into() }, clock::unix_ms());
+    }
+
     pub fn tell_client(&self, update: Update) {
         if let Some(client) = &self.session.client {
             client.tell(update);
@@ -86,8 +95,12 @@ impl Publisher {
         }
     }
 
-    pub fn set_first_prompt(&self, prompt: Prompt) {
-        self.details().first_prompt = Some(prompt);
+    pub fn plan(&self) -> Option<Arc<Plan>> {
+        self.details().plan.clone()
+    }
+
+    pub fn set_plan(&self, plan: Arc<Plan>) {
+        self.details().plan = Some(plan);
     }
 
     pub fn set_keeper_pid(&self, pid: Option<u32>) {
@@ -196,11 +209,41 @@ impl Publisher {
     }
 }
 
+/// Parking.
+impl Publisher {
+    pub fn set_in_transit(&self, is_in_transit: bool) {
+        self.session.is_in_transit.send_replace(is_in_transit);
+    }
+
+    pub fn set_handover(&self, handover: Option<Box<Handover>>) {
+        self.details().handover = Some(handover);
+    }
+
+    /// `None` where the driver has not got that far.
+    pub fn take_handover(&self) -> Option<Option<Box<Handover>>> {
+        self.details().handover.take()
+    }
+
+    /// It frees the slot.
+    pub fn publish_parked(&self, parked: Arc<Snapshot>) {
+        self.details().resources = None;
+        self.session.queue_place.send_replace(QueuePlace::Waiting);
+        self.publish(Reason::Updated, parked);
+        self.report_start(Ok(()));
+    }
+
+    pub fn number_log_after(&self, last_stored: u64) {
+        self.details().ring.follow(last_stored);
+        self.session.logged.send_replace(());
+    }
+}
+
 /// The end.
 impl Publisher {
     /// From now on it takes no command.
     pub fn mark_ending(&self) {
         self.details().is_ending = true;
+        self.set_in_transit(false);
     }
 
     /// Logs the last entries, and returns the last state, not yet published.
@@ -213,16 +256,29 @@ impl Publisher {
         if let Some(text) = unfinished_answer {
             self.log(Entry::Answer { text }, now);
         }
-        let first_prompt = self.details().first_prompt.take();
-        if let Some(prompt) = first_prompt {
-            let may_have_been_sent = ending.reason == ExitReason::Stopped;
-            last.waiting_messages.clear();
-            self.log(session::unsent_first_prompt(&prompt, may_have_been_sent), now);
+        let plan = self.details().plan.take();
+        if let Some(plan) = plan {
+            self.give_up_plan(&plan, &mut last, ending);
         }
         for entry in session::conclude(&mut last, ending, now) {
             self.log(entry, now);
         }
         Arc::new(last)
+    }
+
+    /// Logs its messages as not sent. A parked session ends as it would have in the state that it was parked in.
+    fn give_up_plan(&self, plan: &Plan, last: &mut Snapshot, ending: &Ending) {
+        let carryover = plan.with_prompt_carried().carryover;
+        let may_have_been_sent = ending.reason == ExitReason::Stopped;
+        last.waiting_messages.clear();
+        for (delivery, message) in carryover.messages() {
+            self.log(session::unsent_message(delivery, message, may_have_been_sent), clock::unix_ms());
+        }
+        if last.status == Status::Queued && carryover.is_mid_turn {
+            last.status = Status::Running;
+        } else if last.parked.is_some() && !carryover.has_work() {
+            last.status = Status::Idle;
+        }
     }
 
     /// `failure` is why the session never started, where that is known.
@@ -239,6 +295,7 @@ impl Publisher {
             Code::StartupFailed.error(why).remedy(Remedy::CheckOmp)
         });
         self.publish(Reason::Exited, last);
+        self.set_in_transit(false);
         self.report_start(Err(failure.session(&self.session.id)));
     }
 }

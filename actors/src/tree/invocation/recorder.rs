@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::publisher::Publisher;
-use crate::api::{Result, Snapshot};
+use crate::api::{Result, Snapshot, Status};
 use crate::tree::ledger::{Durability, Ledger};
 
 pub const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -40,6 +40,12 @@ impl Recorder {
         self.save(self.publisher.session.snapshot()).await
     }
 
+    pub async fn save_present_until_done(&self) {
+        while self.save_present().await.is_err() {
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+    }
+
     pub async fn save_until_done(&self, snapshot: Arc<Snapshot>) {
         while self.save(snapshot.clone()).await.is_err() {
             tokio::time::sleep(RETRY_PAUSE).await;
@@ -58,7 +64,8 @@ impl Recorder {
     async fn write(&self, snapshot: Arc<Snapshot>, durability: Durability) -> Result<()> {
         self.save_calls().await?;
         let (entries, through) = self.publisher.unrecorded_entries();
-        self.ledger.run_with(durability, move |store| store.save_session(&snapshot, &entries, None)).await?;
+        let plan = self.publisher.plan().filter(|_| snapshot.status == Status::Queued);
+        self.ledger.run_with(durability, move |store| store.save_session(&snapshot, &entries, plan.as_deref())).await?;
         self.publisher.mark_entries_recorded(through);
         Ok(())
     }

@@ -21,6 +21,19 @@ impl Ring {
         Self { entries: VecDeque::new(), bytes: 0, last, recorded: last }
     }
 
+    /// Numbers what it holds anew, to follow the entries that the ledger has.
+    pub fn follow(&mut self, last_stored: u64) {
+        if self.recorded >= last_stored {
+            return;
+        }
+        let shift = last_stored - self.recorded;
+        for logged in &mut self.entries {
+            logged.seq += shift;
+        }
+        self.last += shift;
+        self.recorded = last_stored;
+    }
+
     pub fn push(&mut self, entry: Entry, at: Millis) {
         self.last += 1;
         self.bytes += entry.bytes();

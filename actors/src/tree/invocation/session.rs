@@ -6,7 +6,7 @@
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use lemon_omp_protocol::session::{Approval, Command, Reply};
+use lemon_omp_protocol::session::{Approval, Command, Handover, ParkWhen, Reply};
 use ractor::rpc::CallResult;
 use tokio::sync::watch;
 
@@ -15,8 +15,10 @@ use super::driver::DriverMsg;
 use super::holds::Holds;
 use super::ring::Ring;
 use crate::api::{
-    ApprovalId, Error, ExitReason, LogEntry, ModelCall, Prompt, Resources, Result, SessionId, Snapshot, Status,
+    ApprovalId, Code, Error, ExitReason, LogEntry, ModelCall, Park, ParkCause, Prompt, Resources, Result, SendMode,
+    SessionId, Snapshot, Status,
 };
+use crate::host::omp::Plan;
 use crate::host::{Config, clock, lock};
 use crate::text::Untrusted;
 use crate::tree::actor::{Address, OnCancel, until};
@@ -41,6 +43,8 @@ pub struct LiveSession {
     /// The state at the end of the last turn, so that a wait cannot miss a turn that another follows at once.
     pub(super) settled: watch::Sender<Arc<Snapshot>>,
     pub(super) started: watch::Sender<Option<Result<()>>>,
+    /// It is being parked, or starts again after that. A message waits for the outcome.
+    pub(super) is_in_transit: watch::Sender<bool>,
     /// Wakes those who follow the transcript.
     pub(super) logged: watch::Sender<()>,
     pub(super) details: Mutex<Details>,
@@ -52,8 +56,10 @@ pub(super) struct Details {
     pub unrecorded_calls: Vec<ModelCall>,
     /// Those that are open, and those whose ruling the ledger does not have yet.
     pub approvals: Vec<Approval>,
-    /// Until the state machine answers for it.
-    pub first_prompt: Option<Prompt>,
+    /// That of its next run, until the state machine answers for the messages in it.
+    pub plan: Option<Arc<Plan>>,
+    /// From the driver of a session that is being parked.
+    pub handover: Option<Option<Box<Handover>>>,
     pub keeper_pid: Option<u32>,
     pub resources: Option<Resources>,
     pub is_ending: bool,
@@ -100,7 +106,8 @@ impl LiveSession {
             ring: Ring::starting_after(0),
             unrecorded_calls: Vec::new(),
             approvals: Vec::new(),
-            first_prompt: None,
+            plan: None,
+            handover: None,
             keeper_pid: None,
             resources: None,
             is_ending: false,
@@ -118,6 +125,7 @@ impl LiveSession {
             snapshot: watch::Sender::new(first.clone()),
             settled: watch::Sender::new(first),
             started: watch::Sender::new(None),
+            is_in_transit: watch::Sender::new(false),
             logged: watch::Sender::new(()),
             details: Mutex::new(details),
         }
@@ -156,6 +164,11 @@ impl LiveSession {
 
     pub fn is_waiting_for_slot(&self) -> bool {
         self.snapshot().status == Status::Queued && *self.queue_place.borrow() != QueuePlace::Granted
+    }
+
+    /// It gets no slot before [`unpark`](Self::unpark).
+    pub fn awaits_answer(&self) -> bool {
+        self.snapshot.borrow().parked.as_ref().is_some_and(|park| park.cause == ParkCause::Question)
     }
 
     pub fn resources(&self) -> Option<Resources> {
@@ -219,6 +232,18 @@ impl LiveSession {
         }
     }
 
+    /// Completes once it is in the queue, where the ledger has it too, or has ended.
+    pub async fn until_parked(&self) -> Arc<Snapshot> {
+        until(self.snapshot.subscribe(), |session| session.status == Status::Queued || session.status.has_ended())
+            .await;
+        self.snapshot()
+    }
+
+    /// Completes once it is neither being parked nor starting again after that.
+    pub async fn until_steady(&self) {
+        until(self.is_in_transit.subscribe(), |is_in_transit| !is_in_transit).await;
+    }
+
     pub async fn until_ended(&self) -> Arc<Snapshot> {
         until(self.snapshot.subscribe(), |session| session.status.has_ended()).await;
         self.snapshot()
@@ -229,8 +254,43 @@ impl LiveSession {
 impl LiveSession {
     /// Never asks twice: a repeated prompt is repeated work on someone's code.
     pub async fn command(&self, command: Command) -> Result<Reply> {
+        match command {
+            Command::Send(message, mode) => self.send(message, mode).await,
+            other => self.ask_driver(other).await,
+        }
+    }
+
+    /// It goes round again only where the message was certainly not taken.
+    async fn send(&self, message: Prompt, mode: SendMode) -> Result<Reply> {
+        loop {
+            self.until_steady().await;
+            if self.is_back_in_queue() {
+                let keep = |reply| InvocationMsg::Keep(message.clone(), mode, reply);
+                match self.invocation.ask_once(keep).await {
+                    Some(Some(kept)) => return kept.map(Reply::Delivered),
+                    Some(None) => continue,
+                    None => return Err(Error::outcome_unknown(&self.id, "the message")),
+                }
+            }
+            let answer = self.ask_driver(Command::Send(message.clone(), mode)).await;
+            let is_refused = answer.as_ref().is_err_and(|error| error.code() == Some(Code::SessionNotRunning));
+            if !is_refused || !(*self.is_in_transit.borrow() || self.is_back_in_queue()) {
+                return answer;
+            }
+        }
+    }
+
+    fn is_back_in_queue(&self) -> bool {
+        let session = self.snapshot();
+        session.status == Status::Queued && session.has_begun() && !lock(&self.details).is_ending
+    }
+
+    async fn ask_driver(&self, command: Command) -> Result<Reply> {
         if lock(&self.details).is_ending {
             return Err(Error::not_running(&self.id));
+        }
+        if self.is_back_in_queue() {
+            return Err(Error::not_ready(&self.id, "is parked"));
         }
         let Some(driver) = self.driver.current() else {
             let is_queued = self.snapshot().status == Status::Queued;
@@ -247,6 +307,23 @@ impl LiveSession {
             Ok(_) => Err(Error::outcome_unknown(&self.id, "the request")),
             Err(_) => Err(Error::not_running(&self.id)),
         }
+    }
+
+    /// Has it go back to the queue at its next safe point. One that waits there already stays as it is.
+    pub fn park(&self, park: Park) {
+        self.invocation.tell(InvocationMsg::Park(park, ParkWhen::AtSafePoint));
+    }
+
+    /// The same, but it cuts off the tools and the model call that are under way. The model is told.
+    pub fn park_at_once(&self, park: Park) {
+        self.invocation.tell(InvocationMsg::Park(park, ParkWhen::AtOnce));
+    }
+
+    /// Lets a session that is parked for a question have a slot again. The model gets the message next.
+    pub async fn unpark(&self, message: Option<Prompt>) -> Result<()> {
+        self.until_steady().await;
+        let answer = self.invocation.ask_once(|reply| InvocationMsg::Unpark(message, reply)).await;
+        answer.unwrap_or_else(|| Err(Error::outcome_unknown(&self.id, "the answer")))
     }
 
     /// The first reason counts.

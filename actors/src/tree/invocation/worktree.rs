@@ -30,7 +30,8 @@ pub(super) async fn make_ready(context: &Context, plan: &Plan) -> Result<()> {
     };
     make_working_folder(context).await?;
     if let Some(record) = record {
-        let prompts = format!("{}\n{}", plan.earlier_prompts, plan.prompt.as_deref().unwrap_or_default());
+        let prompt = plan.prompt.as_deref().or(plan.carryover.message.as_deref());
+        let prompts = format!("{}\n{}", plan.earlier_prompts, prompt.unwrap_or_default());
         publisher.add_notices(services.janitor.bring_attachments(config, &session.id, &record, &prompts).await?);
         attachments::drop_aside(config, &session.id).await;
     }

@@ -50,7 +50,7 @@ pub struct Arguments {
     pub open_sessions: OpenSessions,
 }
 
-/// The sessions that hold a slot at this moment. It stands for the board, whose sessions know the janitor.
+/// The sessions that hold a slot or are parked. It stands for the board, whose sessions know the janitor.
 pub type OpenSessions = Arc<dyn Fn() -> Vec<Arc<Snapshot>> + Send + Sync>;
 
 impl Janitor {

@@ -8,7 +8,7 @@ use rusqlite::{OptionalExtension, Result, Row, named_params, params};
 
 use super::records::Column;
 use super::{Store, VISIBLE, ViewParams};
-use crate::api::{ApprovalMode, LogEntry, Millis, SessionId, Snapshot, Status, View, Worktree};
+use crate::api::{ApprovalMode, LogEntry, Millis, SessionId, Snapshot, Status, Usage, View, Worktree};
 use crate::host::omp::Plan;
 use crate::text::Untrusted;
 
@@ -23,12 +23,35 @@ pub struct Unfinished {
     pub plan: Option<Plan>,
 }
 
+/// What the earlier runs of a session have left, for the next one to go on from.
+pub struct Past {
+    pub last_seq: u64,
+    pub last_call: u64,
+    pub usage: Usage,
+}
+
 impl Store {
+    pub fn past_of(&self, session: &Snapshot) -> Result<Past> {
+        let sql = "SELECT (SELECT ifnull(max(seq), 0) FROM log WHERE session = ?1),
+                          (SELECT ifnull(max(number), 0) FROM calls WHERE session = ?1)";
+        let (last_seq, last_call) =
+            self.connection.prepare_cached(sql)?.query_row([&*session.id], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        // The calls of an old session have expired, and then only its snapshot has the sum.
+        let usage = std::cmp::max_by_key(session.usage, self.usage_of(&session.id)?, |usage| usage.total_tokens);
+        Ok(Past { last_seq, last_call, usage })
+    }
+
+    /// Lets an ended session be written again. It does nothing to any other.
+    pub fn reopen_session(&self, id: &SessionId) -> Result<()> {
+        let sql = "UPDATE sessions SET ended_at = NULL, expired = FALSE WHERE id = ? AND ended_at IS NOT NULL";
+        self.connection.prepare_cached(sql)?.execute([&**id]).map(drop)
+    }
+
     /// An ended session is final: a late write of an earlier state changes nothing. A queued one brings its plan, and
     /// any other state takes it out of the queue. A repeat of the same state still writes, and so syncs an unsynced one.
     pub fn save_session(&mut self, session: &Snapshot, entries: &[LogEntry], plan: Option<&Plan>) -> Result<()> {
         let transaction = self.connection.transaction()?;
-        transaction
+        let written = transaction
             .prepare_cached(
                 "INSERT INTO sessions (id, started_at, ended_at, omp_session_id, worktree, snapshot, owner, began_history)
                  VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?4 IS NULL)
@@ -51,9 +74,9 @@ impl Store {
         // While it starts, only its plan has the prompt. Its status keeps it from running again.
         if !matches!(session.status, Status::Queued | Status::Starting) {
             transaction.prepare_cached("DELETE FROM queue WHERE session = ?")?.execute([&*session.id])?;
-        } else if let Some(plan) = plan {
+        } else if let Some(plan) = plan.filter(|_| written > 0) {
             transaction.execute(
-                "INSERT OR IGNORE INTO queue (session, plan) VALUES (?, ?)",
+                "INSERT OR REPLACE INTO queue (session, plan) VALUES (?, ?)",
                 params![&*session.id, Column(plan)],
             )?;
         }
@@ -70,7 +93,7 @@ impl Store {
         let mut unfinished = Vec::new();
         for (mut session, last_seq) in self.rows(sql, [], |session: Snapshot, row| Ok((session, row.get(2)?)))? {
             // Calls are written before the state that shows them.
-            session.usage = self.usage_of(&session.id)?;
+            session.usage = self.past_of(&session)?.usage;
             let plan = self.records("SELECT rowid, plan FROM queue WHERE session = ?", [&*session.id])?.pop();
             if session.status == Status::Queued && plan.is_none() {
                 session.status = Status::Starting;

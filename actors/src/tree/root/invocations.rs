@@ -67,6 +67,9 @@ impl Invocations {
 
     pub fn note(&mut self, id: SessionId, progress: Progress) {
         let Some(invocation) = self.running.get_mut(&id) else { return };
+        if let Progress::Parked = progress {
+            return self.admission.look_again();
+        }
         invocation.has_ended = true;
         if let Progress::Finished = progress {
             invocation.cell.stop(None);
@@ -75,7 +78,7 @@ impl Invocations {
                 board.remove(&id);
             });
         }
-        self.admission.session_ended(id);
+        self.admission.look_again();
     }
 
     /// The session of this actor, if it is an invocation that should still be running.
@@ -91,7 +94,7 @@ impl Invocations {
         metrics::counter!(measures::RESTARTS, "actor" => "invocation").increment(1);
         if crashed.recoveries == MAX_RECOVERIES {
             invocation::abandon(&self.services, crashed.session);
-            self.admission.session_ended(id);
+            self.admission.look_again();
             return Ok(());
         }
         crashed.recoveries += 1;

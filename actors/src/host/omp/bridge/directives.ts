@@ -4,6 +4,7 @@ import { holdMode } from "./approvals.ts";
 import { ask, outcomeOf, probe, shared, tell } from "./channel.ts";
 import { fromChat } from "./messages.ts";
 import { complete } from "./models.ts";
+import { addNote, areResultsDue, goOn } from "./parking.ts";
 import type { Directive, DirectiveResults, Manifest, NumberedDirective, PendingWork } from "./protocol.d.ts";
 import { callTool, registerTools } from "./tools.ts";
 import type { Transcript } from "./transcript.ts";
@@ -20,6 +21,7 @@ type Handlers = { [Each in Directive as keyof Each]: (argument: Each[keyof Each]
 export function serveDirectives(pi: Api, session: Session, transcript: Transcript): void {
   let running = new AbortController();
   let adopting: Promise<unknown> = Promise.resolve();
+  let noting: Promise<unknown> = Promise.resolve();
 
   async function adopt(manifest: Manifest): Promise<void> {
     const before = shared.manifest;
@@ -59,8 +61,17 @@ export function serveDirectives(pi: Api, session: Session, transcript: Transcrip
     complete: (request) => complete(request, running.signal),
     pendingWork(): PendingWork {
       const { isStreaming, isCompacting, isRetrying, hasPostPromptWork } = session;
-      const signs = [session.hasPendingAsyncWork(), isStreaming, isCompacting, isRetrying, hasPostPromptWork];
-      return { pending: signs.some(Boolean), hasPrinted: takeSignsOfOutput() };
+      const isAtWork = [isStreaming, isCompacting, isRetrying, hasPostPromptWork].some(Boolean);
+      const hasJobs = session.hasPendingAsyncWork();
+      const onlyCommands = hasJobs && !isAtWork && !areResultsDue(session);
+      return { pending: isAtWork || hasJobs, hasPrinted: takeSignsOfOutput(), onlyCommands };
+    },
+    note(text) {
+      noting = outcomeOf(() => addNote(session, text));
+    },
+    async goOn() {
+      await Promise.all([adopting, noting]);
+      goOn(session);
     },
     abort() {
       running.abort();

@@ -105,7 +105,8 @@ async function callThroughHook(
     if (last) {
       report(last, subagent);
       last = undefined;
-      if (!(await mayCall(subagent))) throw new Error("a limit of the session is reached");
+      // The script holds the result of its earlier call, so this is no place to park.
+      if (!(await mayCall(subagent, true))) throw new Error("a limit of the session is reached");
     }
     last = await send(await withRequest(call, request));
     if (last.stopReason === "error" || last.stopReason === "aborted")

@@ -91,7 +91,11 @@ export type Directive =
   /** Ends those two. */
   | { abort: Record<string, never> }
   /** Answered with [`PendingWork`]. */
-  | { pendingWork: Record<string, never> };
+  | { pendingWork: Record<string, never> }
+  /** Adds text for the model to the conversation, and begins no turn. */
+  | { note: string }
+  /** Runs omp's loop from where the conversation ends, with no prompt. */
+  | { goOn: Record<string, never> };
 
 /** What the `Ok` of a `done` holds, for each directive whose result is read. */
 export interface DirectiveResults {
@@ -128,7 +132,7 @@ export type FromBridge =
   | { hook: [string, Order] }
   | { announcement: Announcement }
   /** An agent is about to call the model. */
-  | { gate: { subagent?: string | null; compaction?: boolean } };
+  | { gate: { subagent?: string | null; compaction?: boolean; resultsDue?: boolean } };
 
 export interface FunctionCall {
   name: string;
@@ -211,6 +215,8 @@ export interface PendingWork {
   pending: boolean;
   /** A background command has printed something since the last time that this was asked. */
   hasPrinted?: boolean;
+  /** Commands that still run are all that is pending. */
+  onlyCommands?: boolean;
 }
 
 /** All but the last two are extension points. */

@@ -127,12 +127,15 @@ export interface Session {
   settings: Settings;
   extensionRunner: Runner;
   abortCompaction(): void;
+  sendCustomMessage(message: { customType: string; content: string; display: boolean }): Promise<unknown>;
+  yieldQueue: { has(kind: string): boolean };
   getToolByName(name: string): Tool | undefined;
   settleInFlightMessagePersistence(): Promise<void>;
   asyncJobManager: {
     acknowledgeDeliveries(ids: string[]): void;
     cancel(id: string): void;
-    getRunningJobs(): { latestDetails?: object }[];
+    getRunningJobs(): { type: string; latestDetails?: object }[];
+    hasPendingDeliveries(): boolean;
     getJob(id: string): { promise: Promise<void>; status: string; resultText?: string; errorText?: string };
   };
   sessionManager: {
@@ -144,6 +147,7 @@ export interface Session {
   };
   agent: {
     telemetry?: object;
+    continue(): Promise<void>;
     setTelemetry(config: object): void;
     subscribe(listener: (event: { type: string; message?: Message }) => void): void;
     addBeforeModelCall(gate: (prompt: Prompt, signal?: AbortSignal) => Promise<{ stop: true } | undefined>): void;

@@ -3,6 +3,7 @@
 import * as ai from "@oh-my-pi/pi-ai";
 import { areFunctions, ask, hook, isUsed, probe, shared, tell } from "./channel.ts";
 import { textOf } from "./messages.ts";
+import { areResultsDue } from "./parking.ts";
 import type { ReportedUsage } from "./protocol.d.ts";
 import type { Agent, Api, Context, Report } from "./types.ts";
 
@@ -33,8 +34,8 @@ export function countCalls({ id: main, session: { agent } }: Agent, context: Con
   return true;
 }
 
-export async function mayCall(subagent: string | undefined): Promise<boolean> {
-  return (await ask("gate", { subagent })) === true;
+export async function mayCall(subagent: string | undefined, resultsDue: boolean): Promise<boolean> {
+  return (await ask("gate", { subagent, resultsDue })) === true;
 }
 
 export async function mayCompact(subagent: string | undefined): Promise<boolean> {
@@ -69,7 +70,8 @@ export function gateCompaction(pi: Api, { session }: Agent, subagent: string | u
   return true;
 }
 
-export function gateCalls({ session: { agent } }: Agent, subagent: string | undefined): true {
+export function gateCalls({ session }: Agent, subagent: string | undefined): true {
+  const { agent } = session;
   let calls = 0;
   let text = "";
   async function isStoppedByScript(signal?: AbortSignal): Promise<boolean> {
@@ -78,7 +80,7 @@ export function gateCalls({ session: { agent } }: Agent, subagent: string | unde
   }
   agent.addBeforeModelCall(async (_, signal) => {
     if (await isStoppedByScript(signal)) return { stop: true };
-    const isAdmitted = await mayCall(subagent);
+    const isAdmitted = await mayCall(subagent, areResultsDue(session));
     return isAdmitted ? undefined : { stop: true };
   });
   agent.subscribe(({ type, message }) => {
