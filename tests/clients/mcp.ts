@@ -10,6 +10,7 @@ const progress: string[] = [];
 const client = new Client({ name: "test", version: "1" }, { capabilities: { elicitation: {} } });
 client.setRequestHandler(ElicitRequestSchema, ({ params }: { params: { message: string } }) => {
   questions.push(params.message);
+  if (params.message.includes("Tabs?")) return { action: "accept", content: { option: "2. no" } };
   return { action: "accept", content: { approve: params.message.includes("wanted") } };
 });
 const args = ["mcp", "--min-approval-mode", "write"];

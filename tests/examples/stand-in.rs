@@ -5,6 +5,7 @@
 //! - `chunks N`: N deltas of text, as fast as they can be written.
 //! - `stream N`: N deltas of text, 50 ms apart.
 //! - `ask`: a tool call that needs approval.
+//! - `question`: a question to a person.
 //! - `work NAME`: writes a file, leaves a stubborn process, and asks to run a tool; see the soak.
 //! - `flood`: a line of 1 GB, a million nested lists, and 1 GB on stderr.
 //! - `hold`: the turn never ends.
@@ -59,6 +60,14 @@ fn is_approved(command: &str) -> bool {
     std::iter::repeat_with(hear).find(|answer| answer["id"] == id).unwrap()["value"] == "Approve"
 }
 
+fn put_question(text: &str) {
+    let asked = json!({"questions": [{"question": text, "options": [{"label": "Yes"}, {"label": "No"}]}]});
+    say(
+        json!({"type": "extension_ui_request", "id": "question", "title": "lemon-omp", "placeholder": asked.to_string()}),
+    );
+    while hear()["id"] != "question" {}
+}
+
 fn work(name: &str) {
     let (journal, file) = (std::env::var("JOURNAL").unwrap(), std::env::current_dir().unwrap().join(name));
     if std::fs::write(&file, name).is_ok() {
@@ -99,6 +108,7 @@ fn turn(prompt: &str) {
     }
     match verb {
         "ask" => _ = is_approved(rest),
+        "question" => put_question(rest),
         "work" => work(rest),
         "flood" => flood(),
         "hold" => return,

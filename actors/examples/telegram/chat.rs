@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use lemon_omp_actors::Handle;
-use lemon_omp_actors::api::params::{Cancel, Close, List, Log, Resolve, SendMessage, Start};
-use lemon_omp_actors::api::{ApprovalId, Choice, Entry, Event, Folder, Reason, SessionEvent, SessionRef, Snapshot};
+use lemon_omp_actors::api::params::{AnswerQuestion, Cancel, Close, List, Log, Resolve, SendMessage, Start};
+use lemon_omp_actors::api::{
+    ApprovalId, Choice, Entry, Event, Folder, QuestionId, Reason, SessionEvent, SessionRef, Snapshot,
+};
 use teloxide_core::prelude::*;
 use teloxide_core::types::{
     CallbackQuery, ChatId, InlineKeyboardButton, InlineKeyboardMarkup, MessageId, Update, UpdateKind,
@@ -24,7 +26,9 @@ pub struct Chat {
     status: Option<(MessageId, String)>,
     /// What it is to say, when Telegram allows the next edit.
     next_status: Option<String>,
-    questions: HashMap<ApprovalId, MessageId>,
+    approvals: HashMap<ApprovalId, MessageId>,
+    /// The model's open question, with the message that has its buttons.
+    question: Option<(QuestionId, Option<MessageId>)>,
     /// How far the open session's log has been read.
     cursor: u64,
 }
@@ -37,13 +41,18 @@ impl Chat {
             outbox: Outbox::new(bot, id),
             status: None,
             next_status: None,
-            questions: HashMap::new(),
+            approvals: HashMap::new(),
+            question: None,
             cursor: 0,
         }
     }
 
     pub async fn run(mut self, mut updates: mpsc::Receiver<Update>) {
         let mut events = self.omp.events();
+        // It may have been parked on a question before the bot started.
+        if let Ok(Some(session)) = self.open_session().await {
+            self.follow_question(&session).await;
+        }
         loop {
             let outcome = tokio::select! {
                 biased;
@@ -57,6 +66,10 @@ impl Chat {
         }
     }
 
+    async fn open_session(&self) -> lemon_omp_actors::api::Result<Option<Arc<Snapshot>>> {
+        Ok(self.omp.call(List { include_ended: Some(false), ..List::default() }).await?.sessions.pop())
+    }
+
     async fn on_update(&mut self, update: Update) -> Outcome {
         let message = match update.kind {
             UpdateKind::CallbackQuery(query) => return self.on_button(query).await,
@@ -64,7 +77,7 @@ impl Chat {
             _ => return Ok(()),
         };
         let Some(text) = message.text() else { return Ok(()) };
-        let open = self.omp.call(List { include_ended: Some(false), ..List::default() }).await?.sessions.pop();
+        let open = self.open_session().await?;
         // Telegram delivers an update again if the bot died before it asked for the next.
         let idempotency_key = Some(format!("update {}", update.id.0).parse()?);
         match (text.split('@').next().unwrap_or(text), open.map(|session| SessionRef::from(session.id.clone()))) {
@@ -72,6 +85,11 @@ impl Chat {
             ("/close", Some(id)) => _ = self.omp.call(Close { id }).await?,
             ("/start" | "/cancel" | "/close", _) => {
                 return Err("Tell me what to do. /cancel stops the turn, and /close ends the session.".into());
+            }
+            (_, Some(id)) if let Some((question, _)) = &self.question => {
+                let answer = Some(text.parse()?);
+                let question_id = Some(question.clone());
+                self.omp.call(AnswerQuestion { id, answer, options: None, question_id, by: None }).await?;
             }
             (_, Some(id)) => {
                 _ = self.omp.call(SendMessage { id, message: text.parse()?, mode: None, idempotency_key }).await?
@@ -84,15 +102,52 @@ impl Chat {
     }
 
     async fn on_button(&mut self, query: CallbackQuery) -> Outcome {
-        let Some((button, id)) = query.data.as_deref().and_then(|data| data.split_once(' ')) else { return Ok(()) };
-        let answer = Resolve::new(id.parse()?, if button == "approve" { Choice::ApproveOnce } else { Choice::Deny });
-        let result = self.omp.call(Resolve { by: Some(format!("user {}", query.from.id).parse()?), ..answer }).await;
-        let text = result.map_or_else(|error| error.message.head(200).to_string(), |resolved| resolved.summary);
+        let by = Some(format!("user {}", query.from.id).parse()?);
+        let words: Vec<_> = query.data.iter().flat_map(|data| data.split(' ')).collect();
+        let result = match words[..] {
+            ["option", number, session, question] => {
+                let options = Some(vec![number.parse()?]);
+                let answer =
+                    AnswerQuestion { options, by, ..AnswerQuestion::to(&session.parse()?, &question.parse()?) };
+                self.omp.call(answer).await.map(|answered| answered.answer.to_string())
+            }
+            [button, approval] => {
+                let choice = if button == "approve" { Choice::ApproveOnce } else { Choice::Deny };
+                let decision = Resolve { by, ..Resolve::new(approval.parse()?, choice) };
+                self.omp.call(decision).await.map(|resolved| resolved.summary)
+            }
+            _ => return Ok(()),
+        };
+        let text = result.unwrap_or_else(|error| error.message.head(200).to_string());
         self.outbox.bot.answer_callback_query(query.id).text(text).await?;
         Ok(())
     }
 
+    async fn follow_question(&mut self, session: &Snapshot) {
+        let shown = self.question.as_ref().map(|(id, _)| id);
+        if shown == session.question.as_ref().map(|question| &question.id) {
+            return;
+        }
+        if let Some((_, Some(message))) = self.question.take() {
+            self.outbox.remove_buttons(message).await;
+        }
+        let Some(question) = &session.question else { return };
+        let rows = (1..).zip(&question.options).map(|(number, option)| {
+            let data = format!("option {number} {} {}", session.id, question.id);
+            [InlineKeyboardButton::callback(format!("{number}. {}", option.label), data)]
+        });
+        let buttons = (!question.options.is_empty()).then(|| InlineKeyboardMarkup::new(rows));
+        let has_buttons = buttons.is_some();
+        let text =
+            format!("{}: {}\nReply with {}.", question.heading(), question.describe(), question.ways_to_answer());
+        let message = self.outbox.send(&text, buttons).await;
+        self.question = Some((question.id.clone(), message.filter(|_| has_buttons)));
+    }
+
     async fn on_event(&mut self, event: Event) -> Outcome {
+        if let Event::Session(event) = &event {
+            self.follow_question(&event.session).await;
+        }
         match event {
             Event::ApprovalRequested(request) => {
                 let button = |label: &str| {
@@ -100,10 +155,10 @@ impl Chat {
                 };
                 let buttons = InlineKeyboardMarkup::new([[button("Approve"), button("Deny")]]);
                 let asked = self.outbox.send(&request.describe(), Some(buttons)).await;
-                self.questions.extend(asked.map(|message| (request.approval_id.clone(), message)));
+                self.approvals.extend(asked.map(|message| (request.approval_id.clone(), message)));
             }
             Event::ApprovalResolved(resolved) => {
-                if let Some(message) = self.questions.remove(&resolved.approval_id) {
+                if let Some(message) = self.approvals.remove(&resolved.approval_id) {
                     self.outbox.remove_buttons(message).await;
                 }
             }

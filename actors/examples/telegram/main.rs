@@ -4,8 +4,8 @@
 //! TELEGRAM_TOKEN=… TELEGRAM_CHATS=12345,-67890 cargo run -p lemon-omp-actors --example telegram -- /src/app
 //! ```
 //!
-//! A message starts a session, or steers the one that is open; `/cancel` and `/close` do as they say. Everyone in an
-//! allowed chat can approve its commands. `TELEGRAM_API_URL` names another Bot API server.
+//! A message starts a session, steers the one that is open, or answers its question; `/cancel` and `/close` do as they
+//! say. Everyone in an allowed chat can approve its commands. `TELEGRAM_API_URL` names another Bot API server.
 
 mod chat;
 mod outbox;

@@ -79,7 +79,7 @@ pub async fn resolve(caller: &Caller, params: Resolve) -> Result<Resolved> {
             Some(Reach::Session | Reach::Owner) => drop(caller.hold(live.clone())?),
             None => {}
         }
-        let by = params.by.as_ref().map_or(caller.name.clone(), |person| format!("{person} through {}", caller.name));
+        let by = caller.name_for(params.by.as_ref());
         match caller.services.approvals.resolve(live, Answer { approval: id.clone(), decision, by: by.into() }).await {
             Ok(()) => return Ok(resolved(&request, &Ruling { decision, by: None, at_ms: clock::unix_ms() }, false)),
             // It was over first, and the ruling says how.

@@ -34,7 +34,7 @@ pub async fn wait(caller: &Caller, params: Wait) -> Result<Waited> {
 async fn find_target(caller: &Caller, reference: SessionRef) -> Result<WaitTarget<'static>> {
     let found = caller.find(&reference).await?;
     let (id, settled) = match &found {
-        Found::Live(live) => (live.id.clone(), live.until_settled().boxed()),
+        Found::Live(live) => (live.id.clone(), live.until_settled_or_asking().boxed()),
         Found::Stored(session) => (session.id.clone(), std::future::ready(session.clone()).boxed()),
     };
     Ok(WaitTarget { id, settled, latest: async move { found.snapshot() }.boxed() })
@@ -74,7 +74,9 @@ where
         }
     };
     let timeout = params.timeout_ms.map_or(Duration::MAX, Duration::from_millis);
-    let reason = match tokio::time::timeout(timeout, until_done).await {
+    let in_time = tokio::time::timeout(timeout, until_done).await;
+    let reason = match in_time {
+        Ok(()) if settled.values().any(|session| session.is_parked_on_question()) => WaitEnd::Asking,
         Ok(()) => WaitEnd::Settled,
         Err(_) => WaitEnd::Timeout,
     };

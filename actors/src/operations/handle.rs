@@ -62,6 +62,11 @@ impl Caller {
         if has_own_settings { self.config.limits.budget } else { self.services.settings.limits().budget }
     }
 
+    /// For the record of what it does on behalf of a person, if it names one.
+    pub fn name_for(&self, person: Option<&Name>) -> String {
+        person.map_or(self.name.clone(), |person| format!("{person} through {}", self.name))
+    }
+
     pub fn check_prompt(&self, prompt: &Prompt) -> Result<()> {
         if command_name(prompt) == Some(EVAL_COMMAND) {
             if !self.scopes.contains(&Scope::Admin) {

@@ -23,6 +23,7 @@ mod once;
 mod places;
 mod primitives;
 mod project;
+mod questions;
 mod relay;
 mod resume;
 mod scrape;
@@ -80,6 +81,7 @@ handlers! {
     start::start_many(StartMany) -> TaskResults;
     resume::resume(Resume) -> OneSession;
     control::send(SendMessage) -> Receipt;
+    questions::answer_question(AnswerQuestion) -> Answered;
     control::configure(Configure) -> OneSession;
     control::cancel(Cancel) -> Cancelled;
     control::close(Close) -> OneSession;

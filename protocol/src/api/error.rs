@@ -39,6 +39,7 @@ words! {
         SessionNotReady = "OMP_SESSION_NOT_READY",
         SessionInUse = "OMP_SESSION_IN_USE",
         NoActiveTurn = "OMP_NO_ACTIVE_TURN",
+        NoQuestion = "OMP_NO_QUESTION",
         Rejected = "OMP_REJECTED",
         TooManySessions = "OMP_TOO_MANY_SESSIONS",
         QueueFull = "OMP_QUEUE_FULL",
@@ -86,6 +87,7 @@ impl Code {
             | Self::SessionNotReady
             | Self::SessionInUse
             | Self::NoActiveTurn
+            | Self::NoQuestion
             | Self::Rejected
             | Self::TooManySessions
             | Self::PartiallyApplied

@@ -105,6 +105,8 @@ pub enum Entry {
     Say { text: Untrusted },
     ToolStart { name: Untrusted, subject: Option<Untrusted> },
     ToolEnd { name: Untrusted, is_error: bool, in_background: bool, output: Untrusted },
+    Asked { text: Untrusted },
+    Answered { text: Untrusted, by: Untrusted },
     Notice { text: Untrusted },
     TurnEnd { outcome: TurnOutcome, error: Option<Untrusted> },
 }
@@ -131,6 +133,8 @@ impl Entry {
             | Self::ThoughtDelta { text }
             | Self::Answer { text }
             | Self::Say { text }
+            | Self::Asked { text }
+            | Self::Answered { text, .. }
             | Self::Notice { text }
             | Self::ToolEnd { output: text, .. } => Some(text),
             Self::ToolStart { subject: text, .. } | Self::TurnEnd { error: text, .. } => text.as_ref(),

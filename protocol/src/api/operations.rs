@@ -148,6 +148,9 @@ operations! {
     /// Steers the running turn, queues a follow-up, or stops the turn and starts another. An idle session starts a turn.
     "omp.sessions.send" Write: send(SendMessage) -> Receipt,
         [SessionNotFound, SessionNotRunning, SessionNotReady, Rejected, BudgetExceeded, OutcomeUnknown];
+    /// Answers the model's question, and lets a session that is parked on it go on. Only the first answer counts.
+    "omp.sessions.answer" Write: answer_question(AnswerQuestion) -> Answered,
+        [SessionNotFound, SessionNotRunning, NoQuestion, OutcomeUnknown];
     /// Sets the model and then the thinking level, from the next model call on. Nothing is rolled back.
     "omp.sessions.configure" Write: configure(Configure) -> OneSession,
         [SessionNotFound, SessionNotRunning, SessionNotReady, Rejected, PartiallyApplied, OutcomeUnknown];
@@ -157,7 +160,8 @@ operations! {
         [SessionNotFound, SessionNotRunning, SessionNotReady, NoActiveTurn, Rejected, OutcomeUnknown];
     /// Ends omp and all that it started, and answers once the slot is free.
     "omp.sessions.close" Write: close(Close) -> OneSession, [SessionNotFound, SessionNotRunning];
-    /// Waits for the current turns to end, through follow-ups and redirects. A timeout ends only the wait.
+    /// Waits for the current turns to end, through follow-ups and redirects, or to be parked on a question. A timeout
+    /// ends only the wait.
     "omp.sessions.wait" Read: wait(Wait) -> Waited, [SessionNotFound];
     /// A page of the transcript, with every answer whole.
     "omp.sessions.log" Read: log(Log) -> LogPage, [SessionNotFound];

@@ -143,6 +143,18 @@ params! {
         pub idempotency_key: Option<Name>,
     }
 
+    pub struct AnswerQuestion {
+        pub id: SessionRef,
+        /// An option's number or label, several with commas between them, or the person's own words.
+        pub answer: Option<AnswerText>,
+        /// The numbers of the chosen options, from 1. With these, `answer` is always taken as words.
+        pub options: Option<Vec<usize>>,
+        /// Without it, the answer goes to whichever question is open.
+        pub question_id: Option<QuestionId>,
+        /// The person behind the caller, for the log.
+        pub by: Option<Name>,
+    }
+
     pub struct Configure {
         pub id: SessionRef,
         /// A full `provider/id`.
@@ -558,6 +570,13 @@ impl ReadSubagent {
 impl Merge {
     pub fn new(id: SessionRef) -> Self {
         Self { id, message: None, state: None }
+    }
+}
+
+impl AnswerQuestion {
+    /// With no answer yet.
+    pub fn to(session: &SessionId, question: &QuestionId) -> Self {
+        Self { id: session.clone().into(), answer: None, options: None, question_id: Some(question.clone()), by: None }
     }
 }
 

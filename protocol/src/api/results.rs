@@ -29,8 +29,10 @@ words! {
         Denied = "denied",
     }
 
+    /// `asking` means that a session is parked until its question is answered.
     WaitEnd {
         Settled = "settled",
+        Asking = "asking",
         Timeout = "timeout",
     }
 }
@@ -205,6 +207,13 @@ results! {
     pub struct Receipt {
         pub accepted: bool,
         pub delivery: Delivery,
+    }
+
+    pub struct Answered {
+        /// As it was understood: the labels of the chosen options, and then the person's own words.
+        pub answer: Untrusted,
+        /// The model gets the answers only once this one, too, has its own.
+        pub next: Option<super::Question>,
     }
 
     pub struct Cancelled {

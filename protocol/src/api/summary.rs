@@ -29,6 +29,8 @@ impl Snapshot {
     pub fn state(&self) -> String {
         if self.unreachable && !self.status.has_ended() {
             "unreachable".to_owned()
+        } else if self.question.is_some() {
+            format!("{} (asking)", self.status)
         } else if self.last_turn.is_some()
             && let Some(verdict) = self.verdict()
         {
@@ -62,6 +64,9 @@ impl Snapshot {
         let mut lines = vec![format!("{}: {}", self.id, headline.join(", "))];
         if let Some(reason) = self.needs_person() {
             lines.push(format!("Needs a person: {}.", reason.in_words()));
+        }
+        if let Some(question) = &self.question {
+            lines.push(format!("{} ({}): {}", question.heading(), question.id, question.describe()));
         }
         let remarks = self.activity.iter().chain(&self.error).chain(&self.notices);
         lines.extend(remarks.map(Untrusted::to_string));

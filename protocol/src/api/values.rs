@@ -136,6 +136,9 @@ checked_strings! {
     /// `q_` and 8 hex digits.
     QuestionId(text) { require_text(text, 128) }
 
+    /// Not blank, at most 16,384 bytes.
+    AnswerText(text) { require_text(text, 16 << 10) }
+
     /// At most 128 bytes.
     Name(text) { require_text(text, 128) }
 
@@ -193,12 +196,22 @@ impl SessionId {
     }
 }
 
-impl ApprovalId {
-    /// From a session's random seed, so that ids do not repeat and do not look alike.
+/// 32 digits from a session's random seed, so that ids do not repeat and do not look alike.
+fn nth_hex(seed: u128, number: u128) -> String {
+    /// 2^128 divided by the golden ratio, whose multiples differ in every digit.
+    const STRIDE: u128 = 0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835;
+    format!("{:032x}", seed.wrapping_add(number.wrapping_mul(STRIDE)))
+}
+
+impl QuestionId {
     pub fn nth(seed: u128, number: u128) -> Self {
-        /// 2^128 divided by the golden ratio, whose multiples differ in every digit.
-        const STRIDE: u128 = 0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835;
-        let hex = format!("{:032x}", seed.wrapping_add(number.wrapping_mul(STRIDE)));
+        Self(format!("q_{:.8}", nth_hex(seed, number)))
+    }
+}
+
+impl ApprovalId {
+    pub fn nth(seed: u128, number: u128) -> Self {
+        let hex = nth_hex(seed, number);
         Self(format!("appr_{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..]))
     }
 }

@@ -36,6 +36,8 @@ pub enum FromBridge {
     /// To the job with this name. A cancel waits for nothing.
     Hook(String, Order),
     Announcement(Box<Announcement>),
+    /// The model has called `ask`. The answer is that tool's result.
+    Questions(Vec<AskedQuestion>),
     /// An agent is about to call the model.
     Gate {
         subagent: Option<Untrusted>,
@@ -238,6 +240,25 @@ impl Argument {
             None => self.json.clone(),
         }
     }
+}
+
+/// As the model wrote it.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct AskedQuestion {
+    pub question: Untrusted,
+    #[serde(default)]
+    pub options: Vec<AskedOption>,
+    pub multi: Option<bool>,
+    /// An option's index, from 0.
+    pub recommended: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct AskedOption {
+    pub label: Untrusted,
+    pub description: Option<Untrusted>,
 }
 
 #[derive(Default, Deserialize)]

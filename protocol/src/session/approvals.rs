@@ -69,6 +69,7 @@ impl Session {
     pub(super) fn on_dialog(&mut self, dialog: Dialog) {
         if let Some(withdrawn) = dialog.withdraws() {
             self.withdraw_approval(&Asker::Omp(withdrawn.clone()));
+            self.on_dialog_withdrawn(withdrawn);
         } else if let Some(tool) = dialog.tool_to_approve() {
             let announced = self.take_announced_call(tool);
             let call = Announcement { tool: tool.to_owned(), ..announced.unwrap_or_default() };
@@ -90,10 +91,14 @@ impl Session {
     }
 
     fn decline(&mut self, dialog: Dialog) {
-        self.snapshot.declined_prompts += 1;
-        let title = Untrusted::new(&dialog.title).line(limits::ACTIVITY);
-        self.log(Entry::Notice { text: format!("Declined: {title}").into() });
+        self.count_as_declined(&dialog.title);
         self.dismiss(dialog.id);
+    }
+
+    pub(super) fn count_as_declined(&mut self, title: &str) {
+        self.snapshot.declined_prompts += 1;
+        let title = Untrusted::new(title).line(limits::ACTIVITY);
+        self.log(Entry::Notice { text: format!("Declined: {title}").into() });
         self.changed();
     }
 

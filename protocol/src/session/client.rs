@@ -64,7 +64,7 @@ impl Session {
         self.changed();
     }
 
-    pub(super) fn withdraw_questions_of(&mut self, ticket: Ticket) {
+    pub(super) fn withdraw_requests_of(&mut self, ticket: Ticket) {
         self.withdraw_approval_of(ticket);
         if let Some(at) = self.client_requests.iter().position(|open| *open == ticket) {
             self.client_requests.remove(at);

@@ -22,6 +22,8 @@ pub(super) enum Deadline {
     JobsDead,
     /// The first pending approval expires.
     Approval,
+    /// The model's question has waited long enough for a person.
+    Question,
     /// The dialog that the bridge announced has not come.
     Dialog,
     /// The session's time limit.

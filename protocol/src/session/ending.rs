@@ -45,6 +45,7 @@ pub fn conclude(snapshot: &mut Snapshot, ending: &Ending, now: Millis) -> Vec<En
     snapshot.updated_at = now.max(snapshot.updated_at);
     snapshot.ended_at = Some(now);
     snapshot.parked = None;
+    snapshot.question = None;
     if reason == ExitReason::OutOfMemory {
         snapshot.limit = Some(LimitKind::Memory);
     }

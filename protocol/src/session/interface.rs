@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use super::{Approval, Carryover, Handover, ParkWhen};
 use crate::api::script::{JobStep, Manifest, Order, Outcome};
 use crate::api::{
-    ApprovalId, ApprovalMode, Code, Data, Decision, Delivery, Entry, Error, ExitReason, LimitKind, Millis, ModelCall,
-    ModelSelector, Name, Park, Prompt, Result, SendMode, SessionEvent, Thinking, Update,
+    ApprovalId, ApprovalMode, Code, Data, Decision, Delivery, Entry, Error, ExitReason, GivenAnswer, LimitKind, Millis,
+    ModelCall, ModelSelector, Name, Park, Prompt, Result, SendMode, SessionEvent, Thinking, Update,
 };
 use crate::omp::bridge::{Announcement, Directive};
 use crate::omp::{Frame, Request};
@@ -74,6 +74,8 @@ pub enum Command {
     ShowApproval(ApprovalId),
     /// With who decided. It is refused unless the approval is still open.
     Decide(ApprovalId, Decision, Untrusted),
+    /// It is refused unless its question is the open one.
+    Answer(GivenAnswer),
     SetMode(ApprovalMode),
     Rename(Untrusted),
     Say(Untrusted),

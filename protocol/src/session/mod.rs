@@ -24,6 +24,7 @@ mod outbox;
 mod parking;
 mod phase;
 mod publish;
+mod questions;
 mod requests;
 mod scripts;
 mod settling;
@@ -74,6 +75,7 @@ pub struct Session {
     children: subagents::Children,
     announcements: announcements::Announcements,
     approvals: approvals::OpenApprovals,
+    questions: questions::Questions,
     meter: budget::Meter,
     directives: directives::Directives,
     jobs: scripts::Jobs,
@@ -111,6 +113,7 @@ impl Session {
             children: Default::default(),
             announcements: Default::default(),
             approvals: Default::default(),
+            questions: Default::default(),
             meter,
             directives: Default::default(),
             jobs: Default::default(),
@@ -140,6 +143,7 @@ impl Session {
             Input::InputClosed => self.on_event(PhaseEvent::InputClosed),
             Input::OutputEnded => self.on_event(PhaseEvent::OutputEnded),
         }
+        self.release_question_if_due();
         self.park_if_safe();
         self.update_idle_deadline();
         self.update_probe_deadline();
@@ -166,6 +170,7 @@ impl Session {
         self.refuse_deferred(&ended);
         self.phase.close();
         self.withdraw_approvals(Decision::Expired);
+        self.withdraw_question();
         self.withdraw_client_requests(&ended);
         self.cancel_jobs();
         self.deadlines.clear();

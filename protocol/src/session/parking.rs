@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use super::phase::Phase;
 use super::turn::AgentLoop;
 use super::{Carryover, Effect, Session, Ticket};
-use crate::api::{Delivery, Park, ParkCause, Prompt};
+use crate::api::{Delivery, Park, Prompt};
 use crate::text::Untrusted;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,6 +53,10 @@ impl Parking {
         self.has_refused_call || self.is_leaving
     }
 
+    pub fn is_wished(&self) -> bool {
+        self.wish.is_some()
+    }
+
     pub fn is_leaving(&self) -> bool {
         self.is_leaving
     }
@@ -79,10 +83,7 @@ impl Parking {
 
 impl Session {
     pub(super) fn on_park(&mut self, park: Park, when: ParkWhen) {
-        let awaits_answer = self.parking.wish.as_ref().is_some_and(|wish| wish.cause == ParkCause::Question);
-        if !awaits_answer {
-            self.parking.wish = Some(park);
-        }
+        self.parking.wish = Some(park);
         if when == ParkWhen::AtOnce || matches!(self.phase, Phase::Booting { .. }) {
             self.leave();
         } else if self.phase.turn().is_some_and(|turn| turn.awaits_background_work()) {
@@ -94,8 +95,9 @@ impl Session {
     pub(super) fn parks_at_gate(&mut self, are_results_due: bool) -> bool {
         self.parking.is_between_retries = false;
         self.parking.are_results_due = are_results_due;
+        let must_leave = self.can_leave_turn() || self.is_question_released();
         // A limit ends the turn, and says so.
-        if self.can_leave_turn() && self.limit_on_next_call().is_none() {
+        if must_leave && self.limit_on_next_call().is_none() {
             self.parking.has_refused_call = true;
         }
         self.parking.has_refused_call
@@ -122,23 +124,23 @@ impl Session {
         }
     }
 
-    /// A subagent's work would be paid for again, and a script's job cannot be taken up by another omp.
     fn can_leave_turn(&self) -> bool {
+        self.parking.is_wished() && !self.parking.are_results_due && self.can_move_turn()
+    }
+
+    /// A subagent's work would be paid for again, and a script's job cannot be taken up by another omp.
+    pub(super) fn can_move_turn(&self) -> bool {
         let Phase::Turn(turn) = &self.phase else { return false };
         let has_subagents = self.snapshot.subagents.iter().any(|subagent| subagent.ended_at.is_none());
-        self.parking.wish.is_some()
-            && !has_subagents
-            && !self.parking.are_results_due
-            && !turn.is_held()
-            && !self.has_slow_directives()
-            && !self.is_winding_down()
+        !has_subagents && !turn.is_held() && !self.has_slow_directives() && !self.is_winding_down()
     }
 
     fn leave(&mut self) {
-        let Some(park) = self.parking.wish.clone() else { return };
+        let Some(park) = self.park_for_question().or(self.parking.wish.clone()) else { return };
         if self.phase.is_closing() {
             return;
         }
+        self.release_question();
         if self.meter.has_calls_under_way() && !self.parking.is_between_retries {
             self.notice("A model call was cut off; the provider may bill it, though it is not counted here");
         }

@@ -83,6 +83,9 @@ impl Session {
         if let Some(pending) = self.snapshot.pending_approvals.first() {
             return Some(format!("Waiting for approval: {}", pending.tool));
         }
+        if self.snapshot.question.is_some() {
+            return Some("Waiting for an answer".to_owned());
+        }
         let turn = self.phase.turn()?;
         let activity = if self.has_client_requests() {
             "Waiting for the client".to_owned()

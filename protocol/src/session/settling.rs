@@ -226,6 +226,7 @@ impl Session {
         self.clear_deadline(Deadline::Settle);
         self.requests.forget_prompts();
         self.end_turns_approvals();
+        self.withdraw_question();
         self.meter_turn_end();
         self.parking.note_turn_end();
         let Some(turn) = self.phase.take_turn() else { return };

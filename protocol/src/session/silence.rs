@@ -108,7 +108,7 @@ impl Session {
 
     fn awaited(&self) -> Option<Awaited> {
         let turn = self.phase.turn()?;
-        let awaited = if self.has_open_approvals() || self.has_client_requests() {
+        let awaited = if self.has_open_approvals() || self.has_client_requests() || self.snapshot.question.is_some() {
             Awaited::Person
         } else if turn.is_retrying() {
             Awaited::Retry

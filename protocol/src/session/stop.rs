@@ -101,6 +101,7 @@ impl Session {
         // After the abort, or the model would carry on past the refusal.
         self.cancel_jobs();
         self.withdraw_approvals(Decision::Cancelled);
+        self.withdraw_question();
         self.withdraw_client_requests(&cancelled());
     }
 

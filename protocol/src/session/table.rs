@@ -74,6 +74,7 @@ impl Session {
             (_, Omp(Frame::Bridge(dialog, FromBridge::Gate { subagent, compaction: true, .. }))) => {
                 self.on_compaction_gate(dialog, subagent)
             }
+            (_, Omp(Frame::Bridge(dialog, FromBridge::Questions(asked)))) => self.on_questions(dialog, asked),
             (_, Omp(Frame::Bridge(dialog, FromBridge::Listening {}))) => self.on_listening(dialog),
             (_, Omp(Frame::Bridge(_, FromBridge::Done(number, outcome)))) => self.on_directive_done(number, outcome),
             (_, Omp(Frame::Bridge(dialog, FromBridge::Hook(job, order)))) => self.on_hook(dialog, job, order),
@@ -95,6 +96,7 @@ impl Session {
             (Turn(_) | Stopping(..), Caller(ticket, Command::Cancel)) => self.cancel(ticket),
             (_, Caller(ticket, Command::Configure(model, thinking))) => self.configure(ticket, model, thinking),
             (_, Caller(ticket, Command::LocateSubagent(child))) => self.locate_subagent(ticket, &child),
+            (_, Caller(ticket, Command::Answer(answer))) => self.on_person_answer(ticket, answer),
             (_, Caller(ticket, Command::Rename(title))) => self.rename(ticket, &title),
             (_, Caller(ticket, Command::Say(text))) => self.say(ticket, text),
             (_, Caller(ticket, Command::SetMode(mode))) => self.direct(ticket, Directive::SetMode(mode)),
@@ -104,7 +106,7 @@ impl Session {
                 self.on_client_answer(ticket, request, outcome)
             }
             (_, Caller(ticket, Command::AskPerson(call))) => self.ask_person(ticket, *call),
-            (_, CallerLeft(ticket)) => self.withdraw_questions_of(ticket),
+            (_, CallerLeft(ticket)) => self.withdraw_requests_of(ticket),
 
             (Booting { missed_manifest, .. }, Scripts(manifest)) => {
                 *missed_manifest = true;
@@ -127,6 +129,7 @@ impl Session {
             (Stopping(..), Due(Deadline::JobsDead)) => self.finish_stop(),
             (Stopping(..), Due(Deadline::Stop)) => self.give_up_on_stop(),
             (_, Due(Deadline::Approval)) => self.expire_approvals(),
+            (_, Due(Deadline::Question)) => self.questions.note_overdue(),
             (_, Due(Deadline::Dialog)) => self.stop_matching_dialogs(),
             (_, Due(Deadline::TimeUp)) => self.on_time_up(),
             (_, Due(Deadline::Publish)) => self.changed(),

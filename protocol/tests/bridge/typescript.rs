@@ -28,6 +28,7 @@ struct Answers {
     gate: bool,
     /// The dialog is only dismissed.
     announcement: (),
+    questions: ToolResult,
 }
 
 /// What the `Ok` of a `done` holds, for each directive whose result is read.

@@ -8,14 +8,13 @@ use std::time::Duration;
 use agent_client_protocol::v1::schema as acp;
 use lemon_omp_client::{Client, Target, stderr};
 use lemon_omp_protocol::api::params::{
-    Cancel, Configure, Discover, GetTranscript, HandleMethod, Models, Open, SendMessage, SetMode,
+    AnswerQuestion, Cancel, Configure, Discover, GetTranscript, HandleMethod, Models, Open, SendMessage, SetMode,
 };
 use lemon_omp_protocol::api::{BadValue, Class, Code, Data, Limit, Model, Result, Snapshot, failure};
 use lemon_omp_settings::options::absolute_folder;
-use tokio::sync::oneshot;
 
 use crate::editor::Editor;
-use crate::thread::Thread;
+use crate::thread::{PromptEnd, Thread};
 use crate::threads::{ThreadHandle, Threads};
 use crate::translate;
 
@@ -29,6 +28,7 @@ pub struct Agent {
     template: Open,
     editor: Editor,
     shows_notices: AtomicBool,
+    has_forms: AtomicBool,
     pub threads: Threads,
 }
 
@@ -38,7 +38,14 @@ fn checked<T: std::str::FromStr<Err = BadValue>>(what: &str, text: &str) -> Resu
 
 impl Agent {
     pub fn new(target: Target, template: Open, editor: Editor) -> Self {
-        Self { target, template, editor, shows_notices: AtomicBool::new(false), threads: Threads::default() }
+        Self {
+            target,
+            template,
+            editor,
+            shows_notices: AtomicBool::new(false),
+            has_forms: AtomicBool::new(false),
+            threads: Threads::default(),
+        }
     }
 
     async fn connect(&self) -> Result<Client> {
@@ -49,6 +56,8 @@ impl Agent {
         let shows_notices =
             request.client_capabilities.session.as_ref().is_some_and(|session| session.notices.is_some());
         self.shows_notices.store(shows_notices, Ordering::Relaxed);
+        let has_forms = request.client_capabilities.elicitation.as_ref().is_some_and(|modes| modes.supports_form());
+        self.has_forms.store(has_forms, Ordering::Relaxed);
         let sessions = acp::SessionCapabilities::new()
             .list(acp::SessionListCapabilities::new())
             .close(acp::SessionCloseCapabilities::new());
@@ -106,6 +115,7 @@ impl Agent {
         };
         let mut thread = Thread::new(id.clone(), cwd, self.editor.clone(), client.clone(), session.clone());
         thread.shows_notices = self.shows_notices.load(Ordering::Relaxed);
+        thread.has_forms = self.has_forms.load(Ordering::Relaxed);
         match models {
             Ok(models) => thread.models = models,
             Err(error) => stderr::log(format!("cannot list the models: {error}")),
@@ -169,9 +179,15 @@ impl Agent {
         if *handle.is_cancelled.borrow() {
             return Ok(acp::PromptResponse::new(acp::StopReason::Cancelled));
         }
-        let settled = handle.thread.lock().await.begin_turn()?;
-        let send = SendMessage { id: handle.session.clone(), message, mode: None, idempotency_key: None };
-        handle.client.call(send).await?;
+        let (settled, question_id) = handle.thread.lock().await.begin_turn()?;
+        let id = handle.session.clone();
+        if question_id.is_some() {
+            let answer = Some(checked("answer", &message)?);
+            let by = "the editor".parse().ok();
+            handle.client.call(AnswerQuestion { id, answer, options: None, question_id, by }).await?;
+        } else {
+            handle.client.call(SendMessage { id, message, mode: None, idempotency_key: None }).await?;
+        }
         let session = until_settled(&handle, settled).await?;
         if *handle.is_cancelled.borrow() {
             return Ok(acp::PromptResponse::new(acp::StopReason::Cancelled));
@@ -243,17 +259,17 @@ impl Agent {
 }
 
 /// If the editor cancels meanwhile, the turn is cancelled, and its end is still awaited.
-async fn until_settled(handle: &ThreadHandle, mut settled: oneshot::Receiver<Arc<Snapshot>>) -> Result<Arc<Snapshot>> {
+async fn until_settled(handle: &ThreadHandle, mut settled: PromptEnd) -> Result<Arc<Snapshot>> {
     let mut is_cancelled = handle.is_cancelled.subscribe();
     let until_cancelled = async { is_cancelled.wait_for(|is_cancelled| *is_cancelled).await.is_ok() };
     let ended = tokio::select! {
-        ended = &mut settled => ended,
+        ended = settled.recv() => ended,
         true = until_cancelled => {
             if let Err(error) = handle.client.call(Cancel { id: handle.session.clone() }).await {
                 stderr::log(format!("cannot cancel the turn: {error}"));
             }
-            settled.await
+            settled.recv().await
         }
     };
-    ended.map_err(|_| Code::OutcomeUnknown.error("the connection to the daemon was lost (outcome unknown)"))
+    ended.ok_or_else(|| Code::OutcomeUnknown.error("the connection to the daemon was lost (outcome unknown)"))
 }

@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use agent_client_protocol::v1::schema as acp;
 use lemon_omp_client::{Client, stderr};
-use lemon_omp_protocol::api::params::{AnswerRequest, Render, Resolve};
+use lemon_omp_present::question;
+use lemon_omp_protocol::api::params::{AnswerQuestion, AnswerRequest, Render, Resolve};
 use lemon_omp_protocol::api::{
-    ApprovalRequest, ClientRequest, Code, Data, Folder, Model, Result, Snapshot, ToolUpdate, Update,
+    ApprovalRequest, ClientRequest, Code, Data, Folder, Model, Question, QuestionId, Result, Snapshot, ToolUpdate,
+    Update, failure,
 };
 use lemon_omp_protocol::text::Untrusted;
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
+use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 
 use crate::editor::Editor;
@@ -29,19 +31,25 @@ pub struct Thread {
     pub models: Vec<Model>,
     pub turn: Option<AwaitedTurn>,
     pub shows_notices: bool,
+    pub has_forms: bool,
     editor: Editor,
     /// A script wants to change the updates before the editor gets them.
     is_rendered: bool,
     unsent: Vec<acp::SessionUpdate>,
     /// The changes to files of each tool call that has not ended.
     diffs: HashMap<Untrusted, Vec<acp::ToolCallContent>>,
-    /// What the editor is being asked, by the id of the approval or of the script's request.
+    /// What the editor is being asked, by the id of the approval, the model's question or the script's request.
     questions: HashMap<String, AbortHandle>,
+    /// The model's question that the editor has been shown.
+    shown_question: Option<QuestionId>,
     tasks: JoinSet<()>,
 }
 
+/// Gets the session as a prompt leaves it: at the end of its turn, or at a question that the next prompt is to answer.
+pub type PromptEnd = mpsc::UnboundedReceiver<Arc<Snapshot>>;
+
 pub struct AwaitedTurn {
-    settled: oneshot::Sender<Arc<Snapshot>>,
+    settled: mpsc::UnboundedSender<Arc<Snapshot>>,
     /// The session has taken the message, so the next end is this turn's.
     has_begun: bool,
 }
@@ -63,11 +71,13 @@ impl Thread {
             models: Vec::new(),
             turn: None,
             shows_notices: false,
+            has_forms: false,
             editor,
             is_rendered: false,
             unsent: Vec::new(),
             diffs: HashMap::new(),
             questions: HashMap::new(),
+            shown_question: None,
             tasks: JoinSet::new(),
         }
     }
@@ -76,14 +86,15 @@ impl Thread {
         !self.session.status.has_ended() && !self.client.is_closed()
     }
 
-    /// The receiver gets the session as the next prompt leaves it.
-    pub fn begin_turn(&mut self) -> Result<oneshot::Receiver<Arc<Snapshot>>> {
+    /// With the question that the prompt answers, if one is open.
+    pub fn begin_turn(&mut self) -> Result<(PromptEnd, Option<QuestionId>)> {
         if self.turn.as_ref().is_some_and(|turn| !turn.settled.is_closed()) {
             return Err(Code::Rejected.error("the last prompt has not ended").hint("cancel it first"));
         }
-        let (settled, receiver) = oneshot::channel();
-        self.turn = Some(AwaitedTurn { settled, has_begun: false });
-        Ok(receiver)
+        let (settled, receiver) = mpsc::unbounded_channel();
+        let question = self.shown_question.clone();
+        self.turn = Some(AwaitedTurn { settled, has_begun: question.is_some() });
+        Ok((receiver, question))
     }
 
     fn end_turn(&mut self, session: Arc<Snapshot>) {
@@ -124,9 +135,13 @@ impl Thread {
                     turn.has_begun = true;
                 }
             }
-            Update::State(session) => self.follow(session),
+            Update::State(session) => {
+                self.follow(session);
+                self.follow_question().await;
+            }
             Update::Settled(session) => {
                 self.follow(session.clone());
+                self.follow_question().await;
                 self.diffs.clear();
                 self.flush().await;
                 self.end_turn(session);
@@ -204,6 +219,50 @@ impl Thread {
             let choice = translate::choice(&answer.await.unwrap_or_default());
             client.call(Resolve { by: "the editor".parse().ok(), ..Resolve::new(id, choice) }).await?;
             Ok(())
+        });
+    }
+
+    /// It is never put as a request for permission, which an editor may grant by itself.
+    async fn follow_question(&mut self) {
+        let session = self.session.clone();
+        let open = session.question.as_ref().map(|question| question.id.clone());
+        if self.shown_question == open {
+            return;
+        }
+        if let Some(over) = std::mem::replace(&mut self.shown_question, open) {
+            self.withdraw_question(&over);
+        }
+        let Some(asked) = &session.question else { return };
+        self.show(translate::question(asked));
+        self.flush().await;
+        if self.has_forms {
+            self.ask_in_form(asked.clone());
+        } else {
+            self.end_turn(session);
+        }
+    }
+
+    /// If the form gives no answer, the prompt ends, so that the next one can.
+    fn ask_in_form(&mut self, asked: Question) {
+        let session = self.session.clone();
+        let mut form = question::form(&session.id, &asked);
+        form["sessionId"] = json!(self.id);
+        let filled = self.editor.ask("elicitation/create", form);
+        let client = self.client.clone();
+        let prompt = self.turn.as_ref().map(|turn| turn.settled.downgrade());
+        self.track_question(asked.id.to_string(), async move {
+            let answering = async {
+                let filled = filled.await.unwrap_or_default();
+                let answer = question::read_form(&session.id, &asked, &filled).map_err(failure)?;
+                let answer = answer.ok_or_else(|| failure("the form was declined or left empty"))?;
+                client.call(AnswerQuestion { by: "the editor".parse().ok(), ..answer }).await
+            };
+            let answered = answering.await;
+            let is_still_open = answered.as_ref().is_err_and(|error| error.code() != Some(Code::NoQuestion));
+            if is_still_open && let Some(settled) = prompt.and_then(|prompt| prompt.upgrade()) {
+                AwaitedTurn { settled, has_begun: true }.settle(session);
+            }
+            answered.map(drop)
         });
     }
 

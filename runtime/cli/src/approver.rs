@@ -1,11 +1,11 @@
-//! Asking about an approval on the terminal.
+//! Asking on the terminal about an approval, or for the answer to the model's question.
 
 use std::fs::File;
 use std::io::{IsTerminal, Read, stderr, stdin};
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use lemon_omp_protocol::api::{ApprovalRequest, Choice};
+use lemon_omp_protocol::api::{ApprovalRequest, Choice, Question};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::termios::{FlushArg, tcflush};
 
@@ -27,9 +27,9 @@ pub fn commands(request: &ApprovalRequest) -> String {
     format!("`lemon-omp approve {id}` or `lemon-omp deny {id}`, within {}", format::time_until(request.expires_at_ms))
 }
 
-pub struct ApprovalPrompt(File);
+pub struct Terminal(File);
 
-impl ApprovalPrompt {
+impl Terminal {
     /// `None` where nobody would see the question, or the command runs in the background.
     pub fn open() -> Option<Self> {
         let input = if stdin().is_terminal() {
@@ -41,12 +41,20 @@ impl ApprovalPrompt {
         (stderr().is_terminal() && !is_background).then_some(Self(input))
     }
 
-    /// Nothing that was typed before the question answers it.
     pub async fn ask(&self, request: &ApprovalRequest) {
+        let lasting = if request.action.complete { "  [s] yes, and again in this session" } else { "" };
+        self.prompt(&format!("Run it?  [y] yes{lasting}  [N] no: ")).await;
+    }
+
+    pub async fn ask_for_answer(&self, question: &Question) {
+        self.prompt(&format!("Answer with {}: ", question.ways_to_answer())).await;
+    }
+
+    /// Nothing that was typed before the prompt answers it.
+    async fn prompt(&self, text: &str) {
         tokio::time::sleep(SETTLING).await;
         self.drop_typed_keys();
-        let lasting = if request.action.complete { "  [s] yes, and again in this session" } else { "" };
-        write_to_stderr(&format!("Run it?  [y] yes{lasting}  [N] no: "));
+        write_to_stderr(text);
     }
 
     /// It fails only for a terminal that has hung up. That one gives no line, which is a no.
@@ -58,17 +66,22 @@ impl ApprovalPrompt {
         poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(0)
     }
 
-    /// Safe to use in `select!`. Anything but a yes is a no.
-    pub async fn answer(&self) -> Choice {
+    /// Safe to use in `select!`. `None` at the end of the input.
+    pub async fn line(&self) -> Option<String> {
         while self.would_block() {
             tokio::time::sleep(POLL).await;
         }
         let mut line = [0; 4096];
         let count = (&self.0).read(&mut line).unwrap_or(0);
-        match &line[..count].trim_ascii().to_ascii_lowercase()[..] {
-            b"y" | b"yes" => Choice::ApproveOnce,
-            b"s" => Choice::ApproveSession,
-            _ => Choice::Deny,
-        }
+        (count > 0).then(|| String::from_utf8_lossy(&line[..count]).trim().to_owned())
+    }
+}
+
+/// Anything but a yes is a no.
+pub fn choice(line: &str) -> Choice {
+    match &*line.to_ascii_lowercase() {
+        "y" | "yes" => Choice::ApproveOnce,
+        "s" => Choice::ApproveSession,
+        _ => Choice::Deny,
     }
 }

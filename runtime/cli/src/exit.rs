@@ -5,13 +5,14 @@ use std::process::ExitCode;
 
 use lemon_omp_protocol::api::{Class, Code, Error, Snapshot, TurnOutcome, failure};
 
-pub const EXIT_STATUSES: &str =
-    "Exit status: 0 done, 1 failed, 2 bad usage, 3 outcome unknown, 4 turn aborted, 124 the wait timed out.";
+pub const EXIT_STATUSES: &str = "Exit status: 0 done, 1 failed, 2 bad usage, 3 outcome unknown, 4 turn aborted, \
+    5 parked on a question, 124 the wait timed out.";
 
 /// In rising order of what a script most needs to hear.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ExitStatus {
     Done,
+    Asking,
     Aborted,
     Failed,
     Usage,
@@ -21,6 +22,9 @@ pub enum ExitStatus {
 
 impl ExitStatus {
     pub fn after(session: &Snapshot) -> Self {
+        if session.is_parked_on_question() {
+            return Self::Asking;
+        }
         if session.status.is_busy() {
             return Self::Done;
         }
@@ -44,6 +48,7 @@ impl From<ExitStatus> for ExitCode {
             ExitStatus::Usage => 2,
             ExitStatus::OutcomeUnknown => 3,
             ExitStatus::Aborted => 4,
+            ExitStatus::Asking => 5,
             ExitStatus::TimedOut => 124,
         })
     }

@@ -33,13 +33,15 @@ fn is_answered_yes(question: &str) -> bool {
 }
 
 /// The words joined by blanks, or stdin for a lone `-`.
+pub fn text(words: &[String]) -> CommandResult<String> {
+    if words != ["-"] {
+        return Ok(words.join(" "));
+    }
+    Ok(read_text(std::io::stdin(), "stdin")?.replace("\r\n", "\n").trim_end().to_owned())
+}
+
 pub fn prompt(words: &[String]) -> CommandResult<Prompt> {
-    let text = if words == ["-"] {
-        read_text(std::io::stdin(), "stdin")?.replace("\r\n", "\n").trim_end().to_owned()
-    } else {
-        words.join(" ")
-    };
-    Prompt::try_from(text).map_err(|rule| CommandError::usage(format!("the prompt {rule}")))
+    Prompt::try_from(text(words)?).map_err(|rule| CommandError::usage(format!("the prompt {rule}")))
 }
 
 /// Without a byte-order mark.

@@ -72,6 +72,8 @@ commands! {
     Approve(approvals::ApproveArgs),
     /// Refuse a tool call
     Deny(approvals::DenyArgs),
+    /// Answer the model's question, or show it
+    Answer(answer::AnswerArgs),
     /// List or revoke lasting approvals
     Grant(grant::GrantArgs),
     /// Print the last messages of a subagent

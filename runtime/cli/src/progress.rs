@@ -1,5 +1,5 @@
 //! Live rows at the foot of a terminal, one for each session. Elsewhere they are not drawn, and only
-//! approvals are printed.
+//! approvals and questions are printed.
 
 use std::collections::BTreeSet;
 use std::io::{IsTerminal, stderr};
@@ -7,11 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lemon_omp_client::{Client, EventReceiver};
-use lemon_omp_protocol::api::params::{GetApprovals, Resolve};
-use lemon_omp_protocol::api::{ApprovalId, ApprovalRequest, Event, Snapshot, Status, Usage};
+use lemon_omp_present::question;
+use lemon_omp_protocol::api::params::{AnswerQuestion, GetApprovals, Resolve};
+use lemon_omp_protocol::api::{
+    ApprovalId, ApprovalRequest, Event, QuestionId, Result, SessionId, Snapshot, Status, Usage,
+};
 use lemon_omp_protocol::text::Untrusted;
 
-use crate::approver::{self, ApprovalPrompt};
+use crate::approver::{self, Terminal};
 use crate::format;
 use crate::hints;
 use crate::screen::{Screen, print_to_stderr, write_to_stderr};
@@ -20,6 +23,7 @@ use crate::table::{Cell, lay_out, width_of};
 /// More would scroll off a small terminal, where they could not be redrawn.
 const MAX_ROWS: usize = 20;
 const LATEST_CHARACTERS: usize = 40;
+const CLOCK: Duration = Duration::from_secs(1);
 
 pub struct LiveRows {
     screen: Screen,
@@ -27,71 +31,173 @@ pub struct LiveRows {
     sessions: Vec<Arc<Snapshot>>,
     is_visible: bool,
     drawn: usize,
-    terminal: Option<ApprovalPrompt>,
+    terminal: Option<Terminal>,
     /// The approvals that have been printed.
     told: BTreeSet<ApprovalId>,
-    question: Option<OpenQuestion>,
+    told_questions: BTreeSet<QuestionId>,
+    prompt: Option<OpenPrompt>,
 }
 
-/// The approval that the terminal is being asked about.
-struct OpenQuestion {
-    id: ApprovalId,
+#[derive(Clone)]
+enum Subject {
+    Approval(ApprovalId),
+    Question(SessionId, QuestionId),
+}
+
+/// What the terminal is being asked about.
+struct OpenPrompt {
+    subject: Subject,
     /// The lines that wait for its answer.
     held_notes: Vec<String>,
 }
 
 impl LiveRows {
-    /// With a terminal, approvals are asked for there. With none, the command to answer each is printed.
-    pub fn new(screen: Screen, client: Client, sessions: Vec<Arc<Snapshot>>, terminal: Option<ApprovalPrompt>) -> Self {
+    /// With a terminal, approvals and questions are asked there. With none, the command to answer each is printed.
+    pub fn new(screen: Screen, client: Client, sessions: Vec<Arc<Snapshot>>, terminal: Option<Terminal>) -> Self {
         let is_visible =
             !screen.json && stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
-        Self { screen, client, sessions, is_visible, drawn: 0, terminal, told: BTreeSet::new(), question: None }
+        Self {
+            screen,
+            client,
+            sessions,
+            is_visible,
+            drawn: 0,
+            terminal,
+            told: BTreeSet::new(),
+            told_questions: BTreeSet::new(),
+            prompt: None,
+        }
     }
 
     /// Keeps the rows current until `work` is done.
     pub async fn during<T>(&mut self, events: &mut EventReceiver, work: impl Future<Output = T>) -> T {
         let mut work = std::pin::pin!(work);
         loop {
-            self.tell_of_approvals().await;
-            self.draw();
-            tokio::select! {
-                result = &mut work => return result,
-                Some(event) = events.recv() => self.apply(event),
-                Some(decision) = self.typed_decision() => {
-                    self.end_question();
-                    if let Err(error) = self.client.call(decision).await {
-                        self.note(&hints::describe(&error));
-                    }
-                }
-                () = tokio::time::sleep(Duration::from_secs(1)), if self.is_visible => {}
+            if let Some(result) = self.step(events, &mut work).await {
+                return result;
             }
         }
     }
 
+    /// Keeps asking while this session, as a wait has returned it, is parked on a question. False if nobody can answer here.
+    pub async fn until_answered(&mut self, events: &mut EventReceiver, session: Arc<Snapshot>) -> bool {
+        self.update(session);
+        while self.sessions.iter().any(|session| session.is_parked_on_question()) {
+            if self.terminal.is_none() || self.client.is_closed() {
+                return false;
+            }
+            self.step(events, tokio::time::sleep(CLOCK)).await;
+        }
+        true
+    }
+
+    /// `None` if something else has happened before `work` is done.
+    async fn step<T>(&mut self, events: &mut EventReceiver, work: impl Future<Output = T>) -> Option<T> {
+        self.end_stale_prompt();
+        self.tell_of_approvals().await;
+        self.tell_of_questions().await;
+        self.draw();
+        tokio::select! {
+            result = work => return Some(result),
+            Some(event) = events.recv() => self.apply(event),
+            Some((subject, line)) = self.typed_line() => {
+                self.end_prompt();
+                if let Err(error) = self.submit(subject, line).await {
+                    self.note(&hints::describe(&error));
+                }
+            }
+            () = tokio::time::sleep(CLOCK), if self.is_visible => {}
+        }
+        None
+    }
+
     fn apply(&mut self, event: Event) {
-        let Event::Session(event) = event else { return };
-        let Some(row) = self.sessions.iter_mut().find(|row| row.id == event.session.id) else { return };
-        if row.updated_at <= event.session.updated_at {
-            *row = event.session;
+        if let Event::Session(event) = event {
+            self.update(event.session);
+        }
+    }
+
+    fn update(&mut self, session: Arc<Snapshot>) {
+        let Some(row) = self.sessions.iter_mut().find(|row| row.id == session.id) else { return };
+        if row.updated_at <= session.updated_at {
+            *row = session;
         }
     }
 
     /// `None` at once if nothing is being asked.
-    async fn typed_decision(&self) -> Option<Resolve> {
-        let question = self.question.as_ref()?;
-        let choice = self.terminal.as_ref()?.answer().await;
-        Some(Resolve::new(question.id.clone(), choice))
+    async fn typed_line(&self) -> Option<(Subject, Option<String>)> {
+        let prompt = self.prompt.as_ref()?;
+        let line = self.terminal.as_ref()?.line().await;
+        Some((prompt.subject.clone(), line))
+    }
+
+    async fn submit(&mut self, subject: Subject, line: Option<String>) -> Result<()> {
+        match subject {
+            Subject::Approval(id) => {
+                let choice = approver::choice(&line.unwrap_or_default());
+                self.client.call(Resolve::new(id, choice)).await?;
+            }
+            Subject::Question(session, id) => {
+                // Unless this line answers it, it is put again.
+                self.told_questions.remove(&id);
+                let Some(line) = line else {
+                    print_to_stderr("");
+                    self.terminal = None;
+                    return Ok(());
+                };
+                let Ok(answer) = line.parse() else { return Ok(()) };
+                self.client.call(AnswerQuestion { answer: Some(answer), ..AnswerQuestion::to(&session, &id) }).await?;
+                self.told_questions.insert(id);
+            }
+        }
+        Ok(())
+    }
+
+    fn pending_approvals(&self) -> Vec<ApprovalId> {
+        let approvals = self.sessions.iter().flat_map(|session| &session.pending_approvals);
+        approvals.map(|approval| approval.id.clone()).collect()
+    }
+
+    fn end_stale_prompt(&mut self) {
+        let Some(prompt) = &self.prompt else { return };
+        let is_pending = match &prompt.subject {
+            Subject::Approval(id) => self.pending_approvals().contains(id),
+            Subject::Question(_, id) => self.sessions.iter().any(|session| session.open_question(Some(id)).is_ok()),
+        };
+        if !is_pending {
+            print_to_stderr("(no longer pending)");
+            self.end_prompt();
+        }
+    }
+
+    async fn tell_of_questions(&mut self) {
+        let asking: Vec<_> = self.sessions.iter().filter(|session| session.question.is_some()).cloned().collect();
+        for session in asking {
+            let Some(asked) = &session.question else { continue };
+            // A wait returns for one that is parked, and its command then shows the question.
+            let is_shown_later = self.terminal.is_none() && session.is_parked_on_question();
+            if self.prompt.is_some() || is_shown_later || !self.told_questions.insert(asked.id.clone()) {
+                continue;
+            }
+            self.erase();
+            print_to_stderr(&question::describe(&session.id, asked));
+            match &self.terminal {
+                Some(terminal) => {
+                    terminal.ask_for_answer(asked).await;
+                    self.open_prompt(Subject::Question(session.id.clone(), asked.id.clone()));
+                }
+                None => print_to_stderr(&question::command(&session.id, asked)),
+            }
+        }
+    }
+
+    fn open_prompt(&mut self, subject: Subject) {
+        self.prompt = Some(OpenPrompt { subject, held_notes: Vec::new() });
     }
 
     async fn tell_of_approvals(&mut self) {
-        let approvals = self.sessions.iter().flat_map(|session| &session.pending_approvals);
-        let pending: Vec<_> = approvals.map(|approval| approval.id.clone()).collect();
-        if self.question.as_ref().is_some_and(|question| !pending.contains(&question.id)) {
-            print_to_stderr("(no longer pending)");
-            self.end_question();
-        }
-        for id in pending {
-            if self.question.is_some() {
+        for id in self.pending_approvals() {
+            if self.prompt.is_some() {
                 return;
             }
             let is_new = self.told.insert(id.clone());
@@ -114,23 +220,23 @@ impl LiveRows {
         match &self.terminal {
             Some(terminal) => {
                 terminal.ask(request).await;
-                self.question = Some(OpenQuestion { id: request.approval_id.clone(), held_notes: Vec::new() });
+                self.open_prompt(Subject::Approval(request.approval_id.clone()));
             }
             None => print_to_stderr(&approver::commands(request)),
         }
     }
 
-    fn end_question(&mut self) {
-        let Some(question) = self.question.take() else { return };
-        for note in question.held_notes {
+    fn end_prompt(&mut self) {
+        let Some(prompt) = self.prompt.take() else { return };
+        for note in prompt.held_notes {
             self.screen.note(&note);
         }
     }
 
     /// A line that stays, above the rows.
     pub fn note(&mut self, text: &str) {
-        if let Some(question) = &mut self.question {
-            question.held_notes.push(text.to_owned());
+        if let Some(prompt) = &mut self.prompt {
+            prompt.held_notes.push(text.to_owned());
             return;
         }
         self.erase();
@@ -139,7 +245,7 @@ impl LiveRows {
     }
 
     fn draw(&mut self) {
-        if !self.is_visible || self.question.is_some() {
+        if !self.is_visible || self.prompt.is_some() {
             return;
         }
         let is_shown = |session: &&Arc<Snapshot>| {
@@ -167,7 +273,7 @@ impl LiveRows {
 
 impl Drop for LiveRows {
     fn drop(&mut self) {
-        self.end_question();
+        self.end_prompt();
         self.erase();
     }
 }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lemon_omp_client::{Client, EventReceiver};
+use lemon_omp_present::question;
 use lemon_omp_protocol::api::params::{Cancel, Close, Get, Log, Wait};
 use lemon_omp_protocol::api::results::{LogPage, OneSession, Waited};
 use lemon_omp_protocol::api::{Code, Delivery, Entry, Result, SessionRef, Snapshot};
 use lemon_omp_protocol::text::Untrusted;
 
-use crate::approver::ApprovalPrompt;
+use crate::approver::Terminal;
 use crate::progress::LiveRows;
 use crate::{CommandResult, ExitStatus, Screen, format, transcript};
 
@@ -41,7 +42,7 @@ impl<'a> FollowedTurn<'a> {
             screen.note(line);
         }
         let id = session.id.clone().into();
-        let rows = LiveRows::new(screen, client.clone(), vec![session], ApprovalPrompt::open());
+        let rows = LiveRows::new(screen, client.clone(), vec![session], Terminal::open());
         Self { screen, client, id, rows, cursor: 0, answer: None, answer_is_shown: false, warned }
     }
 
@@ -49,8 +50,18 @@ impl<'a> FollowedTurn<'a> {
         Log { after: Some(self.cursor), follow: Some(follow), ..Log::new(self.id.clone()) }
     }
 
-    /// Until the turn has ended.
+    /// Until the turn has ended, or is parked on a question that nobody can answer here.
     pub async fn follow(&mut self, events: &mut EventReceiver) -> Result<Arc<Snapshot>> {
+        loop {
+            let session = self.follow_one_wait(events).await?;
+            let goes_on = session.is_parked_on_question() && self.rows.until_answered(events, session.clone()).await;
+            if !goes_on {
+                return Ok(session);
+            }
+        }
+    }
+
+    async fn follow_one_wait(&mut self, events: &mut EventReceiver) -> Result<Arc<Snapshot>> {
         let client = self.client;
         let wait = Wait { ids: vec![self.id.clone()], mode: None, timeout_ms: None };
         let mut waiting = std::pin::pin!(client.call(wait));
@@ -98,6 +109,8 @@ impl<'a> FollowedTurn<'a> {
                 self.answer_is_shown = false;
             }
             Entry::Message { delivery: Delivery::Prompt, .. } => {}
+            // The rows put a question themselves.
+            Entry::Asked { .. } => {}
             Entry::TurnEnd { .. } | Entry::ToolEnd { is_error: false, .. } => {}
             entry => {
                 if let Some(line) = transcript::describe(&entry) {
@@ -152,7 +165,7 @@ impl<'a> FollowedTurn<'a> {
         {
             screen.note(&format!("{} {error}", format::paint(format::BAD.bold(), "error:")));
         }
-        screen.note(&last_line(&session));
+        screen.note(&question::parked(&session).unwrap_or_else(|| last_line(&session)));
         for caveat in format::caveats(&session) {
             if !self.warned.contains(&caveat) {
                 screen.note(&caveat);

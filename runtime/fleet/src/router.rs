@@ -81,7 +81,7 @@ routes! {
         diff(Diff), bundle(Bundle), read_bundle(ReadBundle), merge(Merge), discard(Discard),
         set_mode(SetMode), rename(Rename), resolve_path(ResolvePath), transcript(GetTranscript), append(Append),
         set_transcript(SetTranscript), say(Say), call_tool(CallTool), complete(Complete),
-        ask_client(AskClient), ask_permission(AskPermission);
+        answer_question(AnswerQuestion), ask_client(AskClient), ask_permission(AskPermission);
     to_the_session_if_named: evaluate(Evaluate), handle_method(HandleMethod);
     get(Get) => get_anywhere;
     cancel(Cancel) => cancel_anywhere;

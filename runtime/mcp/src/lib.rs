@@ -1,6 +1,8 @@
 //! The `omp` chat tool as an MCP server on stdio.
 
 mod approvals;
+mod elicitation;
+mod questions;
 mod server;
 
 use std::path::PathBuf;

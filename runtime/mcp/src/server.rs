@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use lemon_omp_actors::chat::{self, Reply};
+use lemon_omp_actors::chat::{self, QuestionsPutBy, Reply};
 use lemon_omp_client::{Client, Target, stderr};
 use lemon_omp_protocol::api::{Folder, Result, Snapshot};
 use rmcp::model::{
@@ -15,7 +15,7 @@ use rmcp::{ErrorData, Peer, RoleServer, ServerHandler};
 use serde_json::json;
 use tokio::sync::{Mutex, mpsc, watch};
 
-use crate::approvals;
+use crate::elicitation;
 
 pub struct McpServer {
     target: Target,
@@ -36,7 +36,7 @@ impl McpServer {
         }
         let (sender, events) = mpsc::unbounded_channel();
         let client = self.target.connect_or_start(Some(&sender), stderr::log_daemon_start).await?;
-        tokio::spawn(approvals::relay(client.clone(), events, peer.clone()));
+        tokio::spawn(elicitation::relay(client.clone(), events, peer.clone()));
         *known = Some(client.clone());
         Ok(client)
     }
@@ -77,7 +77,9 @@ impl ServerHandler for McpServer {
             latest.send_replace(update.plain.to_string());
         };
         let tool = chat::Tool { omp, cwd: self.cwd.clone() };
-        let call = tool.call(&arguments, on_update, context.ct.cancelled());
+        let put_by =
+            if elicitation::is_supported(&context.peer) { QuestionsPutBy::Host } else { QuestionsPutBy::Model };
+        let call = tool.call_with(put_by, &arguments, on_update, context.ct.cancelled());
         let (reply, ()) = tokio::join!(call, report_progress(updates, &context));
         Ok(tool_result(&reply).into())
     }

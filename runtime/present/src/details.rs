@@ -29,6 +29,7 @@ pub fn describe(session: &Snapshot) -> String {
     let mut lines = LabelledLines(vec![heading]);
     lines.add("title", &session.title);
     lines.add("activity", &session.activity);
+    lines.add("question", question(session));
     lines.add("silent", silence(session));
     lines.add("error", session.error.iter().map(|error| paint(BAD, error)));
     lines.add("note", format::caveats(session));
@@ -64,6 +65,11 @@ fn silence(session: &Snapshot) -> Option<String> {
     let awaited = session.waiting_for?;
     let duration = format::duration(session.silent_ms?);
     Some(format!("{duration}, waiting for: {awaited}"))
+}
+
+fn question(session: &Snapshot) -> Vec<String> {
+    let Some(asked) = &session.question else { return Vec::new() };
+    vec![asked.describe(), format::dim(crate::question::command(&session.id, asked))]
 }
 
 fn pending(session: &Snapshot) -> Vec<String> {

@@ -53,6 +53,9 @@ pub fn state(session: &Snapshot) -> String {
 
 /// The one thing most worth saying about a session.
 pub fn gist(session: &Snapshot) -> Untrusted {
+    if let Some(question) = &session.question {
+        return question.text.line(lemon_omp_protocol::api::limits::ACTIVITY);
+    }
     let candidates = [&session.activity, &session.error, &session.result, &session.title];
     candidates.into_iter().find_map(Option::clone).unwrap_or_default()
 }

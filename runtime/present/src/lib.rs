@@ -5,6 +5,7 @@ pub mod details;
 pub mod format;
 pub mod patch;
 pub mod phrases;
+pub mod question;
 pub mod queue;
 pub mod tail;
 #[cfg(test)]

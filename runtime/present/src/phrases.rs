@@ -94,6 +94,7 @@ pub fn unreachable<'a>(hosts: impl IntoIterator<Item = &'a Slug>) -> String {
 pub fn list_state(session: &Snapshot) -> String {
     match session.needs_person() {
         Some(NeedsPerson::Approval) => "needs approval".to_owned(),
+        Some(NeedsPerson::Question) => "needs an answer".to_owned(),
         _ => session.state(),
     }
 }

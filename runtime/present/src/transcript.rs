@@ -65,6 +65,8 @@ fn describe_with(entry: &Entry, shown: fn(&str) -> String) -> Option<String> {
             }
             if *is_error { paint(BAD, quoted("  ✗ ", &output)) } else { paint(DIM, quoted("  │ ", &output)) }
         }
+        Entry::Asked { text } => paint(WARN, quoted("? ", text)),
+        Entry::Answered { text, by } => paint(BOLD, quoted("> ", &format!("(answer by {by}) {text}"))),
         Entry::Notice { text } => paint(WARN, quoted("! ", text)),
         Entry::TurnEnd { outcome, error } => {
             let cause = error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();

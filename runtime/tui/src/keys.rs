@@ -8,7 +8,7 @@ use lemon_omp_protocol::api::{Choice, Limit, SendMode, SessionId};
 
 use crate::movement::{Direction, UNKNOWN_COUNT, moved, neighbour};
 use crate::panel::Panel;
-use crate::panel::dialog::{Composer, Modal, ModelPicker, Pager, StoredPicker};
+use crate::panel::dialog::{AnswerEditor, Composer, Modal, ModelPicker, Pager, StoredPicker};
 
 const HELP: &str = "\
 ↑ ↓ j k    select a session, or scroll; also PgUp, PgDn, Home and End
@@ -18,6 +18,7 @@ s  f  R    steer, queue a follow-up, or redirect
 m          choose a model and a thinking level
 [ ]        select a pending approval
 a  n       approve it once, or deny it
+A          answer the model's question
 { }        select a subagent
 v          read the end of its transcript
 D          show the worker's diff; there, M merges it
@@ -32,11 +33,11 @@ impl Panel {
         match event {
             Event::Key(key) if key.kind == KeyEventKind::Press => self.press(key),
             // Outside an editor it is dropped, or its letters would act as keys.
-            Event::Paste(text) if !self.is_sending => {
-                if let Some(Modal::Composer(composer)) = &mut self.dialog {
-                    composer.paste(&text);
-                }
-            }
+            Event::Paste(text) if !self.is_sending => match &mut self.dialog {
+                Some(Modal::Composer(composer)) => composer.text.paste(&text),
+                Some(Modal::Answer(editor)) => editor.text.paste(&text),
+                _ => {}
+            },
             _ => {}
         }
     }
@@ -79,6 +80,7 @@ impl Panel {
             'f' => self.open(Modal::Composer(Composer::for_message(id, SendMode::FollowUp))),
             'R' => self.open(Modal::Composer(Composer::for_message(id, SendMode::Redirect))),
             'm' => self.open(Modal::Models(ModelPicker::open(self, id))),
+            'A' => self.open_question(id),
             'c' => self.cancel_turn(id),
             'x' => self.close_session(id),
             'D' => self.show_diff(id),
@@ -99,6 +101,13 @@ impl Panel {
     fn open(&mut self, dialog: Modal) {
         if self.dialog.is_none() {
             self.dialog = Some(dialog);
+        }
+    }
+
+    fn open_question(&mut self, id: SessionId) {
+        match self.session().and_then(|session| session.question.clone()) {
+            Some(question) => self.open(Modal::Answer(AnswerEditor::new(id, question))),
+            None => self.complain("this session has no open question"),
         }
     }
 

@@ -1,11 +1,14 @@
 //! What several views are drawn with.
 
+use crossterm::event::KeyEvent;
 use lemon_omp_present::format::dim;
+use lemon_omp_protocol::text::Untrusted;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Text};
 use ratatui::widgets::{Block, BorderType, Padding};
+use ratatui_textarea::{TextArea, WrapMode};
 
 use crate::text::styled;
 
@@ -82,5 +85,36 @@ fn table_row(frame: &mut Frame, line: Rect, places: &[Rect], mut cells: Vec<Stri
         if is_cut {
             frame.render_widget(Line::from("…").right_aligned(), place);
         }
+    }
+}
+
+/// Several lines that a person types.
+pub struct TextField(Box<TextArea<'static>>);
+
+impl Default for TextField {
+    fn default() -> Self {
+        let mut text = Box::<TextArea>::default();
+        text.set_wrap_mode(WrapMode::WordOrGlyph);
+        text.set_cursor_line_style(Style::new());
+        Self(text)
+    }
+}
+
+impl TextField {
+    pub fn press(&mut self, key: KeyEvent) {
+        self.0.input(key);
+    }
+
+    pub fn paste(&mut self, pasted: &str) {
+        let with_line_feeds = pasted.replace("\r\n", "\n").replace('\r', "\n");
+        self.0.insert_str(&*Untrusted::new(&with_line_feeds));
+    }
+
+    pub fn typed(&self) -> String {
+        self.0.lines().join("\n")
+    }
+
+    pub fn draw(&self, frame: &mut Frame, area: Rect) {
+        frame.render_widget(&*self.0, area);
     }
 }

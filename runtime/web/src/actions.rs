@@ -1,9 +1,9 @@
 //! From a form to an operation, and from its result to a receipt.
 
 use lemon_omp_actors::Handle;
-use lemon_omp_present::{format, phrases};
+use lemon_omp_present::{format, phrases, question};
 use lemon_omp_protocol::api::params::{
-    Cancel, Close, Configure, Discard, Merge, Resolve, Resume, SendMessage, Start, StartMany,
+    AnswerQuestion, Cancel, Close, Configure, Discard, Merge, Resolve, Resume, SendMessage, Start, StartMany,
 };
 use lemon_omp_protocol::api::{Budget, Class, Name, Result};
 use maud::html;
@@ -22,6 +22,7 @@ pub async fn run(omp: &Handle, form: &Form, idempotency_key: Option<Name>) -> Re
         FormAction::Cancel => cancel(omp, form).await,
         FormAction::Close => close(omp, form).await,
         FormAction::Decide => decide(omp, form).await,
+        FormAction::Answer => answer(omp, form).await,
         FormAction::Merge => merge(omp, form).await,
         FormAction::Discard => discard(omp, form).await,
     }
@@ -107,6 +108,18 @@ async fn decide(omp: &Handle, form: &Form) -> Result<FormReceipt> {
     let choice = required("decision", &form.decision)?;
     let resolved = omp.call(Resolve::new(approval_id, choice)).await?;
     Ok(done(form.back(), &format!("{} the request of {}", resolved.decision.in_words(), resolved.run_id)))
+}
+
+async fn answer(omp: &Handle, form: &Form) -> Result<FormReceipt> {
+    let params = AnswerQuestion {
+        id: form.session_id()?,
+        answer: optional("answer", &form.text)?,
+        options: Some(form.options.clone()),
+        question_id: Some(required("question", &form.question)?),
+        by: None,
+    };
+    let answered = omp.call(params).await?;
+    Ok(done(form.back(), &question::receipt(&answered)))
 }
 
 async fn merge(omp: &Handle, form: &Form) -> Result<FormReceipt> {

@@ -1,9 +1,10 @@
 //! What a browser sends, and its fields as checked values.
 
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use lemon_omp_protocol::api::{BadValue, Class, Folder, Result, SessionRef, failure};
+use lemon_omp_protocol::api::{BadValue, Class, Error, Folder, Result, SessionRef, failure};
 use lemon_omp_settings::options::absolute_folder;
 use serde::Deserialize;
 
@@ -17,6 +18,7 @@ pub enum FormAction {
     Cancel,
     Close,
     Decide,
+    Answer,
     Merge,
     Discard,
 }
@@ -41,11 +43,24 @@ pub struct Form {
     pub mode: String,
     pub approval: String,
     pub decision: String,
+    pub question: String,
+    /// The ticked ones, each of which is a field `option`.
+    #[serde(skip)]
+    pub options: Vec<usize>,
     pub confirm: String,
     pub state: String,
 }
 
 impl Form {
+    pub fn parse(body: &str) -> Result<Self> {
+        let mut form: Self = serde_urlencoded::from_str(body).map_err(bad_form)?;
+        let fields: Vec<(String, String)> = serde_urlencoded::from_str(body).map_err(bad_form)?;
+        for (_, number) in fields.iter().filter(|(name, _)| name == "option") {
+            form.options.push(number.parse().map_err(bad_form)?);
+        }
+        Ok(form)
+    }
+
     /// The page that it was on, which can only be one of ours.
     pub fn back(&self) -> String {
         let is_ours = self.back.starts_with("/omp") && self.back.bytes().all(|byte| byte.is_ascii_graphic());
@@ -55,6 +70,10 @@ impl Form {
     pub fn session_id(&self) -> Result<SessionRef> {
         required("session", &self.session)
     }
+}
+
+fn bad_form(cause: impl Display) -> Error {
+    Class::InvalidRequest.error(format!("a bad form: {cause}"))
 }
 
 pub fn optional<T: FromStr<Err = BadValue>>(label: &str, text: &str) -> Result<Option<T>> {

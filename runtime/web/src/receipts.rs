@@ -8,7 +8,7 @@ use axum::response::Redirect;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use lemon_omp_actors::{Handle, ids};
-use lemon_omp_protocol::api::{Class, Error};
+use lemon_omp_protocol::api::Error;
 
 use crate::error_page::ErrorPage;
 use crate::form::Form;
@@ -55,8 +55,7 @@ impl Receipts {
 
 /// A form holds a nonce, so the same bytes from the same browser are the same click.
 pub async fn submit(State(web): State<Arc<Web>>, visitor: Visitor, body: String) -> Result<Redirect, ErrorPage> {
-    let form: Form = serde_urlencoded::from_str(&body)
-        .map_err(|error| Class::InvalidRequest.error(format!("a bad form: {error}")))?;
+    let form = Form::parse(&body)?;
     let key = format!("{:.32}", ids::digest(&(visitor.secret + &body)));
     let receipt = web.receipts.join_or_begin(&key, || begin(visitor.handle, form, &key)).await;
     let separator = if receipt.page.contains('?') { '&' } else { '?' };

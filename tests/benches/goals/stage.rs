@@ -132,6 +132,14 @@ impl<'a> Stage<'a> {
         })
     }
 
+    fn asking(&mut self) -> Value {
+        let id = self.started(self.task("question"));
+        eventually("it asks", || {
+            self.call("omp.sessions.get", json!({"id": id}))["session"]["question"].is_object().then_some(())
+        });
+        id
+    }
+
     fn on_real(&self, mut params: Value) -> Value {
         params["id"] = self.real.clone();
         params
@@ -168,6 +176,7 @@ pub const CASES: &[Case] = &[
     ("omp.sessions.startMany", |stage| json!({"tasks": vec![stage.task("Hello"); 8]})),
     ("omp.sessions.resume", |stage| json!({"cwd": stage.world.repo, "ompSessionId": stage.stored})),
     ("omp.sessions.send", |stage| json!({"id": stage.settled(stage.task("Hello")), "message": stage.text()})),
+    ("omp.sessions.answer", |stage| json!({"id": stage.asking(), "answer": "1"})),
     ("omp.sessions.cancel", |stage| json!({"id": stage.working()})),
     ("omp.sessions.close", |stage| json!({"id": stage.settled(stage.task("Hello"))})),
     ("omp.sessions.configure", |stage| stage.on_real(json!({"model": "mock/big"}))),

@@ -81,6 +81,11 @@ impl Step {
         Self::tool("write", json!({"path": path, "content": content}))
     }
 
+    pub fn ask(question: &str, labels: &[&str]) -> Self {
+        let options: Vec<_> = labels.iter().map(|label| json!({"label": label})).collect();
+        Self::tool("ask", json!({"questions": [{"question": question, "options": options}]}))
+    }
+
     pub fn subagent(name: &str, steps: impl IntoIterator<Item = Step>) -> Self {
         Self::tool(
             "task",

@@ -149,10 +149,12 @@ fn only_a_denial_is_told_as_one() {
 }
 
 /// Above 50,000 tokens omp compacts, and a little below that it prepares the summary in the background.
+/// A plain omp has no `ask`.
 fn compacting(version: &str, method: &str) -> World {
     let world = World::with_omp(version);
     world.omp_settings(&format!(
-        "compaction: {{thresholdTokens: 50000, keepRecentTokens: 1, methodOrder: [{method}], autoContinue: false}}\n"
+        "compaction: {{thresholdTokens: 50000, keepRecentTokens: 1, methodOrder: [{method}], autoContinue: false}}\n\
+         ask: {{enabled: false}}\n"
     ));
     world
 }

@@ -44,11 +44,10 @@ async fn every_action_in_the_schema_works() {
     act(json!({"action": "diff", "id": id}), "+made").await;
     act(json!({"action": "models", "free_only": true}), "mock/vendor/free: free").await;
     act(json!({"action": "configure", "id": id, "model": "mock/vendor/free"}), "Now on mock/vendor/free").await;
-    act(
-        json!({"action": "send", "id": id, "message": script([Step::say("Slow").gated("never")])}),
-        "Delivered as prompt",
-    )
-    .await;
+    let slow = script([Step::ask("Hurry?", &["yes", "no"]), Step::say("Slow").gated("never")]);
+    act(json!({"action": "send", "id": id, "message": slow}), "Delivered as prompt").await;
+    assert_eq!(act(json!({"action": "wait", "id": id}), "2. no").await["reason"], "asking");
+    act(json!({"action": "answer", "id": id, "answer": "2"}), "Answered: no").await;
     act(json!({"action": "send", "id": id, "message": "Later", "mode": "follow_up"}), "Delivered as followUp").await;
     assert_eq!(
         act(json!({"action": "wait", "ids": [id], "timeout_seconds": 1}), "the work goes on").await["reason"],

@@ -36,6 +36,7 @@ mod parallel;
 mod power_cuts;
 mod primitives;
 mod project_settings;
+mod questions;
 mod queue;
 mod real_projects;
 mod recipes;

@@ -11,7 +11,12 @@ fn the_official_mcp_client_starts_approves_and_waits() {
     world.cli(&["run", "From before"]).ok();
     world.cli(&["stop"]).ok();
     world.forget_ledger();
-    let prompt = script([Step::bash("touch wanted"), Step::bash("touch refused"), Step::say("Done by MCP.")]);
+    let prompt = script([
+        Step::bash("touch wanted"),
+        Step::bash("touch refused"),
+        Step::ask("Tabs?", &["yes", "no"]),
+        Step::say("Done by MCP."),
+    ]);
     let slow = script([Step::say("Slow").gated("never")]);
     let seen = bun_client(&world, "mcp.ts", &[built("lemon-omp").to_str().unwrap(), &prompt, &slow]);
 
@@ -20,7 +25,8 @@ fn the_official_mcp_client_starts_approves_and_waits() {
         (&json!("omp"), &json!(["action"]))
     );
     assert!(seen["stored"]["content"][0]["text"].as_str().unwrap().contains("From before"));
-    assert_eq!((seen["questions"].as_array().unwrap().len(), &*world.sh("ls")), (2, "README.md\nwanted"));
+    assert_eq!((seen["questions"].as_array().unwrap().len(), &*world.sh("ls")), (3, "README.md\nwanted"));
+    assert!(world.model.calls().iter().any(|call| call.mentions("Answer: no")));
     assert!(seen["waited"]["content"][0]["text"].as_str().unwrap().contains("Done by MCP."));
     assert_eq!(seen["waited"]["_meta"]["lemon-omp/details"]["session"]["approvalMode"], "write");
     assert!(!seen["progress"].as_array().unwrap().is_empty());

@@ -76,7 +76,13 @@ async fn the_bot_serves_allowed_chats_within_telegrams_limits() {
     );
 
     let long_command = format!(": {}; env > wanted", (0..1100).map(|n| format!("w{n} ")).collect::<String>());
-    let prompt = script([Step::bash(&long_command), Step::bash("touch refused"), Step::stream(1000)]);
+    let prompt = script([
+        Step::bash(&long_command),
+        Step::bash("touch refused"),
+        Step::ask("Tabs?", &["yes", "no"]),
+        Step::ask("Why?", &[]),
+        Step::stream(1000),
+    ]);
     deliver(&telegram, "message", message(&json!(99), 1, &json!("A stranger")));
     deliver(&telegram, "message", message(&json!(10), 1, &json!(prompt)));
     let press = |chat: i64, question: &Value, button: usize| {
@@ -97,14 +103,18 @@ async fn the_bot_serves_allowed_chats_within_telegrams_limits() {
     press(20, &second, 0);
     sent(&telegram, |params| params["text"].as_str().is_some_and(|text| text.contains("does not exist")), 0).await;
     press(10, &second, 1);
+    press(10, &sent(&telegram, has_buttons, 2).await, 0);
+    sent(&telegram, |params| params["text"].as_str().is_some_and(|text| text.starts_with("Question: Why?")), 0).await;
+    deliver(&telegram, "message", message(&json!(10), 2, &json!("Habit")));
     sent(&telegram, |params| params["text"].as_str().is_some_and(|text| text.ends_with("w999 ")), 0).await;
     signal(&bot, Signal::SIGTERM);
     Ran::from(bot).ok();
 
     assert_eq!(
         (world.repo.join("refused").exists(), world.read("wanted").contains("secret"), world.model.calls().len()),
-        (false, false, 3)
+        (false, false, 5)
     );
+    assert!(["Answer: yes", "Answer: Habit"].iter().all(|answer| world.model.last_call().mentions(answer)));
     let telegram = telegram.borrow();
     let to_chats: Vec<_> = telegram.sent.iter().filter(|(_, method, _)| method != "answercallbackquery").collect();
     let texts = |method: &str| {
@@ -116,5 +126,5 @@ async fn the_bot_serves_allowed_chats_within_telegrams_limits() {
         texts("sendmessage").iter().all(|text| text.encode_utf16().count() <= 4096)
             && texts("sendmessage").concat().contains(&long_command)
     );
-    assert!(texts("editmessagetext").last().unwrap().starts_with("idle (completed), 3300 tokens"));
+    assert!(texts("editmessagetext").last().unwrap().starts_with("idle (completed), 5500 tokens"));
 }

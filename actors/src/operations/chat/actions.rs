@@ -73,6 +73,16 @@ impl<C: Call> Tool<C> {
         Ok(format!("Delivered as {}.", receipt.delivery))
     }
 
+    pub(super) async fn answer(&self, given: Arguments, details: &mut Details) -> Result<String> {
+        let id = given.id()?;
+        let answer = Some(required(given.answer, "answer")?);
+        let params =
+            params::AnswerQuestion { id: id.clone(), answer, options: None, question_id: given.question_id, by: None };
+        let answered = self.omp.call(params).await?;
+        details.session = self.snapshot(id).await;
+        Ok(format!("Answered: {}", answered.answer))
+    }
+
     pub(super) async fn cancel(&self, given: Arguments, details: &mut Details) -> Result<String> {
         let id = given.id()?;
         self.omp.call(params::Cancel { id: id.clone() }).await?;

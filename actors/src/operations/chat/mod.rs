@@ -21,6 +21,7 @@ use arguments::Arguments;
 pub use arguments::{Action, DESCRIPTION, NAME, schema};
 use reply::lines;
 pub use reply::{Details, Reply, TaskFailure};
+pub use wait::QuestionsPutBy;
 use wait::Watcher;
 
 use crate::api::{Call, Folder, Result};
@@ -35,9 +36,21 @@ pub struct Tool<C> {
 
 impl<C: Call> Tool<C> {
     /// A wait tells `on_progress` of changes at most every 300 ms, and once more at its end. `abort` ends only the
-    /// wait, never the work. A failure is a reply too, for the model to read.
+    /// wait, never the work. So does a worker's question, which the model then puts to the person. A failure is a
+    /// reply too, for the model to read.
     pub async fn call(
         &self,
+        arguments: &str,
+        on_progress: impl FnMut(&Reply) + Send,
+        abort: impl Future<Output = ()> + Send,
+    ) -> Reply {
+        self.call_with(QuestionsPutBy::Model, arguments, on_progress, abort).await
+    }
+
+    /// Like [`call`](Self::call), for a host that may show workers' questions itself.
+    pub async fn call_with(
+        &self,
+        questions_put_by: QuestionsPutBy,
         arguments: &str,
         mut on_progress: impl FnMut(&Reply) + Send,
         abort: impl Future<Output = ()> + Send,
@@ -46,7 +59,7 @@ impl<C: Call> Tool<C> {
             Ok(arguments) => arguments,
             Err(error) => return Reply::failure(None, &error),
         };
-        let watcher = Watcher { on_progress: &mut on_progress, abort: std::pin::pin!(abort) };
+        let watcher = Watcher { questions_put_by, on_progress: &mut on_progress, abort: std::pin::pin!(abort) };
         self.run(&arguments, watcher).await.unwrap_or_else(|error| Reply::failure(Some(arguments.action), &error))
     }
 
@@ -81,6 +94,7 @@ impl<C: Call> Tool<C> {
             }
             Action::Status => self.status(given, &mut details).await?,
             Action::Send => self.send(given, &mut details).await?,
+            Action::Answer => self.answer(given, &mut details).await?,
             Action::Cancel => self.cancel(given, &mut details).await?,
             Action::Close => self.close(given, &mut details).await?,
             Action::Configure => self.configure(given, &mut details).await?,

@@ -33,7 +33,7 @@ pub struct Details {
     pub sessions: Option<Vec<Arc<Snapshot>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
-    /// How a wait ended: `settled`, `timeout` or `aborted`.
+    /// How a wait ended: `settled`, `asking`, `timeout` or `aborted`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<&'static str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -96,10 +96,11 @@ impl Details {
     }
 
     pub(super) fn describe(&self) -> String {
-        let ended = self
-            .reason
-            .filter(|reason| *reason != "settled")
-            .map(|reason| format!("The wait ended ({reason}); the work goes on."));
+        let ended = match self.reason {
+            None | Some("settled") => None,
+            Some("asking") => Some("The wait ended, because a session needs the answer to a question.".to_owned()),
+            Some(reason) => Some(format!("The wait ended ({reason}); the work goes on.")),
+        };
         let failures = self.errors.iter().map(|failure| {
             let id = failure.id.as_ref().map(|id| format!(" in {id}")).unwrap_or_default();
             format!("Task {} failed{id} ({}): {}", failure.task + 1, failure.error, failure.message)

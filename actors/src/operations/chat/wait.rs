@@ -11,8 +11,18 @@ use crate::api::{Call, Result, SessionRef, params};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(300);
 
+/// Who shows a worker's question to the person.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum QuestionsPutBy {
+    /// A wait ends as soon as there is one.
+    Model,
+    /// A wait goes on until the session is parked on it.
+    Host,
+}
+
 /// The caller's side of a wait.
 pub struct Watcher<'a> {
+    pub questions_put_by: QuestionsPutBy,
     pub on_progress: &'a mut (dyn FnMut(&Reply) + Send),
     pub abort: Pin<&'a mut (dyn Future<Output = ()> + Send)>,
 }
@@ -56,12 +66,16 @@ impl<C: Call> Tool<C> {
             tokio::select! {
                 waited = &mut waiting => {
                     let waited = waited?;
-                    let reason = if waited.reason == WaitEnd::Settled { "settled" } else { "timeout" };
+                    let reason = waited.reason.as_str();
                     break reply(waited, Some(reason));
                 }
                 () = &mut watcher.abort => break reply(wait(0).await?, Some("aborted")),
                 () = tokio::time::sleep(PROGRESS_INTERVAL) => {
                     let now = wait(0).await?;
+                    let is_asking = now.sessions.iter().any(|session| session.question.is_some());
+                    if is_asking && watcher.questions_put_by == QuestionsPutBy::Model {
+                        break reply(now, Some(WaitEnd::Asking.as_str()));
+                    }
                     if now.sessions != told {
                         told.clone_from(&now.sessions);
                         (watcher.on_progress)(&reply(now, None));

@@ -12,7 +12,8 @@ use super::ending::{self, Remains};
 use super::prepare::{self, Prepared};
 use super::{Arguments, Context, Progress, Provenance, Recorder, kept, parking};
 use crate::api::{
-    ApprovalId, Code, Delivery, Error, ExitReason, Park, Prompt, Reason, Resources, Result, SendMode, Status,
+    ApprovalId, Code, Delivery, Error, ExitReason, GivenAnswer, Park, Prompt, Reason, Resources, Result, SendMode,
+    Status,
 };
 use crate::host::keeper::{self, Lifeline};
 use crate::host::omp::{self, Launch, Plan, Process, Recipe, Worker};
@@ -26,7 +27,7 @@ pub enum InvocationMsg {
     /// From callers. Answered when it is done, or has failed.
     LogNotices(Vec<String>, RpcReplyPort<()>),
     Record(RpcReplyPort<()>),
-    Unpark(Option<Prompt>, RpcReplyPort<Result<()>>),
+    Answer(GivenAnswer, RpcReplyPort<Result<()>>),
     /// For a session in the queue. The answer is `None` if it has left that.
     Keep(Prompt, SendMode, RpcReplyPort<Option<Result<Delivery>>>),
     /// From the driver, at the point where the session can be parked.
@@ -129,7 +130,7 @@ impl Actor for InvocationActor {
         match message {
             InvocationMsg::End(ending) => state.end(ending, None),
             InvocationMsg::Park(park, when) => state.park(park, when),
-            InvocationMsg::Unpark(message, caller) => state.unpark(message, caller),
+            InvocationMsg::Answer(given, caller) => state.take_answer(given, caller),
             InvocationMsg::Keep(message, mode, caller) => answer(caller, state.keep_message(message, mode)),
             InvocationMsg::Leave(park) => state.leave(park),
             InvocationMsg::Parked(outcome) => state.on_parked(outcome),
@@ -415,12 +416,14 @@ impl State {
         }
     }
 
-    fn unpark(&mut self, message: Option<Prompt>, caller: RpcReplyPort<Result<()>>) {
+    fn take_answer(&mut self, given: GivenAnswer, caller: RpcReplyPort<Result<()>>) {
         let Context { session, recorder, root, .. } = self.context.clone();
-        if !matches!(self.stage, Stage::Waiting(_)) || !session.awaits_answer() {
-            return answer(caller, Err(Error::not_ready(&session.id, "is not parked for a question")));
+        if !matches!(self.stage, Stage::Waiting(_)) {
+            return answer(caller, Err(Error::no_question(&session.id, "is no longer parked")));
         }
-        kept::add_answer(&self.context, message);
+        if let Err(refusal) = kept::add_answer(&self.context, given) {
+            return answer(caller, Err(refusal));
+        }
         root.send(Progress::Parked);
         self.tasks.spawn(async move {
             recorder.save_present_until_done().await;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use lemon_omp_protocol::session::Carryover;
 
 use super::Context;
-use crate::api::{Code, Delivery, Prompt, Result, SendMode, Update};
+use crate::api::{AfterAnswer, Code, Delivery, GivenAnswer, Prompt, Result, SendMode, Update, answers_as_message};
+use crate::host::clock;
 use crate::text::Untrusted;
 
 const MAX_FOLLOW_UPS: usize = 64;
@@ -21,15 +22,33 @@ pub(super) fn add_message(context: &Context, message: Prompt, mode: SendMode) ->
     Ok(change_carryover(context, |carryover| carryover.keep(message, delivery)))
 }
 
-/// From then on it waits only for a slot.
-pub(super) fn add_answer(context: &Context, message: Option<Prompt>) {
-    if let Some(message) = message {
-        change_carryover(context, |carryover| carryover.keep_first(message));
+/// After the last answer it waits only for a slot.
+pub(super) fn add_answer(context: &Context, given: GivenAnswer) -> Result<()> {
+    let Context { session, publisher, .. } = context;
+    let now = clock::unix_ms();
+    let question = session.snapshot().open_question(Some(&given.question))?.clone();
+    match question.after(given.text.clone(), now) {
+        AfterAnswer::Ask(next) => {
+            publisher.log(given.entry(), now);
+            publisher.log(next.entry(), now);
+            publisher.update(|session| {
+                session.question = Some(next);
+                session.updated_at = now.max(session.updated_at);
+            });
+        }
+        AfterAnswer::TellModel(answers) => {
+            let message = answers_as_message(&answers)?;
+            publisher.log(given.entry(), now);
+            change_carryover(context, |carryover| carryover.keep_first(message));
+            publisher.update(|session| {
+                session.question = None;
+                session.parked = None;
+                session.activity = Some(Untrusted::new("Waiting for a slot"));
+                session.updated_at = now.max(session.updated_at);
+            });
+        }
     }
-    context.publisher.update(|session| {
-        session.parked = None;
-        session.activity = Some(Untrusted::new("Waiting for a slot"));
-    });
+    Ok(())
 }
 
 fn change_carryover<T>(Context { publisher, .. }: &Context, change: impl FnOnce(&mut Carryover) -> T) -> T {

@@ -52,6 +52,11 @@ impl Publisher {
                 client.tell(Update::State(now.clone()));
             }
         }
+        if let Some(question) = &now.question
+            && before.question != now.question
+        {
+            self.notify(Notification::QuestionAsked { session: now.clone(), question: question.clone() });
+        }
         if reason == Reason::Settled {
             self.session.holds.end_turn();
             self.session.settled.send_replace(now.clone());
@@ -302,6 +307,7 @@ impl Publisher {
 
 fn differs_for_client(before: &Snapshot, now: &Snapshot) -> bool {
     before.todos != now.todos
+        || before.question != now.question
         || before.title != now.title
         || before.model != now.model
         || before.thinking != now.thinking

@@ -15,7 +15,7 @@ use super::driver::DriverMsg;
 use super::holds::Holds;
 use super::ring::Ring;
 use crate::api::{
-    ApprovalId, Code, Error, ExitReason, LogEntry, ModelCall, Park, ParkCause, Prompt, Resources, Result, SendMode,
+    ApprovalId, Code, Error, ExitReason, GivenAnswer, LogEntry, ModelCall, Park, Prompt, Resources, Result, SendMode,
     SessionId, Snapshot, Status,
 };
 use crate::host::omp::Plan;
@@ -166,9 +166,9 @@ impl LiveSession {
         self.snapshot().status == Status::Queued && *self.queue_place.borrow() != QueuePlace::Granted
     }
 
-    /// It gets no slot before [`unpark`](Self::unpark).
+    /// It gets no slot before its [`answer`](Self::answer).
     pub fn awaits_answer(&self) -> bool {
-        self.snapshot.borrow().parked.as_ref().is_some_and(|park| park.cause == ParkCause::Question)
+        self.snapshot.borrow().is_parked_on_question()
     }
 
     pub fn resources(&self) -> Option<Resources> {
@@ -242,6 +242,19 @@ impl LiveSession {
     /// Completes once it is neither being parked nor starting again after that.
     pub async fn until_steady(&self) {
         until(self.is_in_transit.subscribe(), |is_in_transit| !is_in_transit).await;
+    }
+
+    /// Like [`until_settled`](Self::until_settled), but it also completes once only an answer lets the turn go on.
+    pub fn until_settled_or_asking(&self) -> impl Future<Output = Arc<Snapshot>> + use<> {
+        let settled = self.until_settled();
+        let mut snapshot = self.snapshot.subscribe();
+        async move {
+            tokio::select! {
+                biased;
+                session = settled => session,
+                Ok(parked) = snapshot.wait_for(|session| session.is_parked_on_question()) => parked.clone(),
+            }
+        }
     }
 
     pub async fn until_ended(&self) -> Arc<Snapshot> {
@@ -319,11 +332,23 @@ impl LiveSession {
         self.invocation.tell(InvocationMsg::Park(park, ParkWhen::AtOnce));
     }
 
-    /// Lets a session that is parked for a question have a slot again. The model gets the message next.
-    pub async fn unpark(&self, message: Option<Prompt>) -> Result<()> {
+    /// To the model's question. The last one lets a session that is parked on it have a slot again.
+    pub async fn answer(&self, given: GivenAnswer) -> Result<()> {
+        if !self.awaits_answer() {
+            match self.ask_driver(Command::Answer(given.clone())).await {
+                // It is being parked, or is ending. Either way, it has certainly not taken the answer.
+                Err(error) if matches!(error.code(), Some(Code::SessionNotReady | Code::SessionNotRunning)) => {}
+                taken => return taken.map(drop),
+            }
+            let is_decided = |session: &Arc<Snapshot>| {
+                session.is_parked_on_question() || session.open_question(Some(&given.question)).is_err()
+            };
+            until(self.snapshot.subscribe(), is_decided).await;
+        }
         self.until_steady().await;
-        let answer = self.invocation.ask_once(|reply| InvocationMsg::Unpark(message, reply)).await;
-        answer.unwrap_or_else(|| Err(Error::outcome_unknown(&self.id, "the answer")))
+        self.snapshot().open_question(Some(&given.question))?;
+        let taken = self.invocation.ask_once(|reply| InvocationMsg::Answer(given, reply)).await;
+        taken.unwrap_or_else(|| Err(Error::outcome_unknown(&self.id, "the answer")))
     }
 
     /// The first reason counts.

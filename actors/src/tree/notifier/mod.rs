@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::actor::{Address, Part, Tasks};
 use super::lifecycle::Lifecycle;
-use crate::api::{ApprovalRequest, LimitKind, Snapshot};
+use crate::api::{ApprovalRequest, LimitKind, Question, Snapshot};
 use crate::host::Config;
 use crate::host::keeper::Program;
 use crate::host::measures::NOTIFY_FAILURES;
@@ -28,6 +28,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
 pub enum Notification {
     TurnEnded { session: Arc<Snapshot> },
     ApprovalRequested { session: Arc<Snapshot>, approval: Arc<ApprovalRequest> },
+    QuestionAsked { session: Arc<Snapshot>, question: Question },
     LimitHit { session: Arc<Snapshot>, limit: LimitKind },
 }
 

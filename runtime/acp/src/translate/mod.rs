@@ -11,7 +11,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use agent_client_protocol::v1::schema as acp;
 pub use config::{MODE, MODEL, THINKING, modes, options};
 use lemon_omp_protocol::api::{
-    ChatMessage, Class, Error, LimitKind, Model, Offer, Role, Snapshot, StoredSession, Todo, ToolUpdate, TurnOutcome,
+    ChatMessage, Class, Error, LimitKind, Model, Offer, Question, Role, Snapshot, StoredSession, Todo, ToolUpdate,
+    TurnOutcome,
 };
 use lemon_omp_protocol::text::Untrusted;
 pub use prompt::prompt;
@@ -35,6 +36,9 @@ pub fn chunk(text: &str) -> acp::ContentChunk {
 
 /// `None` for a turn that failed.
 pub fn stop_reason(session: &Snapshot) -> Option<acp::StopReason> {
+    if session.question.is_some() {
+        return Some(acp::StopReason::EndTurn);
+    }
     match (session.outcome()?, session.limit) {
         (TurnOutcome::Error, _) => None,
         (TurnOutcome::Completed, _) => Some(acp::StopReason::EndTurn),
@@ -42,6 +46,12 @@ pub fn stop_reason(session: &Snapshot) -> Option<acp::StopReason> {
         (TurnOutcome::Aborted, Some(_)) => Some(acp::StopReason::MaxTokens),
         (TurnOutcome::Aborted, None) => Some(acp::StopReason::Cancelled),
     }
+}
+
+pub fn question(question: &Question) -> acp::SessionUpdate {
+    let ways = question.ways_to_answer();
+    let text = format!("\n\n{}: {}\n\nAnswer with {ways}.\n\n", question.heading(), question.describe());
+    acp::SessionUpdate::AgentMessageChunk(chunk(&text))
 }
 
 pub fn plan(todos: &[Todo]) -> acp::SessionUpdate {

@@ -1,3 +1,4 @@
+pub mod answer;
 pub mod approvals;
 pub mod backup;
 pub mod call;

@@ -52,7 +52,7 @@ impl RunArgs {
             }
         }
         let session = match settled {
-            Some(session) if self.keep => session,
+            Some(session) if self.keep || session.is_parked_on_question() => session,
             settled => tokio::select! {
                 closed = close(&mut turn, settled) => closed?,
                 _ = signals.next() => return Ok(ExitStatus::OutcomeUnknown),

@@ -2,6 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lemon_omp_client::{Client, EventReceiver};
+use lemon_omp_present::question;
 use lemon_omp_protocol::api::results::{WaitEnd, Waited};
 use lemon_omp_protocol::api::{Result, SessionRef, Snapshot, WaitMode, params};
 
@@ -49,7 +50,7 @@ pub async fn with_progress(
 pub fn exit(waited: &Waited) -> ExitStatus {
     match waited.reason {
         WaitEnd::Timeout => ExitStatus::TimedOut,
-        WaitEnd::Settled => {
+        WaitEnd::Settled | WaitEnd::Asking => {
             waited.sessions.iter().map(|session| ExitStatus::after(session)).max().unwrap_or(ExitStatus::Done)
         }
     }
@@ -60,6 +61,7 @@ pub fn describe(waited: &Waited) -> String {
         [session] => describe_one(session),
         sessions => describe_many(sessions),
     };
+    lines.extend(waited.sessions.iter().filter_map(|session| question::parked(session)));
     if waited.reason == WaitEnd::Timeout {
         lines.push(format::paint(format::WARN, "the wait timed out; the work goes on"));
     }

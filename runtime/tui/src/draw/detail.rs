@@ -23,6 +23,9 @@ pub fn draw(frame: &mut Frame, area: Rect, panel: &mut Panel, session: &Snapshot
     scrolled(frame, inside, &lines, &mut panel.scroll);
 
     let Some(shown) = &mut panel.approval else {
+        if session.question.is_some() {
+            return "A answer, Enter back, c cancel, x close, D diff, ? help";
+        }
         return "Enter back, s steer, f follow-up, c cancel, x close, D diff, ? help";
     };
     let now = Instant::now();

@@ -29,6 +29,9 @@ pub fn draw(frame: &mut Frame, area: Rect, panel: &mut Panel) -> KeyHints {
     table(frame, table_area, &columns(is_wide), &mut window, |row| cells(sessions[row], is_wide));
     panel.top = window.top;
     frame.render_widget(styled(&summary(sessions[selected])), summary_area);
+    if sessions[selected].question.is_some() {
+        return "A answer, Enter open, N new, D diff, d stored, ? help, q quit";
+    }
     "Enter open, N new, s steer, D diff, d stored, ? help, q quit"
 }
 

@@ -35,6 +35,7 @@ impl Page<'_> {
             @if let Some(problem) = &host.problem { p.note.bad { (problem) } }
             @if !self.board.unreachable.is_empty() { p.note.bad { (phrases::unreachable(&self.board.unreachable)) } }
             (approvals)
+            (self.questions(sessions.iter().map(|session| &***session)))
             @for members in sessions.chunk_by(|one, other| section(one) == section(other)) {
                 @let name = section(members[0]);
                 section id=(name) {
@@ -69,6 +70,7 @@ impl Page<'_> {
         Ok(html! {
             div.heading { h1 { "Parallel workers" } p.muted { "Together: " (format::usage(&usage)) } }
             (approvals)
+            (self.questions(sessions.iter().map(|session| &**session)))
             div.grid #workers { @for session in &sessions { (card(session)) } }
         })
     }

@@ -8,6 +8,7 @@ mod frame;
 mod history;
 mod models;
 mod parts;
+mod questions;
 mod session;
 mod start;
 mod subagent;

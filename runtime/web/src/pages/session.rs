@@ -44,6 +44,7 @@ impl Page<'_> {
                 @for note in notes { p.note.warn { (note) } }
             }
             (approvals)
+            (self.questions([&*session]))
             div.columns #columns {
                 div {
                     (self.transcript(id))
@@ -122,6 +123,8 @@ fn entry(entry: &Entry) -> Markup {
                 summary { @if *is_error { "Failed: " } (output.line(90)) }
                 pre { (output) }
             },
+            Entry::Asked { text } => p.answer { b { "Question" } br; (text) },
+            Entry::Answered { text, by } => p.message { small { "answer by " (by) } br; (text) },
             Entry::Notice { text } => p.notice { (text) },
             Entry::TurnEnd { outcome, error } => p.rule { (outcome) @if let Some(error) = error { ": " (error) } },
             Entry::TextDelta { .. } | Entry::ThoughtDelta { .. } => {},

@@ -21,6 +21,7 @@ import { serveDirectives } from "./directives.ts";
 import { wrapModelCalls } from "./models.ts";
 import type { Ability, Announcement, Argument, Hello } from "./protocol.d.ts";
 import { applyProvider, rebindModel } from "./provider.ts";
+import { dropAskIfDisabled, registerAsk } from "./questions.ts";
 import { openSettings } from "./settings.ts";
 import { registerTools, wrapTools } from "./tools.ts";
 import { Transcript } from "./transcript.ts";
@@ -37,6 +38,8 @@ export default function bridge(pi: Api): void {
   let gatesCalls = false;
   let wrapsCalls = false;
 
+  // As in omp, a subagent has no `ask`: it reports to the main agent, which can ask.
+  if (isMain) registerAsk(pi);
   registerTools(pi, shared.manifest.tools, () => state.subagent);
   shared.firstOptions ??= shared.manifest.options;
   applyProvider(pi, shared.firstOptions);
@@ -64,6 +67,7 @@ export default function bridge(pi: Api): void {
     shared.settings = session?.settings;
     // Where this fails no mode can be read, and the hello says so.
     await outcomeOf(() => openSettings(session.settings));
+    await dropAskIfDisabled(pi, session?.settings);
     probe(() => explainUnanswered(session));
     shared.mode = probe(() => settleMode(session.settings, pi.getFlag("lemon-bridge") === "chosen"));
     transcript = wrapsCalls ? probe(() => new Transcript(pi, session)) : undefined;

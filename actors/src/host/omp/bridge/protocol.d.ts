@@ -26,6 +26,7 @@ export interface Answers {
   gate: boolean;
   /** The dialog is only dismissed. */
   announcement: null;
+  questions: ToolResult;
 }
 
 /** From the loosest to the strictest: ask for nothing, for commands, or for commands and writes. */
@@ -34,6 +35,20 @@ export type ApprovalMode = "yolo" | "write" | "always-ask";
 export interface Argument {
   name: string;
   json: string;
+}
+
+export interface AskedOption {
+  label: string;
+  description?: string | null;
+}
+
+/** As the model wrote it. */
+export interface AskedQuestion {
+  question: string;
+  options?: Array<AskedOption>;
+  multi?: boolean | null;
+  /** An option's index, from 0. */
+  recommended?: number | null;
 }
 
 /** A model call that has ended. */
@@ -131,6 +146,8 @@ export type FromBridge =
   /** To the job with this name. A cancel waits for nothing. */
   | { hook: [string, Order] }
   | { announcement: Announcement }
+  /** The model has called `ask`. The answer is that tool's result. */
+  | { questions: Array<AskedQuestion> }
   /** An agent is about to call the model. */
   | { gate: { subagent?: string | null; compaction?: boolean; resultsDue?: boolean } };
 

@@ -4,20 +4,17 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use lemon_omp_present::{format, phrases};
 use lemon_omp_protocol::api::params::{SendMessage, Start};
 use lemon_omp_protocol::api::{ApprovalMode, BadValue, SendMode, SessionId};
-use lemon_omp_protocol::text::Untrusted;
 use ratatui::Frame;
 use ratatui::layout::Rect;
-use ratatui::style::Style;
-use ratatui_textarea::{TextArea, WrapMode};
 
 use super::{select_started, submit};
 use crate::movement::next_word;
 use crate::panel::Panel;
-use crate::widgets::{KeyHints, boxed};
+use crate::widgets::{KeyHints, TextField, boxed};
 
 pub struct Composer {
     purpose: Composing,
-    text: Box<TextArea<'static>>,
+    pub text: TextField,
 }
 
 enum Composing {
@@ -35,15 +32,7 @@ impl Composer {
     }
 
     fn new(purpose: Composing) -> Self {
-        let mut text = Box::<TextArea>::default();
-        text.set_wrap_mode(WrapMode::WordOrGlyph);
-        text.set_cursor_line_style(Style::new());
-        Self { purpose, text }
-    }
-
-    pub fn paste(&mut self, pasted: &str) {
-        let with_line_feeds = pasted.replace("\r\n", "\n").replace('\r', "\n");
-        self.text.insert_str(&*Untrusted::new(&with_line_feeds));
+        Self { purpose, text: TextField::default() }
     }
 
     pub fn press(&mut self, panel: &mut Panel, key: KeyEvent) -> Result<(), BadValue> {
@@ -51,15 +40,13 @@ impl Composer {
             (_, KeyCode::Enter) if !key.modifiers.contains(KeyModifiers::ALT) => self.send(panel)?,
             (Composing::Start { mode, .. }, KeyCode::Tab) => *mode = next_word(ApprovalMode::WORDS, *mode),
             (Composing::Start { isolate, .. }, KeyCode::BackTab) => *isolate = !*isolate,
-            _ => {
-                self.text.input(key);
-            }
+            _ => self.text.press(key),
         }
         Ok(())
     }
 
     fn send(&self, panel: &mut Panel) -> Result<(), BadValue> {
-        let message = self.text.lines().join("\n").parse()?;
+        let message = self.text.typed().parse()?;
         match &self.purpose {
             Composing::Start { mode, isolate } => {
                 let plain = Start::new(panel.cwd.clone(), message);
@@ -80,7 +67,7 @@ impl Composer {
                 let isolate = if *isolate { "on" } else { "off" };
                 let options = format!("approval mode: {mode} · isolate: {isolate}");
                 let inside = boxed(frame, area, &format!("New session in {}", format::path(cwd)), &options);
-                frame.render_widget(&*self.text, inside);
+                self.text.draw(frame, inside);
                 "Enter start, Tab approval mode, Shift-Tab isolate, Esc back"
             }
             Composing::Send { id, mode } => {
@@ -90,7 +77,7 @@ impl Composer {
                     SendMode::Redirect => "Redirect",
                 };
                 let inside = boxed(frame, area, &format!("{verb} {id}"), "");
-                frame.render_widget(&*self.text, inside);
+                self.text.draw(frame, inside);
                 "Enter send, Alt-Enter new line, Esc back"
             }
         }

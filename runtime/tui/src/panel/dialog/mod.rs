@@ -1,10 +1,12 @@
 //! What opens over the sessions. Each dialog has a file, with its keys and its drawing.
 
+mod answer;
 mod composer;
 mod models;
 mod pager;
 mod stored;
 
+pub use answer::AnswerEditor;
 pub use composer::Composer;
 use crossterm::event::{KeyCode, KeyEvent};
 use lemon_omp_protocol::api::Operation;
@@ -20,6 +22,7 @@ use crate::widgets::KeyHints;
 
 pub enum Modal {
     Composer(Composer),
+    Answer(AnswerEditor),
     Pager(Pager),
     Models(ModelPicker),
     Stored(StoredPicker),
@@ -28,7 +31,7 @@ pub enum Modal {
 impl Modal {
     /// Returns the dialog unless the key has closed it.
     pub fn press(mut self, panel: &mut Panel, key: KeyEvent) -> Option<Self> {
-        let is_typed_in = matches!(self, Self::Composer(_) | Self::Models(_));
+        let is_typed_in = matches!(self, Self::Composer(_) | Self::Answer(_) | Self::Models(_));
         if key.code == KeyCode::Esc || (key.code == KeyCode::Char('q') && !is_typed_in) {
             panel.is_sending = false;
             return None;
@@ -38,6 +41,7 @@ impl Modal {
         }
         let pressed = match &mut self {
             Self::Composer(composer) => composer.press(panel, key),
+            Self::Answer(editor) => editor.press(panel, key),
             Self::Pager(pager) => {
                 pager.press(panel, key.code);
                 Ok(())
@@ -54,6 +58,7 @@ impl Modal {
     pub fn draw(&mut self, frame: &mut Frame, area: Rect, cwd: &str) -> KeyHints {
         match self {
             Self::Composer(composer) => composer.draw(frame, area, cwd),
+            Self::Answer(editor) => editor.draw(frame, area),
             Self::Pager(pager) => pager.draw(frame, area),
             Self::Models(picker) => picker.draw(frame, area),
             Self::Stored(picker) => picker.draw(frame, area, cwd),
