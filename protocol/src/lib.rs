@@ -5,6 +5,7 @@
 //! - [`project`]: a repository's own settings.
 //! - [`queue`]: whose task gets the next slot.
 //! - [`session`]: every rule about one session, as a state machine.
+//! - [`task`]: every rule about one task, likewise.
 //! - [`stored`]: how records are kept, so that later versions can read them.
 
 pub mod api;
@@ -15,4 +16,5 @@ pub mod queue;
 pub mod session;
 pub mod setting;
 pub mod stored;
+pub mod task;
 pub mod text;

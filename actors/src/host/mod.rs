@@ -1,6 +1,7 @@
 //! All that touches this machine: processes, files, git and omp. Nothing here knows an actor.
 
 pub mod cgroup;
+pub mod check_command;
 pub mod checkout;
 pub mod clock;
 mod config;

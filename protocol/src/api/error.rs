@@ -52,6 +52,7 @@ words! {
         ApprovalConflict = "OMP_APPROVAL_CONFLICT",
         NotFound = "OMP_NOT_FOUND",
         NameTaken = "OMP_NAME_TAKEN",
+        TaskNotReady = "OMP_TASK_NOT_READY",
         NoWorktree = "OMP_NO_WORKTREE",
         MergeRefused = "OMP_MERGE_REFUSED",
         MergeConflict = "OMP_MERGE_CONFLICT",
@@ -95,6 +96,7 @@ impl Code {
             | Self::BudgetExceeded
             | Self::ApprovalConflict
             | Self::NameTaken
+            | Self::TaskNotReady
             | Self::NoWorktree
             | Self::MergeRefused
             | Self::MergeConflict

@@ -133,6 +133,23 @@ operations! {
     "omp.bridge" Read: bridge(CheckBridge) -> BridgeReport, [NotInstalled, StartupFailed];
     /// What the model calls cost, from the ledger.
     "omp.cost" Read: cost(Cost) -> CostReport, [];
+    /// Checks every task, and then queues them all, each for a worktree of its own. They come back in the order given.
+    "omp.tasks.add" Write: add_tasks(AddTasks) -> TaskList, [InvalidTask, NoHost, QueueFull, BudgetExceeded, OutcomeUnknown];
+    /// The tasks, those that need a person first.
+    "omp.tasks.review" Read: review(Review) -> TaskList, [NotAGitRepo];
+    /// One task, with its prompt and the output of its check.
+    "omp.tasks.get" Read: get_task(GetTask) -> TaskReport, [SessionNotFound, NoWorktree];
+    /// These tasks as they are, or when one of them has changed.
+    "omp.tasks.watch" Read: watch_tasks(WatchTasks) -> WatchedTasks, [SessionNotFound];
+    /// Like `omp.sessions.send`, but a session that is queued gets the message later, and one that has ended is queued
+    /// again under its id. A task's work is then checked anew.
+    "omp.tasks.send" Write: send_to_task(SendToTask) -> Receipt,
+        [SessionNotFound, TaskNotReady, SessionNotReady, SessionInUse, Rejected, BudgetExceeded, OutcomeUnknown];
+    /// Starts tasks again, with the whole prompt on a clean base; their earlier work stays on a branch. One that a crash
+    /// or a limit cut off goes on where it was.
+    "omp.tasks.retry" Write: retry(Retry) -> TaskList, [SessionNotFound, NoWorktree, TaskNotReady, NotAGitRepo];
+    /// Puts tasks in the merge queue, and answers at once. The queue goes on without its caller.
+    "omp.tasks.land" Write: land(Land) -> TaskList, [SessionNotFound, NoWorktree, TaskNotReady, NotAGitRepo];
     /// Sessions, newest first.
     "omp.sessions.list" Read: list(List) -> SessionList, [];
     /// One session, live or ended.

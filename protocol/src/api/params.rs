@@ -4,6 +4,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use super::task_params::*;
 use super::values::*;
 use super::{
     Budget, Choice, Class, Code, Conversation, Data, Grouping, Labels, Millis, PermissionOption, Remedy, Requirements,
@@ -18,6 +19,7 @@ macro_rules! params {
         $item
     )*};
 }
+pub(super) use params;
 
 params! {
     pub struct Health {}

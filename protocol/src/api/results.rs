@@ -177,8 +177,34 @@ results! {
 
     pub struct SessionReport {
         pub session: Arc<Snapshot>,
+        /// Set if it is a task's.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub task: Option<Task>,
         /// Plain text.
         pub summary: String,
+    }
+
+    #[derive(Default)]
+    pub struct TaskList {
+        pub tasks: Vec<Task>,
+        /// The hosts of the fleet that did not answer, whose part is missing. Absent if there are none.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub unreachable: Vec<Slug>,
+    }
+
+    pub struct TaskReport {
+        pub task: Task,
+        /// Whole. Null for a session that became a task after its log had expired.
+        pub prompt: Option<Untrusted>,
+        /// The last 256 KiB that its latest check printed.
+        pub check_output: Option<Untrusted>,
+    }
+
+    pub struct WatchedTasks {
+        /// In the order asked for.
+        pub tasks: Vec<Task>,
+        /// Pass this back to wait for a change.
+        pub seen: Name,
     }
 
     pub struct OneSession {
@@ -461,6 +487,12 @@ results! {
     }
 }
 
+impl From<Vec<Task>> for TaskList {
+    fn from(tasks: Vec<Task>) -> Self {
+        Self { tasks, ..Self::default() }
+    }
+}
+
 impl TaskResult {
     /// As people count: from 1.
     pub fn number(&self) -> usize {
@@ -527,7 +559,7 @@ impl Approvals {
 
 impl From<Arc<Snapshot>> for SessionReport {
     fn from(session: Arc<Snapshot>) -> Self {
-        Self { summary: session.summary(), session }
+        Self { summary: session.summary(), session, task: None }
     }
 }
 

@@ -164,6 +164,12 @@ checked_strings! {
         require([40, 64].contains(&text.len()) && is_hex(text), "must be a full commit id")
     }
 
+    /// For `sh -c`: at most 16,384 bytes.
+    ShellCommand(text) {
+        require_text(text, 16 << 10)?;
+        require(!text.contains('\0'), "must not hold a NUL")
+    }
+
     /// At most 16,384 bytes.
     CommitMessage(text) {
         require_text(text, 16 << 10)?;
@@ -178,6 +184,11 @@ impl Prompt {
         let cure = "put the text in a file and name it as @path";
         let rule = format!("is {} bytes long, and the limit is {}; {cure}", text.len(), Self::MAX_BYTES);
         require(text.len() <= Self::MAX_BYTES, &rule)
+    }
+
+    /// For text of our own, which is never blank.
+    pub(crate) fn clipped(text: &str) -> Self {
+        Self(text[..text.floor_char_boundary(Self::MAX_BYTES)].to_owned())
     }
 
     /// What `continue` tells the model.

@@ -74,6 +74,9 @@ pub struct KeptWorktree {
     pub reason: Option<Untrusted>,
     /// Its target holds all of its work. Null where git cannot tell.
     pub merged: Option<bool>,
+    /// It was kept only for files that git ignores, so a prune takes it too.
+    #[serde(default)]
+    pub only_ignored: bool,
 }
 
 /// What removing a worktree and its branch destroys. Lists hold at most 200 lines, and then one that counts the rest.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::command::Git;
 use super::index_copy::{IndexCopy, Objects};
-use super::{SetupFiles, WorktreeRecord, submodules};
+use super::{Frozen, SetupFiles, WorktreeRecord, submodules};
 use crate::api::{ChangedFile, Code, Result};
 use crate::host::Scratch;
 use crate::host::git_plumbing::{Difference, RAW_DIFF, StatusEntry, differences, fields, index_info, listing};
@@ -96,6 +96,36 @@ impl<'a> Capture<'a> {
     /// Names this work: its commits, its files, and how much of it the target lacks.
     pub fn state(&self) -> String {
         ids::digest(&format!("{} {} {}", self.head, self.tree, self.fork))[..16].to_owned()
+    }
+
+    /// Whether the worker has done nothing since it was frozen, before or after that commit became its own.
+    pub fn is_still(&self, frozen: &Frozen) -> bool {
+        self.tree == frozen.tree && (self.head == frozen.head || self.head == frozen.commit)
+    }
+
+    /// The commit that the worker's own changes are counted from.
+    pub fn starting_point(&self) -> &String {
+        self.disowned_base.as_ref().unwrap_or(&self.fork)
+    }
+
+    /// A commit of ours, in this capture's store of objects.
+    pub async fn our_commit(&self, tree: &str, parent: &str) -> Result<String> {
+        self.git.our_commit(tree, &[parent], "Uncommitted work").await
+    }
+
+    /// The work as one commit on top of the worker's own.
+    pub async fn freeze(&self) -> Result<Frozen> {
+        let is_committed = self.is_committed().await?;
+        let commit = if is_committed { self.head.clone() } else { self.our_commit(&self.tree, &self.head).await? };
+        Ok(Frozen { head: self.head.clone(), tree: self.tree.clone(), commit })
+    }
+
+    /// The git command by which the worker takes in this target.
+    pub fn catch_up_command(&self, target: &str) -> String {
+        match &self.disowned_base {
+            Some(base) => format!("git rebase --onto {target} {base:.12}"),
+            None => format!("git merge {target}"),
+        }
     }
 
     /// Whether it is a file of the set-up that no diff of this work shows.

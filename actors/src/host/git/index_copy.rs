@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::WorktreeRecord;
+use super::{Repository, WorktreeRecord};
 use super::command::Git;
 use crate::api::{Code, Result};
 use crate::host::Scratch;
@@ -52,15 +52,20 @@ impl<'a> IndexCopy<'a> {
 /// Returns whether the worktree has its folder.
 fn fill_scratch(scratch: &Path, record: &WorktreeRecord, objects: Objects) -> io::Result<bool> {
     if objects == Objects::Scratch {
-        let info = scratch.join("objects/info");
-        fs::create_dir_all(&info)?;
-        fs::write(info.join("alternates"), format!("{}/objects\n", record.origin.repository.common_dir))?;
+        borrow_objects(scratch, &record.origin.repository)?;
     }
     let has_folder = record.read_presence().has_folder;
     if has_folder {
         copy_index(&record.admin_dir().join("index"), &scratch.join("index"))?;
     }
     Ok(has_folder)
+}
+
+/// Makes `objects` in `scratch` a store that takes new objects, and sees those of the repository.
+pub fn borrow_objects(scratch: &Path, repository: &Repository) -> io::Result<()> {
+    let info = scratch.join("objects/info");
+    fs::create_dir_all(&info)?;
+    fs::write(info.join("alternates"), format!("{}/objects\n", repository.common_dir))
 }
 
 /// Returns the stray folders.

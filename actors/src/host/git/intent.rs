@@ -25,7 +25,7 @@ pub struct Moving {
 }
 
 /// The worker's `head` and its files' `tree`, as the one `commit` that stands for both.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Frozen {
     pub head: String,
     pub tree: String,

@@ -23,6 +23,9 @@ pub struct Origin {
     /// The folder that the session was started in, from the checkout's root.
     #[serde(default)]
     pub subfolder: String,
+    /// The project's own set-up command, which takes the place of the host's.
+    #[serde(default)]
+    pub setup: Option<String>,
 }
 
 impl Origin {
@@ -46,7 +49,8 @@ impl Origin {
         };
         let subfolder = Path::new(folder).strip_prefix(&checkout).unwrap_or(Path::new("")).display().to_string();
         let is_pinned = base.is_some() && branch.is_none();
-        Ok(Self { repository, checkout, head_ref: branch.or(head_ref?), base: commit, is_pinned, subfolder })
+        let head_ref = branch.or(head_ref?);
+        Ok(Self { repository, checkout, head_ref, base: commit, is_pinned, subfolder, setup: None })
     }
 
     /// For a session that goes on after its worktree `before` is gone: the same target, as it is now.
@@ -98,6 +102,15 @@ impl Origin {
         join_subfolder(root, &self.subfolder)
     }
 
+    pub fn setup_command<'a>(&'a self, config: &'a Config) -> Option<&'a String> {
+        self.setup.as_ref().or(config.worktree_setup.as_ref())
+    }
+
+    /// Equal for worktrees that merge into the same branch, or the same detached HEAD.
+    pub fn destination(&self) -> (String, String) {
+        (self.repository.common_dir.clone(), self.head_ref.clone().unwrap_or_else(|| self.checkout.clone()))
+    }
+
     pub fn target_name(&self) -> &str {
         short_name(self.head_ref.as_deref())
     }
@@ -114,6 +127,16 @@ impl Origin {
         let head = git.text(&["rev-parse", "HEAD"]).await?;
         let is_target = self.is_pinned || git.is_ancestor(&self.base, &head).await?;
         Ok(is_target.then_some(head))
+    }
+
+    pub async fn target_holds(&self, config: &Config, commit: &str) -> Result<bool> {
+        let git = self.repository.git(config);
+        let tip = self.target(config).await?;
+        let is_known = git.has_commit(commit).await?;
+        match tip {
+            Some(tip) if is_known => git.is_ancestor(commit, &tip).await,
+            _ => Ok(false),
+        }
     }
 }
 

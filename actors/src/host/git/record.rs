@@ -10,7 +10,7 @@ use super::command::Git;
 use super::fingerprint::{Fingerprint, Manifest};
 use super::origin::short_name;
 use super::repository::branch_of;
-use super::{Origin, Site, admin, refusal};
+use super::{Frozen, Origin, Site, admin, refusal};
 use crate::api::{Millis, Owner, Result, SessionId, Snapshot, Worktree};
 use crate::host::{Config, blocking, checkout};
 use crate::text::Untrusted;
@@ -39,6 +39,16 @@ pub struct WorktreeRecord {
     pub reason: Option<Untrusted>,
     /// Its size then.
     pub kept_bytes: Option<u64>,
+    /// Written before the merge queue moves the target, so it counts only if the target holds its commit.
+    #[serde(default)]
+    pub landed: Option<Landed>,
+}
+
+/// The `commit` that brings the `work` to the target. After a squash nothing else ties the two together.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Landed {
+    pub commit: String,
+    pub work: Frozen,
 }
 
 /// Which of a worktree's two folders are on the disk.
@@ -66,6 +76,7 @@ impl WorktreeRecord {
             was_set_up: false,
             reason: None,
             kept_bytes: None,
+            landed: None,
         }
     }
 
@@ -145,6 +156,12 @@ impl WorktreeRecord {
         let record = self.clone();
         self.inode = blocking(move || record.read_inode()).await;
         Ok(manifest)
+    }
+
+    /// What of it the merge queue has landed, if the target still holds that.
+    pub async fn landed(&self, config: &Config) -> Result<Option<&Landed>> {
+        let Some(landed) = &self.landed else { return Ok(None) };
+        Ok(self.origin.target_holds(config, &landed.commit).await?.then_some(landed))
     }
 
     /// Fails if the worker has left it in the middle of an operation, or on another branch.

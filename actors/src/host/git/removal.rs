@@ -66,6 +66,9 @@ async fn list_commits(config: &Config, record: &WorktreeRecord, loss: &mut Loss)
     if tips.is_empty() {
         return Ok(());
     }
+    if let Some(landed) = record.landed(config).await? {
+        tips.push(format!("^{}", landed.work.commit));
+    }
     let not_its_own = format!("--exclude={}", record.branch());
     let log = ["log", "--format=%h %s", "--stdin", "--not", &not_its_own, "--branches", "--tags", "--remotes", "--"];
     let commits = shared.feed(&log, tips.join("\n").as_bytes()).await?;

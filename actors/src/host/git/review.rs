@@ -1,7 +1,7 @@
 //! Looking at a worker's work. Nothing here changes it.
 
 use super::capture::{Capture, MergeResult};
-use super::{WorktreeRecord, nested};
+use super::{WorktreeRecord, nested, removal};
 use crate::api::results::Changes;
 use crate::api::{Code, Remedy, Result};
 use crate::host::Config;
@@ -13,7 +13,7 @@ pub async fn diff(record: &WorktreeRecord, work: &Capture<'_>, with_patch: bool)
     let result = work.try_merge(&work.target).await?;
     let (from, to) = match &result {
         MergeResult::Clean(merged) => (&work.target, merged),
-        MergeResult::Conflicts(_) => (work.disowned_base.as_ref().unwrap_or(&work.fork), &work.tree),
+        MergeResult::Conflicts(_) => (work.starting_point(), &work.tree),
     };
     let files = work.changed_files(from, to).await?;
     let patch = if with_patch { Some(patch(record, work, from, to).await?) } else { None };
@@ -43,7 +43,8 @@ pub async fn is_merged(config: &Config, record: &WorktreeRecord, work: &Capture<
         return Ok(false);
     }
     let is_in_history = work.fork == work.head && work.is_committed().await?;
-    if !is_in_history && !would_change_nothing(work).await? {
+    let was_squashed = record.landed(config).await?.is_some_and(|landed| work.is_still(&landed.work));
+    if !is_in_history && !was_squashed && !would_change_nothing(work).await? {
         return Ok(false);
     }
     for repository in nested::find(record).await {
@@ -52,6 +53,15 @@ pub async fn is_merged(config: &Config, record: &WorktreeRecord, work: &Capture<
         }
     }
     Ok(true)
+}
+
+/// Whether removing it would lose nothing but files that git ignores.
+pub async fn holds_only_ignored(config: &Config, record: &WorktreeRecord, work: &Capture<'_>) -> Result<bool> {
+    if work.head != record.origin.base || !work.is_committed().await? {
+        return Ok(false);
+    }
+    let loss = removal::loss(config, record).await;
+    Ok(!loss.ignored.is_empty() && loss.commits.is_empty() && loss.uncommitted.is_empty() && loss.warnings.is_empty())
 }
 
 /// As after a squash or a cherry-pick by hand.

@@ -110,5 +110,5 @@ impl Site {
 fn setup_failure(cause: impl std::fmt::Display) -> Error {
     Code::WorktreeFailed
         .error(format!("the worktree's set-up command failed: {cause}"))
-        .hint("mend LEMON_OMP_WORKTREE_SETUP, and try again")
+        .hint("mend the project's `setup`, or else LEMON_OMP_WORKTREE_SETUP, and try again")
 }

@@ -57,13 +57,7 @@ impl<'a> Target<'a> {
     }
 
     pub async fn has_landed(&self, commit: &str) -> Result<bool> {
-        let git = self.origin.repository.git(self.config);
-        let tip = self.origin.target(self.config).await?;
-        let is_known = git.has_commit(commit).await?;
-        match tip {
-            Some(tip) if is_known => git.is_ancestor(commit, &tip).await,
-            _ => Ok(false),
-        }
+        self.origin.target_holds(self.config, commit).await
     }
 
     /// Fails unless the merge can go on, or be built again.

@@ -79,7 +79,7 @@ async fn create(Context { session, publisher, services, .. }: &Context, origin: 
     });
     let created = janitor.create(config, record).await?;
     publisher.add_notices(created.notices.clone());
-    let record = match &config.worktree_setup {
+    let record = match origin.setup_command(config) {
         Some(command) => {
             publisher.update(|snapshot| snapshot.activity = Some(Untrusted::new("Setting up the worktree")));
             janitor.set_up(config, created, command.clone()).await?

@@ -1,8 +1,9 @@
-//! Makes the commits of a merge. Where the user has hooks, they see each commit staged in a worktree made for that.
+//! Makes the commits of a merge, and the *stage*: a worktree made for the user's hooks, or for a check.
 
 use std::path::PathBuf;
 
 use super::context::Context;
+use super::recovery;
 use crate::api::{Error, Result};
 use crate::host::git::{Hooks, Intent, Moving, Registration, Site, WorktreeRecord, io_failure, node_modules, refusal};
 use crate::host::{blocking, folders, ids};
@@ -121,7 +122,7 @@ impl<'a> Builder<'a> {
                 stage.git(config).run(&["read-tree", "--reset", "-u", &draft.tree]).await?;
                 stage
             }
-            None => self.make_stage(draft).await.map_err(|error| {
+            None => self.make_stage_for(draft).await.map_err(|error| {
                 self.unless_stopped(Error { message: format!("nothing was merged: {error}").into(), ..error })
             })?,
         };
@@ -132,26 +133,47 @@ impl<'a> Builder<'a> {
         Ok(stage)
     }
 
-    async fn make_stage(&mut self, draft: &CommitDraft) -> Result<Site> {
-        let Context { config, lifecycle, .. } = self.context;
+    async fn make_stage_for(&mut self, draft: &CommitDraft) -> Result<Site> {
+        let git = self.record.shared_git(&self.context.config);
+        let commit = git.our_commit(&draft.tree, &draft.parents, "staged").await?;
+        let stage = self.fresh_stage(&commit).await?;
+        self.set_up(&stage, self.context.lifecycle.until_stopping()).await?;
+        Ok(stage)
+    }
+
+    /// A worktree with the files of `commit` and no others. It takes the place of an earlier one.
+    pub async fn fresh_stage(&mut self, commit: &str) -> Result<Site> {
+        let config = &self.context.config;
         let record = self.record;
         let origin = &record.origin;
+        self.scrap_stage().await;
         let suffix = ids::named("-merge", 4)?;
         let path = origin.place(config, &record.id).await? + &suffix;
         let stage = Site { repository: origin.repository.clone(), name: format!("{}{suffix}", record.id), path };
         self.intent.stage = Some(stage.clone());
         self.save_intent().await?;
 
-        let commit = record.shared_git(config).our_commit(&draft.tree, &draft.parents, "staged").await?;
+        let commit = commit.to_owned();
         let has_checkout = folders::is_dir(&origin.checkout).await;
         let checkout = if has_checkout { origin.checkout.clone() } else { origin.repository.common_dir.clone() };
         // Its notices are those that the worker got as it began.
         self.context.check_out(Registration { site: stage.clone(), checkout, commit, branch: None }).await?;
-        match &config.worktree_setup {
-            Some(command) => stage.set_up(config, command, &origin.checkout, lifecycle.until_stopping()).await?,
-            None => node_modules::lend(config, &stage, [&record.path, &origin.checkout]).await?,
-        }
         Ok(stage)
+    }
+
+    pub async fn set_up(&self, stage: &Site, stop: impl Future) -> Result<()> {
+        let config = &self.context.config;
+        let origin = &self.record.origin;
+        match origin.setup_command(config) {
+            Some(command) => stage.set_up(config, command, &origin.checkout, stop).await,
+            None => node_modules::lend(config, stage, [&self.record.path, &origin.checkout]).await,
+        }
+    }
+
+    pub async fn scrap_stage(&mut self) {
+        if let Some(stage) = self.intent.stage.take() {
+            recovery::scrap(self.context, &stage).await;
+        }
     }
 
     /// In the order of `git commit` and `git merge`. Only a commit takes in what its hook has staged.

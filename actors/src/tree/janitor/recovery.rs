@@ -2,8 +2,8 @@
 
 use super::context::Context;
 use crate::api::Result;
-use crate::host::git::{Moving, Target, WorktreeRecord};
-use crate::host::{blocking, folders};
+use crate::host::git::{Moving, Site, Target, WorktreeRecord};
+use crate::host::{blocking, folders, keeper};
 
 /// For a merge that an earlier supervisor or janitor left unfinished.
 pub async fn run(context: &Context, record: WorktreeRecord) {
@@ -19,9 +19,7 @@ pub async fn tidy_up(context: &Context, record: &WorktreeRecord) -> Result<()> {
     let id = record.id.clone();
     let Some(intent) = context.ledger.run(move |store| store.landing(&id)).await? else { return Ok(()) };
     if let Some(stage) = &intent.stage {
-        stage.scrap().await;
-        let proof = stage.keeper_record(config);
-        blocking(move || folders::discard_file(&proof)).await;
+        scrap(context, stage).await;
     }
     let mut settled = Ok(());
     let mut adopted = Ok(());
@@ -39,6 +37,14 @@ pub async fn tidy_up(context: &Context, record: &WorktreeRecord) -> Result<()> {
     context.ledger.run(move |store| store.forget_landing(&id)).await?;
     settled?;
     adopted
+}
+
+/// After a kill, a check or a set-up command may still be writing there, so its keeper is waited for.
+pub async fn scrap(context: &Context, stage: &Site) {
+    let proof = stage.keeper_record(&context.config);
+    keeper::await_report(&proof).await;
+    stage.scrap().await;
+    blocking(move || folders::discard_file(&proof)).await;
 }
 
 async fn if_still_there(checkout: Option<String>) -> Option<String> {

@@ -26,8 +26,8 @@ pub async fn inspect(context: &Context, record: WorktreeRecord) -> Option<KeptWo
         return None;
     }
     // Where git cannot tell, the listing says so by leaving it out.
-    let merged = async { if is_in_repository { is_merged(context, &record).await.ok() } else { None } };
-    let (usage, merged) = tokio::join!(DiskUsage::of(&record.path), merged);
+    let contents = async { if is_in_repository { contents(context, &record).await.ok() } else { None } };
+    let (usage, contents) = tokio::join!(DiskUsage::of(&record.path), contents);
     let reason = if !is_in_repository {
         Some(Untrusted::new("its repository is gone"))
     } else if !record.has_folder().await {
@@ -44,11 +44,23 @@ pub async fn inspect(context: &Context, record: WorktreeRecord) -> Option<KeptWo
         created_at: record.created_at,
         bytes: usage.bytes,
         reason,
-        merged,
+        merged: contents.map(|contents| contents == Contents::Merged),
+        only_ignored: contents == Some(Contents::OnlyIgnored),
     })
 }
 
-async fn is_merged(context: &Context, record: &WorktreeRecord) -> Result<bool> {
+#[derive(Clone, Copy, PartialEq)]
+enum Contents {
+    Merged,
+    OnlyIgnored,
+    Other,
+}
+
+async fn contents(context: &Context, record: &WorktreeRecord) -> Result<Contents> {
     let work = context.capture(record, Objects::Scratch).await?;
-    git::review::is_merged(&context.config, record, &work).await
+    if git::review::is_merged(&context.config, record, &work).await? {
+        return Ok(Contents::Merged);
+    }
+    let is_only_ignored = git::review::holds_only_ignored(&context.config, record, &work).await?;
+    Ok(if is_only_ignored { Contents::OnlyIgnored } else { Contents::Other })
 }
