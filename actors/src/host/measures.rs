@@ -39,6 +39,8 @@ declare! {
     describe_counter CALLS = "model_calls_total", "Model calls, from the ledger.";
     describe_counter WORKER_CPU = "worker_cpu_seconds_total", "CPU time of all workers' processes.";
     describe_counter TURNS = "turns_total", "Turns that have ended, by outcome.";
+    describe_counter CHECKS = "checks_total", "Runs of a task's check, by result.";
+    describe_counter LANDINGS = "landings_total", "Tasks that have left the merge queue, by outcome.";
     describe_counter LIMITS = "limits_hit_total", "Sessions that reached a limit.";
     describe_counter RESTARTS = "actor_restarts_total", "Crashes inside the supervisor.";
     describe_counter ESCALATIONS = "kill_escalations_total", "Endings that needed this signal.";

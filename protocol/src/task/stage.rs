@@ -19,10 +19,20 @@ pub enum Stage {
     Ready,
     /// In the merge queue, which goes by `since`.
     Landing { since: Millis },
-    Landed { commit: Option<String>, is_worktree_kept: bool },
+    Landed { commit: Option<String>, worktree: Leftover },
     Conflict,
     Failed,
     Dropped,
+}
+
+/// The worktree of a task that has landed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Leftover {
+    /// It is to be removed if nothing in it would be lost.
+    Unexamined,
+    Kept,
+    Removed,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,6 +57,7 @@ pub enum Event {
     /// The merge queue says what it is doing with it.
     Landing(Untrusted),
     LeftQueue(Fate),
+    Examined(Leftover),
 
     /// From a person, as are the rest.
     Reply(Prompt),
@@ -130,7 +141,7 @@ pub struct CatchUp {
 /// How a task leaves the merge queue.
 #[derive(Clone, Debug)]
 pub enum Fate {
-    Landed { commit: Option<String>, is_worktree_kept: bool, note: Option<Untrusted> },
+    Landed { commit: Option<String>, note: Option<Untrusted> },
     Conflict(Conflict),
     /// The check of the merged tree, or a hook, failed on it alone.
     Failed(CheckRun),

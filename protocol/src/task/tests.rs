@@ -98,7 +98,7 @@ fn any_event() -> impl Strategy<Value = Event> {
     let cut_off = TurnEnd { failure: Some(no()), is_cut_off: true, ..TurnEnd::default() };
     let spent = TurnEnd { is_out_of_budget: true, ..TurnEnd::default() };
     let assessed = |tree, finding| Event::Assessed(Assessment { work: work(tree), finding });
-    let landed = Fate::Landed { commit: None, is_worktree_kept: false, note: None };
+    let landed = Fate::Landed { commit: None, note: None };
     let usual = [Event::Unblocked, Event::Started, completed(), checked(None), Event::Land(1)];
     let rare = [
         Event::NotStarted(no()),

@@ -164,15 +164,7 @@ impl<'a> Capture<'a> {
 
     /// The same for a commit.
     pub async fn merge(&self, target: &str, commit: &str) -> Result<MergeResult> {
-        let command = ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", target, commit];
-        let output = self.git.output(&command, &[]).await?;
-        let mut names = fields(&output.stdout).map(|name| String::from_utf8_lossy(name).into_owned());
-        let tree = names.next();
-        match (output.code, tree) {
-            (Some(0), Some(tree)) => Ok(MergeResult::Clean(tree)),
-            (Some(1), Some(_)) => Ok(MergeResult::Conflicts(names.collect())),
-            _ => Err(self.git.failure(&command, output.stderr.text()).hint("merging needs git 2.38 or newer")),
-        }
+        merge(&self.git, target, commit).await
     }
 
     pub async fn changed_files(&self, from: &str, to: &str) -> Result<Vec<ChangedFile>> {
@@ -186,6 +178,18 @@ impl<'a> Capture<'a> {
         let mut changed = differences(&raw_diff);
         changed.retain(|difference| difference.new.is_submodule());
         Ok(changed)
+    }
+}
+
+pub(super) async fn merge(git: &Git<'_>, target: &str, commit: &str) -> Result<MergeResult> {
+    let command = ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", target, commit];
+    let output = git.output(&command, &[]).await?;
+    let mut names = fields(&output.stdout).map(|name| String::from_utf8_lossy(name).into_owned());
+    let tree = names.next();
+    match (output.code, tree) {
+        (Some(0), Some(tree)) => Ok(MergeResult::Clean(tree)),
+        (Some(1), Some(_)) => Ok(MergeResult::Conflicts(names.collect())),
+        _ => Err(git.failure(&command, output.stderr.text()).hint("merging needs git 2.38 or newer")),
     }
 }
 

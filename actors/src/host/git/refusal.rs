@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use super::errors::in_one_line;
 use crate::api::{Code, Error};
 use crate::text::Untrusted;
 
@@ -32,4 +33,11 @@ pub fn with_files(code: Code, what: &str, files: Vec<String>) -> Error {
     let mut error = code.error(format!("{what}: {}{rest}", named.join(", ")));
     error.details.files = files.into_iter().map(Untrusted::from).collect();
     error
+}
+
+/// Why a merge was refused and what to do, for a sentence that already says that nothing was merged.
+pub fn cause(refusal: &Error) -> Untrusted {
+    let whole = in_one_line(refusal);
+    let openings = ["nothing was merged, because of ", "nothing was merged, because ", "nothing was merged: "];
+    Untrusted::new(openings.iter().find_map(|opening| whole.strip_prefix(opening)).unwrap_or(&whole))
 }

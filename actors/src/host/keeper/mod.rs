@@ -24,7 +24,7 @@ pub(crate) use census::kibibytes;
 pub use inherited::reset_signals;
 pub use peers::{is_worker, is_worker_at};
 pub(crate) use proc::Census;
-pub(crate) use program::{Lifeline, Output, Program, read_tail, reap};
+pub(crate) use program::{Lifeline, Output, Program, read_into, read_tail, reap};
 pub(crate) use record::{Report, await_report, await_report_in};
 use serde::{Deserialize, Serialize};
 

@@ -229,7 +229,10 @@ pub async fn reap(keeper: &mut Child, done: impl Future) -> io::Result<ExitStatu
 
 /// Reads to the end, in bounded memory.
 pub async fn read_tail(stream: Option<impl AsyncRead + Unpin>) -> StderrTail {
-    let mut tail = StderrTail::default();
+    read_into(StderrTail::default(), stream).await
+}
+
+pub async fn read_into(mut tail: StderrTail, stream: Option<impl AsyncRead + Unpin>) -> StderrTail {
     let mut buffer = vec![0; 16 << 10];
     let Some(mut stream) = stream else { return tail };
     while let Ok(count @ 1..) = stream.read(&mut buffer).await {

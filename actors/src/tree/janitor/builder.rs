@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use lemon_omp_protocol::task::CheckRun;
+
 use super::context::Context;
 use super::recovery;
 use crate::api::{Error, Result};
@@ -56,11 +58,12 @@ pub struct Builder<'a> {
     hooks: &'a Hooks<'a>,
     intent: Intent,
     has_committed_work: bool,
+    objection: Option<CheckRun>,
 }
 
 impl<'a> Builder<'a> {
     pub fn new(context: &'a Context, record: &'a WorktreeRecord, hooks: &'a Hooks<'a>) -> Self {
-        Self { context, record, hooks, intent: Intent::default(), has_committed_work: false }
+        Self { context, record, hooks, intent: Intent::default(), has_committed_work: false, objection: None }
     }
 
     pub async fn may_run_hooks(&self) -> bool {
@@ -70,6 +73,11 @@ impl<'a> Builder<'a> {
 
     pub fn has_committed_work(&self) -> bool {
         self.has_committed_work
+    }
+
+    /// Set if the last commit failed because a hook refused its files. A worker can mend those, but not a message.
+    pub fn take_objection(&mut self) -> Option<CheckRun> {
+        self.objection.take()
     }
 
     pub async fn record_move(&mut self, moving: Moving) -> Result<()> {
@@ -127,8 +135,10 @@ impl<'a> Builder<'a> {
             })?,
         };
         stage.git(config).run(&["update-ref", "--no-deref", "HEAD", &draft.parents[0]]).await?;
-        if let Some(merged) = draft.parents.get(1) {
-            write_line(stage.admin_dir().join("MERGE_HEAD"), merged).await.map_err(io_failure(&stage.path))?;
+        let merge_head = stage.admin_dir().join("MERGE_HEAD");
+        match draft.parents.get(1) {
+            Some(merged) => write_line(merge_head, merged).await.map_err(io_failure(&stage.path))?,
+            None => blocking(move || folders::discard_file(&merge_head)).await,
         }
         Ok(stage)
     }
@@ -177,7 +187,7 @@ impl<'a> Builder<'a> {
     }
 
     /// In the order of `git commit` and `git merge`. Only a commit takes in what its hook has staged.
-    async fn run_hooks(&self, stage: &Site, draft: &mut CommitDraft) -> Result<()> {
+    async fn run_hooks(&mut self, stage: &Site, draft: &mut CommitDraft) -> Result<()> {
         self.run_hook(stage, draft.kind.first_hook(), &[]).await?;
 
         let file = stage.admin_dir().join(draft.kind.message_file());
@@ -194,11 +204,18 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    async fn run_hook(&self, stage: &Site, name: &str, arguments: &[&str]) -> Result<()> {
-        let ran = self.hooks.run(&stage.path, name, arguments, self.context.lifecycle.until_stopping()).await;
-        ran.map_err(|said| {
-            self.unless_stopped(refusal::to_mend(format!("nothing was merged, because the {name} hook failed: {said}")))
-        })
+    async fn run_hook(&mut self, stage: &Site, name: &str, arguments: &[&str]) -> Result<()> {
+        let lifecycle = &self.context.lifecycle;
+        let Err(said) = self.hooks.run(&stage.path, name, arguments, lifecycle.until_stopping()).await else {
+            return Ok(());
+        };
+        let refused = refusal::to_mend(format!("nothing was merged, because the {name} hook failed: {said}"));
+        if ![PREPARE_MESSAGE, CHECK_MESSAGE].contains(&name) && !lifecycle.is_stopping() {
+            let command = format!("git hook run {name}").into();
+            let failure = Some(format!("the {name} hook refused it").into());
+            self.objection = Some(CheckRun { command, failure, output: said.into(), merged: None });
+        }
+        Err(self.unless_stopped(refused))
     }
 
     /// A shutdown ends hooks and the set-up command, and is then the true reason for their failure.

@@ -4,16 +4,20 @@ use std::path::PathBuf;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use lemon_omp_protocol::task::Assessment;
 use tokio::sync::oneshot;
 
+use super::assess::{self, Assess};
+use super::batch::{self, Batch, Tried};
+use super::checking::Interest;
 use super::context::Context;
 use super::create::{self, Created};
-use super::{check, merge, recovery, relink, remove, review};
+use super::{afterwards, check, merge, recovery, relink, remove, review};
 use crate::api::params::Merge;
 use crate::api::results::{Bundled, Changes, Merged, Removal};
 use crate::api::{CommitId, KeptWorktree, Name, Result, SessionId, Worktree};
 use crate::host::git::attachments::Attachments;
-use crate::host::git::{Registration, WorktreeRecord};
+use crate::host::git::{Origin, Registration, WorktreeRecord};
 
 /// Unlike an actor's reply port, it can be waited on until the caller has left.
 pub type Reply<T> = oneshot::Sender<Result<T>>;
@@ -33,6 +37,10 @@ pub enum Job {
     Inspect { record: WorktreeRecord, reply: Reply<Option<KeptWorktree>> },
     Bundle { record: WorktreeRecord, have: Vec<CommitId>, reply: Reply<Bundled> },
     Merge { record: WorktreeRecord, request: Merge, reply: Reply<Merged> },
+    Assess { record: WorktreeRecord, order: Assess, interest: Interest, reply: Reply<Assessment> },
+    Land { batch: Batch, interest: Interest, reply: Reply<Tried> },
+    ClearAway { record: WorktreeRecord, reply: Reply<bool> },
+    Rewind { record: WorktreeRecord, origin: Origin, reply: Reply<Option<String>> },
     RecoverMerge { record: WorktreeRecord },
     Remove { records: Vec<WorktreeRecord>, confirm: Option<Name>, reply: Reply<Removal> },
 }
@@ -52,6 +60,10 @@ pub enum JobKind {
     Inspect,
     Bundle,
     Merge,
+    Assess,
+    Land,
+    ClearAway,
+    Rewind,
     RecoverMerge,
     Remove,
 }
@@ -67,14 +79,14 @@ impl JobKind {
 #[derive(Clone)]
 pub struct JobSummary {
     pub kind: JobKind,
-    /// The name of its worktree. A removal may have several.
+    /// The name of its worktree. A removal or a batch may have several.
     pub worktree: String,
     pub has_started: bool,
 }
 
 impl JobSummary {
     pub fn is_merge_under_way(&self) -> bool {
-        self.has_started && matches!(self.kind, JobKind::Merge | JobKind::RecoverMerge)
+        self.has_started && matches!(self.kind, JobKind::Merge | JobKind::Land | JobKind::RecoverMerge)
     }
 
     pub(super) fn log(&self, event: &str) {
@@ -100,10 +112,11 @@ impl Job {
             Self::Bundle { record, .. } => of(JobKind::Bundle, &record.id),
             Self::Merge { record, .. } => of(JobKind::Merge, &record.id),
             Self::RecoverMerge { record } => of(JobKind::RecoverMerge, &record.id),
-            Self::Remove { records, .. } => {
-                let names: Vec<&str> = records.iter().map(|record| &*record.id).collect();
-                of(JobKind::Remove, &names.join(" "))
-            }
+            Self::Assess { record, .. } => of(JobKind::Assess, &record.id),
+            Self::Land { batch, .. } => of(JobKind::Land, &names(batch.entries.iter().map(|entry| &entry.record))),
+            Self::ClearAway { record, .. } => of(JobKind::ClearAway, &record.id),
+            Self::Rewind { record, .. } => of(JobKind::Rewind, &record.id),
+            Self::Remove { records, .. } => of(JobKind::Remove, &names(records.iter())),
         }
     }
 
@@ -114,13 +127,15 @@ impl Job {
             | Self::CopyHooks { record, .. }
             | Self::BringAttachments { record, .. }
             | Self::Relink { record, .. }
+            | Self::Assess { record, .. }
+            | Self::ClearAway { record, .. }
+            | Self::Rewind { record, .. }
             | Self::Bundle { record, .. } => vec![record.path.clone()],
             Self::AwaitTurn { worktree, .. } | Self::Check { worktree, .. } => vec![worktree.path.clone()],
             Self::Remove { records, .. } => records.iter().map(|record| record.path.clone()).collect(),
             // Merges in one repository take turns, so that none is built twice for another's sake.
-            Self::Merge { record, .. } | Self::RecoverMerge { record } => {
-                vec![record.path.clone(), record.origin.repository.common_dir.clone()]
-            }
+            Self::Merge { record, .. } | Self::RecoverMerge { record } => with_repository(record).into(),
+            Self::Land { batch, .. } => batch.entries.iter().flat_map(|entry| with_repository(&entry.record)).collect(),
             // Git fails on reading a half-written registration of another worktree.
             Self::Register { registration, .. } => {
                 vec![format!("{}/worktrees", registration.site.repository.common_dir)]
@@ -154,10 +169,25 @@ impl Job {
             Self::Inspect { record, reply } => serve(kind, reply, review::inspect(context, record).map(Ok)),
             Self::Bundle { record, have, reply } => serve(kind, reply, review::bundle(context, record, have)),
             Self::Merge { record, request, reply } => serve(kind, reply, merge::run(context, record, request)),
+            Self::Assess { record, order, interest, reply } => {
+                serve(kind, reply, assess::run(context, record, order, interest))
+            }
+            Self::Land { batch, interest, reply } => serve(kind, reply, batch::run(context, batch, interest)),
+            Self::ClearAway { record, reply } => serve(kind, reply, afterwards::clear_away(context, record)),
+            Self::Rewind { record, origin, reply } => serve(kind, reply, afterwards::start_again(context, record, origin)),
             Self::RecoverMerge { record } => recovery::run(context, record).boxed(),
             Self::Remove { records, confirm, reply } => serve(kind, reply, remove::run(context, records, confirm)),
         }
     }
+}
+
+fn names<'a>(records: impl Iterator<Item = &'a WorktreeRecord>) -> String {
+    let names: Vec<&str> = records.map(|record| &*record.id).collect();
+    names.join(" ")
+}
+
+fn with_repository(record: &WorktreeRecord) -> [String; 2] {
+    [record.path.clone(), record.origin.repository.common_dir.clone()]
 }
 
 /// Does the work and answers. Work that is dropped closes its lifelines, so the keepers end its processes.

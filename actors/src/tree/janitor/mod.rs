@@ -8,11 +8,17 @@
 //! janitor tidies up after it. Any other worktree whose job did not finish is kept.
 
 mod actor;
+mod afterwards;
+mod assess;
+mod batch;
 mod builder;
+mod candidate;
 mod check;
+mod checking;
 mod context;
 mod create;
 mod job;
+mod landing;
 mod merge;
 mod recovery;
 mod relink;
@@ -25,6 +31,10 @@ mod tests;
 use std::sync::Arc;
 
 use actor::{JanitorActor, JanitorMsg};
+pub use assess::{Assess, Depth};
+pub use batch::{Batch, Entry as BatchEntry, Setback, Tried, returned};
+use checking::Interest;
+use lemon_omp_protocol::task::Assessment;
 pub use create::Created;
 use job::{Job, JobSummary, Reply};
 use tokio::sync::oneshot;
@@ -36,7 +46,7 @@ use crate::api::params::Merge;
 use crate::api::results::{Bundled, Changes, Merged, Removal};
 use crate::api::{Code, CommitId, Error, KeptWorktree, Name, Remedy, Result, SessionId, Snapshot, Worktree};
 use crate::host::Config;
-use crate::host::git::{Registration, Repository, WorktreeRecord, attachments, locate};
+use crate::host::git::{Origin, Registration, Repository, WorktreeRecord, attachments, locate};
 
 #[derive(Clone, Default)]
 pub struct Janitor(Address<JanitorMsg>);
@@ -162,6 +172,29 @@ impl Janitor {
 
     pub async fn merge(&self, config: &Arc<Config>, record: WorktreeRecord, request: Merge) -> Result<Merged> {
         self.run_once(config, |reply| Job::Merge { record, request, reply }).await
+    }
+
+    /// Freezes, measures and checks a task's work. Leaving stops the check.
+    pub async fn assess(&self, config: &Arc<Config>, record: &WorktreeRecord, order: &Assess) -> Result<Assessment> {
+        let (_while_we_wait, interest) = Interest::new();
+        let job = |reply| Job::Assess { record: record.clone(), order: order.clone(), interest: interest.clone(), reply };
+        self.read(config, job).await
+    }
+
+    /// Tries one batch of the merge queue. Leaving stops its check.
+    pub async fn land(&self, config: &Arc<Config>, batch: &Batch) -> Result<Tried> {
+        let (_while_we_wait, interest) = Interest::new();
+        self.read(config, |reply| Job::Land { batch: batch.clone(), interest: interest.clone(), reply }).await
+    }
+
+    /// Removes a landed task's worktree if nothing in it would be lost. Returns whether it stays.
+    pub async fn clear_away(&self, config: &Arc<Config>, record: &WorktreeRecord) -> Result<bool> {
+        self.read(config, |reply| Job::ClearAway { record: record.clone(), reply }).await
+    }
+
+    /// Takes the worktree back to the base of `origin`. Returns the branch that keeps what was in it.
+    pub async fn rewind(&self, config: &Arc<Config>, record: &WorktreeRecord, origin: &Origin) -> Result<Option<String>> {
+        self.read(config, |reply| Job::Rewind { record: record.clone(), origin: origin.clone(), reply }).await
     }
 
     /// Without `confirm` it only lists what would be lost.

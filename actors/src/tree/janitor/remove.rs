@@ -42,7 +42,7 @@ async fn list(context: &Context, records: &[WorktreeRecord]) -> Result<Removal> 
     Ok(Removal { worktrees, removed: false, confirm })
 }
 
-fn require_unused(context: &Context, record: &WorktreeRecord) -> Result<()> {
+pub fn require_unused(context: &Context, record: &WorktreeRecord) -> Result<()> {
     match context.users_of(record).first() {
         None => Ok(()),
         Some(user) => Err(Code::SessionInUse

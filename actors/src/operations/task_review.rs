@@ -1,0 +1,77 @@
+//! Looking at tasks.
+
+use std::sync::Arc;
+
+use super::Caller;
+use super::places::WorkingFolder;
+use crate::api::params::{GetTask, Review, WatchTasks};
+use crate::api::results::{TaskList, TaskReport, WatchedTasks};
+use crate::api::{Class, Code, Folder, Result, Task};
+use crate::host::git::Repository;
+use crate::host::ids;
+use crate::text::Untrusted;
+use crate::tree::tasks::{Brief, TaskRecord};
+
+const MAX_WATCHED: usize = 10_000;
+
+impl Caller {
+    /// With a folder, only those of its repository.
+    pub(super) async fn tasks_in(
+        &self,
+        folder: Option<&Folder>,
+        is_wanted: impl Fn(&TaskRecord) -> bool,
+    ) -> Result<Vec<Arc<TaskRecord>>> {
+        let Some(folder) = folder else { return Ok(self.visible_tasks(is_wanted)) };
+        let folder = WorkingFolder::resolve(folder).await?;
+        let repository = Repository::containing(&self.config, &folder.path).await?;
+        Ok(self.visible_tasks(|record| record.origin.repository == repository && is_wanted(record)))
+    }
+}
+
+/// `omp.tasks.review`
+pub async fn review(caller: &Caller, params: Review) -> Result<TaskList> {
+    caller.adopt_kept_worktrees().await?;
+    let records = caller.tasks_in(params.cwd.as_ref(), |record| params.all == Some(true) || !record.is_over()).await?;
+    let mut tasks = caller.services.backlog.describe_for_review(&caller.config, &records).await;
+    tasks.sort_by_key(Task::rank);
+    Ok(tasks.into())
+}
+
+/// `omp.tasks.get`
+pub async fn get_task(caller: &Caller, params: GetTask) -> Result<TaskReport> {
+    let services = &caller.services;
+    let record = caller.task(&params.id).await?;
+    let id = record.id.clone();
+    let (brief, check_output) =
+        services.ledger.run(move |store| Ok((store.brief::<Brief>(&id)?, store.check_output(&id)?))).await?;
+    let prompt = brief.and_then(|brief| brief.plan.prompt).map(|prompt| Untrusted::new(&prompt));
+    let task = services.backlog.describe_for_review(&caller.config, &[record]).await.remove(0);
+    Ok(TaskReport { task, prompt, check_output })
+}
+
+/// `omp.tasks.watch`
+pub async fn watch_tasks(caller: &Caller, params: WatchTasks) -> Result<WatchedTasks> {
+    if !(1..=MAX_WATCHED).contains(&params.ids.len()) {
+        return Err(Class::InvalidParams.error(format!("a watch takes 1 to {MAX_WATCHED} tasks")).field("ids"));
+    }
+    let backlog = &caller.services.backlog;
+    let mut ids = Vec::new();
+    for reference in &params.ids {
+        // A whole id needs no search of the ledger.
+        let known = reference.parse().ok().filter(|id| caller.task_of(id).is_some());
+        ids.push(match known {
+            Some(id) => id,
+            None => caller.find(reference).await?.snapshot().id.clone(),
+        });
+    }
+    let mut changes = backlog.watch();
+    loop {
+        let records = ids.iter().filter_map(|id| caller.task_of(id));
+        let tasks: Vec<_> = records.map(|record| backlog.describe(&record)).collect();
+        let states: Vec<_> = tasks.iter().map(|task| (task.state, &task.reason, task.needs_person)).collect();
+        let seen = ids::digest(&format!("{states:?}")).parse().map_err(|rule| Code::RequestFailed.error(rule))?;
+        if params.seen.as_ref() != Some(&seen) || changes.changed().await.is_err() {
+            return Ok(WatchedTasks { tasks, seen });
+        }
+    }
+}
