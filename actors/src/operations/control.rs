@@ -1,14 +1,19 @@
 //! Operations on one open session.
 
+use std::sync::Arc;
+
 use lemon_omp_protocol::session::{Command, Reply};
+use lemon_omp_protocol::task::Stage;
 
 use super::Caller;
+use super::lookup::Found;
 use super::once::once;
 use crate::api::params::{Cancel, Close, Configure, SendMessage};
 use crate::api::results::{Cancelled, OneSession, Receipt};
-use crate::api::{Error, Prompt, Result, SendMode, Status};
+use crate::api::{Error, Prompt, Result, SendMode, SessionId, Snapshot, Status};
 use crate::host::git::attachments;
 use crate::tree::invocation::LiveSession;
+use crate::tree::tasks::TaskRecord;
 
 /// `omp.sessions.send`
 pub async fn send(caller: &Caller, params: SendMessage) -> Result<Receipt> {
@@ -16,7 +21,7 @@ pub async fn send(caller: &Caller, params: SendMessage) -> Result<Receipt> {
     once(caller, params.idempotency_key.clone(), params, deliver).await
 }
 
-async fn deliver(caller: Caller, params: SendMessage) -> Result<Receipt> {
+pub(super) async fn deliver(caller: Caller, params: SendMessage) -> Result<Receipt> {
     let live = caller.find_open(&params.id).await?;
     if caller.services.lifecycle.is_draining() {
         return Err(Error::shutting_down());
@@ -58,9 +63,16 @@ pub async fn configure(caller: &Caller, params: Configure) -> Result<OneSession>
 
 /// `omp.sessions.cancel`
 pub async fn cancel(caller: &Caller, params: Cancel) -> Result<Cancelled> {
+    let session = caller.find(&params.id).await?.snapshot();
+    let is_due = |task: Arc<TaskRecord>| matches!(task.stage(), Stage::Waiting(_) | Stage::Starting(_));
+    if caller.task_of(&session.id).is_some_and(is_due) {
+        close_task(caller, &session.id, "it was cancelled").await?;
+        return Ok(Cancelled { cancelled: true });
+    }
     let live = caller.find_open_in_any_mode(&params.id).await?;
     live.until_steady().await;
     if live.snapshot().status == Status::Queued {
+        caller.drop_task(&live.id, "it was cancelled").await?;
         live.close().await;
     } else {
         live.command(Command::Cancel).await?;
@@ -70,5 +82,18 @@ pub async fn cancel(caller: &Caller, params: Cancel) -> Result<Cancelled> {
 
 /// `omp.sessions.close`
 pub async fn close(caller: &Caller, params: Close) -> Result<OneSession> {
-    Ok(OneSession { session: caller.find_open_in_any_mode(&params.id).await?.close().await })
+    let id = caller.find(&params.id).await?.snapshot().id.clone();
+    if caller.task_of(&id).is_some() {
+        return Ok(OneSession { session: close_task(caller, &id, "it was closed").await? });
+    }
+    Ok(OneSession { session: caller.find_open_in_any_mode(&id.into()).await?.close().await })
+}
+
+/// The task is dropped first, or the end of its session would lead to a check or another turn.
+async fn close_task(caller: &Caller, id: &SessionId, reason: &str) -> Result<Arc<Snapshot>> {
+    caller.drop_task(id, reason).await?;
+    match caller.find(&id.clone().into()).await? {
+        Found::Live(live) => Ok(live.close().await),
+        Found::Stored(session) => Ok(session),
+    }
 }

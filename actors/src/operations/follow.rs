@@ -33,11 +33,28 @@ pub async fn wait(caller: &Caller, params: Wait) -> Result<Waited> {
 
 async fn find_target(caller: &Caller, reference: SessionRef) -> Result<WaitTarget<'static>> {
     let found = caller.find(&reference).await?;
+    if let Some(task) = caller.task_of(&found.snapshot().id) {
+        return Ok(task_target(caller, task.id.clone(), found.snapshot()));
+    }
     let (id, settled) = match &found {
         Found::Live(live) => (live.id.clone(), live.until_settled_or_asking().boxed()),
         Found::Stored(session) => (session.id.clone(), std::future::ready(session.clone()).boxed()),
     };
     Ok(WaitTarget { id, settled, latest: async move { found.snapshot() }.boxed() })
+}
+
+/// A task is waited for through its checks and repairs.
+fn task_target(caller: &Caller, id: SessionId, first: Arc<Snapshot>) -> WaitTarget<'static> {
+    let present = || {
+        let (caller, first) = (caller.clone(), first.clone());
+        async move { caller.find(&first.id.clone().into()).await.map_or(first, |found| found.snapshot()) }
+    };
+    let (backlog, task, at_rest) = (caller.services.backlog.clone(), id.clone(), present());
+    let settled = async move {
+        backlog.until_at_rest(&task).await;
+        at_rest.await
+    };
+    WaitTarget { id, settled: settled.boxed(), latest: present().boxed() }
 }
 
 /// Carries out a wait, with its mode, its timeout and its total, for sessions that `find` may find anywhere.
@@ -95,7 +112,7 @@ where
 
 /// `omp.sessions.log`
 pub async fn log(caller: &Caller, params: Log) -> Result<LogPage> {
-    let mut page = whole_page(caller, &params).await?;
+    let mut page = page_across_turns(caller, &params).await?;
     if params.full != Some(true) {
         let abridge = |logged: LogEntry| LogEntry { entry: logged.entry.abridged(), ..logged };
         page.entries = page.entries.into_iter().map(abridge).collect();
@@ -103,9 +120,28 @@ pub async fn log(caller: &Caller, params: Log) -> Result<LogPage> {
     Ok(page)
 }
 
-async fn whole_page(caller: &Caller, params: &Log) -> Result<LogPage> {
+/// A task's session ends before each check, and there may be more to its log after that.
+async fn page_across_turns(caller: &Caller, params: &Log) -> Result<LogPage> {
+    let backlog = &caller.services.backlog;
+    loop {
+        let mut changes = backlog.watch();
+        let found = caller.find(&params.id).await?;
+        let id = found.snapshot().id.clone();
+        let page = whole_page(caller, found, params).await?;
+        let goes_on =
+            caller.task_of(&id).is_some_and(|task| task.progress.is_being_worked_on() && !backlog.is_at_rest(&task));
+        if page.more || !goes_on {
+            return Ok(page);
+        }
+        if !page.entries.is_empty() || params.follow != Some(true) || changes.changed().await.is_err() {
+            return Ok(LogPage { more: true, ..page });
+        }
+    }
+}
+
+async fn whole_page(caller: &Caller, found: Found, params: &Log) -> Result<LogPage> {
     let mut cursor = params.after.unwrap_or(0);
-    let live = match caller.find(&params.id).await? {
+    let live = match found {
         Found::Live(live) => live,
         Found::Stored(session) => return stored_page(caller, session.id.clone(), cursor, None).await,
     };

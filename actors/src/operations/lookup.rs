@@ -31,7 +31,9 @@ impl Caller {
     }
 
     pub(super) async fn find(&self, reference: &SessionRef) -> Result<Found> {
-        let prefix = reference.prefix();
+        let is_whole_id = reference.parse::<SessionId>().is_ok();
+        let named = if is_whole_id { None } else { self.task_named(reference)? };
+        let prefix = named.map_or_else(|| reference.prefix(), |id| id.to_string());
         let on_board = |id: &SessionId| {
             let live = self.services.board.get(id)?;
             self.view.sees(&live.snapshot().owner).then_some(Found::Live(live))
@@ -40,8 +42,11 @@ impl Caller {
             return Ok(found);
         }
         let mut matches: Vec<_> = self.on_board().filter(|session| session.id.starts_with(&prefix)).collect();
+        let mut unqueued = self.unqueued_sessions(&prefix);
         let view = self.view.clone();
         matches.extend(self.services.ledger.run(move |store| store.sessions_with_prefix(&view, &prefix)).await?);
+        unqueued.retain(|stand_in| !matches.iter().any(|session| session.id == stand_in.id));
+        matches.extend(unqueued);
         matches.sort_by(|one, other| (&one.id, other.ended_at).cmp(&(&other.id, one.ended_at)));
         matches.dedup_by(|one, other| one.id == other.id);
         match &matches[..] {
@@ -60,6 +65,7 @@ impl Caller {
     pub(super) async fn find_open_in_any_mode(&self, reference: &SessionRef) -> Result<Arc<LiveSession>> {
         match self.find(reference).await? {
             Found::Live(live) if !live.has_ended() => Ok(live),
+            Found::Stored(task) if task.status == Status::Queued => Err(Error::not_ready(&task.id, "has not begun")),
             ended => Err(Error::not_running(&ended.snapshot().id)),
         }
     }
@@ -67,7 +73,13 @@ impl Caller {
 
 /// `omp.sessions.get`
 pub async fn get(caller: &Caller, params: Get) -> Result<SessionReport> {
-    Ok(caller.find(&params.id).await?.snapshot().into())
+    let mut report = SessionReport::from(caller.find(&params.id).await?.snapshot());
+    if let Some(record) = caller.task_of(&report.session.id) {
+        let task = caller.services.backlog.describe(&record);
+        report.summary = format!("{}\n{}", task.summary(), report.summary);
+        report.task = Some(task);
+    }
+    Ok(report)
 }
 
 /// `omp.sessions.list`

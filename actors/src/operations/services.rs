@@ -17,11 +17,13 @@ use crate::tree::root::Root;
 use crate::tree::scripts::Scripts;
 use crate::tree::settings::Settings;
 use crate::tree::spending::Spending;
+use crate::tree::tasks::Backlog;
 
 pub struct Services {
     pub root: Root,
     pub admission: Admission,
     pub approvals: Approvals,
+    pub backlog: Backlog,
     pub catalog: Catalog,
     pub janitor: Janitor,
     pub ledger: Ledger,

@@ -3,15 +3,31 @@
 use std::sync::Arc;
 
 use super::Handle;
-use crate::api::params::{CheckBridge, GetStatus, Merge, Models, Open, Resume, SetMode, Start, StartMany};
+use crate::api::params::{
+    AddTasks, CheckBridge, GetStatus, Land, Merge, Models, Open, Resume, Retry, SendToTask, SetMode, Start, StartMany,
+};
 use crate::api::wire::CallerEnvironment;
 use crate::api::{Error, Operation, Result, Scope};
 
 /// The check of the bridge is among them, so that `doctor` fails where a start would.
-const STARTING: [&str; 5] =
-    [Start::SPEC.method, StartMany::SPEC.method, Resume::SPEC.method, Open::SPEC.method, CheckBridge::SPEC.method];
+const STARTING: [&str; 7] = [
+    AddTasks::SPEC.method,
+    Retry::SPEC.method,
+    Start::SPEC.method,
+    StartMany::SPEC.method,
+    Resume::SPEC.method,
+    Open::SPEC.method,
+    CheckBridge::SPEC.method,
+];
 /// These go on with the last settings that could be used.
-const READING: [&str; 4] = [GetStatus::SPEC.method, Models::SPEC.method, Merge::SPEC.method, SetMode::SPEC.method];
+const READING: [&str; 6] = [
+    SendToTask::SPEC.method,
+    Land::SPEC.method,
+    GetStatus::SPEC.method,
+    Models::SPEC.method,
+    Merge::SPEC.method,
+    SetMode::SPEC.method,
+];
 
 impl Handle {
     /// A handle whose sessions and programs get what the host's [`Source`](crate::Source) makes of these.

@@ -107,6 +107,9 @@ impl Draft {
         let session = Arc::new(LiveSession::new(caller.config.clone(), self.session, self.source, self.client));
         let held = caller.hold(session.clone())?;
         caller.services.admission.admit(&session, Arc::new(self.plan)).await?;
+        if let Some(task) = caller.task_around(&session.snapshot()) {
+            caller.services.backlog.note_visitor(task.id.clone(), session);
+        }
         Ok(held)
     }
 }
@@ -174,7 +177,7 @@ pub fn is_isolated(isolate: Option<bool>, base: Option<&Revision>) -> Result<boo
 }
 
 /// By folder and base. It spares a batch from asking git the same for each task.
-type Origins = HashMap<(String, Option<Revision>), (Origin, LeftBehind)>;
+pub type Origins = HashMap<(String, Option<Revision>), (Origin, LeftBehind)>;
 
 pub async fn draft(caller: &Caller, session: Snapshot, task: Start, origins: &mut Origins) -> Result<Draft> {
     let cwd = match task.place()? {

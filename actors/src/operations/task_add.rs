@@ -50,7 +50,12 @@ async fn add(caller: &Caller, tasks: Vec<NewTask>) -> Result<TaskList> {
     Ok(Vec::from_iter(records.map(|record| services.backlog.describe(&record))).into())
 }
 
-async fn draft(caller: &Caller, task: &NewTask, origins: &mut Origins, projects: &mut Projects) -> Result<(TaskRecord, Brief)> {
+async fn draft(
+    caller: &Caller,
+    task: &NewTask,
+    origins: &mut Origins,
+    projects: &mut Projects,
+) -> Result<(TaskRecord, Brief)> {
     check_own_keys(caller, task)?;
     let given = task.to_start();
     let folder = match given.place()? {
@@ -65,7 +70,8 @@ async fn draft(caller: &Caller, task: &NewTask, origins: &mut Origins, projects:
         budget: Some(given.budget.unwrap_or_default().or(caller.budget).or(project.budget)),
         ..given
     };
-    let Draft { mut session, mut plan, .. } = start::draft(caller, start::describe(caller, &start)?, start, origins).await?;
+    let Draft { mut session, mut plan, .. } =
+        start::draft(caller, start::describe(caller, &start)?, start, origins).await?;
     plan.note_restrictions(&caller.config);
     let mut origin = plan.origin.take().ok_or_else(Error::request_crashed)?;
     aim_at_projects_target(caller, project, &mut origin).await?;
@@ -80,6 +86,7 @@ async fn draft(caller: &Caller, task: &NewTask, origins: &mut Origins, projects:
         title: Untrusted::new(&task.prompt).line(limits::TITLE).unless_blank(),
         own_check: task.check.as_ref().map(|command| check_of(project, command, &origin.subfolder)),
         project: rules_of(project),
+        floor: caller.binding_floor(),
         ..TaskRecord::new(&session, origin, progress)
     };
     Ok((record, Brief { session, plan }))
@@ -115,7 +122,9 @@ async fn aim_at_projects_target(caller: &Caller, project: &ProjectSettings, orig
 }
 
 fn no_branch(target: &Revision) -> Error {
-    Code::SettingsRefused.error(format!("the project's target, {target}, is no local branch")).hint("make that branch, or mend `target`")
+    Code::SettingsRefused
+        .error(format!("the project's target, {target}, is no local branch"))
+        .hint("make that branch, or mend `target`")
 }
 
 /// Sets what each comes after. Returns an order in which each follows those.

@@ -10,10 +10,10 @@ use super::task_rules::{Projects, rules_of};
 use super::{Caller, control};
 use crate::api::params::{Land, Retry, SendMessage, SendToTask};
 use crate::api::results::{Receipt, TaskList};
-use crate::api::{Class, Code, Delivery, Error, Folder, Prompt, Remedy, Result, SessionId, SessionRef, Snapshot};
+use crate::api::{ApprovalMode, Class, Code, Delivery, Error, Folder, Prompt, Result, SessionId, SessionRef, Snapshot};
 use crate::host::clock;
 use crate::text::Untrusted;
-use crate::tree::tasks::{Brief, Order, Reopener, TaskRecord};
+use crate::tree::tasks::{Brief, Order, Reopener, TaskRecord, continue_conversation};
 
 /// `omp.tasks.send`
 pub async fn send_to_task(caller: &Caller, params: SendToTask) -> Result<Receipt> {
@@ -58,15 +58,14 @@ async fn reopen(caller: &Caller, session: &Snapshot, message: Prompt) -> Result<
         return Err(limit.refusal());
     }
     let reopener = Reopener { admission: &services.admission, board: &services.board, ledger: &services.ledger };
-    let mut reopening = reopener.ended(&session.id).await?.ok_or_else(|| Error::no_session(&session.id))?;
-    services.admission.check(&reopening.session, 1, 0).await?;
+    let mut queued = reopener.ended(&session.id).await?.ok_or_else(|| Error::no_session(&session.id))?;
+    services.admission.check(&queued, 1, 0).await?;
     let mut plan = caller.plan_to_reopen(session, Some(message));
-    if !reopening.continue_conversation(&caller.config, &mut plan).await {
+    if !continue_conversation(&caller.config, &mut queued, &mut plan).await {
         let message = format!("session {} has ended, and omp has stored no conversation of it", session.id);
         return Err(Code::SessionNotRunning.error(message).hint("start a new one"));
     }
-    reopener.queue(caller.config.clone(), reopening, plan).await?;
-    Ok(())
+    reopener.queue(caller.config.clone(), queued, plan).await
 }
 
 /// `omp.tasks.retry`
@@ -96,12 +95,13 @@ pub async fn land(caller: &Caller, Land { ids, ready, cwd }: Land) -> Result<Tas
             records
         }
     };
-    caller.order_all(&records, Event::Land(clock::unix_ms())).await
+    caller.order_all(&records, Event::Land(clock::unix_ms()), None).await
 }
 
 /// No task lands that its caller did not name.
 fn require_earlier_ones(caller: &Caller, record: &TaskRecord, named: &[Arc<TaskRecord>]) -> Result<()> {
-    let is_coming = |earlier: &TaskRecord| earlier.progress.is_landing() || named.iter().any(|other| other.id == earlier.id);
+    let is_coming =
+        |earlier: &TaskRecord| earlier.progress.is_landing() || named.iter().any(|other| other.id == earlier.id);
     match caller.services.backlog.unlanded_before(record).iter().find(|earlier| !is_coming(earlier)) {
         Some(earlier) if *record.stage() == Stage::Ready => Err(Code::TaskNotReady
             .error(format!("task {} comes after {}, which has not landed", record.label(), earlier.label()))
@@ -119,7 +119,9 @@ impl Choice {
     /// `key` is the name of the parameter `all`.
     fn of(ids: Option<Vec<SessionRef>>, all: Option<bool>, cwd: Option<Folder>, key: &str) -> Result<Self> {
         match (ids.filter(|ids| !ids.is_empty()), all == Some(true)) {
-            (Some(_), false) if cwd.is_some() => Err(Class::InvalidParams.error(format!("cwd is only for {key}")).field("cwd")),
+            (Some(_), false) if cwd.is_some() => {
+                Err(Class::InvalidParams.error(format!("cwd is only for {key}")).field("cwd"))
+            }
             (Some(ids), false) => Ok(Self::Named(ids)),
             (None, true) => Ok(Self::All(cwd)),
             _ => Err(Class::InvalidParams.error(format!("give ids or {key}, and not both")).field("ids")),
@@ -151,17 +153,22 @@ impl Caller {
                 self.require_mode_of(&session)?;
             }
         }
-        self.order_all(records, event).await
+        self.order_all(records, event, self.binding_floor()).await
     }
 
     /// The tasks take their projects' settings as those are now.
-    async fn order_all(&self, records: &[Arc<TaskRecord>], event: Event) -> Result<TaskList> {
+    async fn order_all(
+        &self,
+        records: &[Arc<TaskRecord>],
+        event: Event,
+        floor: Option<ApprovalMode>,
+    ) -> Result<TaskList> {
         let backlog = &self.services.backlog;
         let mut projects = Projects::default();
         let mut orders = Vec::new();
         for record in records {
             let project = Some(rules_of(projects.settings(self, &record.origin.checkout).await?));
-            orders.push(Order { id: record.id.clone(), event: event.clone(), project });
+            orders.push(Order { id: record.id.clone(), event: event.clone(), project, floor });
         }
         backlog.order(&self.config, orders).await?;
         let now = records.iter().filter_map(|record| backlog.get(&record.id));
@@ -173,7 +180,7 @@ impl Caller {
             None => Ok(()),
             Some(floor) => Err(Class::Forbidden
                 .error(format!("session {} has a looser approval mode than your floor, {floor}", session.id))
-                .remedy(Remedy::ResumeSession)),
+                .hint("resume it, which gives it a mode that your floor allows")),
         }
     }
 
@@ -182,7 +189,10 @@ impl Caller {
         if self.task_of(id).is_none() {
             return Ok(());
         }
-        self.services.backlog.order(&self.config, vec![Order { id: id.clone(), event, project: None }]).await
+        self.services
+            .backlog
+            .order(&self.config, vec![Order { id: id.clone(), event, project: None, floor: None }])
+            .await
     }
 
     pub(super) async fn drop_task(&self, id: &SessionId, reason: &str) -> Result<()> {

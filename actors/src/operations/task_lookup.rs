@@ -72,7 +72,10 @@ impl Caller {
             return Ok(record);
         }
         let Some(id) = first_session(&session) else {
-            let message = format!("session {} was not isolated, so it is no task: its changes are in {}", session.id, session.cwd);
+            let message = format!(
+                "session {} was not isolated, so it is no task: its changes are in {}",
+                session.id, session.cwd
+            );
             return Err(Code::NoWorktree.error(message).remedy(Remedy::Isolate));
         };
         self.adopt(&id).await?;
@@ -95,7 +98,8 @@ impl Caller {
     async fn adopt(&self, id: &SessionId) -> Result<()> {
         let services = &self.services;
         let is_in_it = |session: &Snapshot| first_session(session).as_ref() == Some(id);
-        if let Some(open) = services.board.snapshots().find(|session| is_in_it(session) && !session.status.has_ended()) {
+        if let Some(open) = services.board.snapshots().find(|session| is_in_it(session) && !session.status.has_ended())
+        {
             let error = Code::TaskNotReady.error(format!("the worktree of {id} has a session that is {}", open.status));
             return Err(error.hint("close that session first"));
         }

@@ -1,12 +1,14 @@
 //! From a worker to merged: reviewing, merging and removing what isolated workers left.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use lemon_omp_protocol::task::{Event, Leftover};
 
 use super::Caller;
 use crate::api::params::{Bundle, Diff, Discard, ListWorktrees, Merge, Prune, ReadBundle};
 use crate::api::results::{Bundled, Changes, Chunk, Merged, Removal, WorktreeList};
-use crate::api::{Code, Error, KeptWorktree, Remedy, Result, SessionRef, Snapshot, Status, Worktree};
+use crate::api::{Code, Error, KeptWorktree, Remedy, Result, SessionId, SessionRef, Snapshot, Status, Worktree};
 use crate::host::git::{self, WorktreeRecord};
+use crate::text::Untrusted;
 
 const INSPECTED_AT_ONCE: usize = 4;
 
@@ -19,6 +21,9 @@ impl Caller {
     async fn worktree_of(&self, reference: &SessionRef) -> Result<WorktreeRecord> {
         let session = self.find(reference).await?.snapshot();
         let Some(worktree) = &session.worktree else {
+            if self.task_of(&session.id).is_some() {
+                return Err(Code::NoWorktree.error(format!("task {} has not begun, so it has no worktree", session.id)));
+            }
             let message = format!("session {} was not isolated: its changes are in {}", session.id, session.cwd);
             return Err(Code::NoWorktree.error(message).remedy(Remedy::Isolate));
         };
@@ -30,6 +35,13 @@ impl Caller {
         }
     }
 
+    /// What has been done stands, whether or not its task can be told.
+    async fn note_for_task(&self, id: &SessionId, event: Event) {
+        if let Err(error) = self.tell_task(id, event).await {
+            tracing::warn!(task = %id, %error, "cannot record what has become of its worktree");
+        }
+    }
+
     /// For all that needs git to know it.
     async fn linked_worktree_of(&self, reference: &SessionRef) -> Result<WorktreeRecord> {
         let record = self.worktree_of(reference).await?;
@@ -37,11 +49,12 @@ impl Caller {
         Ok(record)
     }
 
-    /// This caller's worktrees that no session works in.
+    /// This caller's worktrees that no session works in, and that no task is still using.
     async fn kept_worktrees(&self) -> Result<Vec<(WorktreeRecord, KeptWorktree)>> {
         let mut records = self.services.ledger.run(|store| store.worktrees()).await?;
         let open: Vec<_> = self.services.board.begun().collect();
         records.retain(|record| self.view.sees(&record.owner) && !open.iter().any(|session| record.holds(session)));
+        records.retain(|record| !self.task_of(&record.id).is_some_and(|task| task.has_job()));
         let inspections = stream::iter(records).map(|record| self.inspect(record)).buffered(INSPECTED_AT_ONCE);
         let inspected: Vec<_> = inspections.try_collect().await?;
         Ok(inspected.into_iter().flatten().collect())
@@ -89,7 +102,12 @@ pub async fn read_bundle(caller: &Caller, ReadBundle { id, bundle, offset }: Rea
 /// `omp.sessions.merge`
 pub async fn merge(caller: &Caller, params: Merge) -> Result<Merged> {
     let record = caller.linked_worktree_of(&params.id).await?;
-    caller.services.janitor.merge(&caller.config, record, params).await
+    let id = record.id.clone();
+    let merged = caller.services.janitor.merge(&caller.config, record, params).await?;
+    if merged.commit.is_some() {
+        caller.note_for_task(&id, Event::Merged(merged.commit.clone())).await;
+    }
+    Ok(merged)
 }
 
 /// `omp.worktrees.list`
@@ -100,13 +118,36 @@ pub async fn worktrees(caller: &Caller, _: ListWorktrees) -> Result<WorktreeList
 
 /// `omp.worktrees.discard`
 pub async fn discard(caller: &Caller, params: Discard) -> Result<Removal> {
-    let record = caller.worktree_of(&params.id).await?;
-    caller.services.janitor.remove(&caller.config, vec![record], params.confirm).await
+    let session = caller.find(&params.id).await?.snapshot();
+    let task = caller.task_of(&session.id).or_else(|| caller.task_around(&session));
+    if let Some(task) = task.as_ref().filter(|task| task.has_job()) {
+        let error = Code::SessionInUse.error(format!("task {} has not finished", task.label()));
+        return Err(error.hint("wait for it, or close it first"));
+    }
+    let records = match caller.worktree_of(&params.id).await {
+        // A task that left nothing can still be dropped.
+        Err(error) if error.code() == Some(Code::NoWorktree) && task.as_ref().is_some_and(|task| !task.is_over()) => {
+            Vec::new()
+        }
+        found => vec![found?],
+    };
+    let removal = caller.services.janitor.remove(&caller.config, records, params.confirm).await?;
+    if let Some(task) = task.filter(|_| removal.removed) {
+        caller.note_for_task(&task.id, Event::Drop(Untrusted::new("it was discarded"))).await;
+        caller.note_for_task(&task.id, Event::Examined(Leftover::Removed)).await;
+    }
+    Ok(removal)
 }
 
 /// `omp.worktrees.prune`
 pub async fn prune(caller: &Caller, params: Prune) -> Result<Removal> {
-    let kept = caller.kept_worktrees().await?;
-    let merged = kept.into_iter().filter(|(_, kept)| kept.merged == Some(true)).map(|(record, _)| record).collect();
-    caller.services.janitor.remove(&caller.config, merged, params.confirm).await
+    let mut spent = caller.kept_worktrees().await?;
+    spent.retain(|(_, kept)| kept.merged == Some(true) || kept.only_ignored);
+    let records = spent.iter().map(|(record, _)| record.clone()).collect();
+    let removal = caller.services.janitor.remove(&caller.config, records, params.confirm).await?;
+    for (_, kept) in spent.iter().filter(|(_, kept)| removal.removed && !kept.only_ignored) {
+        caller.note_for_task(&kept.id, Event::Merged(None)).await;
+        caller.note_for_task(&kept.id, Event::Examined(Leftover::Removed)).await;
+    }
+    Ok(removal)
 }

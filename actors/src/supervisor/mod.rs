@@ -105,9 +105,14 @@ impl Supervisor {
         self.stopped.borrow().clone().unwrap_or(Ok(()))
     }
 
-    /// Completes once no session is open or queued.
+    /// Completes once no session is open or queued, and no task is being checked or landed.
     pub async fn until_empty(&self) {
-        self.services.board.until_empty().await;
+        let Services { board, backlog, .. } = &*self.services;
+        board.until_empty().await;
+        while !backlog.is_idle() {
+            backlog.until_idle().await;
+            board.until_empty().await;
+        }
     }
 
     /// They hold for what is admitted, and for the daily limits, from now on. Open sessions keep their own budgets.

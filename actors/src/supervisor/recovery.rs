@@ -21,6 +21,7 @@ pub async fn run(services: &Services, config: &Config) -> Result<()> {
     if services.ledger.require_sound().await.is_ok() {
         restored?;
     }
+    services.backlog.begin();
     let interrupted = services.board.sessions().filter(|session| session.provenance == Provenance::Interrupted);
     let endings = join_all(interrupted.map(async |session| session.until_ended().await));
     if tokio::time::timeout(ENDINGS_WAIT, endings).await.is_err() {

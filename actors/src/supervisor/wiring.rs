@@ -23,6 +23,7 @@ use crate::tree::scripts::{self, Scripts};
 use crate::tree::settings::Settings;
 use crate::tree::spares::{self, Spares};
 use crate::tree::spending::Spending;
+use crate::tree::tasks::{self, Backlog};
 use crate::tree::{invocation, monitor};
 
 /// A tree that has not started.
@@ -55,8 +56,19 @@ pub fn wire(config: Arc<Config>, launcher: Arc<dyn Launcher>, instance: Name) ->
         lifecycle: lifecycle.clone(),
         open_sessions: open_sessions(board.clone()),
     };
+    let backlog = Backlog::new(board.clone());
+    let tasks_arguments = tasks::Arguments {
+        admission: admission.clone(),
+        board: board.clone(),
+        janitor: janitor.clone(),
+        ledger: ledger.clone(),
+        lifecycle: lifecycle.clone(),
+        notifier: notifier.clone(),
+        settings: settings.clone(),
+    };
 
     let services = Arc::new(Services {
+        backlog: backlog.clone(),
         root: root.clone(),
         admission: admission.clone(),
         approvals: approvals.clone(),
@@ -102,6 +114,7 @@ pub fn wire(config: Arc<Config>, launcher: Arc<dyn Launcher>, instance: Name) ->
         scripts.part(operations_for_scripts(Handle::operator(services.clone(), config))),
         spares.part(spares::Arguments { launcher, settings, lifecycle }),
         janitor.part(janitor_arguments),
+        backlog.part(tasks_arguments),
     ];
     let root = root::Arguments { parts, invocation_services, admission, board: board_writer, stage: stage_writer };
     Wiring { services, root }

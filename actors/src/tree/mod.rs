@@ -20,3 +20,4 @@ pub mod scripts;
 pub mod settings;
 pub mod spares;
 pub mod spending;
+pub mod tasks;

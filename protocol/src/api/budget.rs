@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::words::words;
-use super::{Code, Dollars, Error};
+use super::{Code, Dollars, Error, Usage};
 
 /// The limits of one session. One that is null does not apply.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -41,6 +41,22 @@ impl Budget {
             max_turns: self.max_turns.or(defaults.max_turns),
             max_time_ms: self.max_time_ms.or(defaults.max_time_ms),
             max_memory_bytes: self.max_memory_bytes.or(defaults.max_memory_bytes),
+        }
+    }
+
+    pub fn is_spent_by(&self, usage: Usage) -> Option<LimitKind> {
+        if self.max_cost.is_some_and(|most| usage.cost >= most) {
+            return Some(LimitKind::Cost);
+        }
+        self.max_tokens.is_some_and(|most| usage.total_tokens >= most.get()).then_some(LimitKind::Tokens)
+    }
+
+    /// The limits that allow this much again, after what has been spent.
+    pub fn beyond(self, spent: Usage) -> Self {
+        Self {
+            max_cost: self.max_cost.map(|most| Dollars::from_nanos(most.nanos().saturating_add(spent.cost.nanos()))),
+            max_tokens: self.max_tokens.map(|most| most.saturating_add(spent.total_tokens)),
+            ..self
         }
     }
 }

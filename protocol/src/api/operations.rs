@@ -175,10 +175,10 @@ operations! {
     /// is still in the queue is closed.
     "omp.sessions.cancel" Write: cancel(Cancel) -> Cancelled,
         [SessionNotFound, SessionNotRunning, SessionNotReady, NoActiveTurn, Rejected, OutcomeUnknown];
-    /// Ends omp and all that it started, and answers once the slot is free.
+    /// Ends omp and all that it started, and answers once the slot is free. A task is dropped, and its worktree stays.
     "omp.sessions.close" Write: close(Close) -> OneSession, [SessionNotFound, SessionNotRunning];
-    /// Waits for the current turns to end, through follow-ups and redirects, or to be parked on a question. A timeout
-    /// ends only the wait.
+    /// Waits for the current turns to end, through follow-ups and redirects, or to be parked on a question. A task is
+    /// waited for through its checks and repairs. A timeout ends only the wait.
     "omp.sessions.wait" Read: wait(Wait) -> Waited, [SessionNotFound];
     /// A page of the transcript, with every answer whole.
     "omp.sessions.log" Read: log(Log) -> LogPage, [SessionNotFound];
@@ -259,7 +259,7 @@ operations! {
     /// Lists what removing a kept worktree and its branch would destroy. With `confirm` it removes them.
     "omp.worktrees.discard" Write: discard(Discard) -> Removal,
         [SessionNotFound, NoWorktree, SessionInUse, WorktreeChanged, WorktreeFailed];
-    /// Like a discard, for every kept worktree that is merged.
+    /// Like a discard, for every kept worktree that is merged, or that holds only ignored files.
     "omp.worktrees.prune" Write: prune(Prune) -> Removal, [SessionInUse, WorktreeChanged, WorktreeFailed];
 }
 

@@ -315,6 +315,28 @@ impl Snapshot {
         }
     }
 
+    /// An ended session as it waits for another run. Its totals and its settings stay.
+    pub fn queued_again(self, now: Millis) -> Self {
+        let in_use = |worktree| Worktree { kept: None, dirty: None, commits: None, reason: None, ..worktree };
+        Self {
+            status: Status::Queued,
+            activity: Some(Untrusted::new("Waiting for a slot")),
+            worktree: self.worktree.map(in_use),
+            updated_at: now.max(self.updated_at),
+            last_turn: None,
+            interrupted: false,
+            turn_started_at: None,
+            ended_at: None,
+            limit: None,
+            last_text: None,
+            result: None,
+            error: None,
+            notices: Vec::new(),
+            exit: None,
+            ..self
+        }
+    }
+
     /// What stays of an old session: its totals, and what a resume needs.
     pub fn without_details(&self) -> Self {
         let notices = vec![Untrusted::new("The details of this session have expired")];

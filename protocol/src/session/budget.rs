@@ -112,12 +112,8 @@ impl Session {
 
     /// The limits that a new prompt does not lift.
     pub(super) fn spent_limit(&self) -> Option<LimitKind> {
-        let budget = &self.snapshot.budget;
-        let usage = &self.snapshot.usage;
-        if budget.max_cost.is_some_and(|most| usage.cost >= most) {
-            Some(LimitKind::Cost)
-        } else if budget.max_tokens.is_some_and(|most| usage.total_tokens >= most.get()) {
-            Some(LimitKind::Tokens)
+        if let Some(limit) = self.snapshot.budget.is_spent_by(self.snapshot.usage) {
+            Some(limit)
         } else if self.meter.is_out_of_time {
             Some(LimitKind::Time)
         } else if let DailyLimit::Reached(limit) = self.meter.daily_limit {

@@ -127,7 +127,9 @@ impl Progress {
             }
             (Stage::Landing { .. }, Event::Landing(note)) => next.reason = Some(note),
             (Stage::Landing { .. }, Event::LeftQueue(fate)) => next.leave_queue(fate),
-            (Stage::Landed { commit, .. }, Event::Examined(worktree)) => next.stage = Stage::Landed { commit, worktree },
+            (Stage::Landed { commit, .. }, Event::Examined(worktree)) => {
+                next.stage = Stage::Landed { commit, worktree }
+            }
 
             (Stage::Landing { .. }, Event::Reply(_) | Event::Retry | Event::Drop(_)) => {
                 return Err(refusal(label, "is landing").hint("wait until it has left the merge queue"));
@@ -146,7 +148,10 @@ impl Progress {
             (Stage::Checking { .. } | Stage::Ready | Stage::Conflict | Stage::Failed, Event::Touched) => {
                 next.end_turn(TurnEnd::default());
             }
-            (Stage::Checking { .. } | Stage::Ready | Stage::Conflict | Stage::Failed | Stage::Dropped, Event::Merged(commit)) => {
+            (
+                Stage::Checking { .. } | Stage::Ready | Stage::Conflict | Stage::Failed | Stage::Dropped,
+                Event::Merged(commit),
+            ) => {
                 next.rest(Stage::Landed { commit, worktree: Leftover::Kept }, "it was merged by hand".to_owned());
             }
             (Stage::Landed { .. } | Stage::Dropped, Event::Drop(_)) => {}
@@ -243,7 +248,10 @@ impl Progress {
     fn leave_queue(&mut self, fate: Fate) {
         match fate {
             Fate::Landed { commit, note } => {
-                self.rest(Stage::Landed { commit, worktree: Leftover::Unexamined }, note.unwrap_or_default().to_string());
+                self.rest(
+                    Stage::Landed { commit, worktree: Leftover::Unexamined },
+                    note.unwrap_or_default().to_string(),
+                );
             }
             Fate::Returned(cause) => self.rest(Stage::Ready, format!("not landed: {cause}")),
             Fate::Conflict(conflict) => {

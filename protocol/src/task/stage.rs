@@ -15,11 +15,18 @@ pub enum Stage {
     /// Its session is queued, at work or parked.
     Running,
     /// Its work is frozen and measured. The check runs only if the turn has not failed.
-    Checking { turn_failure: Option<Untrusted> },
+    Checking {
+        turn_failure: Option<Untrusted>,
+    },
     Ready,
     /// In the merge queue, which goes by `since`.
-    Landing { since: Millis },
-    Landed { commit: Option<String>, worktree: Leftover },
+    Landing {
+        since: Millis,
+    },
+    Landed {
+        commit: Option<String>,
+        worktree: Leftover,
+    },
     Conflict,
     Failed,
     Dropped,
@@ -141,10 +148,25 @@ pub struct CatchUp {
 /// How a task leaves the merge queue.
 #[derive(Clone, Debug)]
 pub enum Fate {
-    Landed { commit: Option<String>, note: Option<Untrusted> },
+    Landed {
+        commit: Option<String>,
+        note: Option<Untrusted>,
+    },
     Conflict(Conflict),
     /// The check of the merged tree, or a hook, failed on it alone.
     Failed(CheckRun),
     /// For a cause that is not its own.
     Returned(Untrusted),
+}
+
+impl Fate {
+    /// As a metric's label.
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Landed { .. } => "landed",
+            Self::Conflict(_) => "conflict",
+            Self::Failed(_) => "failed",
+            Self::Returned(_) => "returned",
+        }
+    }
 }

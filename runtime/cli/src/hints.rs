@@ -40,6 +40,8 @@ fn as_commands(remedy: Remedy, id: &str) -> Option<String> {
         Remedy::ListGrants => "`lemon-omp grant list` lists them",
         Remedy::ListTokens => "`lemon-omp token list` lists them",
         Remedy::ListModels => "`lemon-omp models` lists the models",
+        Remedy::ReviewTasks => "`lemon-omp review` shows the tasks; one that has failed takes `send` or `retry`",
+        Remedy::RetryTask => "`lemon-omp retry` goes on with it, with a new budget",
         Remedy::ListHosts => "`lemon-omp hosts` shows the fleet",
         Remedy::NameOfferedWorkspace => {
             "`lemon-omp hosts` lists them; LEMON_OMP_WORKSPACES gives a host its workspaces"

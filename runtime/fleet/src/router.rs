@@ -72,12 +72,12 @@ macro_rules! routes {
 }
 
 routes! {
-    here: health(Health), status(GetStatus), shutdown(Shutdown), backup(Backup),
+    here: add_tasks(AddTasks), review(Review), watch_tasks(WatchTasks), retry(Retry), land(Land), health(Health), status(GetStatus), shutdown(Shutdown), backup(Backup),
         models(Models), discover(Discover), prune(Prune),
         bridge(CheckBridge), open(Open), updates(GetUpdates), answer(AnswerRequest), render(Render),
         reload(Reload), trust(Trust), distrust(Distrust), settings(GetSettings),
         create_token(CreateToken), tokens(ListTokens), revoke_token(RevokeToken);
-    to_the_session: send(SendMessage), configure(Configure), subagent(ReadSubagent),
+    to_the_session: get_task(GetTask), send_to_task(SendToTask), send(SendMessage), configure(Configure), subagent(ReadSubagent),
         diff(Diff), bundle(Bundle), read_bundle(ReadBundle), merge(Merge), discard(Discard),
         set_mode(SetMode), rename(Rename), resolve_path(ResolvePath), transcript(GetTranscript), append(Append),
         set_transcript(SetTranscript), say(Say), call_tool(CallTool), complete(Complete),

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::{Repository, WorktreeRecord};
 use super::command::Git;
+use super::{Repository, WorktreeRecord};
 use crate::api::{Code, Result};
 use crate::host::Scratch;
 use crate::host::git_plumbing::{SUBMODULE_MODE, copy_index, fields, listing, path};

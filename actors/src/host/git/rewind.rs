@@ -5,7 +5,12 @@ use crate::api::Result;
 use crate::host::Config;
 
 /// First puts the work on a branch of its own, and returns that branch. It can be repeated.
-pub async fn rewind(config: &Config, record: &WorktreeRecord, work: &Capture<'_>, base: &str) -> Result<Option<String>> {
+pub async fn rewind(
+    config: &Config,
+    record: &WorktreeRecord,
+    work: &Capture<'_>,
+    base: &str,
+) -> Result<Option<String>> {
     let shared = record.shared_git(config);
     let attempt = work.freeze().await?.commit;
     let mut kept_on = None;

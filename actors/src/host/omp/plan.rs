@@ -26,6 +26,8 @@ pub struct Plan {
     /// Its caller's settings go with a restart, but these two must hold.
     pub is_without_extensions: bool,
     pub declines_approvals: bool,
+    /// The number of the task's turn that this is.
+    pub task_turn: Option<u64>,
     /// Set where a worktree is to be made.
     pub origin: Option<Origin>,
     /// What a parked session goes on with.

@@ -196,10 +196,9 @@ impl State {
         if self.arguments.lifecycle.is_draining() {
             return Err(Error::shutting_down());
         }
-        if let Some(limit) = self.arguments.spending.reached_limit(&demand.owner) {
-            return Err(limit.refusal());
-        }
         match demand.wants {
+            Wants::KeptPlace => Ok(()),
+            _ if let Some(limit) = self.arguments.spending.reached_limit(&demand.owner) => Err(limit.refusal()),
             Wants::Slots(room) => self.check_slots(demand.count, room),
             Wants::QueuePlaces { taken_elsewhere } => self.check_queue(demand.count, taken_elsewhere),
         }

@@ -60,6 +60,8 @@ enum Wants {
     QueuePlaces {
         taken_elsewhere: usize,
     },
+    /// For work that was accepted earlier. It waits out a full queue or a daily limit, and is not refused.
+    KeptPlace,
 }
 
 impl Admission {
@@ -76,6 +78,12 @@ impl Admission {
     pub async fn admit(&self, session: &Arc<LiveSession>, plan: Arc<Plan>) -> Result<()> {
         self.board.until_end_is_stored(&session.id).await;
         let demand = self.demand(&session.snapshot(), 1, 0).await;
+        self.ask(|reply| Request::Admit(session.clone(), plan.clone(), demand.clone(), reply)).await
+    }
+
+    /// The same for a queued session whose work was accepted earlier, such as a task's repair.
+    pub async fn admit_to_kept_place(&self, session: &Arc<LiveSession>, plan: Arc<Plan>) -> Result<()> {
+        let demand = Demand { owner: session.snapshot().owner.clone(), count: 1, wants: Wants::KeptPlace };
         self.ask(|reply| Request::Admit(session.clone(), plan.clone(), demand.clone(), reply)).await
     }
 

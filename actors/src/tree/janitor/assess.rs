@@ -36,7 +36,9 @@ pub async fn run(context: &Context, record: WorktreeRecord, order: Assess, inter
     let capture = context.capture(&record, Objects::Repository).await?;
     let work = measure(&capture, order.check.as_ref()).await?;
     let finding = match (record.require_mergeable(&context.config).await, &work) {
-        (Err(refused), _) if refused.code() == Some(Code::MergeRefused) => Finding::Unfinished(refusal::cause(&refused)),
+        (Err(refused), _) if refused.code() == Some(Code::MergeRefused) => {
+            Finding::Unfinished(refusal::cause(&refused))
+        }
         (Err(error), _) => return Err(error),
         (Ok(()), Some(work)) if order.depth != Depth::OnlyMeasure => {
             let found = check(Checker { context, interest: &interest }, &record, &capture, work, &order).await;

@@ -212,7 +212,9 @@ impl<'a> Run<'a> {
         }
         let built = built?;
         let mut notes = candidate.carry_submodules(tip, &built.commit).await?;
-        notes.extend(work.left_out.iter().map(|path| format!("{path} is a repository of its own, and was left out").into()));
+        notes.extend(
+            work.left_out.iter().map(|path| format!("{path} is a repository of its own, and was left out").into()),
+        );
         Ok(Ok(Link { member, built, notes }))
     }
 
@@ -221,7 +223,8 @@ impl<'a> Run<'a> {
         let origin = &self.lead.origin;
         let ids: Vec<_> = chain.ids().iter().map(ToString::to_string).collect();
         let reason = format!("land {}: by lemon-omp", ids.join(" "));
-        let step = Step { branch: origin.head_ref.clone(), old: chain.old.clone(), new: chain.tip().to_owned(), reason };
+        let step =
+            Step { branch: origin.head_ref.clone(), old: chain.old.clone(), new: chain.tip().to_owned(), reason };
         // A check can be slow, so it is worth asking first whether the checkout would take the result.
         Target::find(&context.config, origin).await?.try_step(step.clone()).await?;
         if let Some(setback) = self.check(chain).await? {
@@ -263,7 +266,8 @@ impl<'a> Run<'a> {
         if self.known_good.as_deref() == Some(tip) {
             return Ok(None);
         }
-        let failed = self.checker.check(&mut self.builder, tip, checks).await?.pop().filter(|run| run.failure.is_some());
+        let failed =
+            self.checker.check(&mut self.builder, tip, checks).await?.pop().filter(|run| run.failure.is_some());
         if failed.is_none() {
             self.known_good = Some(tip.to_owned());
         }

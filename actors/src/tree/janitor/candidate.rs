@@ -25,7 +25,12 @@ pub struct Built {
 }
 
 impl<'a> Candidate<'a> {
-    pub fn new(context: &'a Context, record: &'a WorktreeRecord, work: &'a Capture<'a>, message: Option<String>) -> Self {
+    pub fn new(
+        context: &'a Context,
+        record: &'a WorktreeRecord,
+        work: &'a Capture<'a>,
+        message: Option<String>,
+    ) -> Self {
         Self { context, record, work, message, is_exact: false, frozen: None }
     }
 

@@ -42,7 +42,12 @@ pub struct Checker<'a> {
 
 impl Checker<'_> {
     /// A run for each check, up to the first that fails.
-    pub async fn check(&self, builder: &mut Builder<'_>, commit: &str, checks: &[CheckCommand]) -> Result<Vec<CheckRun>> {
+    pub async fn check(
+        &self,
+        builder: &mut Builder<'_>,
+        commit: &str,
+        checks: &[CheckCommand],
+    ) -> Result<Vec<CheckRun>> {
         let Some(first) = checks.first() else { return Ok(Vec::new()) };
         let stage = builder.fresh_stage(commit).await?;
         let runs = match builder.set_up(&stage, self.interest.until_lost(self.context)).await {
@@ -64,7 +69,8 @@ impl Checker<'_> {
         let mut runs = Vec::new();
         for check in checks {
             let ran = check.run(&self.context.config, stage, self.interest.until_lost(self.context)).await;
-            let checked = ran.map_err(|error| Code::WorktreeFailed.error(format!("the check did not finish: {error}")))?;
+            let checked =
+                ran.map_err(|error| Code::WorktreeFailed.error(format!("the check did not finish: {error}")))?;
             let has_failed = checked.failure.is_some();
             metrics::counter!(measures::CHECKS, "result" => if has_failed { "failed" } else { "passed" }).increment(1);
             runs.push(run_of(check, checked));

@@ -174,7 +174,9 @@ impl Job {
             }
             Self::Land { batch, interest, reply } => serve(kind, reply, batch::run(context, batch, interest)),
             Self::ClearAway { record, reply } => serve(kind, reply, afterwards::clear_away(context, record)),
-            Self::Rewind { record, origin, reply } => serve(kind, reply, afterwards::start_again(context, record, origin)),
+            Self::Rewind { record, origin, reply } => {
+                serve(kind, reply, afterwards::start_again(context, record, origin))
+            }
             Self::RecoverMerge { record } => recovery::run(context, record).boxed(),
             Self::Remove { records, confirm, reply } => serve(kind, reply, remove::run(context, records, confirm)),
         }

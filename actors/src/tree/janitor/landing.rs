@@ -40,7 +40,12 @@ pub async fn target_tip(context: &Context, record: &WorktreeRecord) -> Result<St
 }
 
 /// `work` is made the worker's own commit once the target has moved.
-pub async fn move_target(builder: &mut Builder<'_>, target: Target<'_>, step: Step, work: Option<Frozen>) -> Result<Move> {
+pub async fn move_target(
+    builder: &mut Builder<'_>,
+    target: Target<'_>,
+    step: Step,
+    work: Option<Frozen>,
+) -> Result<Move> {
     builder.record_move(Moving { checkout: target.checkout.clone(), commit: step.new.clone(), work }).await?;
     match target.take_step(step).await? {
         Outcome::Taken { is_checked_out } => Ok(Move::Done(target.checkout.filter(|_| is_checked_out))),

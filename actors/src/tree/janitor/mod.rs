@@ -34,9 +34,9 @@ use actor::{JanitorActor, JanitorMsg};
 pub use assess::{Assess, Depth};
 pub use batch::{Batch, Entry as BatchEntry, Setback, Tried, returned};
 use checking::Interest;
-use lemon_omp_protocol::task::Assessment;
 pub use create::Created;
 use job::{Job, JobSummary, Reply};
+use lemon_omp_protocol::task::Assessment;
 use tokio::sync::oneshot;
 
 use super::actor::{Address, Part};
@@ -177,7 +177,8 @@ impl Janitor {
     /// Freezes, measures and checks a task's work. Leaving stops the check.
     pub async fn assess(&self, config: &Arc<Config>, record: &WorktreeRecord, order: &Assess) -> Result<Assessment> {
         let (_while_we_wait, interest) = Interest::new();
-        let job = |reply| Job::Assess { record: record.clone(), order: order.clone(), interest: interest.clone(), reply };
+        let job =
+            |reply| Job::Assess { record: record.clone(), order: order.clone(), interest: interest.clone(), reply };
         self.read(config, job).await
     }
 
@@ -193,7 +194,12 @@ impl Janitor {
     }
 
     /// Takes the worktree back to the base of `origin`. Returns the branch that keeps what was in it.
-    pub async fn rewind(&self, config: &Arc<Config>, record: &WorktreeRecord, origin: &Origin) -> Result<Option<String>> {
+    pub async fn rewind(
+        &self,
+        config: &Arc<Config>,
+        record: &WorktreeRecord,
+        origin: &Origin,
+    ) -> Result<Option<String>> {
         self.read(config, |reply| Job::Rewind { record: record.clone(), origin: origin.clone(), reply }).await
     }
 

@@ -20,6 +20,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/1.sql")),
     M::up(include_str!("migrations/2.sql")),
     M::up(include_str!("migrations/3.sql")),
+    M::up(include_str!("migrations/4.sql")),
 ];
 const MAGIC: &[u8] = b"SQLite format 3\0";
 /// The byte of the header that is 1 in a file that has never had a write-ahead log.

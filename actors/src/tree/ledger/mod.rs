@@ -1,4 +1,4 @@
-//! The ledger owns the database: sessions and their transcripts, model calls, the queue, worktrees, approvals and tokens.
+//! The ledger owns the database: sessions and their transcripts, model calls, the queue, tasks, worktrees, approvals and tokens.
 //!
 //! Queries run one at a time, in order, on a blocking thread. Its crash costs nothing: SQLite rolls back what was
 //! half done, and whoever had no answer asks again.
@@ -13,6 +13,7 @@ mod records;
 mod retention;
 mod scripts;
 mod sessions;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod worktrees;
@@ -24,8 +25,10 @@ pub use callers::Claim;
 use database::Database;
 pub use database::Durability;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
+pub use records::Record;
 use rusqlite::Connection;
 pub use sessions::Unfinished;
+pub use tasks::TaskRow;
 
 use crate::api::results::LedgerHealth;
 use crate::api::{Result, View};

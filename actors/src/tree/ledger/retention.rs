@@ -24,6 +24,7 @@ impl Store {
                 params![Column(&session.without_details()), &*session.id],
             )?;
             transaction.execute("DELETE FROM log WHERE session = ?", [&*session.id])?;
+            transaction.execute("DELETE FROM tasks WHERE id = ? AND is_over", [&*session.id])?;
             transaction.execute("DELETE FROM approvals WHERE session = ?", [&*session.id])?;
             transaction.execute("DELETE FROM calls WHERE session = ?", [&*session.id])?;
         }

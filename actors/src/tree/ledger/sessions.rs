@@ -79,6 +79,9 @@ impl Store {
                 "INSERT OR REPLACE INTO queue (session, plan) VALUES (?, ?)",
                 params![&*session.id, Column(plan)],
             )?;
+            if let Some(turn) = plan.task_turn {
+                transaction.execute("UPDATE tasks SET queued_turn = ? WHERE id = ?", params![turn, &*session.id])?;
+            }
         }
         if session.status.has_ended() {
             transaction.execute("DELETE FROM grants WHERE reach = 'session' AND holder = ?", [&*session.id])?;

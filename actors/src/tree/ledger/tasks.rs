@@ -27,7 +27,9 @@ impl Store {
         for TaskRow { id, record, brief, check_output, is_over } in rows {
             if let Some(brief) = brief {
                 transaction
-                    .prepare_cached("INSERT OR IGNORE INTO tasks (id, record, brief, is_over) VALUES (?, '', ?, FALSE)")?
+                    .prepare_cached(
+                        "INSERT OR IGNORE INTO tasks (id, record, brief, is_over) VALUES (?, '', ?, FALSE)",
+                    )?
                     .execute(params![&**id, Column(brief)])?;
             }
             transaction
@@ -66,10 +68,7 @@ impl Store {
         self.records("SELECT rowid, snapshot FROM sessions WHERE worktree = ? ORDER BY rowid", [name])
     }
 
-    /// With the number of its last log entry.
-    pub fn session(&self, id: &SessionId) -> Result<Option<(Snapshot, u64)>> {
-        let sql = "SELECT rowid, snapshot, (SELECT ifnull(max(seq), 0) FROM log WHERE session = id)
-                   FROM sessions WHERE id = ?";
-        Ok(self.rows(sql, [&**id], |session, row| Ok((session, row.get(2)?)))?.pop())
+    pub fn session(&self, id: &SessionId) -> Result<Option<Snapshot>> {
+        Ok(self.records("SELECT rowid, snapshot FROM sessions WHERE id = ?", [&**id])?.pop())
     }
 }

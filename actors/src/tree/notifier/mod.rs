@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::actor::{Address, Part, Tasks};
 use super::lifecycle::Lifecycle;
-use crate::api::{ApprovalRequest, LimitKind, Question, Snapshot};
+use crate::api::{ApprovalRequest, LimitKind, Question, Snapshot, Task};
 use crate::host::Config;
 use crate::host::keeper::Program;
 use crate::host::measures::NOTIFY_FAILURES;
@@ -30,6 +30,7 @@ pub enum Notification {
     ApprovalRequested { session: Arc<Snapshot>, approval: Arc<ApprovalRequest> },
     QuestionAsked { session: Arc<Snapshot>, question: Question },
     LimitHit { session: Arc<Snapshot>, limit: LimitKind },
+    TaskSettled { task: Box<Task> },
 }
 
 #[derive(Clone, Default)]

@@ -84,7 +84,9 @@ impl Actor for TasksActor {
     ) -> Result<State, ActorProcessingErr> {
         match arguments.ledger.run(|store| store.tasks::<TaskRecord>()).await {
             Ok(records) => {
-                backlog.records.send_replace(records.into_iter().map(|record| (record.id.clone(), Arc::new(record))).collect());
+                backlog
+                    .records
+                    .send_replace(records.into_iter().map(|record| (record.id.clone(), Arc::new(record))).collect());
             }
             // A damaged ledger refuses all new work, and the supervisor stays up to say so.
             Err(error) => tracing::warn!(%error, "cannot read the tasks"),
@@ -161,7 +163,10 @@ impl State {
         for record in newcomers {
             if let Some(holder) = key(record).and_then(|key| taken.get(&key)).filter(|holder| ***holder != record.id) {
                 let message = format!("the unfinished task {holder} is named {} already", record.label());
-                return Err(Code::NameTaken.error(message).field("name").hint("close that one, or choose another name"));
+                return Err(Code::NameTaken
+                    .error(message)
+                    .field("name")
+                    .hint("close that one, or choose another name"));
             }
         }
         Ok(())
@@ -170,10 +175,11 @@ impl State {
     async fn obey(&mut self, orders: Vec<Order>, config: &Arc<Config>) -> Result<()> {
         let backlog = self.context.backlog.clone();
         let mut rows = Vec::new();
-        for Order { id, event, project } in &orders {
+        for Order { id, event, project, floor } in &orders {
             let before = backlog.get(id).ok_or_else(|| Error::no_session(id).remedy(Remedy::ReviewTasks))?;
             let mut record = changed(&before, &Change::new(id, event.clone()))?;
             record.project = project.clone().unwrap_or(record.project);
+            record.floor = record.floor.max(*floor);
             rows.push(row_of(record));
         }
         self.require_free_names(rows.iter().filter(|row| !row.is_over).map(|row| &*row.record))?;
@@ -213,7 +219,8 @@ impl State {
         let mut rows = BTreeMap::<SessionId, Row>::new();
         for change in &self.unsaved {
             let earlier = rows.remove(&change.id);
-            let before = earlier.as_ref().map(|row| row.record.clone()).or_else(|| self.context.backlog.get(&change.id));
+            let before =
+                earlier.as_ref().map(|row| row.record.clone()).or_else(|| self.context.backlog.get(&change.id));
             let Some(record) = before.and_then(|before| changed(&before, change).ok()) else { continue };
             let check_output = change.check_output.clone().or(earlier.and_then(|row| row.check_output));
             rows.insert(change.id.clone(), Row { check_output, ..row_of(record) });

@@ -45,7 +45,8 @@ impl Line {
             Setback::TargetIsRed(run) => {
                 let how = run.failure.unwrap_or_default();
                 let target = newest(batch).origin.target_name();
-                let cause = Untrusted::from(format!("{target} fails the check by itself ({how}); mend it, and land again"));
+                let cause =
+                    Untrusted::from(format!("{target} fails the check by itself ({how}); mend it, and land again"));
                 let others = waiting.iter().filter(|id| !fates.iter().any(|(settled, _)| settled == *id));
                 let others: Vec<_> = others.map(|id| (id.clone(), Fate::Returned(cause.clone()))).collect();
                 fates.extend(others);
@@ -74,7 +75,9 @@ pub async fn try_batch(context: &Context, records: &[Arc<TaskRecord>], known_goo
     for record in records {
         match entry_of(context, record).await {
             Ok(entry) => entries.push(entry),
-            Err(error) => return Ok(Tried { fates: vec![(record.id.clone(), returned(&error))], known_good, setback: None }),
+            Err(error) => {
+                return Ok(Tried { fates: vec![(record.id.clone(), returned(&error))], known_good, setback: None });
+            }
         }
     }
     let project = &newest(records).project;

@@ -19,7 +19,7 @@ use std::sync::{Arc, Mutex};
 use actor::{TasksActor, TasksMsg};
 use lemon_omp_protocol::task::Event;
 pub use record::{Brief, ProjectRules, TaskRecord};
-pub use reopening::Reopener;
+pub use reopening::{Reopener, continue_conversation};
 use tokio::sync::watch;
 pub use turn::end_of;
 
@@ -32,7 +32,7 @@ use super::ledger::Ledger;
 use super::lifecycle::Lifecycle;
 use super::notifier::Notifier;
 use super::settings::Settings;
-use crate::api::{Code, Error, Remedy, Result, SessionId};
+use crate::api::{ApprovalMode, Code, Error, Remedy, Result, SessionId};
 use crate::host::{Config, lock};
 
 pub type Records = BTreeMap<SessionId, Arc<TaskRecord>>;
@@ -70,6 +70,8 @@ pub struct Order {
     pub event: Event,
     /// Its project's settings as they are now.
     pub project: Option<ProjectRules>,
+    /// That of a caller who gives it work.
+    pub floor: Option<ApprovalMode>,
 }
 
 impl Backlog {

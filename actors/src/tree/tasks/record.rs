@@ -4,7 +4,9 @@ use lemon_omp_protocol::stored::{self, Format};
 use lemon_omp_protocol::task::{Leftover, Progress, Stage, commit_message};
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Code, MergeStyle, Millis, Owner, Result, SessionId, Slug, Snapshot, TurnOutcome, Usage};
+use crate::api::{
+    ApprovalMode, Code, MergeStyle, Millis, Owner, Result, SessionId, Slug, Snapshot, TurnOutcome, Usage,
+};
 use crate::host::check_command::CheckCommand;
 use crate::host::git::Origin;
 use crate::host::omp::Plan;
@@ -29,6 +31,8 @@ pub struct TaskRecord {
     /// It takes the place of the project's after each turn. A landing runs both.
     pub own_check: Option<CheckCommand>,
     pub project: ProjectRules,
+    /// The strictest floor of all who have given it work. No turn of it starts in a looser mode.
+    pub floor: Option<ApprovalMode>,
     pub progress: Progress,
     /// Counts the turns that were due.
     pub turn: u64,
@@ -87,6 +91,7 @@ impl TaskRecord {
             after: Vec::new(),
             own_check: None,
             project: ProjectRules::default(),
+            floor: None,
             progress,
             turn: 1,
             usage: Usage::default(),

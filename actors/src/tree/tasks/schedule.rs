@@ -176,7 +176,12 @@ impl Schedule {
         notes
     }
 
-    pub fn finish_batch(&mut self, destination: &Destination, batch: &[Arc<TaskRecord>], tried: Result<Tried>) -> Vec<Change> {
+    pub fn finish_batch(
+        &mut self,
+        destination: &Destination,
+        batch: &[Arc<TaskRecord>],
+        tried: Result<Tried>,
+    ) -> Vec<Change> {
         let waiting = self.merge_queues().remove(destination).unwrap_or_default();
         let line = self.lines.entry(destination.clone()).or_default();
         let Departures { mut fates, output } = line.settle(batch, &waiting, tried);
@@ -209,11 +214,13 @@ fn run(context: Context, record: Arc<TaskRecord>) -> BoxFuture<'static, Option<C
                 }
                 Err(error) => Event::TurnEnded(TurnEnd { failure: Some(error.message), ..TurnEnd::default() }),
             },
-            Stage::Checking { turn_failure } => match assessing::assess(&context, &record, turn_failure.is_some()).await {
-                Ok(assessment) => Event::Assessed(assessment),
-                Err(_) if lifecycle.is_stopping() => return None,
-                Err(error) => Event::NotAssessed(refusal::cause(&error)),
-            },
+            Stage::Checking { turn_failure } => {
+                match assessing::assess(&context, &record, turn_failure.is_some()).await {
+                    Ok(assessment) => Event::Assessed(assessment),
+                    Err(_) if lifecycle.is_stopping() => return None,
+                    Err(error) => Event::NotAssessed(refusal::cause(&error)),
+                }
+            }
             Stage::Landed { .. } => Event::Examined(assessing::clear_away(&context, &record).await),
             _ => return None,
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lemon_omp_protocol::task::{Turn, TurnEnd};
 
 use super::context::Context;
-use super::reopening::{Reopener, Reopening};
+use super::reopening::{Reopener, continue_conversation};
 use super::view::state_in_turn;
 use super::{Arguments, Brief, TaskRecord};
 use crate::api::{Code, ExitReason, LimitKind, Prompt, Result, SessionId, Snapshot, TurnOutcome};
@@ -27,16 +27,16 @@ pub async fn start(context: &Context, record: &TaskRecord, turn: &Turn) -> Resul
     plan.restrict(&mut config);
     let config = Arc::new(config);
 
-    let mut reopening = reopener.ended(&record.id).await?.unwrap_or_else(|| Reopening::first(first.clone()));
-    let session = &mut reopening.session;
+    let mut session = reopener.ended(&record.id).await?.unwrap_or_else(|| first.clone());
+    session.approval_mode = session.approval_mode.max(record.floor);
     if turn.renews_budget {
         session.budget = first.budget.beyond(session.usage);
     }
-    plan.origin = prepare_worktree(context, record, turn, session).await?;
+    plan.origin = prepare_worktree(context, record, turn, &mut session).await?;
     if turn.begins {
         session.omp_session_id = None;
     }
-    let goes_on = reopening.continue_conversation(&config, &mut plan).await;
+    let goes_on = continue_conversation(&config, &mut session, &mut plan).await;
     let whole_prompt = plan.prompt.take();
     if goes_on && plan.origin.is_some() {
         plan.earlier_prompts = whole_prompt.as_deref().unwrap_or_default().to_owned();
@@ -50,8 +50,7 @@ pub async fn start(context: &Context, record: &TaskRecord, turn: &Turn) -> Resul
         task_turn: Some(record.turn),
         ..plan
     };
-    reopener.queue(config, reopening, plan).await?;
-    Ok(())
+    reopener.queue(config, session, plan).await
 }
 
 fn joined<'a>(messages: impl Iterator<Item = &'a Prompt>) -> Result<Prompt> {
@@ -115,7 +114,7 @@ pub async fn follow(context: &Context, id: &SessionId) -> Result<Arc<Snapshot>> 
     let Some(live) = context.arguments.board.get(id) else {
         let wanted = id.clone();
         return match context.arguments.ledger.run(move |store| store.session(&wanted)).await? {
-            Some((session, _)) if session.status.has_ended() => Ok(Arc::new(session)),
+            Some(session) if session.status.has_ended() => Ok(Arc::new(session)),
             Some(_) => std::future::pending().await,
             None => Err(Code::SessionNotFound.error("its session is not on record")),
         };

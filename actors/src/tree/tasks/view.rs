@@ -59,7 +59,8 @@ impl Backlog {
         let mut by_target = BTreeMap::<_, Vec<_>>::new();
         for record in records {
             let is_at_rest = matches!(record.stage(), Stage::Ready | Stage::Conflict | Stage::Failed);
-            if let Some(work) = record.progress.work().filter(|_| is_at_rest && self.unlanded_before(record).is_empty()) {
+            if let Some(work) = record.progress.work().filter(|_| is_at_rest && self.unlanded_before(record).is_empty())
+            {
                 by_target.entry(record.origin.destination()).or_default().push((&record.origin, work));
             }
         }
@@ -128,7 +129,8 @@ impl Backlog {
     /// The first task before it that needs a person before it can deliver.
     fn obstacle(&self, record: &TaskRecord) -> Option<Arc<TaskRecord>> {
         self.unlanded_before(record).into_iter().find(|earlier| {
-            matches!(earlier.stage(), Stage::Conflict | Stage::Failed | Stage::Dropped) || self.is_parked_on_question(earlier)
+            matches!(earlier.stage(), Stage::Conflict | Stage::Failed | Stage::Dropped)
+                || self.is_parked_on_question(earlier)
         })
     }
 
