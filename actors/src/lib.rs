@@ -43,6 +43,6 @@ pub use host::omp::{Launch, Launcher, Worker};
 pub use host::source::{Reading, Source};
 pub use host::{Config, Limits, SessionDir, folders, ids, keeper};
 pub use lemon_omp_protocol::{api, text};
-pub use operations::{Events, Handle, chat};
+pub use operations::{Events, Handle, RestartHandover, Successor, chat};
 pub use supervisor::{Failure, Supervisor};
 pub use tree::root::Child;

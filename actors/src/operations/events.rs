@@ -51,6 +51,13 @@ impl Events {
         }
     }
 
+    /// Begins with the present state of all that may have changed since then.
+    #[doc(hidden)]
+    pub fn catch_up_from(&mut self, since: Millis) {
+        self.heard_until = since;
+        self.skip_to_present();
+    }
+
     /// Safe to use in `select!`.
     pub async fn next(&mut self) -> Event {
         self.next_published().await.event.clone()

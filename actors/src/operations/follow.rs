@@ -12,7 +12,7 @@ use super::Caller;
 use super::lookup::Found;
 use crate::api::params::{Log, Wait};
 use crate::api::results::{LogPage, WaitEnd, Waited};
-use crate::api::{Class, LogEntry, Result, SessionId, SessionRef, Snapshot, WaitMode};
+use crate::api::{Class, Error, LogEntry, Result, SessionId, SessionRef, Snapshot, WaitMode};
 use crate::tree::invocation::RecentLog;
 
 const MAX_WAITED: usize = 10_000;
@@ -38,6 +38,8 @@ async fn find_target(caller: &Caller, reference: SessionRef) -> Result<WaitTarge
     }
     let (id, settled) = match &found {
         Found::Live(live) => (live.id.clone(), live.until_settled_or_asking().boxed()),
+        // A shutdown has left it in the queue, so it will not settle under this supervisor.
+        Found::Stored(session) if session.status.is_busy() => (session.id.clone(), std::future::pending().boxed()),
         Found::Stored(session) => (session.id.clone(), std::future::ready(session.clone()).boxed()),
     };
     Ok(WaitTarget { id, settled, latest: async move { found.snapshot() }.boxed() })
@@ -143,6 +145,9 @@ async fn whole_page(caller: &Caller, found: Found, params: &Log) -> Result<LogPa
     let mut cursor = params.after.unwrap_or(0);
     let live = match found {
         Found::Live(live) => live,
+        Found::Stored(session) if session.status.is_busy() && params.follow == Some(true) => {
+            return Err(Error::shutting_down());
+        }
         Found::Stored(session) => return stored_page(caller, session.id.clone(), cursor, None).await,
     };
     let mut state = live.watch_snapshot();

@@ -3,6 +3,7 @@
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::Restarts;
 use super::keys::Keys;
 use crate::api::{Host, HostState, Name, Status};
 use crate::tree::admission::Admission;
@@ -39,6 +40,7 @@ pub struct Services {
     /// Tells this supervisor from earlier ones in the same state folder.
     pub instance: Name,
     pub keys: Keys,
+    pub restarts: Restarts,
     /// Changes whenever a token is revoked.
     pub revocations: watch::Sender<()>,
 }

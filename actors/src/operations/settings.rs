@@ -42,6 +42,8 @@ impl Handle {
             return Ok(self.clone());
         }
         match self.read_settings(self.0.config.caller.clone()).await {
+            // The restart may be the very cure.
+            (_, Some(_)) if is_start && self.0.services.restarts.is_under_way() => Err(Error::restarting()),
             // Without the scope, the call is refused for that.
             (_, Some(refusal)) if is_start && self.0.scopes.contains(&Scope::Write) => Err(refusal),
             (handle, _) => Ok(handle),

@@ -1,6 +1,7 @@
 //! Operations on the supervisor and on omp as a whole.
 
 use super::Caller;
+use super::restart::merges_under_way;
 use crate::api::params::{GetStatus, Health, ListHosts, Models, Shutdown};
 use crate::api::results::{Healthy, HostList, HostStatus, ModelList, Stopping, Unusable};
 use crate::api::{Code, Error, Result};
@@ -54,7 +55,8 @@ pub async fn hosts(caller: &Caller, _: ListHosts) -> Result<HostList> {
 pub async fn shutdown(caller: &Caller, params: Shutdown) -> Result<Stopping> {
     let services = &caller.services;
     let live = services.board.open().count();
-    let merging = services.janitor.jobs().await.iter().filter(|job| job.is_merge_under_way()).count();
+    let merging = merges_under_way(services).await;
+    services.restarts.call_off();
     services.root.advance(if params.drain == Some(true) { Stage::Draining } else { Stage::Stopping });
     Ok(Stopping { pid: std::process::id(), live, merging })
 }

@@ -4,16 +4,18 @@ mod recovery;
 mod state_folder;
 mod wiring;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::watch;
 
 use crate::api::Error;
 use crate::host::omp::{Launcher, Plain};
 use crate::host::{Config, Limits, blocking, ids, keeper};
-use crate::operations::{Handle, Scraper, Services};
+use crate::operations::{Handle, RestartHandover, Scraper, Services, Successor, park_and_stop};
 use crate::tree::actor::until;
+use crate::tree::ledger;
 use crate::tree::lifecycle::Stage;
 use crate::tree::root::Child;
 
@@ -48,6 +50,32 @@ impl Supervisor {
 
     /// The same, with another way to start workers.
     pub async fn start_with(config: Config, launcher: Arc<dyn Launcher>) -> Result<Self, Failure> {
+        Self::start_after(config, launcher, RestartHandover::default()).await
+    }
+
+    /// For a host that can restart. `handover` is what [`handover`](Self::handover) gave the program before it.
+    #[doc(hidden)]
+    pub async fn take_over(
+        config: Config,
+        handover: RestartHandover,
+        successor: Arc<dyn Successor>,
+    ) -> Result<Self, Failure> {
+        let supervisor = Self::start_after(config, Arc::new(Plain), handover).await?;
+        supervisor.services.restarts.successor.get_or_init(|| successor);
+        Ok(supervisor)
+    }
+
+    /// Whether this version could take over the ledger of another process's supervisor. It blocks.
+    #[doc(hidden)]
+    pub fn check_ledger(state_dir: &Path) -> Result<(), Failure> {
+        ledger::check_version(state_dir).map_err(Failure::Start)
+    }
+
+    async fn start_after(
+        config: Config,
+        launcher: Arc<dyn Launcher>,
+        handover: RestartHandover,
+    ) -> Result<Self, Failure> {
         let config = Arc::new(config);
         let lock = blocking({
             let config = config.clone();
@@ -72,7 +100,7 @@ impl Supervisor {
             report.send_replace(Some(outcome));
         });
         let supervisor = Self { services, config, scraper, stopped };
-        if let Err(error) = recovery::run(&supervisor.services, &supervisor.config).await {
+        if let Err(error) = recovery::run(&supervisor.services, &supervisor.config, handover).await {
             supervisor.shutdown().await?;
             return Err(Failure::Start(error.to_string()));
         }
@@ -91,11 +119,26 @@ impl Supervisor {
     }
 
     pub fn begin_shutdown(&self) {
+        self.services.restarts.call_off();
         self.services.root.advance(Stage::Stopping);
+    }
+
+    /// Like a shutdown, but each running task that came through the queue is parked at its next model call, and goes on
+    /// under the next supervisor. One that does not get there in this time is ended.
+    pub fn begin_shutdown_parking_tasks(&self, timeout: Duration) {
+        self.services.restarts.call_off();
+        tokio::spawn(park_and_stop(self.services.clone(), timeout));
+    }
+
+    /// Once the tree has stopped: what the next supervisor needs, if `omp.restart` stopped it.
+    #[doc(hidden)]
+    pub fn handover(&self) -> Option<RestartHandover> {
+        self.services.restarts.handover(&self.services.backlog)
     }
 
     /// A shutdown with no grace: processes are killed at once, and worktrees are kept unchecked.
     pub fn hurry(&self) {
+        self.services.restarts.call_off();
         self.services.root.advance(Stage::Hurried);
     }
 

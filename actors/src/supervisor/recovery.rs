@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 
 use crate::api::Result;
 use crate::host::Config;
-use crate::operations::Services;
+use crate::operations::{HandedOver, RestartHandover, Services};
 use crate::tree::invocation::{LiveSession, Provenance};
 use crate::tree::ledger::Unfinished;
 use crate::tree::root::Restored;
@@ -15,8 +15,8 @@ use crate::tree::root::Restored;
 /// Long enough for a dead supervisor's keepers to finish. A slow worktree check goes on after it.
 const ENDINGS_WAIT: Duration = Duration::from_secs(5);
 
-pub async fn run(services: &Services, config: &Config) -> Result<()> {
-    let restored = restore(services, config).await;
+pub async fn run(services: &Services, config: &Arc<Config>, handover: RestartHandover) -> Result<()> {
+    let restored = restore(services, config, handover).await;
     // A ledger that is damaged or gone refuses every start, and the supervisor stays up to say so.
     if services.ledger.require_sound().await.is_ok() {
         restored?;
@@ -31,16 +31,28 @@ pub async fn run(services: &Services, config: &Config) -> Result<()> {
 }
 
 /// The spending comes first, so that no queued task starts past a daily limit.
-async fn restore(services: &Services, config: &Config) -> Result<()> {
+async fn restore(services: &Services, config: &Arc<Config>, handover: RestartHandover) -> Result<()> {
     services.spending.load(&services.ledger).await?;
     let unfinished = services.ledger.run(|store| store.unfinished_sessions()).await?;
-    services.root.restore(unfinished.into_iter().map(|stored| revive(stored, config.clone())).collect()).await;
+    let mut handed_over = handover.receive(services, config).await;
+    let mut sessions = Vec::new();
+    for stored in unfinished {
+        let handed_over = handed_over.remove(&stored.session.id).unwrap_or_default();
+        sessions.push(revive(stored, config, handed_over));
+    }
+    services.root.restore(sessions).await;
     Ok(())
 }
 
-fn revive(Unfinished { session, last_seq, plan }: Unfinished, mut config: Config) -> Restored {
+fn revive(Unfinished { session, last_seq, plan }: Unfinished, host: &Config, handed_over: HandedOver) -> Restored {
+    let mut config = handed_over.config.as_deref().unwrap_or(host).clone();
     if let Some(plan) = &plan {
         plan.restrict(&mut config);
     }
-    (Arc::new(LiveSession::restored(Arc::new(config), session, last_seq)), plan.map(Arc::new))
+    let mut session = LiveSession::restored(Arc::new(config), session, last_seq);
+    session.client = handed_over.client;
+    if let Some(plan) = &plan {
+        session.holds.restore(&plan.floors);
+    }
+    (Arc::new(session), plan.map(Arc::new))
 }

@@ -84,6 +84,7 @@ pub fn wire(config: Arc<Config>, launcher: Arc<dyn Launcher>, instance: Name) ->
         started_at: tokio::time::Instant::now(),
         instance,
         keys: Default::default(),
+        restarts: Default::default(),
         revocations: Default::default(),
     });
     let invocation_services = Arc::new(invocation::Services {

@@ -1,13 +1,13 @@
 //! A caller as the client of the sessions that it opens: their updates wait here, in order, until it takes them.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use tokio::sync::{Notify, watch};
 
 use super::actor::until;
-use crate::api::{Code, Result, SessionId, SessionUpdate, Update};
-use crate::host::lock;
+use crate::api::{Code, Data, Name, Result, SessionId, SessionUpdate, Update};
+use crate::host::{ids, lock};
 
 /// Millions of chunks. A worker is never slowed, so past this the client's sessions are closed.
 const MAX_BYTES: usize = 256 << 20;
@@ -20,6 +20,8 @@ pub struct Client {
     feed_changed: Notify,
     /// Its sessions wait on this, and so also learn when the client is dropped.
     has_overflowed: watch::Sender<bool>,
+    /// A secret by which it is known again after a restart.
+    key: OnceLock<Name>,
 }
 
 #[derive(Default)]
@@ -31,6 +33,11 @@ struct Feed {
 }
 
 impl Feed {
+    fn push(&mut self, update: SessionUpdate) {
+        self.bytes += update.update.bytes();
+        self.updates.push_back(update);
+    }
+
     fn take_page(&mut self) -> Vec<SessionUpdate> {
         let mut page = Vec::new();
         let mut page_bytes = 0;
@@ -80,7 +87,39 @@ impl Client {
     }
 }
 
+/// Through a restart.
+impl Client {
+    pub fn key(&self) -> Option<Name> {
+        self.key.get().cloned()
+    }
+
+    pub fn make_key(&self) -> Result<Name> {
+        let fresh = ids::named("client", 16)?;
+        Ok(self.key.get_or_init(|| fresh).clone())
+    }
+
+    pub fn untaken_updates(&self) -> Vec<Data> {
+        lock(&self.feed).updates.iter().map(Data::of).collect()
+    }
+
+    /// An update that this version cannot read is left out.
+    pub fn restored(key: Name, untaken_updates: &[Data]) -> Self {
+        let mut feed = Feed::default();
+        for update in untaken_updates {
+            match update.read() {
+                Ok(update) => feed.push(update),
+                Err(error) => tracing::warn!(%error, "a client misses an update from before the restart"),
+            }
+        }
+        Self { feed: Mutex::new(feed), key: key.into(), ..Self::default() }
+    }
+}
+
 impl ClientLink {
+    pub fn client(&self) -> Option<Arc<Client>> {
+        self.client.upgrade()
+    }
+
     pub fn tell(&self, update: Update) {
         let Some(client) = self.client.upgrade() else { return };
         if *client.has_overflowed.borrow() {
@@ -90,8 +129,7 @@ impl ClientLink {
         if matches!(&update, Update::Settled(session) if session.status.has_ended()) {
             feed.sessions.remove(&self.session);
         }
-        feed.bytes += update.bytes();
-        feed.updates.push_back(SessionUpdate { id: self.session.clone(), update });
+        feed.push(SessionUpdate { id: self.session.clone(), update });
         if feed.bytes > MAX_BYTES {
             client.has_overflowed.send_replace(true);
         }

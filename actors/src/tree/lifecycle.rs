@@ -11,6 +11,8 @@ pub enum Stage {
     Running,
     /// Nothing more is admitted.
     Draining,
+    /// The sessions are parked, and not left to finish their turns.
+    Parking,
     /// The work that is under way is to end too.
     Stopping,
     /// Every grace is to be skipped.
@@ -27,6 +29,10 @@ impl Lifecycle {
 
     pub fn is_draining(&self) -> bool {
         *self.0.borrow() >= Stage::Draining
+    }
+
+    pub fn is_parking(&self) -> bool {
+        *self.0.borrow() >= Stage::Parking
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -64,6 +64,8 @@ words! {
         Unsupported = "OMP_UNSUPPORTED",
         NotInstalled = "OMP_NOT_INSTALLED",
         Unavailable = "OMP_UNAVAILABLE",
+        Restarting = "OMP_RESTARTING",
+        RestartRefused = "OMP_RESTART_REFUSED",
         StartupFailed = "OMP_STARTUP_FAILED",
         WorktreeFailed = "OMP_WORKTREE_FAILED",
         CatalogFailed = "OMP_CATALOG_FAILED",
@@ -102,6 +104,7 @@ impl Code {
             | Self::MergeConflict
             | Self::Cancelled
             | Self::NoClient
+            | Self::RestartRefused
             | Self::NoHost
             | Self::ScriptFailed
             | Self::SettingsRefused
@@ -109,6 +112,7 @@ impl Code {
             | Self::WorktreeChanged => Class::Conflict,
             Self::NotInstalled
             | Self::Unavailable
+            | Self::Restarting
             | Self::HostLow
             | Self::HostUnreachable
             | Self::StartupFailed
@@ -256,6 +260,10 @@ impl Error {
 
     pub fn not_ready(id: &SessionId, why: &str) -> Self {
         Code::SessionNotReady.error(format!("session {id} {why}; nothing was sent")).hint("try again in a moment")
+    }
+
+    pub fn restarting() -> Self {
+        Code::Restarting.error("the daemon is restarting; nothing was done").hint("ask again in a moment")
     }
 
     pub fn shutting_down() -> Self {

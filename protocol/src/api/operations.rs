@@ -28,6 +28,11 @@ pub fn mutates(method: &str) -> bool {
     OPERATIONS.iter().any(|spec| spec.method == method && !matches!(spec.scope, None | Some(Scope::Read)))
 }
 
+/// Whether asking twice is known to be harmless.
+pub fn only_reads(method: &str) -> bool {
+    OPERATIONS.iter().any(|spec| spec.method == method) && !mutates(method)
+}
+
 /// Implemented by the parameters of each operation.
 pub trait Operation: Serialize + DeserializeOwned + Send {
     type Output: Serialize + DeserializeOwned + Send;
@@ -125,6 +130,9 @@ operations! {
     "omp.hosts" Read: hosts(ListHosts) -> HostList, [];
     /// Begins an orderly shutdown, which ends every open session. Queued tasks wait for the next start.
     "omp.shutdown" Admin: shutdown(Shutdown) -> Stopping, [];
+    /// Begins to park every session. The daemon then becomes the program that is installed now, reads all its settings
+    /// anew, and goes on with them. Nothing changes if that program or those settings cannot be used.
+    "omp.restart" Admin: restart(Restart) -> Restarting, [RestartRefused, Unsupported];
     /// Copies the ledger, as it is at one moment, to a new file that only the daemon's user can read.
     "omp.backup" Admin: backup(Backup) -> BackedUp, [NameTaken];
     /// The models that omp can use, cheapest first. It makes no model call.

@@ -40,6 +40,12 @@ params! {
         pub drain: Option<bool>,
     }
 
+    #[derive(Default)]
+    pub struct Restart {
+        /// How long to wait for model calls, tools, approvals and merges that are under way. Five minutes unless given.
+        pub timeout_ms: Option<u64>,
+    }
+
     pub struct Cost {
         /// In Unix milliseconds; from the beginning unless given.
         pub since: Option<Millis>,

@@ -115,6 +115,17 @@ results! {
         pub merging: usize,
     }
 
+    pub struct Restarting {
+        /// It stays the same.
+        pub pid: u32,
+        /// The open sessions, as they were before any was parked.
+        pub sessions: Vec<Arc<Snapshot>>,
+        /// The merges that are under way.
+        pub merging: usize,
+        /// A turn that is not parked after this long ends as interrupted.
+        pub timeout_ms: u64,
+    }
+
     pub struct Model {
         pub selector: Untrusted,
         pub provider: Untrusted,

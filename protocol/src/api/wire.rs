@@ -7,12 +7,14 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{ApprovalMode, Class, Error, Event, OPERATIONS, OwnerKey, Published, Result, Scope};
+use super::{ApprovalMode, Class, Data, Error, Event, Millis, Name, OPERATIONS, OwnerKey, Published, Result, Scope};
 
 /// Room for the longest prompt with every byte escaped, and for a batch of eight plain ones.
 pub const MAX_REQUEST_BYTES: usize = 6 << 20;
 pub const MAX_BUFFERED_BYTES: usize = 8 << 20;
 pub const CONNECT: &str = "connect";
+/// The last event of a daemon that restarts. Its payload is a [`Resumption`].
+pub const RESTARTING: &str = "omp.restarting";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RequestFrame {
@@ -103,6 +105,15 @@ impl ServerFrame {
         }
     }
 
+    pub fn restarting(seq: u64, resumption: &Resumption) -> Self {
+        Self {
+            event: Some(RESTARTING.to_owned()),
+            seq: Some(seq),
+            payload: Some(Data::of(resumption).json().to_owned()),
+            ..Self::empty(ServerTag::Event)
+        }
+    }
+
     fn empty(r#type: ServerTag) -> Self {
         Self { r#type, id: None, ok: None, event: None, seq: None, payload: None, error: None }
     }
@@ -125,6 +136,17 @@ pub struct Connect {
     pub client: Option<ClientName>,
     /// False spares a client that only calls from the events.
     pub events: Option<bool>,
+    /// Goes on from a connection that a restart ended.
+    pub resume: Option<Resumption>,
+}
+
+/// What a restarting daemon gives each client, to give back in its next handshake.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Resumption {
+    /// The client has had the events until then.
+    pub since: Millis,
+    /// A secret that makes it the client of the sessions that it had opened.
+    pub key: Option<Name>,
 }
 
 /// What our own commands tell the daemon of their environment. It is kept in memory alone.

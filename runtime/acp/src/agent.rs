@@ -10,10 +10,13 @@ use lemon_omp_client::{Client, Target, stderr};
 use lemon_omp_protocol::api::params::{
     AnswerQuestion, Cancel, Configure, Discover, GetTranscript, HandleMethod, Models, Open, SendMessage, SetMode,
 };
-use lemon_omp_protocol::api::{BadValue, Class, Code, Data, Limit, Model, Result, Snapshot, failure};
+use lemon_omp_protocol::api::{
+    BadValue, Class, Code, Data, Limit, Model, Prompt, QuestionId, Result, Snapshot, failure,
+};
 use lemon_omp_settings::options::absolute_folder;
 
 use crate::editor::Editor;
+use crate::patience::{call_when_ready, is_delay};
 use crate::thread::{PromptEnd, Thread};
 use crate::threads::{ThreadHandle, Threads};
 use crate::translate;
@@ -76,7 +79,7 @@ impl Agent {
         let client = self.connect().await?;
         let began = tokio::time::Instant::now();
         loop {
-            match client.call(params.clone()).await {
+            match client.call_patiently(params.clone()).await {
                 Err(error) if error.code() == Some(Code::SessionInUse) && began.elapsed() < CLOSING_TIME => {
                     tokio::time::sleep(RETRY_PAUSE).await;
                 }
@@ -141,7 +144,7 @@ impl Agent {
         Ok(acp::NewSessionResponse::new(id).modes(translate::modes(&session)).config_options(options))
     }
 
-    /// Opens a worker if an idle timeout or a restart of the daemon has ended the last one.
+    /// Opens a worker if an idle timeout or a stop of the daemon has ended the last one.
     async fn thread_with_worker(&self, id: &acp::SessionId) -> Result<ThreadHandle> {
         let handle = self.threads.get(id)?;
         let mut thread = handle.thread.lock().await;
@@ -149,6 +152,7 @@ impl Agent {
             let (client, session) = self.reopen_worker(&thread).await?;
             self.threads.set_worker(id, client.clone(), session.id.clone().into());
             thread.client = client;
+            thread.is_cut_off = false;
             thread.follow(session);
             self.threads.relay_updates(id);
         }
@@ -180,13 +184,11 @@ impl Agent {
             return Ok(acp::PromptResponse::new(acp::StopReason::Cancelled));
         }
         let (settled, question_id) = handle.thread.lock().await.begin_turn()?;
-        let id = handle.session.clone();
-        if question_id.is_some() {
-            let answer = Some(checked("answer", &message)?);
-            let by = "the editor".parse().ok();
-            handle.client.call(AnswerQuestion { id, answer, options: None, question_id, by }).await?;
-        } else {
-            handle.client.call(SendMessage { id, message, mode: None, idempotency_key: None }).await?;
+        match deliver(&handle, message, question_id).await {
+            Err(error) if is_delay(&error) && *handle.is_cancelled.borrow() => {
+                return Ok(acp::PromptResponse::new(acp::StopReason::Cancelled));
+            }
+            delivered => delivered?,
         }
         let session = until_settled(&handle, settled).await?;
         if *handle.is_cancelled.borrow() {
@@ -204,18 +206,24 @@ impl Agent {
         option: &str,
         value: &str,
     ) -> Result<Vec<acp::SessionConfigOption>> {
-        let ThreadHandle { thread, client, session: id, .. } = self.thread_with_worker(id).await?;
+        let handle = self.thread_with_worker(id).await?;
+        let id = handle.session.clone();
         let changed = match option {
-            translate::MODE => client.call(SetMode { id, approval_mode: checked("mode", value)? }).await?,
+            translate::MODE => {
+                let set_mode = SetMode { id, approval_mode: checked("mode", value)? };
+                call_when_ready(&handle, set_mode, || false).await?
+            }
             translate::MODEL => {
-                client.call(Configure { id, model: Some(checked("model", value)?), thinking: None }).await?
+                let configure = Configure { id, model: Some(checked("model", value)?), thinking: None };
+                call_when_ready(&handle, configure, || false).await?
             }
             translate::THINKING => {
-                client.call(Configure { id, model: None, thinking: Some(checked("level", value)?) }).await?
+                let configure = Configure { id, model: None, thinking: Some(checked("level", value)?) };
+                call_when_ready(&handle, configure, || false).await?
             }
             other => return Err(Class::InvalidParams.error(format!("there is no option {other:?}"))),
         };
-        let mut thread = thread.lock().await;
+        let mut thread = handle.thread.lock().await;
         thread.follow(changed.session);
         thread.flush().await;
         Ok(translate::options(&thread.session, &thread.models))
@@ -247,7 +255,7 @@ impl Agent {
         };
         let id = handle.map(|handle| handle.session);
         let method = checked("method", method)?;
-        let handled = client.call(HandleMethod { id, method, params: Some(Data::of(&params)) }).await?;
+        let handled = client.call_patiently(HandleMethod { id, method, params: Some(Data::of(&params)) }).await?;
         Ok(handled.result)
     }
 
@@ -258,6 +266,20 @@ impl Agent {
     }
 }
 
+/// With a question, the message is its answer.
+async fn deliver(handle: &ThreadHandle, message: Prompt, question_id: Option<QuestionId>) -> Result<()> {
+    let id = handle.session.clone();
+    let is_cancelled = || *handle.is_cancelled.borrow();
+    if question_id.is_some() {
+        let answer = Some(checked("answer", &message)?);
+        let by = "the editor".parse().ok();
+        call_when_ready(handle, AnswerQuestion { id, answer, options: None, question_id, by }, is_cancelled).await?;
+    } else {
+        call_when_ready(handle, SendMessage { id, message, mode: None, idempotency_key: None }, is_cancelled).await?;
+    }
+    Ok(())
+}
+
 /// If the editor cancels meanwhile, the turn is cancelled, and its end is still awaited.
 async fn until_settled(handle: &ThreadHandle, mut settled: PromptEnd) -> Result<Arc<Snapshot>> {
     let mut is_cancelled = handle.is_cancelled.subscribe();
@@ -265,7 +287,7 @@ async fn until_settled(handle: &ThreadHandle, mut settled: PromptEnd) -> Result<
     let ended = tokio::select! {
         ended = settled.recv() => ended,
         true = until_cancelled => {
-            if let Err(error) = handle.client.call(Cancel { id: handle.session.clone() }).await {
+            if let Err(error) = call_when_ready(handle, Cancel { id: handle.session.clone() }, || false).await {
                 stderr::log(format!("cannot cancel the turn: {error}"));
             }
             settled.recv().await

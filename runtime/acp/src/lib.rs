@@ -2,6 +2,7 @@
 
 mod agent;
 mod editor;
+mod patience;
 mod requests;
 mod stdio;
 mod thread;

@@ -32,6 +32,8 @@ pub struct Thread {
     pub turn: Option<AwaitedTurn>,
     pub shows_notices: bool,
     pub has_forms: bool,
+    /// Nothing more will be heard of its worker.
+    pub is_cut_off: bool,
     editor: Editor,
     /// A script wants to change the updates before the editor gets them.
     is_rendered: bool,
@@ -72,6 +74,7 @@ impl Thread {
             turn: None,
             shows_notices: false,
             has_forms: false,
+            is_cut_off: false,
             editor,
             is_rendered: false,
             unsent: Vec::new(),
@@ -83,7 +86,7 @@ impl Thread {
     }
 
     pub fn has_worker(&self) -> bool {
-        !self.session.status.has_ended() && !self.client.is_closed()
+        !self.session.status.has_ended() && !self.client.is_closed() && !self.is_cut_off
     }
 
     /// With the question that the prompt answers, if one is open.
@@ -184,7 +187,7 @@ impl Thread {
             return None;
         }
         let render = Render { id: self.session.id.clone().into(), events: updates.iter().map(Data::of).collect() };
-        match self.client.call(render).await {
+        match self.client.call_patiently(render).await {
             Ok(rendered) => Some(rendered.events.into_iter().filter(|event| event.read() != Ok(false)).collect()),
             Err(error) => {
                 stderr::log(format!("render-event failed: {error}"));

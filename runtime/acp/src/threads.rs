@@ -77,7 +77,7 @@ impl Threads {
         let Ok(ThreadHandle { client, session, .. }) = self.get(id) else { return };
         self.set_cancelled(id, true);
         // If this fails, the daemon still ends the worker once its connection is dropped.
-        if let Err(error) = client.call(Close { id: session }).await
+        if let Err(error) = client.call_patiently(Close { id: session }).await
             && error.code() != Some(Code::SessionNotRunning)
         {
             stderr::log(format!("cannot close {id}: {error}"));
@@ -96,7 +96,9 @@ async fn relay_updates(thread: Weak<tokio::sync::Mutex<Thread>>, client: Client)
         let page = client.call(GetUpdates {}).await;
         let Some(thread) = thread.upgrade() else { return };
         let mut thread = thread.lock().await;
-        let Ok(page) = page else {
+        // An empty page says that the daemon no longer knows this client's session.
+        let Some(page) = page.ok().filter(|page| !page.updates.is_empty()) else {
+            thread.is_cut_off = true;
             // This tells the waiting prompt that its outcome is unknown.
             thread.turn = None;
             return;

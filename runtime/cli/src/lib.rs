@@ -122,6 +122,8 @@ commands! {
     Token(token::TokenArgs),
     /// Call any operation, with JSON in and out
     Call(call::CallArgs),
+    /// Put a new program and new settings in force; the sessions go on
+    Restart(restart::RestartArgs),
     /// End the daemon and its sessions
     Stop(stop::StopArgs),
 }

@@ -127,7 +127,7 @@ impl<'a> FollowedTurn<'a> {
     }
 
     pub async fn close(&self) -> Result<Arc<Snapshot>> {
-        match self.client.call(Close { id: self.id.clone() }).await {
+        match self.client.call_patiently(Close { id: self.id.clone() }).await {
             Err(error) if error.code() == Some(Code::SessionNotRunning) => {
                 Ok(self.client.call(Get { id: self.id.clone() }).await?.session)
             }

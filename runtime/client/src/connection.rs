@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use lemon_omp_protocol::api::params::Health;
-use lemon_omp_protocol::api::wire::{CONNECT, Connect, RequestFrame, ServerFrame, ServerTag};
+use lemon_omp_protocol::api::wire::{CONNECT, Connect, RESTARTING, RequestFrame, Resumption, ServerFrame, ServerTag};
 use lemon_omp_protocol::api::{Class, Error, Event, Operation, Result};
-use lemon_omp_transport::Transport;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{Client, unavailable};
+use crate::transport::ClientTransport;
+use crate::unavailable;
 
 /// A call may rightly take hours. So after this much silence the daemon is asked for a sign of life, and after as
 /// much again it is given up on.
@@ -24,12 +24,20 @@ pub struct OutgoingCall {
     pub reply: ReplySender,
 }
 
-struct DaemonConnection<T> {
-    transport: T,
+impl OutgoingCall {
+    pub fn refuse(self, error: Error) {
+        answer(self.reply, Err(error));
+    }
+}
+
+pub struct DaemonConnection {
+    transport: ClientTransport,
     events: Option<mpsc::UnboundedSender<Event>>,
     /// By the request's id.
     waiting: HashMap<String, ReplySender>,
     last_id: u64,
+    /// Set once the daemon has said that it restarts. No more calls are sent to it then.
+    resumption: Option<Resumption>,
 }
 
 pub fn no_answer() -> Error {
@@ -40,11 +48,11 @@ pub fn no_answer() -> Error {
 
 /// `None` if the daemon left before it greeted us.
 pub async fn open(
-    transport: impl Transport + 'static,
+    transport: ClientTransport,
     connect: &Connect,
     events: Option<mpsc::UnboundedSender<Event>>,
-) -> Result<Option<Client>> {
-    let mut connection = DaemonConnection { transport, events, waiting: HashMap::new(), last_id: 0 };
+) -> Result<Option<DaemonConnection>> {
+    let mut connection = DaemonConnection { transport, events, waiting: HashMap::new(), last_id: 0, resumption: None };
     let id = connection.next_id();
     if connection.send(id, CONNECT, connect).await.is_err() {
         return Ok(None);
@@ -54,12 +62,14 @@ pub async fn open(
     if !matches!(greeting.r#type, ServerTag::Hello) {
         return Err(greeting.error.unwrap_or_else(|| unavailable("the daemon did not greet us")));
     }
-    let (sender, calls) = mpsc::unbounded_channel();
-    tokio::spawn(connection.run(calls));
-    Ok(Some(Client(sender)))
+    Ok(Some(connection))
 }
 
-impl<T: Transport> DaemonConnection<T> {
+impl DaemonConnection {
+    pub fn events(&self) -> Option<mpsc::UnboundedSender<Event>> {
+        self.events.clone()
+    }
+
     fn next_id(&mut self) -> String {
         self.last_id += 1;
         self.last_id.to_string()
@@ -71,21 +81,22 @@ impl<T: Transport> DaemonConnection<T> {
         self.transport.send(frame).await.map_err(|error| unavailable(format!("cannot write to the daemon: {error}")))
     }
 
-    /// Until the connection ends or every client is dropped.
-    async fn run(mut self, mut calls: mpsc::UnboundedReceiver<OutgoingCall>) {
-        if let Err(error) = self.exchange(&mut calls).await {
+    /// Until the connection ends or every client is dropped. If a restart ended it, returns how to go on.
+    pub async fn run(mut self, calls: &mut mpsc::UnboundedReceiver<OutgoingCall>) -> Option<Resumption> {
+        if let Err(error) = self.exchange(calls).await {
             for (_, reply) in self.waiting.drain() {
                 answer(reply, Err(error.clone()));
             }
         }
+        self.resumption
     }
 
     async fn exchange(&mut self, calls: &mut mpsc::UnboundedReceiver<OutgoingCall>) -> Result<()> {
         let mut has_asked_for_life = false;
-        loop {
+        while self.resumption.is_none() || !self.waiting.is_empty() {
             tokio::select! {
                 biased;
-                call = calls.recv() => {
+                call = calls.recv(), if self.resumption.is_none() => {
                     let Some(call) = call else { return Ok(()) };
                     let id = self.next_id();
                     self.waiting.insert(id.clone(), call.reply);
@@ -106,10 +117,14 @@ impl<T: Transport> DaemonConnection<T> {
                 }
             }
         }
+        Ok(())
     }
 
     fn route(&mut self, frame: ServerFrame) -> Result<()> {
         match frame {
+            ServerFrame { event: Some(name), payload: Some(payload), .. } if name == RESTARTING => {
+                self.resumption = serde_json::from_str(payload.get()).ok();
+            }
             ServerFrame { event: Some(name), payload: Some(payload), .. } => self.pass_on_event(&name, &payload),
             // The daemon could not tell which request it refused.
             ServerFrame { id: Some(id), error: Some(error), .. } if id == "unknown" => return Err(error),

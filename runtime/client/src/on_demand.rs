@@ -17,7 +17,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use crate::{Client, ErrorBody, Target, unavailable};
 
 /// It may first have to wait for another daemon to stop, and to clean up after one that was killed.
-const START_TIMEOUT: Duration = Duration::from_secs(60);
+pub const START_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_LOG_BYTES: u64 = 1 << 20;
 
 struct StartedDaemon {
@@ -65,12 +65,12 @@ fn spawn(state_dir: &Path, lock: File) -> io::Result<StartedDaemon> {
         log.set_len(0)?;
     }
     let log_start = log.metadata()?.len() as usize;
-    let mut command = Command::new(std::env::current_exe()?);
+    let mut command = Command::new(environment::installed_program()?);
     command
         .args(["serve", "--on-demand", "--json", "--state-dir"])
         .arg(state_dir)
         .env_clear()
-        .envs(environment::for_daemon())
+        .envs(environment::for_daemon(std::env::vars_os()))
         .stdin(lock)
         .stdout(Stdio::null())
         .stderr(log);

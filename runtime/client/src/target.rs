@@ -12,18 +12,21 @@ use tokio::net::UnixStream;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio_tungstenite::tungstenite::http::Uri;
 
-use crate::connection::{self, SILENCE, no_answer};
+use crate::connection::{self, DaemonConnection, SILENCE, no_answer};
+use crate::transport::ClientTransport;
 use crate::websocket::{self, ClientWebSocket};
 use crate::{Client, on_demand, unavailable};
 
 const MAX_ANSWER_BYTES: usize = 256 << 20;
 
+#[derive(Clone)]
 pub struct Target {
     address: DaemonAddress,
     /// What to ask for in the handshake.
     pub connect: Connect,
 }
 
+#[derive(Clone)]
 enum DaemonAddress {
     /// Started on demand. The others are the system service or come from `LEMON_OMP_URL`, and are never started.
     StateDir(PathBuf),
@@ -82,6 +85,11 @@ impl Target {
 
     /// `None` if no daemon is there. With `events`, all that happens from now on goes to it.
     pub async fn connect(&self, events: Option<&UnboundedSender<Event>>) -> Result<Option<Client>> {
+        let connection = self.open(events).await?;
+        Ok(connection.map(|connection| Client::over(connection, self.clone())))
+    }
+
+    pub(crate) async fn open(&self, events: Option<&UnboundedSender<Event>>) -> Result<Option<DaemonConnection>> {
         let attempt = async {
             match &self.address {
                 DaemonAddress::StateDir(state_dir) => {
@@ -98,7 +106,7 @@ impl Target {
         &self,
         socket: &Path,
         events: Option<&UnboundedSender<Event>>,
-    ) -> Result<Option<Client>> {
+    ) -> Result<Option<DaemonConnection>> {
         let stream = match open_socket(socket) {
             Ok(stream) => stream,
             Err(error) if means_no_daemon(&error) => return Ok(None),
@@ -109,11 +117,17 @@ impl Target {
         };
         let is_own_daemon = stream.peer_cred().is_ok_and(|peer| peer.uid() == nix::unistd::geteuid().as_raw());
         let handshake = self.handshake(events.is_some(), is_own_daemon);
-        connection::open(Lines::new(stream, MAX_ANSWER_BYTES), &handshake, events.cloned()).await
+        let transport = ClientTransport::Socket(Lines::new(stream, MAX_ANSWER_BYTES));
+        connection::open(transport, &handshake, events.cloned()).await
     }
 
-    async fn connect_to_url(&self, url: &Uri, events: Option<&UnboundedSender<Event>>) -> Result<Option<Client>> {
-        let Some(transport) = ClientWebSocket::open(url, MAX_ANSWER_BYTES).await? else { return Ok(None) };
+    async fn connect_to_url(
+        &self,
+        url: &Uri,
+        events: Option<&UnboundedSender<Event>>,
+    ) -> Result<Option<DaemonConnection>> {
+        let Some(websocket) = ClientWebSocket::open(url, MAX_ANSWER_BYTES).await? else { return Ok(None) };
+        let transport = ClientTransport::Network(Box::new(websocket));
         connection::open(transport, &self.handshake(events.is_some(), false), events.cloned()).await
     }
 

@@ -49,12 +49,22 @@ pub struct FleetConnection {
 impl FleetConnection {
     /// `None` if the settings name no server.
     pub async fn open(settings: &settings::FleetSettings, name: Option<Slug>) -> Result<Option<Self>> {
+        let Some(fleet) = Self::connect(settings, name).await? else { return Ok(None) };
+        if fleet.nats.connection_state() == State::Connected {
+            requests::check_name_is_free(&fleet.nats, &fleet.name, fleet.beat).await?;
+        }
+        Ok(Some(fleet))
+    }
+
+    /// For a daemon that is about to restart, and so still holds its own name.
+    pub async fn try_settings(settings: &settings::FleetSettings, name: Option<Slug>) -> Result<()> {
+        Self::connect(settings, name).await.map(drop)
+    }
+
+    async fn connect(settings: &settings::FleetSettings, name: Option<Slug>) -> Result<Option<Self>> {
         let Some(servers) = &settings.servers else { return Ok(None) };
         let name = name.ok_or_else(|| failure("a host of a fleet needs a name").hint("give it --host-name NAME"))?;
         let nats = connect::connect(servers, settings, &name).await?;
-        if nats.connection_state() == State::Connected {
-            requests::check_name_is_free(&nats, &name, settings.beat).await?;
-        }
         Ok(Some(Self { name, nats, beat: settings.beat, give_up: settings.give_up }))
     }
 

@@ -72,7 +72,7 @@ macro_rules! routes {
 }
 
 routes! {
-    here: add_tasks(AddTasks), review(Review), watch_tasks(WatchTasks), retry(Retry), land(Land), health(Health), status(GetStatus), shutdown(Shutdown), backup(Backup),
+    here: add_tasks(AddTasks), review(Review), watch_tasks(WatchTasks), retry(Retry), land(Land), health(Health), status(GetStatus), shutdown(Shutdown), restart(Restart), backup(Backup),
         models(Models), discover(Discover), prune(Prune),
         bridge(CheckBridge), open(Open), updates(GetUpdates), answer(AnswerRequest), render(Render),
         reload(Reload), trust(Trust), distrust(Distrust), settings(GetSettings),

@@ -54,6 +54,10 @@ impl HttpListener {
         self.tcp.local_addr().ok().filter(|address| address.ip().is_loopback() && self.tls.is_none())
     }
 
+    pub fn port(&self) -> Option<u16> {
+        self.tcp.local_addr().ok().map(|address| address.port())
+    }
+
     pub fn url(&self) -> String {
         let address = self.tcp.local_addr().map(|address| address.to_string()).unwrap_or_default();
         let scheme = if self.tls.is_some() { "https" } else { "http" };

@@ -49,10 +49,13 @@ impl Authenticator {
         if connect.share_history {
             handle = handle.sharing_history();
         }
-        match &connect.owner {
-            Some(owner) => handle.for_owner(owner),
-            None => Ok(handle),
+        if let Some(owner) = &connect.owner {
+            handle = handle.for_owner(owner)?;
         }
+        if let Some(resumption) = &connect.resume {
+            handle = handle.resuming(resumption);
+        }
+        Ok(handle)
     }
 
     async fn identify(&self, token: Option<&str>, arrival: Arrival) -> Result<Handle> {

@@ -85,7 +85,7 @@ async fn handshake(
                 Err(error) => ServerFrame::reply(request.id, Err(error)),
                 Ok((connect, handle)) => {
                     // Before the greeting, so that the client misses nothing that happens after it.
-                    let events = if connect.events == Some(false) { None } else { Some(handle.events()) };
+                    let events = events_for(&connect, &handle);
                     transport.send(greeting(&connect, &handle)?).await?;
                     return Ok((handle, events));
                 }
@@ -103,6 +103,17 @@ async fn admit(control_plane: &ControlPlane, request: &RequestFrame, arrival: Ar
     connect.owner = connect.owner.or(request.owner.clone());
     let handle = control_plane.admit(&connect, arrival).await?;
     Ok((connect, handle))
+}
+
+fn events_for(connect: &Connect, handle: &Handle) -> Option<Events> {
+    if connect.events == Some(false) {
+        return None;
+    }
+    let mut events = handle.events();
+    if let Some(resumption) = &connect.resume {
+        events.catch_up_from(resumption.since);
+    }
+    Some(events)
 }
 
 fn greeting(connect: &Connect, handle: &Handle) -> serde_json::Result<String> {
@@ -127,6 +138,7 @@ impl ClientConnection {
     ) -> io::Result<()> {
         let mut events_sent = 0;
         let mut has_unsent = false;
+        let mut is_restarting = false;
         loop {
             // Events first: a client that is busy with requests must still hear of an approval.
             let frame = tokio::select! {
@@ -141,7 +153,13 @@ impl ClientConnection {
                     let Some(reply) = self.begin(frame) else { continue };
                     reply
                 }
-                _ = closing.changed() => break,
+                () = until_closing(&mut closing), if !is_restarting => {
+                    let Some(resumption) = self.handle.resumption() else { break };
+                    // The client hangs up, so that a request which crosses this frame still gets its refusal.
+                    is_restarting = true;
+                    events_sent += 1;
+                    ServerFrame::restarting(events_sent, &resumption)
+                }
                 // Last, so that all that is ready goes out in one write.
                 () = std::future::ready(()), if has_unsent => {
                     has_unsent = false;
@@ -197,6 +215,11 @@ impl ClientConnection {
             send(transport, &reply).await?;
         }
     }
+}
+
+async fn until_closing(closing: &mut watch::Receiver<bool>) {
+    // It fails only once the daemon is gone, which is as good.
+    let _ = closing.wait_for(|is_closing| *is_closing).await;
 }
 
 async fn next_event(events: &mut Option<Events>) -> Arc<Published> {

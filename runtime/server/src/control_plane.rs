@@ -33,7 +33,7 @@ impl ControlPlane {
             let link = self.web.link(handle).await?;
             return to_raw_value(&link).map_err(failure);
         }
-        let called = AssertUnwindSafe(handle.call_json(method, params)).catch_unwind().await;
+        let called = AssertUnwindSafe(handle.call_json_unless_restarting(method, params)).catch_unwind().await;
         called.unwrap_or_else(|_| Err(Error::request_crashed()))
     }
 }

@@ -10,7 +10,7 @@ use lemon_omp_actors::Supervisor;
 use lemon_omp_protocol::api::{Error, Result, failure};
 use lemon_omp_transport::ACCEPT_PAUSE;
 use sd_notify::NotifyState;
-use signal_hook::consts::SIGHUP;
+use signal_hook::consts::{SIGHUP, SIGTERM};
 use signal_hook_tokio::Signals;
 use tokio::net::UnixStream;
 use tokio::net::unix::SocketAddr;
@@ -18,12 +18,15 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::control_plane::ControlPlane;
+use crate::restart::Succession;
 use crate::socket::{self, UnixSocket};
 use crate::systemd;
 use crate::watched_file::{self, WatchedFile};
 
 /// For the last answers to reach their clients.
 const LAST_ANSWERS_TIMEOUT: Duration = Duration::from_secs(1);
+/// After SIGTERM. It is half of the units' `TimeoutStopSec`, which leaves the rest for the sessions to end.
+const PARKING_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Daemon {
     pub supervisor: Arc<Supervisor>,
@@ -31,10 +34,11 @@ pub struct Daemon {
     /// Tells the connections to give their last answers. Each subscribes for as long as it is open.
     pub closing: watch::Sender<bool>,
     pub idle_timeout: Option<Duration>,
+    pub succession: Arc<Succession>,
 }
 
 impl Daemon {
-    /// Clients are served all through a shutdown, so that their waits get the last state.
+    /// Clients are served all through a shutdown, so that their waits get the last state. A restart never returns.
     pub async fn serve(self, socket: UnixSocket, lock: WatchedFile, mut signals: Signals) -> Result<()> {
         let mut clients = JoinSet::new();
         let mut was_signalled = false;
@@ -51,14 +55,14 @@ impl Daemon {
                     _ => {
                         was_signalled = true;
                         tracing::info!("shutting down; a second signal skips the grace");
-                        self.begin_shutdown();
+                        self.begin_shutdown((signal == SIGTERM).then_some(PARKING_TIMEOUT));
                     }
                 },
                 path = &mut lost_file, if lost_file_error.is_none() => {
                     // No command could stop this daemon any more, and the next one would start another beside it.
                     let error = file_was_lost(&path);
                     tracing::error!("{error}; shutting down");
-                    self.begin_shutdown();
+                    self.begin_shutdown(None);
                     lost_file_error = Some(error);
                 }
                 Some(served) = clients.join_next() => if let Err(error) = served {
@@ -73,6 +77,12 @@ impl Daemon {
                 }
             }
         };
+        if let Some(handover) = self.supervisor.handover() {
+            self.close_connections().await;
+            if !has_signal_to_stop(&mut signals) {
+                return Err(self.succession.exec(handover, &socket).await);
+            }
+        }
         socket.close().await;
         self.close_connections().await;
         tracing::info!("stopped");
@@ -96,9 +106,13 @@ impl Daemon {
         }
     }
 
-    fn begin_shutdown(&self) {
+    /// With a time for parking, unattended tasks go on under the next daemon.
+    fn begin_shutdown(&self, parking: Option<Duration>) {
         tokio::spawn(systemd::notify(NotifyState::Stopping));
-        self.supervisor.begin_shutdown();
+        match parking {
+            Some(timeout) => self.supervisor.begin_shutdown_parking_tasks(timeout),
+            None => self.supervisor.begin_shutdown(),
+        }
     }
 
     async fn close_connections(&self) {
@@ -130,6 +144,11 @@ impl Daemon {
             }
         }
     }
+}
+
+/// One that came after the main loop had ended would not reach the new program.
+fn has_signal_to_stop(signals: &mut Signals) -> bool {
+    std::iter::from_fn(|| signals.next().now_or_never().flatten()).any(|signal| signal != SIGHUP)
 }
 
 fn file_was_lost(path: &Path) -> Error {

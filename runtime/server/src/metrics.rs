@@ -21,7 +21,7 @@ const UPKEEP: Duration = Duration::from_secs(5);
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Exporter {
-    listener: HttpListener,
+    pub listener: HttpListener,
     recorder: PrometheusHandle,
 }
 

@@ -14,6 +14,10 @@ impl FleetConnection {
         Ok(None)
     }
 
+    pub async fn try_settings(settings: &settings::FleetSettings, name: Option<Slug>) -> Result<()> {
+        Self::open(settings, name).await.map(drop)
+    }
+
     pub async fn join(self, _: &Supervisor) -> Result<Handle> {
         match self {}
     }

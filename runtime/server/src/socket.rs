@@ -2,6 +2,7 @@
 
 use std::fs::{self, Permissions};
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -26,12 +27,22 @@ pub struct UnixSocket {
     pub file: WatchedFile,
 }
 
+/// The socket from before a restart. The clients that came meanwhile wait in it.
+pub struct InheritedSocket {
+    pub descriptor: OwnedFd,
+    pub path: PathBuf,
+}
+
 impl UnixSocket {
-    pub async fn listen(path: PathBuf, is_for_group: bool) -> Result<Self> {
+    pub async fn listen(path: PathBuf, is_for_group: bool, inherited: Option<InheritedSocket>) -> Result<Self> {
         let name = path.display().to_string();
         let mode = if is_for_group { 0o660 } else { 0o600 };
         let listening = blocking(move || {
-            let listener = endpoint::by_short_name(&path, |short_name| bind(short_name, mode))?;
+            let listener = match inherited.filter(|socket| socket.path == path) {
+                Some(socket) => UnixListener::from_std(socket.descriptor.into())?,
+                None => endpoint::by_short_name(&path, bind)?,
+            };
+            fs::set_permissions(&path, Permissions::from_mode(mode))?;
             Ok(Self { listener, file: WatchedFile::at(path)? })
         });
         listening.await.map_err(|error| failure(format!("cannot listen on {name}: {error}")))
@@ -57,13 +68,11 @@ impl Drop for UnixSocket {
     }
 }
 
-fn bind(path: &Path, mode: u32) -> io::Result<UnixListener> {
+fn bind(path: &Path) -> io::Result<UnixListener> {
     if is_stale(path) {
         fs::remove_file(path)?;
     }
-    let listener = UnixListener::bind(path)?;
-    fs::set_permissions(path, Permissions::from_mode(mode))?;
-    Ok(listener)
+    UnixListener::bind(path)
 }
 
 /// A socket that nobody answers on is a dead daemon's.

@@ -1,11 +1,14 @@
 //! What a command's variables become: those that it tells a daemon, and those that a daemon which it starts keeps.
 
 use std::collections::BTreeMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CStr, OsStr, OsString};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use lemon_omp_actors::ids;
 use lemon_omp_protocol::api::wire::{CallerEnvironment, Shell};
+use nix::libc;
 
 use crate::table::{Definition, Extent, PREFIX};
 
@@ -44,8 +47,21 @@ pub(crate) fn is_meant_as_setting(name: &OsStr) -> bool {
 }
 
 /// All that a daemon which is started on demand gets. Work that has no command behind it runs with these.
-pub fn for_daemon() -> impl Iterator<Item = (OsString, OsString)> {
-    std::env::vars_os().filter(|(name, _)| is_among(NEUTRAL, name) || is_for_provider(name))
+pub fn for_daemon(all: impl Iterator<Item = (OsString, OsString)>) -> impl Iterator<Item = (OsString, OsString)> {
+    all.filter(|(name, _)| is_among(NEUTRAL, name) || is_for_provider(name))
+}
+
+/// The path that this program was run by, so call it before leaving the first folder. Unlike `current_exe`, it leads to
+/// the new program once an upgrade has replaced the file or moved a link.
+pub fn installed_program() -> io::Result<PathBuf> {
+    // SAFETY: it only reads what the kernel gave this process at its start.
+    let address = unsafe { libc::getauxval(libc::AT_EXECFN) };
+    if address == 0 {
+        return std::env::current_exe();
+    }
+    // SAFETY: that entry is the address of a C string which lasts as long as the process.
+    let name = unsafe { CStr::from_ptr(address as *const libc::c_char) };
+    std::path::absolute(OsStr::from_bytes(name.to_bytes()))
 }
 
 /// A setting's text as a daemon is told it. Any but a limit may be a secret, so only its digest goes.

@@ -15,7 +15,7 @@ use crate::file::FileContent;
 use crate::table::{Definition, Extent, NATS, TABLE};
 use crate::{DaemonSettings, Inputs};
 
-const RESTART: &str = "`lemon-omp stop --drain` ends the daemon when its turns have ended, and the next one reads it";
+const RESTART: &str = "`lemon-omp restart` puts it in force, and the open sessions go on";
 
 pub struct SettingsReader {
     inputs: Inputs,

@@ -31,7 +31,8 @@ pub fn run() {
             ("MCP", mcp(&mut stage)),
             ("ACP", acp(&mut stage)),
         ];
-        all.push(("CLI", vec![("stop".to_owned(), timed(|| world.cli(&["stop"]).ok()).as_secs_f64() * 1e3)]));
+        let once = |command: &str| (command.to_owned(), timed(|| world.cli(&[command]).ok()).as_secs_f64() * 1e3);
+        all.push(("CLI", vec![once("restart"), once("stop")]));
         all
     });
     println!("\n| interface | ms, usual / ten times |\n|---|---|");

@@ -13,8 +13,8 @@ use crate::stage::{CASES, Case, Invoke, Stage};
 use crate::{figure, sample};
 
 /// These need a second party or end the daemon, so `front-ends` times them.
-const ELSEWHERE: [&str; 4] =
-    ["omp.sessions.request", "omp.sessions.requestPermission", "omp.client.answer", "omp.shutdown"];
+const ELSEWHERE: [&str; 5] =
+    ["omp.sessions.request", "omp.sessions.requestPermission", "omp.client.answer", "omp.shutdown", "omp.restart"];
 const INTERFACES: [&str; 6] = ["Rust", "socket", "WebSocket", "HTTP", "CLI", "Lisp"];
 
 pub fn run() {

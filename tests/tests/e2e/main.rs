@@ -40,6 +40,7 @@ mod questions;
 mod queue;
 mod real_projects;
 mod recipes;
+mod restarting;
 mod scripts;
 mod service;
 mod settings;

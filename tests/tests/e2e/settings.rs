@@ -164,7 +164,7 @@ fn what_cannot_take_effect_stops_a_start_and_nothing_else() {
     world.environment.remove("LEMON_OMP_MAX_QUEUED");
     let files = [
         ("max_cost = 'much'", "max_cost in"),
-        ("listen = 0", "stop --drain"),
+        ("listen = 0", "lemon-omp restart"),
         ("max_queued = 6", "started with LEMON_OMP_MAX_QUEUED"),
     ];
     for (text, cause) in files {
@@ -174,7 +174,7 @@ fn what_cannot_take_effect_stops_a_start_and_nothing_else() {
     }
     world.write(world.state.join("config.toml"), "");
     let variables = [
-        ("LEMON_OMP_DAILY_COST", "1", "stop --drain"),
+        ("LEMON_OMP_DAILY_COST", "1", "lemon-omp restart"),
         ("LEMON_OMP_MAX_COST", "much", "must be dollars"),
         ("LEMON_OMP_MAX_COSTS", "1", "is not a setting"),
     ];

@@ -10,7 +10,7 @@ mod stamp;
 pub use bridge::check as check_bridge;
 pub use installed::Installed;
 pub use launcher::{Launch, Launcher, Plain, Process, Stdin, Worker, launch};
-pub use plan::Plan;
+pub use plan::{BindingFloor, Plan};
 pub use recipe::Recipe;
 pub use stamp::stamp;
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use lemon_omp_protocol::session::{Carryover, History};
 use serde::{Deserialize, Serialize};
 
-use crate::api::{ModelSelector, Prompt, Snapshot, Thinking};
+use crate::api::{ApprovalMode, ModelSelector, Prompt, Snapshot, Thinking};
 use crate::host::Config;
 use crate::host::git::Origin;
 
@@ -32,9 +32,19 @@ pub struct Plan {
     pub origin: Option<Origin>,
     /// What a parked session goes on with.
     pub carryover: Carryover,
+    /// Those of the callers whose work it has not finished.
+    pub floors: Vec<BindingFloor>,
     /// Of a conversation that moves to a new worktree, which needs the files that they name.
     #[serde(skip)]
     pub earlier_prompts: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct BindingFloor {
+    pub floor: ApprovalMode,
+    pub caller: String,
+    /// How many turns must end before that caller's work is done.
+    pub turns: u8,
 }
 
 impl Plan {

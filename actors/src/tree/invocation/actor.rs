@@ -194,7 +194,7 @@ fn watch_for_reasons_to_end(context: &Context, myself: &ActorRef<InvocationMsg>,
     let session = context.session.clone();
     tasks.spawn(async move {
         lifecycle.until_draining().await;
-        if !session.is_waiting_for_slot() {
+        if !session.is_waiting_for_slot() && !lifecycle.is_parking() {
             session.until_settled().await;
             session.end(ExitReason::Closed);
         }

@@ -5,6 +5,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use crate::api::{ApprovalMode, Class, Error, Result, Snapshot};
 use crate::host::lock;
+use crate::host::omp::BindingFloor;
 
 /// One lock covers taking a hold and changing the mode, so neither slips past the other.
 #[derive(Default)]
@@ -68,6 +69,24 @@ impl Holds {
     /// The strictest floor of any caller whose work is unfinished.
     pub fn floor(&self) -> Option<ApprovalMode> {
         self.state().strictest().map(|(floor, _)| *floor)
+    }
+
+    /// As the next supervisor must have them. An operation that is under way may leave work for the turn.
+    pub fn binding(&self) -> Vec<BindingFloor> {
+        let mut floors = Vec::new();
+        for (floor, hold) in &self.state().by_floor {
+            let turns = hold.turns.max(u8::from(hold.calls > 0));
+            if turns > 0 {
+                floors.push(BindingFloor { floor: *floor, caller: hold.caller.clone(), turns });
+            }
+        }
+        floors
+    }
+
+    pub fn restore(&self, floors: &[BindingFloor]) {
+        for BindingFloor { floor, caller, turns } in floors.iter().cloned() {
+            self.state().by_floor.insert(floor, Hold { caller, calls: 0, turns });
+        }
     }
 
     /// For when it is certain that omp did not take this mode.

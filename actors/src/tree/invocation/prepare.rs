@@ -25,7 +25,7 @@ pub struct Prepared {
 
 /// Once, however often the session runs.
 pub(super) fn announce(Context { session, publisher, .. }: &Context) {
-    if session.provenance == Provenance::Queued {
+    if session.provenance == Provenance::Queued && session.config.caller.is_none() {
         publisher.add_notices([OUTLIVED_ITS_CALLER.to_owned()]);
     }
     publisher.add_notices(session.config.notices.clone());

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::publisher::Publisher;
 use crate::api::{Result, Snapshot, Status};
+use crate::host::omp::Plan;
 use crate::tree::ledger::{Durability, Ledger};
 
 pub const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -61,11 +62,16 @@ impl Recorder {
         Ok(())
     }
 
+    fn plan_with_floors(&self) -> Option<Plan> {
+        let plan = self.publisher.plan()?;
+        Some(Plan { floors: self.publisher.session.holds.binding(), ..Plan::clone(&plan) })
+    }
+
     async fn write(&self, snapshot: Arc<Snapshot>, durability: Durability) -> Result<()> {
         self.save_calls().await?;
         let (entries, through) = self.publisher.unrecorded_entries();
-        let plan = self.publisher.plan().filter(|_| snapshot.status == Status::Queued);
-        self.ledger.run_with(durability, move |store| store.save_session(&snapshot, &entries, plan.as_deref())).await?;
+        let plan = if snapshot.status == Status::Queued { self.plan_with_floors() } else { None };
+        self.ledger.run_with(durability, move |store| store.save_session(&snapshot, &entries, plan.as_ref())).await?;
         self.publisher.mark_entries_recorded(through);
         Ok(())
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use ractor::ActorProcessingErr;
-use rusqlite::Connection;
+use rusqlite::{Connection, OpenFlags};
 use rusqlite_migration::{M, MigrationDefinitionError, Migrations};
 
 use super::Store;
@@ -22,6 +22,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/3.sql")),
     M::up(include_str!("migrations/4.sql")),
 ];
+const TOO_NEW: &str = "a newer lemon-omp wrote it; upgrade, or choose another state folder";
 const MAGIC: &[u8] = b"SQLite format 3\0";
 /// The byte of the header that is 1 in a file that has never had a write-ahead log.
 const WRITE_VERSION: usize = 18;
@@ -82,6 +83,17 @@ impl Database {
         };
         fault.map_or(Ok(()), |fault| Err(fault.error(&self.state_dir)))
     }
+}
+
+/// Whether this version could open a ledger that another process may be using. It blocks.
+pub fn check_version(state_dir: &Path) -> Result<(), String> {
+    let path = folders::ledger(state_dir);
+    let unusable = |cause: &dyn std::fmt::Display| format!("cannot open {}: {cause}", path.display());
+    let connection = Connection::open_with_flags(&path, OpenFlags::SQLITE_OPEN_READ_ONLY);
+    let version =
+        connection.and_then(|connection| connection.pragma_query_value(None, "user_version", |row| row.get(0)));
+    let version: usize = version.map_err(|error| unusable(&error))?;
+    if version > MIGRATIONS.len() { Err(unusable(&TOO_NEW)) } else { Ok(()) }
 }
 
 impl Opened {
@@ -161,7 +173,7 @@ impl Store {
     fn migrate(&mut self) -> Result<(), ActorProcessingErr> {
         match Migrations::from_slice(MIGRATIONS).to_latest(&mut self.connection) {
             Err(rusqlite_migration::Error::MigrationDefinition(MigrationDefinitionError::DatabaseTooFarAhead)) => {
-                Err("a newer lemon-omp wrote it; upgrade, or choose another state folder".into())
+                Err(TOO_NEW.into())
             }
             Err(rusqlite_migration::Error::RusqliteError { err, .. }) => Err(err.into()),
             migrated => Ok(migrated?),

@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 pub use callers::Claim;
 use database::Database;
-pub use database::Durability;
+pub use database::{Durability, check_version};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 pub use records::Record;
 use rusqlite::Connection;

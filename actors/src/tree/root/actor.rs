@@ -5,7 +5,7 @@ use tokio::sync::{oneshot, watch};
 
 use super::invocations::Invocations;
 use super::parts::Parts;
-use super::{Arguments, Child, Restored};
+use super::{Arguments, Child, Parking, Restored};
 use crate::api::{Error, Result, SessionId};
 use crate::tree::actor::{Address, Part, Tasks, answer};
 use crate::tree::admission::ToRoot;
@@ -22,6 +22,8 @@ pub enum RootMsg {
     Children(RpcReplyPort<Vec<Child>>),
     Ping(RpcReplyPort<Result<()>>),
     Advance(Stage),
+    /// Answered once no session holds a slot.
+    Park(Parking, RpcReplyPort<()>),
     /// From its own task.
     PartsFinished,
 }
@@ -38,6 +40,7 @@ pub struct State {
     invocations: Invocations,
     stage: watch::Sender<Stage>,
     shutdown: Shutdown,
+    awaiting_parking: Vec<RpcReplyPort<()>>,
     outcome: Result<(), String>,
     verdict: Option<Verdict>,
 }
@@ -70,6 +73,7 @@ impl Actor for RootActor {
             myself,
             stage,
             shutdown: Shutdown::NotBegun,
+            awaiting_parking: Vec::new(),
             outcome: Ok(()),
             verdict: Some(verdict),
         })
@@ -104,6 +108,7 @@ impl Actor for RootActor {
             }
             RootMsg::Ping(caller) => answer(caller, Ok(())),
             RootMsg::Advance(stage) => state.advance(stage),
+            RootMsg::Park(whom, caller) => state.park(whom, caller),
             RootMsg::PartsFinished => state.stop(),
         }
         state.continue_shutdown();
@@ -149,14 +154,27 @@ impl State {
         self.stage.send_replace(stage);
     }
 
+    fn park(&mut self, whom: Parking, caller: RpcReplyPort<()>) {
+        self.advance(Stage::Parking);
+        if self.shutdown == Shutdown::AwaitingTurns {
+            self.invocations.park(whom);
+        }
+        self.awaiting_parking.push(caller);
+    }
+
     fn end_sessions(&mut self) {
         self.shutdown = Shutdown::EndingSessions;
         self.invocations.end_all();
     }
 
     fn continue_shutdown(&mut self) {
-        if self.shutdown == Shutdown::AwaitingTurns && self.invocations.all_wait_for_slots() {
-            self.end_sessions();
+        if self.shutdown != Shutdown::NotBegun && self.invocations.all_wait_for_slots() {
+            for caller in self.awaiting_parking.drain(..) {
+                answer(caller, ());
+            }
+            if self.shutdown == Shutdown::AwaitingTurns && *self.stage.borrow() == Stage::Draining {
+                self.end_sessions();
+            }
         }
         if self.shutdown == Shutdown::EndingSessions && self.invocations.all_have_ended() {
             self.shutdown = Shutdown::FinishingParts;

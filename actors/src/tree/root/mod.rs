@@ -37,6 +37,14 @@ pub struct Arguments {
 /// A session that an earlier supervisor did not finish, with its plan if the ledger still has that.
 pub type Restored = (Arc<LiveSession>, Option<Arc<Plan>>);
 
+/// Which sessions a shutdown parks. It ends the others.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Parking {
+    All,
+    /// The tasks that came through the queue.
+    Unattended,
+}
+
 /// One running actor or loop of a supervisor.
 #[derive(Clone, Debug)]
 pub struct Child {
@@ -95,6 +103,11 @@ impl Root {
 
     pub async fn ping(&self) -> Result<()> {
         self.0.ask(RootMsg::Ping).await
+    }
+
+    /// Begins a shutdown, and completes once no session holds a slot. The shutdown then waits to be taken further.
+    pub async fn park(&self, whom: Parking) {
+        self.0.ask_once(|reply| RootMsg::Park(whom, reply)).await;
     }
 
     /// Begins a shutdown, or takes one further.

@@ -17,6 +17,7 @@ pub mod merge;
 pub mod models;
 pub mod remove;
 pub mod repl;
+pub mod restart;
 pub mod resume;
 pub mod run;
 pub mod scripts;

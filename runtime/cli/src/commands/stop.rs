@@ -18,7 +18,7 @@ impl StopArgs {
             let nothing = serde_json::json!({"pid": null, "live": 0});
             return context.screen.result(&nothing, |_| "no daemon is running".to_owned());
         };
-        let stopping = client.call(Shutdown { drain: Some(self.drain) }).await?;
+        let stopping = client.call_patiently(Shutdown { drain: Some(self.drain) }).await?;
         if self.drain && stopping.live > 0 {
             context.screen.note("waiting for the turns to end; the daemon goes on draining if you leave");
         }
