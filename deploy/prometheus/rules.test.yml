@@ -80,6 +80,21 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'lemon_omp_queue_held{instance="a",cause="limit"}', values: 1x60}
+      - {series: 'lemon_omp_queue_held{instance="a",cause="pause"}', values: 1x60}
+      - {series: 'lemon_omp_queue_depth{instance="a"}', values: 3x60}
+      - {series: 'lemon_omp_workers{instance="a",status="running"}', values: 0x60}
+    alert_rule_test:
+      - {alertname: LemonOmpQueueHeld, eval_time: 1m, exp_alerts: []}
+      - {alertname: LemonOmpQueueStuck, eval_time: 30m, exp_alerts: []}
+      - alertname: LemonOmpQueueHeld
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: a, cause: limit, severity: warning}
+            exp_annotations: {summary: "A provider or omp is failing, so the queue holds; `lemon-omp status` says why."}
+
+  - interval: 1m
+    input_series:
       - {series: 'lemon_omp_turns_total{outcome="error",instance="a"}', values: 0+1x60}
     alert_rule_test:
       - {alertname: LemonOmpTurnsFailing, eval_time: 1m, exp_alerts: []}

@@ -34,10 +34,17 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "A model with no listed price is in use, so cost and budgets miss its calls."}
       - alert: LemonOmpQueueStuck
-        expr: lemon_omp_queue_depth > 0 and on (instance) sum by (instance) (lemon_omp_workers{status!="queued"}) == 0
+        expr: >
+          lemon_omp_queue_depth > 0 and on (instance) sum by (instance) (lemon_omp_workers{status!="queued"}) == 0
+          unless on (instance) lemon_omp_queue_held > 0
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "Tasks wait while no worker runs; `lemon-omp show` on one says what holds it."}
+      - alert: LemonOmpQueueHeld
+        expr: lemon_omp_queue_held{cause!="pause"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "A provider or omp is failing, so the queue holds; `lemon-omp status` says why."}
       - alert: LemonOmpTurnsFailing
         expr: instance:lemon_omp_failed_turns:ratio30m > 0.5 and sum by (instance) (increase(lemon_omp_turns_total[30m])) >= 5
         for: 5m

@@ -22,6 +22,7 @@ declare! {
     describe_gauge SLOTS = "slots", "How many sessions may be open.";
     describe_gauge QUEUE_DEPTH = "queue_depth", "Tasks in the queue.";
     describe_gauge QUEUE_AGE = "queue_age_seconds", "How long the oldest task has been in the queue.";
+    describe_gauge QUEUE_HELD = "queue_held", "Holds on the queue, by cause.";
     describe_gauge SILENCE = "silence_seconds", "The longest time that a running omp has been silent, by what it waits for.";
     describe_gauge STALLED = "workers_stalled", "Workers whose model has been silent past the stall timeout.";
     describe_gauge PENDING = "approvals_pending", "Tool calls that wait for a person.";

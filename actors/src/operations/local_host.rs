@@ -6,7 +6,9 @@ use lemon_omp_protocol::session::{self, Ending};
 
 use super::{Handle, Services, start};
 use super::{Identity, LocalCaller, Relay};
-use crate::api::{Event, ExitReason, Host, Owner, Reason, Requirements, Result, SessionEvent, Snapshot, Status};
+use crate::api::{
+    Event, ExitReason, Hold, Host, Owner, Reason, Requirements, Result, SessionEvent, Snapshot, Status, View,
+};
 use crate::host::{clock, measures};
 use crate::tree::actor::Part;
 use crate::tree::spending::Spent;
@@ -101,7 +103,10 @@ impl LocalHost {
         let Ok(folder) = start::workspace(&self.operator.0, needs) else { return false };
         let like = Snapshot { status: Status::Starting, repo: folder.to_string(), ..task.clone() };
         let Services { admission, ledger, .. } = self.services();
-        admission.check(&like, 1, 0).await.is_ok() && ledger.require_sound().await.is_ok()
+        // Or a host that runs nothing would claim the whole queue.
+        let is_for_task = |hold: &Hold| hold.owner.as_deref().is_none_or(|owner| owner == task.owner.namespace());
+        let is_free = admission.holds(&View::Everything).await.is_ok_and(|holds| !holds.iter().any(is_for_task));
+        is_free && admission.check(&like, 1, 0).await.is_ok() && ledger.require_sound().await.is_ok()
     }
 
     /// Stores and publishes the end of a task that no supervisor has started, as a session of this host.

@@ -25,6 +25,7 @@ mod places;
 mod primitives;
 mod project;
 mod questions;
+mod queue;
 mod relay;
 mod restart;
 mod resume;
@@ -81,6 +82,8 @@ handlers! {
     status::hosts(ListHosts) -> HostList;
     status::shutdown(Shutdown) -> Stopping;
     restart::restart(Restart) -> Restarting;
+    queue::pause(Pause) -> HoldList;
+    queue::unpause(Unpause) -> HoldList;
     backup::backup(Backup) -> BackedUp;
     status::models(Models) -> ModelList;
     bridge::bridge(CheckBridge) -> BridgeReport;

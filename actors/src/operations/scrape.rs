@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use metrics::{counter, gauge, histogram};
 
 use super::Services;
-use crate::api::{Awaited, Grouping, LimitKind, Result, Snapshot, Status, TurnOutcome, Usage, View};
+use crate::api::{Awaited, Grouping, Hold, HoldCause, LimitKind, Result, Snapshot, Status, TurnOutcome, Usage, View};
 use crate::host::measures::{self, *};
 use crate::host::{clock, lock};
 
@@ -37,6 +37,7 @@ impl Scraper {
         let sessions: Vec<_> = observed.filter(|session| !session.status.has_ended()).collect();
         set_sessions(&sessions);
         set_limits(services);
+        set_holds(&services.admission.holds(&View::Everything).await?);
 
         let health = services.ledger.health().await;
         gauge!(LEDGER_BROKEN).set(u8::from(health.problem.is_some()));
@@ -117,6 +118,13 @@ fn set_sessions(sessions: &[Arc<Snapshot>]) {
     gauge!(MEMORY).set(samples().map(|sample| sample.memory_bytes).sum::<u64>() as f64);
     gauge!(LARGEST).set(samples().map(|sample| sample.memory_bytes).max().unwrap_or(0) as f64);
     gauge!(PROCESSES).set(samples().map(|sample| sample.processes).sum::<u64>() as f64);
+}
+
+fn set_holds(holds: &[Hold]) {
+    for cause in HoldCause::WORDS {
+        gauge!(QUEUE_HELD, "cause" => *cause)
+            .set(holds.iter().filter(|hold| hold.cause.as_str() == *cause).count() as f64);
+    }
 }
 
 fn set_limits(services: &Services) {

@@ -35,6 +35,7 @@ pub async fn status(caller: &Caller, _: GetStatus) -> Result<HostStatus> {
         draining: services.lifecycle.is_draining(),
         pid: std::process::id(),
         ledger,
+        holds: services.admission.holds(&caller.view).await?,
     })
 }
 

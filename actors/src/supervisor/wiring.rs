@@ -107,6 +107,8 @@ pub fn wire(config: Arc<Config>, launcher: Arc<dyn Launcher>, instance: Name) ->
             settings: settings.clone(),
             spending,
             lifecycle: lifecycle.clone(),
+            ledger: ledger.clone(),
+            notifier: notifier.clone(),
         }),
         approvals.part(approvals::Arguments { board: board.clone(), ledger: ledger.clone() }),
         catalog.part(),

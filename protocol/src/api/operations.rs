@@ -133,6 +133,10 @@ operations! {
     /// Begins to park every session. The daemon then becomes the program that is installed now, reads all its settings
     /// anew, and goes on with them. Nothing changes if that program or those settings cannot be used.
     "omp.restart" Admin: restart(Restart) -> Restarting, [RestartRefused, Unsupported];
+    /// Starts no queued task, and parks those that run before their next model call. It lasts through a restart.
+    "omp.queue.pause" Admin: pause(Pause) -> HoldList, [];
+    /// Lifts a pause, and at once every hold for a provider's or omp's fault.
+    "omp.queue.unpause" Admin: unpause(Unpause) -> HoldList, [];
     /// Copies the ledger, as it is at one moment, to a new file that only the daemon's user can read.
     "omp.backup" Admin: backup(Backup) -> BackedUp, [NameTaken];
     /// The models that omp can use, cheapest first. It makes no model call.

@@ -46,6 +46,20 @@ params! {
         pub timeout_ms: Option<u64>,
     }
 
+    #[derive(Default)]
+    #[serde(deny_unknown_fields)]
+    pub struct Pause {
+        /// All unless given. A task whose provider is not known yet is held too.
+        pub provider: Option<Name>,
+    }
+
+    #[derive(Default)]
+    #[serde(deny_unknown_fields)]
+    pub struct Unpause {
+        /// All unless given. A pause of all providers is not lifted for one.
+        pub provider: Option<Name>,
+    }
+
     pub struct Cost {
         /// In Unix milliseconds; from the beginning unless given.
         pub since: Option<Millis>,

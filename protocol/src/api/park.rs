@@ -16,6 +16,13 @@ pub struct Park {
     pub until: Option<Millis>,
 }
 
+impl Park {
+    /// Whether it is for a hold on the queue, which may be lifted before the session has stopped.
+    pub fn is_for_hold(&self) -> bool {
+        matches!(self.cause, ParkCause::Provider | ParkCause::Pause)
+    }
+}
+
 words! {
     /// `provider` also stands for an omp that cannot be run. After `question`, only an answer lets the session go on.
     ParkCause {

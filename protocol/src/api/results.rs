@@ -62,6 +62,16 @@ results! {
         pub pid: u32,
         #[serde(default)]
         pub ledger: LedgerHealth,
+        /// What keeps the caller's queued tasks from running on this host.
+        #[serde(default)]
+        pub holds: Vec<Hold>,
+    }
+
+    pub struct HoldList {
+        /// What holds the queue now.
+        pub holds: Vec<Hold>,
+        /// The hosts of the fleet that did not answer.
+        pub unreachable: Vec<Slug>,
     }
 
     #[derive(Default)]

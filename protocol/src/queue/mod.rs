@@ -1,11 +1,16 @@
 //! The order of a queue: the oldest task of whoever has the fewest slots, and then of whoever was served longest ago.
 //!
-//! A host's own queue and a fleet's both go by it.
+//! A host's own queue and a fleet's both go by it. `holds` says which tasks may not run at all.
 
+mod fault;
+mod holds;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
+
+pub use fault::{Fault, provider_of};
+pub use holds::{Consequence, Holds, Runner};
 
 use crate::api::Owner;
 

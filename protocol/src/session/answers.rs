@@ -7,6 +7,7 @@ use crate::api::{Entry, TurnOutcome, Update, limits};
 use crate::omp::bridge::CallReport;
 use crate::omp::frame::{Retry, Stream};
 use crate::omp::message::{Message, StopReason};
+use crate::queue::Fault;
 use crate::text::Untrusted;
 
 impl Session {
@@ -67,11 +68,13 @@ impl Session {
         }
         let request_tokens = usage.input.saturating_add(usage.cache_read).saturating_add(usage.cache_write);
         self.note_context(request_tokens);
-        self.parking.note_answer();
         self.record_answer(text);
         self.changed();
 
         let stop_reason = stop_reason.unwrap_or(StopReason::Stop);
+        if !matches!(stop_reason, StopReason::Error | StopReason::Aborted) {
+            self.note_answer();
+        }
         if stop_reason == StopReason::Length {
             self.notice("The answer was cut off at the model's output limit");
         }
@@ -80,6 +83,8 @@ impl Session {
         turn.retry_or_compaction = None;
         turn.model_is_at_fault = stop_reason == StopReason::Error
             && fallback::is_the_models_fault(error_status, error_message.as_deref().unwrap_or_default());
+        let failure = error_message.as_ref().filter(|_| stop_reason == StopReason::Error);
+        turn.fault = failure.and_then(|message| Fault::of_model_call(error_status, message, self.now.unix_ms));
         turn.end = match stop_reason {
             StopReason::ToolUse => None,
             StopReason::Stop | StopReason::Length => Some(TurnEnd::COMPLETED),

@@ -12,6 +12,7 @@ use crate::api::{
 };
 use crate::omp::bridge::{Announcement, Directive};
 use crate::omp::{Frame, Request};
+use crate::queue::Fault;
 use crate::text::Untrusted;
 
 /// One moment on two clocks: deadlines use the one that never jumps.
@@ -131,6 +132,8 @@ pub enum Input {
     /// From the job with this name.
     Script(String, JobStep),
     Park(Park, ParkWhen),
+    /// The hold that it was to be parked for is over.
+    KeepRunning,
     /// A deadline may have passed. An early or repeated one is harmless.
     Wake,
     /// omp's stdin is closed. Frames still count, so that the last usage does.
@@ -159,6 +162,10 @@ pub enum Effect {
     Answer(Ticket, Result<Reply>),
     /// Deletes the empty session file that a cancel made omp create.
     RemoveSpareFile(PathBuf),
+    /// The model has answered for the first time in this run, so its provider works.
+    FirstAnswer,
+    /// Comes before the `Park` that it leads to.
+    Fault(Fault),
     /// Asks for omp to be ended, and for the session to go back to the queue.
     Park(Park),
     /// Follows that, once omp's output has ended. There is none from an omp that was never ready.

@@ -139,6 +139,7 @@ impl Session {
             Input::Manifest(manifest) => self.on_event(PhaseEvent::Scripts(manifest)),
             Input::Script(job, step) => self.on_event(PhaseEvent::Job(job, step)),
             Input::Park(park, when) => self.on_event(PhaseEvent::Park(park, when)),
+            Input::KeepRunning => self.keep_running(),
             Input::Wake => self.on_wake(),
             Input::InputClosed => self.on_event(PhaseEvent::InputClosed),
             Input::OutputEnded => self.on_event(PhaseEvent::OutputEnded),

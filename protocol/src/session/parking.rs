@@ -9,6 +9,7 @@ use super::phase::Phase;
 use super::turn::AgentLoop;
 use super::{Carryover, Effect, Session, Ticket};
 use crate::api::{Delivery, Park, Prompt};
+use crate::queue::Fault;
 use crate::text::Untrusted;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,10 +68,6 @@ impl Parking {
         }
     }
 
-    pub fn note_answer(&mut self) {
-        self.has_had_answer = true;
-    }
-
     pub fn note_retry(&mut self) {
         self.is_between_retries = true;
     }
@@ -83,11 +80,35 @@ impl Parking {
 
 impl Session {
     pub(super) fn on_park(&mut self, park: Park, when: ParkWhen) {
-        self.parking.wish = Some(park);
+        // A hold may be lifted, so it does not take the place of a reason that stays.
+        if !park.is_for_hold() || self.parking.wish.as_ref().is_none_or(Park::is_for_hold) {
+            self.parking.wish = Some(park);
+        }
         if when == ParkWhen::AtOnce || matches!(self.phase, Phase::Booting { .. }) {
             self.leave();
         } else if self.phase.turn().is_some_and(|turn| turn.awaits_background_work()) {
             self.ask_for_pending_work();
+        }
+    }
+
+    /// Takes back a park for a hold that has been lifted, unless it is too late.
+    pub(super) fn keep_running(&mut self) {
+        if !self.parking.holds_turn() {
+            self.parking.wish.take_if(|wish| wish.is_for_hold());
+        }
+    }
+
+    /// In place of the failure of a turn that nobody attends.
+    pub(super) fn park_for(&mut self, fault: Fault) {
+        self.parking.wish = Some(fault.park(self.snapshot.model.as_deref()));
+        self.effects.push(Effect::Fault(fault));
+        self.leave();
+    }
+
+    pub(super) fn note_answer(&mut self) {
+        if !self.parking.has_had_answer {
+            self.parking.has_had_answer = true;
+            self.effects.push(Effect::FirstAnswer);
         }
     }
 

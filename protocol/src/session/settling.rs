@@ -201,6 +201,7 @@ impl Session {
         let no_answer = || TurnEnd::failed(Untrusted::new("omp ended the turn without an answer"));
         let end = turn.end.clone().unwrap_or_else(no_answer);
         let is_held = turn.is_held();
+        let fault = turn.fault.clone().filter(|_| self.options.closes_after_turn && end.outcome == TurnOutcome::Error);
         // omp may abort its turn as its input closes. That is the ending's doing, and the ending reports it.
         if self.phase.is_closing() && end.outcome != TurnOutcome::Completed {
             return;
@@ -213,6 +214,8 @@ impl Session {
         }
         if is_held {
             self.resume_prompt(end);
+        } else if let Some(fault) = fault {
+            self.park_for(fault);
         } else {
             self.finish_turn(end);
             self.settle();

@@ -3,6 +3,7 @@
 use super::outbox::Outbox;
 use crate::api::{Prompt, TurnOutcome, limits};
 use crate::omp::frame::Stream;
+use crate::queue::Fault;
 use crate::text::Untrusted;
 
 pub(super) const AWAITING_BACKGROUND: &str = "Waiting for background work";
@@ -16,6 +17,8 @@ pub(super) struct Turn {
     /// How it would end if omp did no more.
     pub end: Option<TurnEnd>,
     pub model_is_at_fault: bool,
+    /// Set if its last call failed as any task's would have.
+    pub fault: Option<Fault>,
     pub streaming: Option<Stream>,
     /// The client has had text since the last whole answer.
     pub has_streamed: bool,

@@ -9,6 +9,7 @@ mod endings;
 mod fallbacks;
 mod messages;
 mod orderings;
+mod parking;
 mod questions;
 mod recorded;
 mod rig;

@@ -94,6 +94,10 @@ commands! {
     Discard(remove::DiscardArgs),
     /// Remove the kept worktrees that are merged
     Prune(remove::PruneArgs),
+    /// Hold the queue, and park its running tasks
+    Pause(pause::PauseArgs),
+    /// Let the queue go on, also where a provider's fault holds it
+    Unpause(pause::UnpauseArgs),
     /// Show what the model calls cost
     Cost(cost::CostArgs),
     /// List the models that omp can use, cheapest first

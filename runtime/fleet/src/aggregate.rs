@@ -9,7 +9,7 @@ use lemon_omp_protocol::api::params::{
     ApprovalHistory, Cost, Get, GetApprovals, List, ListHosts, ListWorktrees, Resolve, RevokeGrant,
 };
 use lemon_omp_protocol::api::results::{
-    ApprovalRecords, Approvals, CostReport, HostList, Resolved, Revoked, SessionList, WorktreeList,
+    ApprovalRecords, Approvals, CostReport, HoldList, HostList, Resolved, Revoked, SessionList, WorktreeList,
 };
 use lemon_omp_protocol::api::{
     ApprovalId, ApprovalRecord, Class, HostState, Operation, Result, Slug, Snapshot, Status,
@@ -120,6 +120,13 @@ impl Router {
             return Some(self.fleet.last_known(session));
         }
         (session.status == Status::Queued).then(|| session.clone())
+    }
+
+    pub async fn hold_everywhere<O: Operation<Output = HoldList> + Clone + Sync>(&self, params: O) -> Result<HoldList> {
+        let (own, others) = self.call_everywhere(|_| params.clone()).await?;
+        let mut holds = own.holds;
+        holds.extend(others.by_host.into_values().flat_map(|list| list.holds));
+        Ok(HoldList { holds, unreachable: self.without_those_that_left(others.silent) })
     }
 
     pub async fn total_cost(&self, params: Cost) -> Result<CostReport> {

@@ -92,6 +92,8 @@ routes! {
     start_many(StartMany) => start_many_anywhere;
     resume(Resume) => resume_anywhere;
     hosts(ListHosts) => all_hosts;
+    pause(Pause) => hold_everywhere;
+    unpause(Unpause) => hold_everywhere;
     list(List) => list_all;
     cost(Cost) => total_cost;
     worktrees(ListWorktrees) => all_worktrees;

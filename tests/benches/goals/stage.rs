@@ -219,6 +219,8 @@ pub const CASES: &[Case] = &[
     }),
     ("omp.tokens.create", |stage| json!({"name": stage.fresh_name()})),
     ("omp.backup", |stage| json!({"file": stage.world.root().join(stage.fresh_name())})),
+    ("omp.queue.pause", |_| json!({"provider": "unused"})),
+    ("omp.queue.unpause", nothing),
     ("omp.tokens.list", nothing),
     ("omp.tokens.revoke", |stage| {
         let token = json!({"name": stage.fresh_name()});

@@ -20,6 +20,7 @@ mod fleet_faults;
 mod floods;
 mod floors;
 mod history;
+mod holds;
 mod hooks;
 mod keeping_work;
 mod landing;

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use lemon_omp_protocol::queue::Fault;
 use lemon_omp_protocol::session::{Carryover, History};
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +35,8 @@ pub struct Plan {
     pub carryover: Carryover,
     /// Those of the callers whose work it has not finished.
     pub floors: Vec<BindingFloor>,
+    /// What it was parked for, so that the next daemon keeps to the wait that the provider has asked for.
+    pub fault: Option<Fault>,
     /// Of a conversation that moves to a new worktree, which needs the files that they name.
     #[serde(skip)]
     pub earlier_prompts: String,
@@ -50,7 +53,7 @@ pub struct BindingFloor {
 impl Plan {
     /// For a session that was parked before omp was ready. Its worktree is made by then.
     pub fn once_more(&self) -> Self {
-        Self { origin: None, ..self.clone() }
+        Self { origin: None, fault: None, ..self.clone() }
     }
 
     /// For a session that was parked later. Without a history file it starts as it did the last time.

@@ -5,16 +5,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use lemon_omp_protocol::queue::FairShare;
+use lemon_omp_protocol::queue::{FairShare, Fault};
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 
+use super::holding::Holding;
 use super::rooms::{Measurement, Rooms};
 use super::{Arguments, Demand, ToRoot, Wants};
-use crate::api::{Code, Error, Millis, Owner, Remedy, Result, SessionId, Status, View, counted};
+use crate::api::{Code, Error, Hold, Millis, Owner, Remedy, Result, SessionId, Status, View, counted};
 use crate::host::omp::Plan;
 use crate::host::room::{self, Room};
 use crate::tree::actor::{Tasks, answer, post};
 use crate::tree::invocation::LiveSession;
+use crate::tree::ledger::Ledger;
 
 /// Free memory, free disk and the date change without a word.
 const RECHECK: Duration = Duration::from_secs(2);
@@ -25,6 +27,9 @@ pub(super) enum Request {
     Admit(Arc<LiveSession>, Arc<Plan>, Demand, RpcReplyPort<Result<()>>),
     Check(Demand, RpcReplyPort<Result<()>>),
     Queue(View, RpcReplyPort<Result<Vec<SessionId>>>),
+    Holds(RpcReplyPort<Result<Vec<Hold>>>),
+    Pause(Option<String>, Millis, RpcReplyPort<Result<()>>),
+    Unpause(Option<String>, RpcReplyPort<Result<()>>),
     Ping(RpcReplyPort<Result<()>>),
 }
 
@@ -35,9 +40,13 @@ pub(super) enum AdmissionMsg {
     /// From the root.
     Sessions(Vec<Arc<LiveSession>>),
     Changed,
+    Answered(Arc<LiveSession>),
+    Failed(Arc<LiveSession>, Fault),
     /// From its own tasks.
     Measured(PathBuf, Room),
     LimitsChanged,
+    /// With none, the ledger has failed, and is asked again.
+    StoredPauses(Option<Vec<(Option<String>, Millis)>>),
     Recheck,
 }
 
@@ -53,12 +62,22 @@ pub(super) struct State {
     waiting: Vec<Waiting>,
     order: FairShare,
     rooms: Rooms,
+    holding: Holding,
+    pauses: Pauses,
     has_timer: bool,
     knows_sessions: bool,
     /// A slot is free, and the queue's first task waits to hear whether there is room. No newcomer may pass it.
     is_queue_undecided: bool,
     /// Requests that must wait for one of those two, oldest first.
     postponed: Vec<Request>,
+}
+
+/// No queued task starts until the ledger has told of them.
+#[derive(PartialEq)]
+enum Pauses {
+    AskedFor,
+    Unreadable,
+    Known,
 }
 
 struct Waiting {
@@ -94,7 +113,10 @@ impl Actor for AdmissionActor {
                 post(&actor, AdmissionMsg::LimitsChanged);
             }
         });
+        tasks.pipe(&myself, read_pauses(arguments.ledger.clone()));
         Ok(State {
+            holding: Holding::new(arguments.notifier.clone()),
+            pauses: Pauses::AskedFor,
             arguments,
             myself,
             tasks,
@@ -121,6 +143,9 @@ impl Actor for AdmissionActor {
             AdmissionMsg::Sessions(sessions) => state.start_over(sessions),
             AdmissionMsg::Changed => state.waiting.retain(|task| !task.session.has_ended()),
             AdmissionMsg::Measured(workspace, room) => state.rooms.record(workspace, room),
+            AdmissionMsg::Answered(session) => state.holding.answered(&session),
+            AdmissionMsg::Failed(session, fault) => state.holding.failed(&session, fault),
+            AdmissionMsg::StoredPauses(pauses) => state.take_pauses(pauses),
             AdmissionMsg::LimitsChanged => {}
             AdmissionMsg::Recheck => state.has_timer = false,
         }
@@ -138,19 +163,52 @@ impl Actor for AdmissionActor {
     }
 }
 
+async fn read_pauses(ledger: Ledger) -> AdmissionMsg {
+    AdmissionMsg::StoredPauses(ledger.run(|store| store.pauses()).await.ok())
+}
+
 impl State {
+    fn take_pauses(&mut self, pauses: Option<Vec<(Option<String>, Millis)>>) {
+        let Some(pauses) = pauses else {
+            self.pauses = Pauses::Unreadable;
+            let ledger = self.arguments.ledger.clone();
+            self.tasks.pipe(&self.myself, async move {
+                tokio::time::sleep(RECHECK).await;
+                read_pauses(ledger).await
+            });
+            return;
+        };
+        self.pauses = Pauses::Known;
+        for (provider, since) in pauses {
+            self.holding.pause(provider, since);
+        }
+    }
+
     fn must_wait(&self, request: &Request) -> bool {
         let wants_slots = match request {
             Request::Admit(_, _, demand, _) | Request::Check(demand, _) => matches!(demand.wants, Wants::Slots(_)),
-            Request::Queue(..) | Request::Ping(_) => false,
+            Request::Queue(..) | Request::Holds(_) | Request::Pause(..) | Request::Unpause(..) | Request::Ping(_) => {
+                false
+            }
         };
-        !self.knows_sessions || (wants_slots && self.is_queue_undecided)
+        !self.knows_sessions || self.pauses == Pauses::AskedFor || (wants_slots && self.is_queue_undecided)
     }
 
     fn handle(&mut self, request: Request) {
         match request {
             Request::Ping(caller) => answer(caller, Ok(())),
             Request::Queue(view, caller) => answer(caller, Ok(self.queue(&view))),
+            Request::Holds(caller) => answer(caller, Ok(self.holding.list())),
+            Request::Pause(provider, since, caller) => {
+                self.holding.pause(provider, since);
+                self.serve_queue();
+                answer(caller, Ok(()));
+            }
+            Request::Unpause(provider, caller) => {
+                self.holding.unpause(provider.as_deref());
+                self.serve_queue();
+                answer(caller, Ok(()));
+            }
             Request::Check(demand, caller) => answer(caller, self.check(&demand)),
             Request::Admit(session, plan, demand, caller) => {
                 let checked = self.check_id(&session).and_then(|()| self.check_leases(&session));
@@ -169,6 +227,7 @@ impl State {
         self.holders.clear();
         self.waiting.clear();
         for session in sessions {
+            self.holding.remember(&session);
             self.place(session);
         }
     }
@@ -269,14 +328,33 @@ impl State {
     }
 
     fn serve_queue(&mut self) {
+        self.apply_holds();
+        let taken = self.holders.len();
+        self.fill_slots();
+        // The rest are to hear that one is trying.
+        if self.holders.len() > taken {
+            self.apply_holds();
+        }
+    }
+
+    fn apply_holds(&mut self) {
+        self.holding.apply(self.holders.values(), self.waiting.iter().map(|task| &task.session));
+        if self.holding.has_faults() {
+            self.recheck_later();
+        }
+    }
+
+    fn fill_slots(&mut self) {
         self.is_queue_undecided = false;
-        while self.holders.len() < self.arguments.settings.limits().max_sessions
+        while self.pauses == Pauses::Known
+            && self.holders.len() < self.arguments.settings.limits().max_sessions
             && !self.waiting.is_empty()
             && !self.arguments.lifecycle.is_draining()
         {
             let Some(place) = self.next_in_line() else { return self.recheck_later() };
             let Waiting { owner, session, .. } = self.waiting.remove(place);
             self.order.serve(&owner);
+            self.holding.started(&session);
             session.grant_slot();
             self.holders.insert(session.id.clone(), session);
         }
@@ -292,7 +370,7 @@ impl State {
         sessions.iter().map(|session| session.owner.clone()).collect()
     }
 
-    /// Those that have begun come first, and those that wait for an answer or for the next day's money last.
+    /// Those that have begun come first, and those that wait for more than a slot last.
     fn queue(&self, view: &View) -> Vec<SessionId> {
         let Arguments { spending, settings, .. } = &self.arguments;
         let mut has_money = BTreeMap::new();
@@ -300,7 +378,7 @@ impl State {
         let (ready, held): (Vec<_>, Vec<_>) = unended.partition(|task| {
             let has_money =
                 *has_money.entry(task.owner.key()).or_insert_with(|| spending.reached_limit(&task.owner).is_none());
-            has_money && !task.session.awaits_answer()
+            has_money && self.is_ready(&task.session)
         });
         let (begun, new) = ready.into_iter().partition(|task| task.has_begun);
         let mut queue = Vec::new();
@@ -313,14 +391,18 @@ impl State {
         queue
     }
 
+    fn is_ready(&self, task: &LiveSession) -> bool {
+        !task.awaits_answer() && !self.holding.keeps_waiting(task)
+    }
+
     fn next_in_line(&mut self) -> Option<usize> {
         let holders = self.slot_owners();
         let booting = self.booting();
         let mut places: Vec<_> = (0..self.waiting.len()).collect();
-        places.retain(|place| !self.waiting[*place].session.awaits_answer());
+        places.retain(|place| self.is_ready(&self.waiting[*place].session));
         places.sort_by_cached_key(|place| {
             let task = &self.waiting[*place];
-            (!task.has_begun, self.order.rank(&task.owner, &holders))
+            (self.holding.rank(&task.session), !task.has_begun, self.order.rank(&task.owner, &holders))
         });
         for place in places {
             let session = self.waiting[place].session.clone();

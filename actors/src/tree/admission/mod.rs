@@ -1,9 +1,10 @@
-//! Admission owns the slots and the one order of the queue.
+//! Admission owns the slots, the one order of the queue, and the holds on it.
 //!
 //! A slot is taken by a session that has been admitted and is neither ended nor parked. So whoever hears of an end
 //! finds the slot free. Admission grants nothing until the root has listed the sessions, so its crash costs a moment.
 
 mod actor;
+mod holding;
 mod rooms;
 #[cfg(test)]
 mod tests;
@@ -11,15 +12,18 @@ mod tests;
 use std::sync::Arc;
 
 use actor::{AdmissionActor, AdmissionMsg, Request};
+use lemon_omp_protocol::queue::Fault;
 use ractor::RpcReplyPort;
 
 use super::actor::{Address, Part, Port};
 use super::board::Board;
 use super::invocation::LiveSession;
+use super::ledger::Ledger;
 use super::lifecycle::Lifecycle;
+use super::notifier::Notifier;
 use super::settings::Settings;
 use super::spending::Spending;
-use crate::api::{Owner, Result, SessionId, Snapshot, Status, View};
+use crate::api::{Hold, Millis, Owner, Result, SessionId, Snapshot, Status, View};
 use crate::host::omp::Plan;
 use crate::host::room::{self, Room};
 
@@ -36,6 +40,8 @@ pub struct Arguments {
     pub settings: Settings,
     pub spending: Spending,
     pub lifecycle: Lifecycle,
+    pub ledger: Ledger,
+    pub notifier: Notifier,
 }
 
 pub enum ToRoot {
@@ -76,6 +82,7 @@ impl Admission {
     /// Gives the session a slot or a place in the queue, and has the root start it. A queued one may have the id of
     /// a session that has ended, and then goes on from that.
     pub async fn admit(&self, session: &Arc<LiveSession>, plan: Arc<Plan>) -> Result<()> {
+        session.note_plan(&plan);
         self.board.until_end_is_stored(&session.id).await;
         let demand = self.demand(&session.snapshot(), 1, 0).await;
         self.ask(|reply| Request::Admit(session.clone(), plan.clone(), demand.clone(), reply)).await
@@ -99,6 +106,23 @@ impl Admission {
         self.ask(|reply| Request::Queue(view.clone(), reply)).await
     }
 
+    /// What holds the queued tasks that this view may have.
+    pub async fn holds(&self, view: &View) -> Result<Vec<Hold>> {
+        let mut holds = self.ask(Request::Holds).await?;
+        holds.retain(|hold| hold.concerns(view));
+        let host = &self.settings.host().host_name;
+        Ok(holds.into_iter().map(|hold| Hold { host: host.clone(), ..hold }).collect())
+    }
+
+    /// The ledger must have it first: that is where admission finds it after a crash.
+    pub async fn pause(&self, provider: Option<String>, since: Millis) -> Result<()> {
+        self.ask(|reply| Request::Pause(provider.clone(), since, reply)).await
+    }
+
+    pub async fn unpause(&self, provider: Option<String>) -> Result<()> {
+        self.ask(|reply| Request::Unpause(provider.clone(), reply)).await
+    }
+
     pub async fn ping(&self) -> Result<()> {
         self.ask(Request::Ping).await
     }
@@ -111,6 +135,16 @@ impl Admission {
     /// For the root, when a session has ended, or has a new place in the queue.
     pub(super) fn look_again(&self) {
         self.address.tell(AdmissionMsg::Changed);
+    }
+
+    /// For the root.
+    pub(super) fn session_answered(&self, session: Arc<LiveSession>) {
+        self.address.tell(AdmissionMsg::Answered(session));
+    }
+
+    /// For the root.
+    pub(super) fn session_failed(&self, session: Arc<LiveSession>, fault: Fault) {
+        self.address.tell(AdmissionMsg::Failed(session, fault));
     }
 
     async fn ask<T: Send + 'static>(&self, request: impl Fn(RpcReplyPort<Result<T>>) -> Request) -> Result<T> {

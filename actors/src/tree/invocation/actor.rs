@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use lemon_omp_protocol::queue::Fault;
 use lemon_omp_protocol::session::{Ending, ParkWhen, SessionOptions};
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, RpcReplyPort, SpawnErr, SupervisionEvent};
 use tokio::sync::oneshot;
@@ -18,6 +19,7 @@ use crate::api::{
 use crate::host::keeper::{self, Lifeline};
 use crate::host::omp::{self, Launch, Plan, Process, Recipe, Worker};
 use crate::host::{Scratch, ids, measures};
+use crate::text::Untrusted;
 use crate::tree::actor::{Tasks, answer, post};
 
 pub enum InvocationMsg {
@@ -32,6 +34,12 @@ pub enum InvocationMsg {
     Keep(Prompt, SendMode, RpcReplyPort<Option<Result<Delivery>>>),
     /// From the driver, at the point where the session can be parked.
     Leave(Park),
+    /// From the driver, for admission.
+    FirstAnswer,
+    Fault(Fault),
+    /// From admission.
+    KeepRunning,
+    GiveUp(Untrusted),
     /// From the approvals actor.
     ApprovalRecorded(ApprovalId, RpcReplyPort<()>),
     /// From the monitor.
@@ -64,6 +72,8 @@ struct State {
     runs: u64,
     /// It is to be parked as soon as its workspace is ready.
     early_wish: Option<Park>,
+    /// The one that it is about to be parked for.
+    fault: Option<Fault>,
     lifeline: Option<Lifeline>,
     /// The files that omp was started with.
     setup: Option<Scratch>,
@@ -95,6 +105,7 @@ impl Actor for InvocationActor {
             if session.provenance == Provenance::New {
                 publisher.publish(Reason::Started, session.snapshot());
             }
+            session.note_plan(plan);
             publisher.set_plan(plan.clone());
         }
         let plan = plan.filter(|_| session.provenance != Provenance::Interrupted);
@@ -110,6 +121,7 @@ impl Actor for InvocationActor {
             stage: Stage::Ending,
             runs: 0,
             early_wish: None,
+            fault: None,
             lifeline: None,
             setup: None,
         };
@@ -133,6 +145,10 @@ impl Actor for InvocationActor {
             InvocationMsg::Answer(given, caller) => state.take_answer(given, caller),
             InvocationMsg::Keep(message, mode, caller) => answer(caller, state.keep_message(message, mode)),
             InvocationMsg::Leave(park) => state.leave(park),
+            InvocationMsg::FirstAnswer => state.context.root.send(Progress::FirstAnswer),
+            InvocationMsg::Fault(fault) => state.report_fault(fault),
+            InvocationMsg::KeepRunning => state.keep_running(),
+            InvocationMsg::GiveUp(error) => state.give_up(error),
             InvocationMsg::Parked(outcome) => state.on_parked(outcome),
             InvocationMsg::KeeperExited(run) if run == state.runs && matches!(state.stage, Stage::Running(..)) => {
                 state.end(ExitReason::Exited.into(), None)
@@ -151,7 +167,8 @@ impl Actor for InvocationActor {
             }
             InvocationMsg::Sampled(resources) => publisher.set_resources(resources),
             InvocationMsg::Granted(_) | InvocationMsg::Prepared(_) if matches!(state.stage, Stage::Ending) => {}
-            InvocationMsg::Granted(Err(failure)) | InvocationMsg::Prepared(Err(failure)) => state.fail(failure),
+            InvocationMsg::Granted(Err(failure)) => state.fail(failure),
+            InvocationMsg::Prepared(Err(failure)) => state.on_unprepared(failure),
             InvocationMsg::Granted(Ok(())) => state.prepare(),
             InvocationMsg::Prepared(Ok(prepared)) => state.on_prepared(*prepared).await,
             InvocationMsg::Hurry => {
@@ -246,6 +263,19 @@ impl State {
             InvocationMsg::Prepared(prepare::run(&context, plan).await.map(Box::new))
         });
         self.stage = Stage::Preparing(preparing);
+    }
+
+    /// omp is looked for last, so the workspace is ready if only that has failed.
+    fn on_unprepared(&mut self, failure: Error) {
+        match self.context.publisher.plan() {
+            Some(plan) if plan.is_queued && failure.code() == Some(Code::NotInstalled) => {
+                let fault = Fault::of_omp(&failure.message);
+                let park = fault.park(None);
+                self.report_fault(fault);
+                self.run_parking(park, plan, Remains::default());
+            }
+            _ => self.fail(failure),
+        }
     }
 
     async fn on_prepared(&mut self, prepared: Prepared) {
@@ -371,6 +401,25 @@ impl State {
         }
     }
 
+    fn keep_running(&mut self) {
+        self.early_wish.take_if(|park| park.is_for_hold());
+        self.context.session.driver.tell(DriverMsg::KeepRunning);
+    }
+
+    /// Before its slot is free, so that no other task starts into the same fault.
+    fn report_fault(&mut self, fault: Fault) {
+        self.context.root.send(Progress::Fault(fault.clone()));
+        self.fault = Some(fault);
+    }
+
+    fn give_up(&mut self, error: Untrusted) {
+        let ending = Ending { error: Some(error), ..ExitReason::Crashed.into() };
+        match &mut self.stage {
+            Stage::Parking(asked_for) => _ = asked_for.get_or_insert(ending),
+            _ => self.end(ending, None),
+        }
+    }
+
     fn leave(&mut self, park: Park) {
         match std::mem::replace(&mut self.stage, Stage::Ending) {
             Stage::Running(plan, remains) => self.run_parking(park, plan, remains),
@@ -382,10 +431,15 @@ impl State {
     }
 
     fn run_parking(&mut self, park: Park, plan: Arc<Plan>, remains: Remains) {
+        let parking = parking::run(self.context.clone(), park, self.fault.take(), plan, remains);
+        self.begin_parking(parking);
+    }
+
+    fn begin_parking(&mut self, parking: impl Future<Output = Result<(), Ending>> + Send + 'static) {
         self.stage = Stage::Parking(None);
+        self.early_wish = None;
         self.context.publisher.set_in_transit(true);
         self.stop_omp();
-        let parking = parking::run(self.context.clone(), park, plan, remains);
         self.tasks.pipe(&self.myself, async move { InvocationMsg::Parked(parking.await) });
     }
 
@@ -457,6 +511,11 @@ impl State {
         let Context { session, publisher, root, .. } = &self.context;
         let remains = match std::mem::replace(&mut self.stage, Stage::Ending) {
             Stage::Ending => return,
+            Stage::Running(plan, remains)
+                if ending.reason == ExitReason::Exited && plan.is_queued && publisher.plan().is_some() =>
+            {
+                return self.begin_parking(parking::run_if_omp_is_broken(self.context.clone(), plan, remains));
+            }
             Stage::Running(_, remains) => remains,
             Stage::Parking(earlier) => {
                 // Any other reason only tells of the omp that is being ended.

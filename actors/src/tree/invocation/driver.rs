@@ -63,6 +63,7 @@ pub enum DriverMsg {
     ScriptsChanged,
     /// From the invocation.
     Park(Park, ParkWhen),
+    KeepRunning,
     /// From the invocation: the first step of the ending.
     CloseInput,
 }
@@ -180,6 +181,7 @@ impl State {
             }
             DriverMsg::Step(job, step) => self.machine.handle(Input::Script(job, step), now),
             DriverMsg::ScriptsChanged => {}
+            DriverMsg::KeepRunning => self.machine.handle(Input::KeepRunning, now),
             DriverMsg::Park(park, when) => self.machine.handle(Input::Park(park, when), now),
             DriverMsg::CloseInput => {
                 self.writer.abort();
@@ -254,6 +256,8 @@ impl State {
                 }
             }
             Effect::RemoveSpareFile(path) => blocking(move || folders::discard_file(path.as_ref())).await,
+            Effect::FirstAnswer => session.invocation.tell(InvocationMsg::FirstAnswer),
+            Effect::Fault(fault) => session.invocation.tell(InvocationMsg::Fault(fault)),
             Effect::Park(park) => {
                 publisher.set_in_transit(true);
                 session.invocation.tell(InvocationMsg::Leave(park));

@@ -17,6 +17,7 @@ mod publisher;
 mod reader;
 mod recorder;
 mod ring;
+mod runner;
 mod session;
 #[cfg(test)]
 mod tests;
@@ -28,6 +29,7 @@ use std::sync::Arc;
 use actor::InvocationMsg;
 pub use actor::spawn;
 use futures_util::future::BoxFuture;
+use lemon_omp_protocol::queue::Fault;
 use publisher::Publisher;
 use ractor::ActorCell;
 use recorder::Recorder;
@@ -81,6 +83,9 @@ pub trait Approver: Send + Sync {
 pub enum Progress {
     /// It has given up its slot, or may now have one again.
     Parked,
+    /// For the queue's holds.
+    FirstAnswer,
+    Fault(Fault),
     /// Its end is published, but the ledger cannot take it yet.
     Ended,
     /// The ledger has its end, or keeps its task in the queue for the next supervisor.

@@ -2,17 +2,28 @@
 
 use std::sync::Arc;
 
+use lemon_omp_protocol::queue::Fault;
 use lemon_omp_protocol::session::{self, Ending, Handover};
 
 use super::ending::{self, Remains};
 use super::{Context, Progress};
 use crate::api::{Entry, ExitReason, Park, Update};
-use crate::host::omp::Plan;
+use crate::host::omp::{Installed, Plan};
 use crate::host::{blocking, clock, folders};
 use crate::text::Untrusted;
 
+/// A shell's exit statuses.
+const NOT_EXECUTABLE: i32 = 126;
+const NOT_FOUND: i32 = 127;
+
 /// `plan` is the one that this run began with. An error is the ending that must follow instead.
-pub(super) async fn run(context: Context, park: Park, plan: Arc<Plan>, remains: Remains) -> Result<(), Ending> {
+pub(super) async fn run(
+    context: Context,
+    park: Park,
+    fault: Option<Fault>,
+    plan: Arc<Plan>,
+    remains: Remains,
+) -> Result<(), Ending> {
     let has_run = remains.recorder.is_some();
     let mut ending = Ending::from(ExitReason::Stopped);
     let report = ending::sweep(&context, &mut ending, remains).await;
@@ -28,7 +39,31 @@ pub(super) async fn run(context: Context, park: Park, plan: Arc<Plan>, remains: 
         Some(handover) => next_plan(&context, &plan, *handover, !report.signals.is_empty()).await,
         None => plan.once_more(),
     };
-    enqueue(&context, park, plan).await;
+    enqueue(&context, park, Plan { fault, ..plan }).await;
+    Ok(())
+}
+
+/// For an unattended session whose omp has exited before it was ready. That is the task's own failure, such as an
+/// unknown model, unless omp cannot even say its version.
+pub(super) async fn run_if_omp_is_broken(context: Context, plan: Arc<Plan>, remains: Remains) -> Result<(), Ending> {
+    let mut ending = Ending::from(ExitReason::Exited);
+    let report = ending::sweep(&context, &mut ending, remains).await;
+    if !report.swept || ending.reason == ExitReason::OutOfMemory {
+        return Err(ending);
+    }
+    let config = &context.session.config;
+    let version = async { Installed::find(config).await?.version(config).await };
+    let problem = match version.await {
+        Err(problem) => problem.message,
+        // It has been put back meanwhile.
+        Ok(_) if matches!(ending.code, Some(NOT_EXECUTABLE | NOT_FOUND)) && plan.fault.is_none() => {
+            ending.stderr.clone().unwrap_or_default()
+        }
+        Ok(_) => return Err(ending),
+    };
+    let fault = Fault::of_omp(&problem);
+    context.root.send(Progress::Fault(fault.clone()));
+    enqueue(&context, fault.park(None), Plan { fault: Some(fault), ..plan.once_more() }).await;
     Ok(())
 }
 

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use super::recorder::RETRY_PAUSE;
 use super::session::QueuePlace;
 use super::{Context, Provenance, worktree};
-use crate::api::{ApprovalMode, ExitReason, Result, Status};
+use crate::api::{ApprovalMode, ExitReason, Hold, Result, Status, limits};
 use crate::host::omp::{Plan, Recipe, Worker};
 use crate::host::{blocking, clock};
 use crate::text::Untrusted;
 
+const HELD: &str = "Held: ";
 const OUTLIVED_ITS_CALLER: &str =
     "It was queued before a restart, so it has the daemon's variables and not those of the command that queued it";
 
@@ -110,7 +111,8 @@ async fn until_slot(context: &Context) {
     while places.changed().await.is_ok() {
         let place = places.borrow_and_update().clone();
         match place {
-            QueuePlace::Waiting => {}
+            QueuePlace::Waiting => show_released(context),
+            QueuePlace::UnderHold(hold) => show_hold(context, &hold),
             QueuePlace::Held(reason) => show_held(context, &reason),
             QueuePlace::Granted => return,
         }
@@ -128,8 +130,23 @@ async fn until_ledger_is_sound(context: &Context) {
     }
 }
 
+fn show_hold(context: &Context, hold: &Hold) {
+    context.publisher.update(|task| {
+        task.activity = Some(Untrusted::from(format!("{HELD}{hold}")).line(limits::ACTIVITY));
+        if task.parked.is_some() {
+            task.parked = Some(hold.park());
+        }
+    });
+}
+
+fn show_released(context: &Context) {
+    if context.session.snapshot().activity.as_ref().is_some_and(|activity| activity.starts_with(HELD)) {
+        context.publisher.update(|task| task.activity = Some(Untrusted::new("Waiting for a slot")));
+    }
+}
+
 fn show_held(context: &Context, reason: &str) {
-    let activity = Some(Untrusted::from(format!("Held: {reason}")));
+    let activity = Some(Untrusted::from(format!("{HELD}{reason}")));
     if context.session.snapshot().activity != activity {
         context.publisher.update(|task| task.activity = activity);
     }

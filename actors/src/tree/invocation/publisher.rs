@@ -279,7 +279,7 @@ impl Publisher {
         for (delivery, message) in carryover.messages() {
             self.log(session::unsent_message(delivery, message, may_have_been_sent), clock::unix_ms());
         }
-        if last.status == Status::Queued && carryover.is_mid_turn {
+        if last.status == Status::Queued && carryover.is_mid_turn && ending.error.is_none() {
             last.status = Status::Running;
         } else if last.parked.is_some() && !carryover.has_work() {
             last.status = Status::Idle;
@@ -292,7 +292,9 @@ impl Publisher {
         if let Some(limit) = last.limit.filter(|_| before.limit != last.limit) {
             self.limit_hit(last.clone(), limit);
         }
-        if matches!(before.status, Status::Starting | Status::Running) {
+        if matches!(before.status, Status::Starting | Status::Running)
+            || (before.parked.is_some() && last.status == Status::Failed)
+        {
             self.turn_ended(&last);
         }
         let failure = failure.unwrap_or_else(|| {

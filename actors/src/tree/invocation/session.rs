@@ -4,7 +4,7 @@
 //! The fields are private to this folder, so only [`Publisher`](super::publisher::Publisher) changes what they read.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use lemon_omp_protocol::session::{Approval, Command, Handover, ParkWhen, Reply};
 use ractor::rpc::CallResult;
@@ -14,9 +14,10 @@ use super::InvocationMsg;
 use super::driver::DriverMsg;
 use super::holds::Holds;
 use super::ring::Ring;
+use super::runner::Asked;
 use crate::api::{
-    ApprovalId, Code, Error, ExitReason, GivenAnswer, LogEntry, ModelCall, Park, Prompt, Resources, Result, SendMode,
-    SessionId, Snapshot, Status,
+    ApprovalId, Code, Error, ExitReason, GivenAnswer, Hold, LogEntry, ModelCall, Park, Prompt, Resources, Result,
+    SendMode, SessionId, Snapshot, Status,
 };
 use crate::host::omp::Plan;
 use crate::host::{Config, clock, lock};
@@ -34,6 +35,7 @@ pub struct LiveSession {
     /// omp's id of the stored session that this one came from.
     source: Option<Untrusted>,
 
+    pub(super) asked: OnceLock<Asked>,
     pub(super) invocation: Address<InvocationMsg>,
     pub(super) driver: Address<DriverMsg>,
     /// Admission writes it. It is here so that a slot outlives admission's crash.
@@ -79,6 +81,7 @@ pub(super) enum QueuePlace {
     Waiting,
     /// It is passed over for this reason, though a slot is free.
     Held(String),
+    UnderHold(Box<Hold>),
     Granted,
 }
 
@@ -119,6 +122,7 @@ impl LiveSession {
             client,
             holds: Holds::default(),
             source,
+            asked: OnceLock::new(),
             invocation: Address::default(),
             driver: Address::default(),
             queue_place: watch::Sender::new(QueuePlace::Waiting),
@@ -388,7 +392,10 @@ impl LiveSession {
 
     /// For admission.
     pub(in crate::tree) fn hold_in_queue(&self, reason: String) {
-        let place = QueuePlace::Held(reason);
+        self.move_in_queue(QueuePlace::Held(reason));
+    }
+
+    pub(super) fn move_in_queue(&self, place: QueuePlace) {
         if *self.queue_place.borrow() != place {
             self.queue_place.send_replace(place);
         }

@@ -9,6 +9,7 @@ mod callers;
 mod cost;
 mod database;
 mod fault;
+mod pauses;
 mod records;
 mod retention;
 mod scripts;

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::actor::{Address, Part, Tasks};
 use super::lifecycle::Lifecycle;
-use crate::api::{ApprovalRequest, LimitKind, Question, Snapshot, Task};
+use crate::api::{ApprovalRequest, Hold, LimitKind, Question, Snapshot, Task};
 use crate::host::Config;
 use crate::host::keeper::Program;
 use crate::host::measures::NOTIFY_FAILURES;
@@ -31,6 +31,7 @@ pub enum Notification {
     QuestionAsked { session: Arc<Snapshot>, question: Question },
     LimitHit { session: Arc<Snapshot>, limit: LimitKind },
     TaskSettled { task: Box<Task> },
+    QueueHeld { session: Arc<Snapshot>, hold: Hold },
 }
 
 #[derive(Clone, Default)]

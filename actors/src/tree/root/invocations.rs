@@ -71,16 +71,18 @@ impl Invocations {
 
     pub fn note(&mut self, id: SessionId, progress: Progress) {
         let Some(invocation) = self.running.get_mut(&id) else { return };
-        if let Progress::Parked = progress {
-            return self.admission.look_again();
-        }
-        invocation.has_ended = true;
-        if let Progress::Finished = progress {
-            invocation.cell.stop(None);
-            self.running.remove(&id);
-            self.board.send_modify(|board| {
-                board.remove(&id);
-            });
+        match progress {
+            Progress::FirstAnswer => return self.admission.session_answered(invocation.session.clone()),
+            Progress::Fault(fault) => return self.admission.session_failed(invocation.session.clone(), fault),
+            Progress::Parked => {}
+            Progress::Ended => invocation.has_ended = true,
+            Progress::Finished => {
+                invocation.cell.stop(None);
+                self.running.remove(&id);
+                self.board.send_modify(|board| {
+                    board.remove(&id);
+                });
+            }
         }
         self.admission.look_again();
     }

@@ -15,6 +15,7 @@ pub mod list;
 pub mod log;
 pub mod merge;
 pub mod models;
+pub mod pause;
 pub mod remove;
 pub mod repl;
 pub mod restart;

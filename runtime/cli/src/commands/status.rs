@@ -32,6 +32,7 @@ fn describe(status: &HostStatus) -> String {
         format!("sessions  {} of {} open, {} queued", status.live, status.max_sessions, status.queued),
         format!("daemon    pid {}{draining}", status.pid),
     ];
+    lines.extend(status.holds.iter().map(|hold| format!("held      {}", super::pause::describe(hold))));
     if let Err(error) = ledger(&status.ledger) {
         lines.push(format!("ledger    {}", format::paint(format::BAD, &error.message)));
         lines.push(format!("          cure: {}", format::or_dash(error.details.hint.as_ref())));

@@ -9,3 +9,9 @@ CREATE TABLE tasks (
     queued_turn  INTEGER NOT NULL DEFAULT 0,
     is_over      INTEGER NOT NULL
 ) STRICT;
+
+-- The providers for which the queue is paused. The empty name stands for all.
+CREATE TABLE pauses (
+    provider TEXT PRIMARY KEY,
+    since    INTEGER NOT NULL
+) STRICT;
