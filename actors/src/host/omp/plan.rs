@@ -18,6 +18,8 @@ pub struct Plan {
     /// The session file to resume or to fork.
     pub stored: Option<PathBuf>,
     pub model: Option<ModelSelector>,
+    /// What a parked session had come to use. It goes before `model`.
+    pub model_in_use: Option<ModelSelector>,
     pub fallback_model: Option<ModelSelector>,
     pub thinking: Option<Thinking>,
     /// The caller or the record chose the approval mode; it is not merely the floor.
@@ -58,9 +60,9 @@ impl Plan {
 
     /// For a session that was parked later. Without a history file it starts as it did the last time.
     pub fn going_on(&self, session: &Snapshot, history_file: Option<PathBuf>, carryover: Carryover) -> Self {
-        // A fallback or a caller may have changed the model and the mode.
-        let model = session.model.as_ref().and_then(|model| model.parse().ok()).or_else(|| self.model.clone());
-        let plan = Self { prompt: None, carryover, model, is_mode_chosen: true, ..self.once_more() };
+        let model_in_use = session.model.as_ref().and_then(|model| model.parse().ok());
+        // The snapshot now has the mode that was in effect, which a caller may have changed.
+        let plan = Self { prompt: None, carryover, model_in_use, is_mode_chosen: true, ..self.once_more() };
         match (history_file, session.omp_session_id.clone()) {
             (Some(file), Some(id)) => {
                 Self { history: History::Resumed(id), stored: Some(file), thinking: None, ..plan }

@@ -36,7 +36,7 @@ impl Recipe {
         has_client: bool,
     ) -> Result<Self> {
         let scripts_model = manifest.options.model.as_ref().filter(|_| plan.stored.is_none());
-        let model = plan.model.as_ref().or(scripts_model);
+        let model = plan.model_in_use.as_ref().or(plan.model.as_ref()).or(scripts_model);
         Ok(Self {
             omp: Installed::find_blocking(config)?.path,
             cwd: session.cwd.clone(),
