@@ -82,15 +82,19 @@ impl Admission {
     /// Gives the session a slot or a place in the queue, and has the root start it. A queued one may have the id of
     /// a session that has ended, and then goes on from that.
     pub async fn admit(&self, session: &Arc<LiveSession>, plan: Arc<Plan>) -> Result<()> {
-        session.note_plan(&plan);
-        self.board.until_end_is_stored(&session.id).await;
         let demand = self.demand(&session.snapshot(), 1, 0).await;
-        self.ask(|reply| Request::Admit(session.clone(), plan.clone(), demand.clone(), reply)).await
+        self.admit_on(demand, session, plan).await
     }
 
     /// The same for a queued session whose work was accepted earlier, such as a task's repair.
     pub async fn admit_to_kept_place(&self, session: &Arc<LiveSession>, plan: Arc<Plan>) -> Result<()> {
         let demand = Demand { owner: session.snapshot().owner.clone(), count: 1, wants: Wants::KeptPlace };
+        self.admit_on(demand, session, plan).await
+    }
+
+    async fn admit_on(&self, demand: Demand, session: &Arc<LiveSession>, plan: Arc<Plan>) -> Result<()> {
+        session.note_plan(&plan);
+        self.board.until_end_is_stored(&session.id).await;
         self.ask(|reply| Request::Admit(session.clone(), plan.clone(), demand.clone(), reply)).await
     }
 
