@@ -65,6 +65,8 @@ params! {
         pub since: Option<Millis>,
         /// `model` unless given.
         pub by: Option<Grouping>,
+        /// Only this session, or for a task all that have worked on it.
+        pub id: Option<SessionRef>,
     }
 
     #[derive(Default)]

@@ -3,7 +3,7 @@
 use std::io;
 use std::process::ExitCode;
 
-use lemon_omp_protocol::api::{Class, Code, Error, Snapshot, TurnOutcome, failure};
+use lemon_omp_protocol::api::{Class, Code, Error, Snapshot, Task, TaskState, TurnOutcome, failure};
 
 pub const EXIT_STATUSES: &str = "Exit status: 0 done, 1 failed, 2 bad usage, 3 outcome unknown, 4 turn aborted, \
     5 parked on a question, 124 the wait timed out.";
@@ -32,6 +32,17 @@ impl ExitStatus {
             None | Some(TurnOutcome::Completed) => Self::Done,
             Some(TurnOutcome::Error) => Self::Failed,
             Some(TurnOutcome::Aborted) => Self::Aborted,
+        }
+    }
+
+    pub fn of_task(task: &Task) -> Self {
+        match task.state {
+            TaskState::Conflict | TaskState::Failed => Self::Failed,
+            // It comes after one that has failed.
+            TaskState::Waiting if task.needs_person => Self::Failed,
+            TaskState::Asking => Self::Asking,
+            TaskState::Dropped => Self::Aborted,
+            _ => Self::Done,
         }
     }
 

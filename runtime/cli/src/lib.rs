@@ -8,7 +8,9 @@ mod hints;
 mod input;
 mod local_repository;
 mod progress;
+mod review;
 mod screen;
+mod several;
 mod table;
 mod task_file;
 #[cfg(test)]
@@ -42,6 +44,14 @@ macro_rules! commands {
 }
 
 commands! {
+    /// Queue tasks, each in a worktree of its own, and check their work
+    Add(add::AddArgs),
+    /// Show how each task stands, and what to run next
+    Review(commands::review::ReviewArgs),
+    /// Land tasks on their branch, through the merge queue
+    Land(land::LandArgs),
+    /// Start tasks again
+    Retry(retry::RetryArgs),
     /// Run one turn, show its progress, and print the answer
     Run(run::RunArgs),
     /// Start a session, and leave it running
@@ -50,19 +60,19 @@ commands! {
     StartMany(start_many::StartManyArgs),
     /// List the open sessions
     List(list::ListArgs),
-    /// Show all that is known of a session
+    /// Show all that is known of a session or a task
     Show(show::ShowArgs),
     /// Print a line for each change, until the turn ends
     Watch(watch::WatchArgs),
-    /// Wait for turns to end
+    /// Wait for turns to end, and for tasks to be checked
     Wait(wait::WaitArgs),
     /// Print a session's transcript
     Log(log::LogArgs),
-    /// Steer a turn, queue a follow-up, or redirect it
+    /// Steer a turn, queue a follow-up, redirect it, or reply to a task that has finished
     Send(control::SendArgs),
     /// Stop the turn, and keep the session open
     Cancel(control::CancelArgs),
-    /// End a session and every process that it started
+    /// End sessions and every process that they started; a task is dropped
     Close(control::CloseArgs),
     /// Change a session's model or thinking level
     Configure(control::ConfigureArgs),
@@ -90,9 +100,9 @@ commands! {
     Fetch(fetch::FetchArgs),
     /// List the kept worktrees
     Worktrees(worktrees::WorktreesArgs),
-    /// Remove a kept worktree and its branch
+    /// Remove kept worktrees and their branches; a task is dropped
     Discard(remove::DiscardArgs),
-    /// Remove the kept worktrees that are merged
+    /// Remove the kept worktrees that are merged, or hold only ignored files
     Prune(remove::PruneArgs),
     /// Hold the queue, and park its running tasks
     Pause(pause::PauseArgs),

@@ -89,7 +89,7 @@ fn line(row: &[Cell], columns: &[ColumnLayout], screen_width: usize) -> String {
     line
 }
 
-fn cut(text: &str, room: usize) -> String {
+pub fn cut(text: &str, room: usize) -> String {
     if text.width() <= room {
         return text.to_owned();
     }

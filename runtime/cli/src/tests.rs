@@ -1,10 +1,9 @@
 use lemon_omp_protocol::api::{SessionId, Snapshot, Status, TurnOutcome};
-use serde_json::json;
 
+use crate::ExitStatus;
 use crate::commands::cost::safe_for_spreadsheets;
 use crate::commands::repl::is_unfinished;
 use crate::table::{Cell, lay_out};
-use crate::{ExitStatus, task_file};
 
 fn two_rows() -> [Vec<Cell>; 2] {
     [
@@ -39,22 +38,6 @@ fn the_repl_reads_on_only_while_a_list_or_a_string_is_open() {
     for code in ["(a)", "\"(\"", "a ; (\n", "#\\(", "\"\\\"\"", ")"] {
         assert!(!is_unfinished(code), "{code}");
     }
-}
-
-#[test]
-fn a_task_file_may_be_a_list_or_lines() {
-    let expected = [json!("one"), json!({"prompt": "two"})];
-    assert_eq!(task_file::parse(r#"["one", {"prompt": "two"}]"#).unwrap(), expected);
-    assert_eq!(task_file::parse("\"one\"\n{\"prompt\": \"two\"}\n").unwrap(), expected);
-}
-
-#[test]
-fn a_tasks_own_keys_beat_those_of_its_batch() {
-    let batch = json!({"isolate": true, "tasks": ["one", {"prompt": "two", "isolate": false}]});
-    assert_eq!(
-        task_file::parse(&batch.to_string()).unwrap(),
-        [json!({"prompt": "one", "isolate": true}), json!({"prompt": "two", "isolate": false})]
-    );
 }
 
 #[test]

@@ -3,10 +3,13 @@
 use std::fmt::Display;
 
 use lemon_omp_protocol::api::{
-    ActiveTool, Budget, RecentTool, Resources, Snapshot, Subagent, Todo, Usage, WaitingMessage, Worktree, counted,
+    ActiveTool, Budget, CheckVerdict, RecentTool, Resources, Snapshot, Subagent, Task, Todo, Usage, WaitingMessage,
+    Worktree, counted,
 };
+use lemon_omp_protocol::text::Untrusted;
 
 use crate::format::{self, BAD, BOLD, grouped, or_dash, paint};
+use crate::task;
 
 pub const LABEL_WIDTH: usize = 12;
 
@@ -27,6 +30,43 @@ impl LabelledLines {
 pub fn describe(session: &Snapshot) -> String {
     let heading = format!("{} {}", paint(BOLD, &session.id), format::state(session));
     let mut lines = LabelledLines(vec![heading]);
+    add_session(&mut lines, session, session.worktree.as_ref().and_then(how_to_merge));
+    lines.0.join("\n")
+}
+
+/// A task's own state, and then its session's.
+pub fn describe_task(session: &Snapshot, task: &Task, check_output: Option<&str>) -> String {
+    let mut lines = LabelledLines(vec![format!("{} {}", paint(BOLD, &task.id), task::state(task))]);
+    lines.add("name", &task.name);
+    lines.add("check", [task::check(task)]);
+    if let Some(output) = check_output.filter(|_| task.check == CheckVerdict::Failed) {
+        lines.add("its output", end_of_check(output, task));
+    }
+    lines.add("repairs", (task.repairs > 0).then(|| format!("{} of {}", task.repairs, task.max_repairs)));
+    lines.add("changes", task.diff);
+    lines.add("marked", task::mark(task));
+    lines.add("merges", task.merges.map(|merges| if merges { "yes" } else { "no, it conflicts with its target" }));
+    lines.add("after", &task.after);
+    lines.add("landed as", &task.commit);
+    lines.add("next", task::next_step(task));
+    lines.add("session", [format::state(session)]);
+    add_session(&mut lines, session, None);
+    lines.0.join("\n")
+}
+
+fn end_of_check(output: &str, task: &Task) -> Vec<String> {
+    const SHOWN_LINES: usize = 20;
+    const SHOWN_CHARACTERS: usize = 4000;
+    let whole = output.trim_end();
+    let end = Untrusted::new(whole).tail(SHOWN_CHARACTERS);
+    let mut lines: Vec<_> = end.lines().rev().take(SHOWN_LINES).map(str::to_owned).collect();
+    lines.reverse();
+    let shown = lines.join("\n");
+    let rest = (shown != whole).then(|| format::dim(format!("`lemon-omp show --check {}` has more", task.label())));
+    [shown].into_iter().chain(rest).collect()
+}
+
+fn add_session(lines: &mut LabelledLines, session: &Snapshot, how_to_merge: Option<String>) {
     lines.add("title", &session.title);
     lines.add("activity", &session.activity);
     lines.add("question", question(session));
@@ -35,7 +75,7 @@ pub fn describe(session: &Snapshot) -> String {
     lines.add("note", format::caveats(session));
     lines.add("host", &session.host);
     lines.add("folder", [format::path(&session.cwd)]);
-    lines.add("worktree", session.worktree.iter().flat_map(worktree));
+    lines.add("worktree", session.worktree.iter().flat_map(worktree).chain(how_to_merge));
     lines.add("omp session", &session.omp_session_id);
     lines.add("model", [format::model(session)]);
     lines.add("owner", session.owner.key());
@@ -58,7 +98,6 @@ pub fn describe(session: &Snapshot) -> String {
         Some(result) => lines.add("result", [result]),
         None => lines.add("latest", &session.last_text),
     }
-    lines.0.join("\n")
 }
 
 fn silence(session: &Snapshot) -> Option<String> {
@@ -138,12 +177,13 @@ fn worktree(worktree: &Worktree) -> Vec<String> {
     if let Some(into) = &worktree.into {
         origin += &format!(", for {}", format::path(into));
     }
-    let mut lines = vec![worktree.summary(), origin];
-    if worktree.kept != Some(false) {
-        let name = worktree.name();
-        lines.push(format!("`lemon-omp diff {name}` shows the work, `lemon-omp merge {name}` merges it"));
-    }
-    lines
+    vec![worktree.summary(), origin]
+}
+
+fn how_to_merge(worktree: &Worktree) -> Option<String> {
+    let name = worktree.name();
+    let is_there = worktree.kept != Some(false);
+    is_there.then(|| format!("`lemon-omp diff {name}` shows the work, `lemon-omp merge {name}` merges it"))
 }
 
 pub fn budget(budget: &Budget) -> String {

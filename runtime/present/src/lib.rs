@@ -8,6 +8,7 @@ pub mod phrases;
 pub mod question;
 pub mod queue;
 pub mod tail;
+pub mod task;
 #[cfg(test)]
 mod tests;
 pub mod transcript;

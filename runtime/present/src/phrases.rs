@@ -7,7 +7,7 @@ use crate::{format, patch};
 
 pub fn delivery(delivery: Delivery) -> &'static str {
     match delivery {
-        Delivery::Prompt => "sent as a prompt: the session was idle, so a new turn has begun",
+        Delivery::Prompt => "sent as a prompt: it begins a new turn",
         Delivery::Steer => "sent as a steer: the model sees it at its next step",
         Delivery::FollowUp => "queued as a follow-up: it runs after the current answer",
         Delivery::Redirect => "sent as a redirect: the turn was stopped, and a new one has begun",

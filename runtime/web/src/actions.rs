@@ -3,7 +3,7 @@
 use lemon_omp_actors::Handle;
 use lemon_omp_present::{format, phrases, question};
 use lemon_omp_protocol::api::params::{
-    AnswerQuestion, Cancel, Close, Configure, Discard, Merge, Resolve, Resume, SendMessage, Start, StartMany,
+    AnswerQuestion, Cancel, Close, Configure, Discard, Merge, Resolve, Resume, SendToTask, Start, StartMany,
 };
 use lemon_omp_protocol::api::{Budget, Class, Name, Result};
 use maud::html;
@@ -82,7 +82,7 @@ async fn resume(omp: &Handle, form: &Form, idempotency_key: Option<Name>) -> Res
 async fn send(omp: &Handle, form: &Form, idempotency_key: Option<Name>) -> Result<FormReceipt> {
     let message = required("message", &form.text)?;
     let mode = optional("mode", &form.mode)?;
-    let sent = omp.call(SendMessage { id: form.session_id()?, message, mode, idempotency_key }).await?;
+    let sent = omp.call(SendToTask { id: form.session_id()?, message, mode, idempotency_key }).await?;
     Ok(done(form.back(), phrases::delivery(sent.delivery)))
 }
 

@@ -67,7 +67,7 @@ impl<C: Call> Tool<C> {
         let message = required(given.message.clone(), "message")?;
         let id = given.id()?;
         let receipt =
-            self.omp.call(params::SendMessage { id: id.clone(), message, mode, idempotency_key: None }).await?;
+            self.omp.call(params::SendToTask { id: id.clone(), message, mode, idempotency_key: None }).await?;
         details.delivery = Some(receipt.delivery);
         details.session = self.snapshot(id).await;
         Ok(format!("Delivered as {}.", receipt.delivery))

@@ -6,7 +6,7 @@ use rusqlite::{Result, Row, named_params, params};
 
 use super::{Store, VISIBLE, ViewParams};
 use crate::api::results::CostRow;
-use crate::api::{Dollars, Grouping, Millis, ModelCall, Snapshot, Usage, View};
+use crate::api::{Dollars, Grouping, Millis, ModelCall, SessionId, Snapshot, Usage, View};
 
 const HOUR_MS: Millis = 3600 * 1000;
 const FIGURES: &str = "input, output, cache_read, cache_write, tokens, unpriced, cost";
@@ -70,6 +70,17 @@ impl Store {
 
     /// Whole hours come from the totals, and the first part of one from the calls. The operator's key is empty.
     pub fn cost(&self, view: &View, since: Millis, by: Grouping) -> Result<Vec<CostRow>> {
+        self.cost_of(None, view, since, by)
+    }
+
+    /// Of these sessions, or of all.
+    pub fn cost_of(
+        &self,
+        sessions: Option<&[SessionId]>,
+        view: &View,
+        since: Millis,
+        by: Grouping,
+    ) -> Result<Vec<CostRow>> {
         let key = match by {
             Grouping::Model => "model",
             Grouping::Owner => "ifnull(owner, '')",
@@ -86,14 +97,18 @@ impl Store {
             |row| row.get(0),
         )?;
         let whole_from = if has_calls { since.next_multiple_of(HOUR_MS) } else { hour };
+        let wanted =
+            format!("{VISIBLE} AND (:sessions IS NULL OR session IN (SELECT value FROM json_each(:sessions)))");
+        let sessions = sessions.map(|ids| serde_json::json!(ids).to_string());
         let sql = format!(
-            "SELECT {FIGURES}, calls, {key} FROM totals WHERE at >= :whole_from AND {VISIBLE}
-             UNION ALL SELECT {FIGURES}, 1, {key} FROM calls WHERE at >= :since AND at < :whole_from AND {VISIBLE}"
+            "SELECT {FIGURES}, calls, {key} FROM totals WHERE at >= :whole_from AND {wanted}
+             UNION ALL SELECT {FIGURES}, 1, {key} FROM calls WHERE at >= :since AND at < :whole_from AND {wanted}"
         );
         let ViewParams { key, below } = view.into();
         let mut query = self.connection.prepare(&sql)?;
-        let mut rows =
-            query.query(named_params! {":key": key, ":below": below, ":since": since, ":whole_from": whole_from})?;
+        let mut rows = query.query(named_params! {
+            ":key": key, ":below": below, ":since": since, ":whole_from": whole_from, ":sessions": sessions
+        })?;
         // Summed here, because GROUP BY would sort every row first.
         let mut sums = HashMap::<String, (u64, Usage)>::new();
         while let Some(row) = rows.next()? {

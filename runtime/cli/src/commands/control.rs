@@ -1,12 +1,20 @@
-//! The commands that make one change to one open session.
+//! The commands that make one change to a session.
 
-use lemon_omp_present::phrases;
-use lemon_omp_protocol::api::{ModelSelector, Name, SendMode, SessionRef, Thinking, params};
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
+use lemon_omp_client::Client;
+use lemon_omp_present::{phrases, task};
+use lemon_omp_protocol::api::{ModelSelector, Name, Result, SendMode, SessionRef, Snapshot, Task, Thinking, params};
 use lemon_omp_settings::options::one_of;
+use serde::Serialize;
 
 use crate::attach::AttachArgs;
 use crate::input::prompt;
-use crate::{CommandContext, CommandResult, format};
+use crate::{CommandContext, CommandResult, format, several};
+
+/// Well below what one connection may have in flight.
+const CLOSED_AT_ONCE: usize = 64;
 
 #[derive(clap::Args)]
 pub struct SendArgs {
@@ -21,7 +29,7 @@ pub struct SendArgs {
     idempotency_key: Option<Name>,
     #[command(flatten)]
     attach: AttachArgs,
-    /// A session id, or a unique prefix
+    /// A task's name, a session id, or a unique prefix
     id: SessionRef,
     /// What to say; `-` reads it from stdin
     #[arg(required = true)]
@@ -39,7 +47,7 @@ impl SendArgs {
         };
         let message = prompt(&self.message)?;
         let attached = self.attach.read(context).await?;
-        let params = params::SendMessage {
+        let params = params::SendToTask {
             id: self.id,
             message: attached.after(&message)?,
             mode,
@@ -70,19 +78,49 @@ impl CancelArgs {
 
 #[derive(clap::Args)]
 pub struct CloseArgs {
-    /// A session id, or a unique prefix
-    id: SessionRef,
+    /// Tasks' names, session ids, or unique prefixes
+    #[arg(required = true, value_name = "ID")]
+    ids: Vec<SessionRef>,
+}
+
+/// A closed session, and the task that it belongs to.
+#[derive(Serialize)]
+struct Closed {
+    session: Arc<Snapshot>,
+    #[serde(skip)]
+    task: Option<Task>,
 }
 
 impl CloseArgs {
     pub async fn run(self, context: &CommandContext) -> CommandResult {
-        let closed = context.call(params::Close { id: self.id }).await?;
-        context.screen.result(&closed, |closed| {
-            let mut lines = vec![format::headline(&closed.session)];
-            lines.extend(format::caveats(&closed.session));
-            lines.extend(format::worktree_fate(&closed.session));
-            lines.join("\n")
-        })
+        let client = context.connect().await?;
+        if let [id] = &self.ids[..] {
+            return context.screen.result(&close(&client, id).await?, Closed::describe);
+        }
+        // Together, so that the slot which one frees does not start the next.
+        let closing = stream::iter(&self.ids).map(async |id| (id.clone(), close(&client, id).await));
+        let outcomes: Vec<_> = closing.buffered(CLOSED_AT_ONCE).collect().await;
+        several::report(context.screen, &outcomes, |_, closed| closed.describe())
+    }
+}
+
+async fn close(client: &Client, id: &SessionRef) -> Result<Closed> {
+    let session = client.call(params::Close { id: id.clone() }).await?.session;
+    // A caller that may not read is told only of the session.
+    let report = client.call(params::Get { id: session.id.clone().into() }).await;
+    Ok(Closed { session, task: report.ok().and_then(|report| report.task) })
+}
+
+impl Closed {
+    fn describe(&self) -> String {
+        let (headline, next) = match &self.task {
+            Some(task) => (task::headline(task), task::next_step(task)),
+            None => (format::headline(&self.session), format::worktree_fate(&self.session)),
+        };
+        let mut lines = vec![headline];
+        lines.extend(format::caveats(&self.session));
+        lines.extend(next);
+        lines.join("\n")
     }
 }
 

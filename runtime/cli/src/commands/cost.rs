@@ -1,7 +1,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use lemon_omp_protocol::api::results::CostReport;
-use lemon_omp_protocol::api::{Grouping, Millis, Usage, params};
+use lemon_omp_protocol::api::{Grouping, Millis, SessionRef, Usage, params};
 use lemon_omp_protocol::text::reveal;
 use lemon_omp_settings::options::one_of;
 use lemon_omp_settings::value::duration;
@@ -15,6 +15,9 @@ const CSV_FIGURES: [&str; 8] =
 
 #[derive(clap::Args)]
 pub struct CostArgs {
+    /// Only this task or session, with all its turns
+    #[arg(value_name = "TASK")]
+    id: Option<SessionRef>,
     /// A time ago, such as 12h or 7d, or a day in UTC, such as 2027-01-31 [default: the beginning]
     #[arg(long, value_name = "WHEN", value_parser = parse_since)]
     since: Option<Millis>,
@@ -49,7 +52,7 @@ fn parse_time_ago(text: &str) -> Option<SystemTime> {
 
 impl CostArgs {
     pub async fn run(self, context: &CommandContext) -> CommandResult {
-        let report = context.call(params::Cost { since: self.since, by: self.by }).await?;
+        let report = context.call(params::Cost { since: self.since, by: self.by, id: self.id }).await?;
         context.screen.note_unreachable(&report.unreachable);
         if self.csv {
             let text = csv(&report).map_err(std::io::Error::other)?;

@@ -7,19 +7,25 @@ use crate::input::{folder, prompt};
 use crate::{CommandContext, CommandResult, format};
 
 #[derive(clap::Args)]
-pub struct StartArgs {
+pub struct StartOptions {
     #[command(flatten)]
-    options: SessionArgs,
+    pub session: SessionArgs,
     #[command(flatten)]
-    placement: PlacementArgs,
+    pub placement: PlacementArgs,
     #[command(flatten)]
-    attach: AttachArgs,
+    pub attach: AttachArgs,
     /// Wait for a slot if the host is full, and close after the turn
     #[arg(long)]
     queue: bool,
     /// Asking again with the same key starts nothing new
     #[arg(long, value_name = "KEY")]
-    idempotency_key: Option<Name>,
+    pub idempotency_key: Option<Name>,
+}
+
+#[derive(clap::Args)]
+pub struct StartArgs {
+    #[command(flatten)]
+    options: StartOptions,
     /// What to do; `-` reads it from stdin
     #[arg(required = true)]
     prompt: Vec<String>,
@@ -33,14 +39,14 @@ impl StartArgs {
     }
 
     pub async fn params(self, context: &CommandContext) -> CommandResult<params::Start> {
-        let options = self.options;
+        let StartOptions { session: options, placement, attach, queue, idempotency_key } = self.options;
         let prompt = prompt(&self.prompt)?;
-        let attached = self.attach.read(context).await?;
+        let attached = attach.read(context).await?;
         Ok(params::Start {
-            cwd: if self.placement.workspace.is_some() { None } else { Some(folder(&options.cwd)?) },
-            labels: self.placement.labels(),
-            workspace: self.placement.workspace,
-            on: self.placement.on,
+            cwd: if placement.workspace.is_some() { None } else { Some(folder(&options.cwd)?) },
+            labels: placement.labels(),
+            workspace: placement.workspace,
+            on: placement.on,
             prompt: attached.after(&prompt)?,
             isolate: Some(options.is_isolated()),
             budget: Some(options.budget.to_budget()),
@@ -49,8 +55,8 @@ impl StartArgs {
             approval_mode: options.approval_mode,
             base: options.base,
             fallback_model: options.fallback_model,
-            queue: Some(self.queue),
-            idempotency_key: self.idempotency_key,
+            queue: Some(queue),
+            idempotency_key,
         })
     }
 }

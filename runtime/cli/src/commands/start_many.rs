@@ -1,24 +1,22 @@
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use lemon_omp_client::Client;
 use lemon_omp_protocol::api::results::{TaskResult, TaskResults};
 use lemon_omp_protocol::api::wire::MAX_REQUEST_BYTES;
-use lemon_omp_protocol::api::{Class, Error, Folder, failure, params, parse_params};
+use lemon_omp_protocol::api::{Error, failure, params};
 use lemon_omp_settings::options::{PlacementArgs, SessionArgs};
-use lemon_omp_settings::value;
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
 use super::wait;
 use crate::attach::AttachArgs;
-use crate::exit::CommandError;
 use crate::hints;
-use crate::input::folder;
 use crate::table::{Cell, table};
-use crate::{CommandContext, CommandResult, ExitStatus, format, task_file};
+use crate::task_file::{Defaults, WrittenTasks};
+use crate::{CommandContext, CommandResult, ExitStatus, format};
 
 /// Leaves room for the rest of the request.
-const MAX_BATCH_BYTES: usize = MAX_REQUEST_BYTES - 1000;
+pub const MAX_BATCH_BYTES: usize = MAX_REQUEST_BYTES - 1000;
 
 #[derive(clap::Args)]
 pub struct StartManyArgs {
@@ -29,7 +27,7 @@ pub struct StartManyArgs {
     /// One task's prompt; give it once for each
     #[arg(long, value_name = "PROMPT", required_unless_present = "tasks", allow_hyphen_values = true)]
     task: Vec<String>,
-    /// A file of tasks in JSON or JSON Lines; `-` reads stdin
+    /// A file of tasks in JSON, JSON Lines or Markdown; `-` reads stdin
     #[arg(long, value_name = "FILE", conflicts_with = "task")]
     tasks: Option<PathBuf>,
     #[command(flatten)]
@@ -79,15 +77,11 @@ impl StartManyArgs {
 
     async fn tasks(&self, context: &CommandContext) -> CommandResult<Vec<params::Start>> {
         let written = match &self.tasks {
-            Some(path) => task_file::read(path)?,
-            None => self.task.iter().cloned().map(Value::String).collect(),
+            Some(path) => WrittenTasks::read(path)?,
+            None => WrittenTasks::of_prompts(self.task.clone()),
         };
-        let cwd = folder(&self.options.cwd)?;
-        let mut tasks = Vec::new();
-        for (index, task) in written.into_iter().enumerate() {
-            let task = self.complete(task, &cwd).map_err(|error| CommandError::Usage(error.in_task(index)))?;
-            tasks.push(task);
-        }
+        let defaults = Defaults::new(&self.options, &self.placement)?;
+        let mut tasks = written.complete_each(|task| Ok(defaults.complete(defaults.read(task)?)))?;
         let attached = self.attach.read(context).await?;
         for task in &mut tasks {
             task.prompt = attached.after(&task.prompt)?;
@@ -118,54 +112,6 @@ impl StartManyArgs {
             }
         }
         Ok(TaskResults { results })
-    }
-
-    /// What a task does not say comes from the command line.
-    fn complete(&self, task: Value, cwd: &Folder) -> Result<params::Start, Error> {
-        let mut fields = match task {
-            Value::Object(fields) => fields,
-            Value::String(_) => Map::from_iter([("prompt".to_owned(), task)]),
-            _ => {
-                let rule = "a task must be a prompt in quotes, or an object with a \"prompt\"";
-                return Err(Class::InvalidParams.error(rule));
-            }
-        };
-        self.complete_place(&mut fields, cwd)?;
-        let json = serde_json::value::to_raw_value(&fields).map_err(failure)?;
-        let task: params::Start = parse_params(&json)?;
-        let options = &self.options;
-        // A base implies isolation, so a task that declines that gets none.
-        let usual_base = if task.isolate == Some(false) { None } else { options.base.clone() };
-        Ok(params::Start {
-            base: task.base.or(usual_base),
-            model: task.model.or(options.model.clone()),
-            thinking: task.thinking.or(options.thinking),
-            approval_mode: task.approval_mode.or(options.approval_mode),
-            fallback_model: task.fallback_model.or(options.fallback_model.clone()),
-            budget: Some(task.budget.unwrap_or_default().or(options.budget.to_budget())),
-            ..task
-        })
-    }
-
-    fn complete_place(&self, fields: &mut Map<String, Value>, cwd: &Folder) -> Result<(), Error> {
-        match fields.get("cwd") {
-            None | Some(Value::Null) => {
-                fields.entry("workspace").or_insert(json!(self.placement.workspace));
-                fields.entry("on").or_insert(json!(self.placement.on));
-                fields.entry("labels").or_insert(json!(self.placement.labels()));
-                if fields.get("workspace").is_none_or(Value::is_null) {
-                    fields.insert("cwd".to_owned(), json!(cwd));
-                }
-            }
-            Some(Value::String(own)) => {
-                let absolute = value::absolute(own.as_ref(), Path::new(&**cwd))
-                    .map_err(|cause| Class::InvalidParams.error(format!("cwd: {cause}")).field("cwd"))?;
-                fields.insert("cwd".to_owned(), json!(absolute));
-            }
-            // Reading the task refuses it.
-            Some(_) => {}
-        }
-        Ok(())
     }
 }
 

@@ -2,17 +2,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lemon_omp_client::{Client, EventReceiver};
-use lemon_omp_present::question;
+use lemon_omp_present::{question, task};
 use lemon_omp_protocol::api::results::{WaitEnd, Waited};
-use lemon_omp_protocol::api::{Result, SessionRef, Snapshot, WaitMode, params};
+use lemon_omp_protocol::api::{Result, SessionId, SessionRef, Snapshot, Task, WaitMode, params};
+use serde::Serialize;
 
 use crate::progress::{self, LiveRows};
-use crate::table::table;
-use crate::{CommandContext, CommandResult, ExitStatus, format};
+use crate::table::{table, width_of};
+use crate::{CommandContext, CommandResult, ExitStatus, format, review};
 
 #[derive(clap::Args)]
 pub struct WaitArgs {
-    /// Session ids, or unique prefixes
+    /// Tasks' names, session ids, or unique prefixes
     #[arg(required = true, value_name = "ID")]
     ids: Vec<SessionRef>,
     /// Return when the first is done
@@ -28,8 +29,56 @@ impl WaitArgs {
         let (client, mut events) = context.connect_with_events().await?;
         let now = client.call(params::Wait { ids: self.ids, mode: None, timeout_ms: Some(0) }).await?;
         let mode = self.any.then_some(WaitMode::Any);
+        // Asked first, so that a wait for plain sessions needs nothing more of a daemon that has stopped.
+        let may_be_task = |session: &&Arc<Snapshot>| session.worktree.is_some() || session.launched_at.is_none();
+        let tasks = tasks_among(&client, now.sessions.iter().filter(may_be_task).map(|session| &session.id)).await?;
         let waited = with_progress(context, &client, &mut events, now.sessions, mode, self.timeout).await?;
-        context.screen.verdict(exit(&waited), &waited, describe)
+        let tasks = tasks_among(&client, tasks.iter().map(|task| &task.id)).await?;
+        let outcome = Outcome { waited, tasks };
+        context.screen.verdict(outcome.exit(), &outcome, Outcome::describe)
+    }
+}
+
+async fn tasks_among(client: &Client, ids: impl Iterator<Item = &SessionId>) -> Result<Vec<Task>> {
+    let ids: Vec<SessionRef> = ids.map(|id| id.clone().into()).collect();
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    Ok(client.call(params::WatchTasks { ids, seen: None }).await?.tasks)
+}
+
+/// A task is judged by its own state: its last turn may have completed, and its check failed.
+#[derive(Serialize)]
+struct Outcome {
+    #[serde(flatten)]
+    waited: Waited,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tasks: Vec<Task>,
+}
+
+impl Outcome {
+    fn without_tasks(&self) -> Waited {
+        let mut waited = self.waited.clone();
+        waited.sessions.retain(|session| !self.tasks.iter().any(|task| task.id == session.id));
+        waited
+    }
+
+    fn exit(&self) -> ExitStatus {
+        self.tasks.iter().map(ExitStatus::of_task).fold(exit(&self.without_tasks()), ExitStatus::max)
+    }
+
+    fn describe(&self) -> String {
+        let mut parts = Vec::new();
+        if !self.tasks.is_empty() {
+            parts.push(review::table(&self.tasks, width_of(std::io::stdout())));
+        }
+        if let [task] = &self.tasks[..] {
+            parts.extend(task::next_step(task));
+        }
+        let is_task = |session: &&Arc<Snapshot>| self.tasks.iter().any(|task| task.id == session.id);
+        parts.extend(self.waited.sessions.iter().filter(is_task).filter_map(|session| question::parked(session)));
+        parts.push(describe(&self.without_tasks()));
+        parts.join("\n").trim_end().to_owned()
     }
 }
 
@@ -58,6 +107,7 @@ pub fn exit(waited: &Waited) -> ExitStatus {
 
 pub fn describe(waited: &Waited) -> String {
     let mut lines = match &waited.sessions[..] {
+        [] => Vec::new(),
         [session] => describe_one(session),
         sessions => describe_many(sessions),
     };

@@ -23,7 +23,7 @@ const MARGIN: f64 = 0.15;
 impl Page<'_> {
     pub(super) async fn cost(&self) -> Result<Markup> {
         let since = (format::now() / DAY_MS).saturating_sub(DAYS - 1) * DAY_MS;
-        let daily = self.omp.call(Cost { since: Some(since), by: Some(Grouping::DayAndModel) }).await?;
+        let daily = self.omp.call(Cost { since: Some(since), by: Some(Grouping::DayAndModel), id: None }).await?;
         let models = by_model(&daily);
         let days: Vec<_> = (0..DAYS).map(|day| date(since + day * DAY_MS)).collect();
         let today = spent(&daily, &date(since + (DAYS - 1) * DAY_MS));

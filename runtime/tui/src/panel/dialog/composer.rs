@@ -2,7 +2,7 @@
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use lemon_omp_present::{format, phrases};
-use lemon_omp_protocol::api::params::{SendMessage, Start};
+use lemon_omp_protocol::api::params::{SendToTask, Start};
 use lemon_omp_protocol::api::{ApprovalMode, BadValue, SendMode, SessionId};
 use ratatui::Frame;
 use ratatui::layout::Rect;
@@ -53,7 +53,7 @@ impl Composer {
                 submit(panel, Start { approval_mode: *mode, isolate: Some(*isolate), ..plain }, select_started);
             }
             Composing::Send { id, mode } => {
-                let send = SendMessage { id: id.clone().into(), message, mode: Some(*mode), idempotency_key: None };
+                let send = SendToTask { id: id.clone().into(), message, mode: Some(*mode), idempotency_key: None };
                 submit(panel, send, |panel, receipt| panel.say(phrases::delivery(receipt.delivery)));
             }
         }
