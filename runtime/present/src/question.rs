@@ -70,3 +70,6 @@ fn option_names(question: &Question) -> Vec<String> {
 fn checkbox(number: usize) -> String {
     format!("{OPTION_FIELD}{number:02}")
 }
+
+#[cfg(test)]
+mod tests;

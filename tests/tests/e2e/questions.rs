@@ -95,6 +95,23 @@ fn an_unanswered_session_is_parked_through_a_restart_and_its_answers_continue_it
 }
 
 #[test]
+fn a_parked_task_keeps_its_worktree_and_a_message_waits_for_the_answer() {
+    let world = World::default().with("LEMON_OMP_APPROVAL_TIMEOUT_MS", "200");
+    let asks_and_writes = Step::ask("Tabs?", &["yes", "no"]).and_tool("bash", json!({"command": "echo 1 >> steps"}));
+    let id =
+        world.start(&["--queue", "--isolate"], [asks_and_writes, Step::bash("echo 2 >> steps"), Step::say("Done.")]);
+    world.cli(&["watch", &id]).exits(5).says("queued (asking)");
+    world.cli(&["send", &id, "Be brief"]).ok();
+    world.cli(&["wait", &id]).exits(5);
+
+    world.cli(&["answer", &id, "yes"]).ok();
+    let closed = world.until(&id, |session| session.status.has_ended());
+    assert_eq!((closed.status, &*world.read(format!("{}/steps", closed.cwd))), (Status::Closed, "1\n2\n"));
+    assert_model_heard(&world, &["yes\n\nBe brief"]);
+    assert_paid_for(&closed, 3);
+}
+
+#[test]
 fn run_asks_on_its_terminal_also_after_the_session_is_parked() {
     let world = World::default().with("LEMON_OMP_APPROVAL_TIMEOUT_MS", "200");
     let terminal = nix::pty::openpty(None, None).unwrap();

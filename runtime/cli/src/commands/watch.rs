@@ -14,7 +14,7 @@ impl WatchArgs {
         let (client, mut events) = context.connect_with_events().await?;
         let mut shown = client.call(Get { id: self.id }).await?.session;
         context.screen.result(&*shown, line)?;
-        while shown.status.is_busy() {
+        while shown.status.is_busy() && !shown.is_parked_on_question() {
             let closed = || Class::ControlPlaneUnavailable.error("the daemon closed the connection");
             let event = events.recv().await.ok_or_else(closed)?;
             let Event::Session(SessionEvent { session: next, .. }) = event else { continue };
