@@ -71,7 +71,7 @@ pub async fn watch_tasks(caller: &Caller, params: WatchTasks) -> Result<WatchedT
         let states: Vec<_> = tasks.iter().map(|task| (task.state, &task.reason, task.needs_person)).collect();
         let seen = ids::digest(&format!("{states:?}")).parse().map_err(|rule| Code::RequestFailed.error(rule))?;
         if params.seen.as_ref() != Some(&seen) || changes.changed().await.is_err() {
-            return Ok(WatchedTasks { tasks, seen });
+            return Ok(WatchedTasks { tasks, seen, unreachable: Vec::new() });
         }
     }
 }

@@ -226,6 +226,9 @@ results! {
         pub tasks: Vec<Task>,
         /// Pass this back to wait for a change.
         pub seen: Name,
+        /// The hosts of the fleet that did not answer, whose part is missing. Absent if there are none.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub unreachable: Vec<Slug>,
     }
 
     pub struct OneSession {
@@ -511,6 +514,15 @@ results! {
 impl From<Vec<Task>> for TaskList {
     fn from(tasks: Vec<Task>) -> Self {
         Self { tasks, ..Self::default() }
+    }
+}
+
+impl WatchedTasks {
+    /// For a caller that would take a missing task for one that is done.
+    pub fn require_all_hosts(&self) -> Result<()> {
+        let Some(host) = self.unreachable.first() else { return Ok(()) };
+        let message = format!("the host {host} does not answer, so it is not known how its tasks stand");
+        Err(Code::HostUnreachable.error(message).remedy(Remedy::ListHosts))
     }
 }
 

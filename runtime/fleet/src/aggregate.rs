@@ -48,7 +48,7 @@ impl Router {
 
     /// Returns this host's answer and the others'. A failure here is the answer, so that a bad request reads as it
     /// does outside a fleet.
-    async fn call_everywhere<O: Operation>(
+    pub async fn call_everywhere<O: Operation>(
         &self,
         params_for: impl Fn(&Slug) -> O,
     ) -> Result<(O::Output, Answers<O::Output>)> {
@@ -59,7 +59,7 @@ impl Router {
     }
 
     /// A host that has left has nothing open, so its silence hides nothing of that.
-    fn without_those_that_left(&self, mut silent: Vec<Slug>) -> Vec<Slug> {
+    pub fn without_those_that_left(&self, mut silent: Vec<Slug>) -> Vec<Slug> {
         silent.retain(|host| !self.fleet.roster.has_left(host));
         silent
     }
@@ -130,6 +130,10 @@ impl Router {
     }
 
     pub async fn total_cost(&self, params: Cost) -> Result<CostReport> {
+        if let Some(reference) = &params.id {
+            let location = self.locate(reference).await?;
+            return self.call_at(&location, Cost { id: Some(location.reference()), ..params }).await;
+        }
         let (own, others) = self.call_everywhere(|_| params.clone()).await?;
         let mut rows = own.rows;
         rows.extend(others.by_host.into_values().flat_map(|report| report.rows));

@@ -26,6 +26,8 @@ mod sessions;
 mod state;
 mod store;
 mod sync;
+mod task_placement;
+mod tasks;
 
 use std::sync::Arc;
 use std::time::Duration;

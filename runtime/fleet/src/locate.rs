@@ -8,7 +8,7 @@ use futures_util::{StreamExt, stream};
 use lemon_omp_actors::fleet::LocalCaller;
 use lemon_omp_protocol::api::params::Get;
 use lemon_omp_protocol::api::results::SessionReport;
-use lemon_omp_protocol::api::{Code, Error, Operation, Result, SessionId, SessionRef, Slug, Snapshot};
+use lemon_omp_protocol::api::{Code, Error, Operation, Result, SessionId, SessionRef, Slug, Snapshot, Task};
 
 use crate::errors::naming_silent_hosts;
 use crate::records::Record;
@@ -61,7 +61,7 @@ impl Router {
     }
 
     /// A caller that may only write must still find its session.
-    fn reader(&self) -> LocalCaller {
+    pub fn reader(&self) -> LocalCaller {
         self.fleet.host.caller(self.caller.identity().into_reader())
     }
 
@@ -99,9 +99,25 @@ impl Router {
         matches.map(|record| (record.session.id.clone(), Location::of(record))).collect()
     }
 
+    /// Of each host's best: an unfinished task before those that are over, and the caller's own before another owner's.
+    fn meant_by_name(&self, name: &SessionRef, mut named: Vec<(Task, Location)>) -> Result<Option<Location>> {
+        let owner = self.caller.view().owner();
+        let rank = |task: &Task| (!task.state.is_over(), !task.state.is_over() && task.owner == owner);
+        named.sort_by_key(|(task, _)| (rank(task), task.added_at));
+        let Some((best, location)) = named.pop() else { return Ok(None) };
+        match named.last() {
+            Some((rival, _)) if !best.state.is_over() && rank(rival) == rank(&best) => {
+                Err(Error::ambiguous("id", name, [&rival.id, &best.id]).hint("give the id"))
+            }
+            _ => Ok(Some(location)),
+        }
+    }
+
     async fn locate_by_asking(&self, reference: &SessionRef) -> Result<Location> {
         let prefix = reference.prefix();
         let mut found = self.recorded_with_prefix(&prefix);
+        let mut named = Vec::new();
+        let mut ambiguity = None;
         let mut silent = Vec::new();
 
         let reader = self.reader();
@@ -116,15 +132,25 @@ impl Router {
                     if *location.id == prefix {
                         return Ok(location);
                     }
-                    found.insert(location.id.clone(), location);
+                    match report.task.filter(|task| task.name.as_deref() == Some(&**reference)) {
+                        Some(task) => named.push((task, location)),
+                        None => _ = found.insert(location.id.clone(), location),
+                    }
                 }
-                // The prefix is ambiguous on that host alone.
-                Err(error) if error.code() == Some(Code::InvalidParams) => return Err(error),
+                // It is ambiguous on that host alone.
+                Err(error) if error.code() == Some(Code::InvalidParams) => ambiguity = Some(error),
                 Err(error) if error.code() == Some(Code::SessionNotFound) => {}
                 Err(_) => silent.push(host),
             }
         }
 
+        // As on one host, a name goes before a prefix.
+        if let Some(location) = self.meant_by_name(reference, named)? {
+            return Ok(location);
+        }
+        if let Some(error) = ambiguity {
+            return Err(error);
+        }
         let mut found = found.into_values();
         let Some(first) = found.next() else { return Err(naming_silent_hosts(Error::no_session(reference), &silent)) };
         match found.next() {

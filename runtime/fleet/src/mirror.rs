@@ -108,7 +108,7 @@ fn apply_entry(fleet: &Fleet, records: &mut Records, entry: &Entry) -> serde_jso
                 let host = records.remove(&id);
                 // Each host purges its own, and any host those that it does not know to be another's.
                 if host.is_none_or(|host| host == fleet.name) {
-                    fleet.tombstones.add(id);
+                    fleet.tombstones.add((id, entry.revision));
                 }
             }
         },
@@ -129,21 +129,24 @@ fn value_of<T: DeserializeOwned>(entry: &Entry) -> serde_json::Result<Option<T>>
     }
 }
 
-/// The deleted records whose keys this host is to purge, each with when it first saw the deletion.
+/// The deleted records whose keys this host is to purge.
 #[derive(Default)]
-pub struct Tombstones(Mutex<HashMap<SessionId, Instant>>);
+pub struct Tombstones(Mutex<HashMap<Deletion, Instant>>);
+
+/// A session, and the revision that deleted its record. It may have been queued again since, and have a new one.
+type Deletion = (SessionId, u64);
 
 impl Tombstones {
-    fn add(&self, id: SessionId) {
-        lock(&self.0).entry(id).or_insert_with(Instant::now);
+    fn add(&self, deletion: Deletion) {
+        lock(&self.0).entry(deletion).or_insert_with(Instant::now);
     }
 
-    fn older_than(&self, age: Duration) -> Vec<SessionId> {
-        lock(&self.0).iter().filter(|(_, seen)| seen.elapsed() > age).map(|(id, _)| id.clone()).collect()
+    fn older_than(&self, age: Duration) -> Vec<Deletion> {
+        lock(&self.0).iter().filter(|(_, seen)| seen.elapsed() > age).map(|(deletion, _)| deletion.clone()).collect()
     }
 
-    fn remove(&self, id: &SessionId) {
-        lock(&self.0).remove(id);
+    fn remove(&self, deletion: &Deletion) {
+        lock(&self.0).remove(deletion);
     }
 }
 
@@ -151,9 +154,9 @@ impl Tombstones {
 pub async fn purge_tombstones(fleet: Arc<Fleet>) -> Result<()> {
     loop {
         tokio::time::sleep(fleet.patience()).await;
-        for id in fleet.tombstones.older_than(fleet.beat * BEATS_BEFORE_PURGE) {
-            fleet.store()?.purge_session(&id).await?;
-            fleet.tombstones.remove(&id);
+        for (id, revision) in fleet.tombstones.older_than(fleet.beat * BEATS_BEFORE_PURGE) {
+            fleet.store()?.purge_session(&id, revision).await?;
+            fleet.tombstones.remove(&(id, revision));
         }
     }
 }

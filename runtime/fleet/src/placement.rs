@@ -15,11 +15,11 @@ use crate::router::Router;
 use crate::state::Fleet;
 
 /// The emptiest come first, so when this many have refused, the rest would too.
-const MAX_TRIED: usize = 16;
+pub const MAX_TRIED: usize = 16;
 const PLACED_AT_ONCE: usize = 32;
 
 /// Nothing was started, and another host may well take it.
-fn is_lack_of_room(error: &Error) -> bool {
+pub fn is_lack_of_room(error: &Error) -> bool {
     use Code::*;
     let codes = [TooManySessions, HostLow, BudgetExceeded, NoHost, NotInstalled, Unavailable, HostUnreachable];
     error.details.id.is_none() && error.code().is_some_and(|code| codes.contains(&code))
@@ -92,7 +92,7 @@ impl Fleet {
         }))
     }
 
-    fn next_candidate(&self, needs: &Requirements, tried: &[Slug]) -> Option<Slug> {
+    pub fn next_candidate(&self, needs: &Requirements, tried: &[Slug]) -> Option<Slug> {
         if let Some(host) = self.roster.reserve_emptiest(needs, tried) {
             return Some(host);
         }
@@ -108,7 +108,7 @@ impl Router {
             return self.caller.call(task).await;
         }
         if let Some(key) = &task.idempotency_key {
-            let host = self.host_of_key(key).await?;
+            let host = self.host_of_key(key, &self.fleet.name).await?;
             if host != self.fleet.name {
                 return self.fleet.ask(&host, &self.caller, Request::Place(Box::new(task))).await;
             }
@@ -116,13 +116,13 @@ impl Router {
         self.fleet.place_once(&self.caller, task).await
     }
 
-    /// The first host that was given this owner's idempotency key.
-    async fn host_of_key(&self, key: &Name) -> Result<Slug> {
+    /// The host that keeps this owner's idempotency key: `candidate`, unless one has it already.
+    pub async fn host_of_key(&self, key: &Name, candidate: &Slug) -> Result<Slug> {
         let owner = self.caller.view().owner();
         let owner_key: Option<&str> = owner.key().map(|key| &**key);
         // Hosts of every version must make the same digest.
         let digest = ids::digest(&format!("{owner_key:?} {key}"));
-        self.fleet.store()?.register_key(&digest, &self.fleet.name).await
+        self.fleet.store()?.register_key(&digest, candidate).await
     }
 
     pub async fn start_many_anywhere(&self, batch: StartMany) -> Result<TaskResults> {

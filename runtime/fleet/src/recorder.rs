@@ -103,9 +103,11 @@ async fn account_for(fleet: &Fleet, id: &SessionId) -> Result<Option<Arc<Snapsho
     Ok(Some(session))
 }
 
-/// Until a claimed task runs, the record of its claim says all that there is to say.
+/// Until a claimed task runs, the record of its claim says all that there is to say. One that has run, and is
+/// queued again, has a record of the usual kind.
 fn is_told_by_claim(fleet: &Fleet, session: &Snapshot) -> bool {
-    matches!(session.status, Status::Queued | Status::Starting) && fleet.records.borrow().get(&session.id).is_some()
+    let has_claim = fleet.records.borrow().get(&session.id).is_some_and(|record| record.task.is_some());
+    has_claim && matches!(session.status, Status::Queued | Status::Starting)
 }
 
 async fn write(fleet: &Fleet, session: Arc<Snapshot>) -> Result<()> {

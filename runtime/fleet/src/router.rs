@@ -72,12 +72,13 @@ macro_rules! routes {
 }
 
 routes! {
-    here: add_tasks(AddTasks), review(Review), watch_tasks(WatchTasks), retry(Retry), land(Land), health(Health), status(GetStatus), shutdown(Shutdown), restart(Restart), backup(Backup),
+    here: health(Health), status(GetStatus), shutdown(Shutdown), restart(Restart), backup(Backup),
         models(Models), discover(Discover), prune(Prune),
         bridge(CheckBridge), open(Open), updates(GetUpdates), answer(AnswerRequest), render(Render),
         reload(Reload), trust(Trust), distrust(Distrust), settings(GetSettings),
         create_token(CreateToken), tokens(ListTokens), revoke_token(RevokeToken);
-    to_the_session: get_task(GetTask), send_to_task(SendToTask), send(SendMessage), configure(Configure), subagent(ReadSubagent),
+    to_the_session: get_task(GetTask), send_to_task(SendToTask),
+        send(SendMessage), configure(Configure), subagent(ReadSubagent),
         diff(Diff), bundle(Bundle), read_bundle(ReadBundle), merge(Merge), discard(Discard),
         set_mode(SetMode), rename(Rename), resolve_path(ResolvePath), transcript(GetTranscript), append(Append),
         set_transcript(SetTranscript), say(Say), call_tool(CallTool), complete(Complete),
@@ -91,6 +92,11 @@ routes! {
     start(Start) => start_anywhere;
     start_many(StartMany) => start_many_anywhere;
     resume(Resume) => resume_anywhere;
+    add_tasks(AddTasks) => add_anywhere;
+    review(Review) => review_all;
+    watch_tasks(WatchTasks) => watch_anywhere;
+    retry(Retry) => retry_anywhere;
+    land(Land) => land_anywhere;
     hosts(ListHosts) => all_hosts;
     pause(Pause) => hold_everywhere;
     unpause(Unpause) => hold_everywhere;

@@ -22,7 +22,7 @@ enum Withdrawal {
 impl Router {
     pub async fn get_anywhere(&self, params: Get) -> Result<SessionReport> {
         let location = self.locate(&params.id).await?;
-        Ok(self.state(&location).await?.into())
+        self.report(&location).await
     }
 
     pub async fn cancel_anywhere(&self, params: Cancel) -> Result<Cancelled> {
@@ -60,11 +60,11 @@ impl Router {
         wait_for_sessions(params, |reference| self.find_target(reference)).await
     }
 
-    async fn state(&self, location: &Location) -> Result<Arc<Snapshot>> {
+    async fn report(&self, location: &Location) -> Result<SessionReport> {
         match self.call_at(location, Get { id: location.reference() }).await {
-            Ok(report) => Ok(with_host(report.session, location.host.as_ref())),
+            Ok(report) => Ok(SessionReport { session: with_host(report.session, location.host.as_ref()), ..report }),
             Err(error) => match &location.recorded {
-                Some(recorded) => Ok(self.fleet.last_known(recorded)),
+                Some(recorded) => Ok(self.fleet.last_known(recorded).into()),
                 None => Err(error),
             },
         }
@@ -106,17 +106,18 @@ impl Router {
 
     async fn find_target(&self, reference: SessionRef) -> Result<WaitTarget<'_>> {
         let location = self.locate(&reference).await?;
-        let first = self.state(&location).await?;
+        let SessionReport { session: first, task, .. } = self.report(&location).await?;
         let get = Get { id: location.reference() };
-        let settled = self.until_settled(location, first.clone());
+        let settled = self.until_settled(location, first.clone(), task.is_some());
         let id = first.id.clone();
         let latest = async move { self.get_anywhere(get).await.map_or(first, |report| report.session) };
         Ok(WaitTarget { id, settled: settled.boxed(), latest: latest.boxed() })
     }
 
-    /// It outlasts a host's silence, until that host is given up.
-    async fn until_settled(&self, mut location: Location, first: Arc<Snapshot>) -> Arc<Snapshot> {
-        if !first.status.is_busy() {
+    /// It outlasts a host's silence, until that host is given up. A task goes on after its session has ended, with a
+    /// check and perhaps a repair, so only its host can tell when it has settled.
+    async fn until_settled(&self, mut location: Location, first: Arc<Snapshot>, is_task: bool) -> Arc<Snapshot> {
+        if !first.status.is_busy() && !is_task {
             return first;
         }
         loop {
@@ -131,7 +132,8 @@ impl Router {
                 None => with_host(first.clone(), location.host.as_ref()),
             };
             let last_known = self.fleet.last_known(&recorded);
-            if last_known.status.has_ended() {
+            let may_return = location.host.as_ref().is_some_and(|host| !self.fleet.roster.is_given_up(host));
+            if last_known.status.has_ended() && !(is_task && may_return) {
                 return last_known;
             }
             location = self.locate_later(location).await;

@@ -148,8 +148,10 @@ impl Store {
     }
 
     /// Removes a task's pieces, and the mark that the deletion of its record leaves, which every host would load.
-    pub async fn purge_session(&self, id: &SessionId) -> Result<()> {
-        self.bucket.stream.purge().filter(format!("$KV.{BUCKET}.sessions.{id}.*")).await.map_err(nats_failed)?;
+    /// What was written after the revision `through` stays.
+    pub async fn purge_session(&self, id: &SessionId, through: u64) -> Result<()> {
+        let keys = format!("$KV.{BUCKET}.sessions.{id}.*");
+        self.bucket.stream.purge().filter(keys).sequence(through + 1).await.map_err(nats_failed)?;
         Ok(())
     }
 

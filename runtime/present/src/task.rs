@@ -64,7 +64,7 @@ pub fn next_step(task: &Task) -> Option<String> {
             Some(format!("`lemon-omp send {name} MESSAGE` goes on with it, `lemon-omp retry {name}` tries again"))
         }
         TaskState::Dropped => {
-            Some(format!("`lemon-omp retry {name}` tries again, `lemon-omp discard {name}` removes what it left"))
+            Some(format!("`lemon-omp retry {name}` tries again, `lemon-omp discard {name}` removes any worktree"))
         }
         TaskState::Landed if task.worktree_kept => Some("`lemon-omp prune` removes its worktree".to_owned()),
         _ => None,

@@ -74,6 +74,7 @@ async fn follow(screen: Screen, client: &Client, tasks: &mut Vec<Task>) -> Resul
             screen.remark(line);
         }
         let watched = client.call(WatchTasks { ids: ids.clone(), seen }).await?;
+        watched.require_all_hosts()?;
         seen = Some(watched.seen);
         before = std::mem::replace(tasks, watched.tasks);
     }

@@ -1,7 +1,8 @@
 use std::path::PathBuf;
 
-use lemon_omp_protocol::api::params::Review;
+use lemon_omp_protocol::api::params::{GetStatus, Review};
 
+use crate::format::{WARN, paint};
 use crate::input::folder;
 use crate::table::width_of;
 use crate::{CommandContext, CommandResult, review};
@@ -22,6 +23,11 @@ impl ReviewArgs {
         let client = context.connect().await?;
         let list = client.call(Review { all: Some(self.all), cwd: cwd.clone() }).await?;
         context.screen.note_unreachable(&list.unreachable);
+        if !context.screen.json {
+            for hold in &client.call(GetStatus {}).await?.holds {
+                context.screen.write(&format!("{} {}\n", paint(WARN, "held:"), super::pause::describe(hold)))?;
+            }
+        }
         let width = width_of(std::io::stdout());
         context.screen.result(&list, |list| match &list.tasks[..] {
             [] if self.all => "no tasks yet; `lemon-omp add \"…\"` adds one".to_owned(),

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use lemon_omp_client::{Client, EventReceiver};
 use lemon_omp_present::{question, task};
-use lemon_omp_protocol::api::results::{WaitEnd, Waited};
+use lemon_omp_protocol::api::results::{WaitEnd, Waited, WatchedTasks};
 use lemon_omp_protocol::api::{Result, SessionId, SessionRef, Snapshot, Task, WaitMode, params};
 use serde::Serialize;
 
@@ -31,20 +31,30 @@ impl WaitArgs {
         let mode = self.any.then_some(WaitMode::Any);
         // Asked first, so that a wait for plain sessions needs nothing more of a daemon that has stopped.
         let may_be_task = |session: &&Arc<Snapshot>| session.worktree.is_some() || session.launched_at.is_none();
-        let tasks = tasks_among(&client, now.sessions.iter().filter(may_be_task).map(|session| &session.id)).await?;
+        let mut candidates: Vec<_> =
+            now.sessions.iter().filter(may_be_task).map(|session| session.id.clone()).collect();
+        let first_look = look_at(&client, &candidates).await?.filter(|watched| watched.unreachable.is_empty());
+        if let Some(watched) = &first_look {
+            candidates = watched.tasks.iter().map(|task| task.id.clone()).collect();
+        }
         let waited = with_progress(context, &client, &mut events, now.sessions, mode, self.timeout).await?;
-        let tasks = tasks_among(&client, tasks.iter().map(|task| &task.id)).await?;
+        let last_look = look_at(&client, &candidates).await?;
+        // Where the host was silent from the start, the session's own last state has to do.
+        if let Some(watched) = last_look.as_ref().filter(|_| first_look.is_some()) {
+            watched.require_all_hosts()?;
+        }
+        let tasks = last_look.map(|watched| watched.tasks).unwrap_or_default();
         let outcome = Outcome { waited, tasks };
         context.screen.verdict(outcome.exit(), &outcome, Outcome::describe)
     }
 }
 
-async fn tasks_among(client: &Client, ids: impl Iterator<Item = &SessionId>) -> Result<Vec<Task>> {
-    let ids: Vec<SessionRef> = ids.map(|id| id.clone().into()).collect();
+async fn look_at(client: &Client, ids: &[SessionId]) -> Result<Option<WatchedTasks>> {
     if ids.is_empty() {
-        return Ok(Vec::new());
+        return Ok(None);
     }
-    Ok(client.call(params::WatchTasks { ids, seen: None }).await?.tasks)
+    let ids = ids.iter().cloned().map(SessionRef::from).collect();
+    Ok(Some(client.call(params::WatchTasks { ids, seen: None }).await?))
 }
 
 /// A task is judged by its own state: its last turn may have completed, and its check failed.

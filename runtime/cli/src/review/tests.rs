@@ -38,13 +38,13 @@ fn plain(text: &str) -> String {
 #[test]
 fn a_review_fits_80_columns_and_says_all_of_each_task() {
     let expected = "\
-TASK                STATE    CHECK      DIFF               MERGES  COST
-lexer               failed   failed     12 files +340 -25  no        $0
+TASK                STATE    CHECK      DIFF               MERGES   COST
+lexer               failed   failed     12 files +340 -25  no      $0.00
   it fails the check (exit status 1) after 2 repairs
   > I could not. I could not. I could not. I could not. I could not. I could no…
-a-name-that-is-lo…  ready    passed     12 files +340 -25  yes       $0
+a-name-that-is-lo…  ready    passed     12 files +340 -25  yes     $0.00
   ! it changed what checks it: .lemon/config.toml
-omp_000000000003    working  unchecked  -                  -         $0
+omp_000000000003    working  unchecked  -                  -       $0.00
   task: Fix the docs";
     assert_eq!(plain(&table(&night(), Some(80))), expected);
     assert!(plain(&next_steps(&night(), None, Some(80))).lines().all(|line| line.width() <= 80));
