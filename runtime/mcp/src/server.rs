@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use lemon_omp_actors::chat::{self, QuestionsPutBy, Reply};
 use lemon_omp_client::{Client, Target, stderr};
-use lemon_omp_protocol::api::{Folder, Result, Snapshot};
+use lemon_omp_protocol::api::{Folder, Result, Snapshot, Task};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ProgressNotificationParam, ProtocolVersion, ServerCapabilities, ServerConfig, Tool,
@@ -115,6 +115,7 @@ fn for_the_model(Reply { text, details, .. }: &Reply) -> serde_json::Value {
         "action": details.action,
         "session": details.session.as_ref().map(outline),
         "sessions": details.sessions.as_ref().map(|sessions| sessions.iter().map(outline).collect::<Vec<_>>()),
+        "tasks": details.tasks.iter().map(task_outline).collect::<Vec<_>>(),
         "reason": details.reason,
         "error": details.error,
         "text": text,
@@ -123,4 +124,8 @@ fn for_the_model(Reply { text, details, .. }: &Reply) -> serde_json::Value {
 
 fn outline(session: &Arc<Snapshot>) -> serde_json::Value {
     json!({"id": session.id, "status": session.status, "lastTurn": session.last_turn, "usage": session.usage})
+}
+
+fn task_outline(task: &Task) -> serde_json::Value {
+    json!({"id": task.id, "name": task.name, "state": task.state, "check": task.check, "usage": task.usage})
 }

@@ -13,8 +13,7 @@ const MAX_SUBAGENT_MESSAGES: usize = 50;
 impl<C: Call> Tool<C> {
     pub(super) async fn start(&self, given: Arguments, details: &mut Details) -> Result<()> {
         let cwd = self.cwd_of(&given)?;
-        let Arguments { prompt, model, thinking, approval_mode, isolate, .. } = given;
-        let task = Task { prompt: required(prompt, "prompt")?, cwd: None, model, thinking, approval_mode, isolate };
+        let task = given.only_task()?;
         details.session = Some(self.omp.call(start_params(&cwd, task)?).await?.session);
         Ok(())
     }
@@ -30,13 +29,7 @@ impl<C: Call> Tool<C> {
 
     pub(super) async fn start_many(&self, given: Arguments, details: &mut Details) -> Result<()> {
         let cwd = self.cwd_of(&given)?;
-        let mut tasks = Vec::new();
-        for mut task in required(given.tasks, "tasks")? {
-            task.model = task.model.or(given.model.clone());
-            task.thinking = task.thinking.or(given.thinking);
-            task.approval_mode = task.approval_mode.or(given.approval_mode);
-            tasks.push(start_params(&cwd, task)?);
-        }
+        let tasks = given.listed_tasks()?.into_iter().map(|task| start_params(&cwd, task)).collect::<Result<_>>()?;
         let mut sessions = Vec::new();
         for result in self.omp.call(params::StartMany { tasks, isolate: given.isolate, queue: None }).await?.results {
             sessions.extend(result.session);
@@ -47,7 +40,9 @@ impl<C: Call> Tool<C> {
     }
 
     pub(super) async fn status(&self, given: Arguments, details: &mut Details) -> Result<String> {
-        details.session = Some(self.omp.call(params::Get { id: given.id()? }).await?.session);
+        let report = self.omp.call(params::Get { id: given.id()? }).await?;
+        details.session = Some(report.session);
+        details.tasks.extend(report.task);
         Ok(String::new())
     }
 
@@ -152,7 +147,7 @@ impl<C: Call> Tool<C> {
         self.omp.call(params::Get { id }).await.ok().map(|report| report.session)
     }
 
-    fn cwd_of(&self, given: &Arguments) -> Result<Folder> {
+    pub(super) fn cwd_of(&self, given: &Arguments) -> Result<Folder> {
         folder(&self.cwd, given.cwd.as_deref())
     }
 }
@@ -162,8 +157,11 @@ fn folder(base: &Folder, named: Option<&str>) -> Result<Folder> {
     path.try_into().map_err(|rule| Code::InvalidParams.error(format!("cwd {rule}")))
 }
 
-fn start_params(base: &Folder, task: Task) -> Result<params::Start> {
-    let Task { prompt, cwd, model, thinking, approval_mode, isolate } = task;
+pub(super) fn start_params(base: &Folder, task: Task) -> Result<params::Start> {
+    let Task { prompt, cwd, model, thinking, approval_mode, isolate, name, after } = task;
+    if name.is_some() || after.is_some_and(|after| !after.is_empty()) {
+        return Err(Code::InvalidParams.error("name and after are only for the action add"));
+    }
     let plain = params::Start::new(folder(base, cwd.as_deref())?, prompt);
     Ok(params::Start { model, thinking, approval_mode, isolate, ..plain })
 }

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use crate::api::{
     AnswerText, ApprovalMode, Code, Limit, ModelSelector, Name, OmpSessionRef, Prompt, QuestionId, Result, SessionRef,
-    Thinking, WaitMode, parse_params,
+    Slug, Thinking, WaitMode, parse_params,
 };
 
 pub const NAME: &str = "omp";
@@ -15,6 +15,9 @@ pub const NAME: &str = "omp";
 pub const DESCRIPTION: &str = "Hands coding work to omp, a separate coding agent, and follows it. \
     start (prompt) and start_many (tasks) begin sessions; give isolate: true to workers that share a repository. \
     status, wait, send (message), answer (answer), configure, cancel, close, diff and subagent (subagent_id) take the session's id. \
+    add (prompt or tasks) queues tasks: each works in a worktree of its own, and is checked by the project's check. \
+    review shows how they stand, send replies to one, retry (ids or failed) starts them again, and land (ids or ready) \
+    puts their work on the branch, so land only what the person wants. A task's name works as its id. \
     list shows your sessions, discover the stored ones, resume (omp_session_id) reopens one, and models lists the models, \
     cheapest first. Close a session when it is no longer needed. Only a person can answer an approval. \
     When a session asks a question, put it to the person and pass on what they say with answer. \
@@ -38,6 +41,10 @@ pub enum Action {
     Models,
     Subagent,
     Diff,
+    Add,
+    Review,
+    Land,
+    Retry,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -52,15 +59,15 @@ pub enum Mode {
 #[serde(deny_unknown_fields)]
 pub struct Arguments {
     pub action: Action,
-    /// The session's id.
+    /// The session's id, or a task's name.
     pub id: Option<SessionRef>,
-    /// wait: several sessions.
+    /// wait, land, retry: several.
     pub ids: Option<Vec<SessionRef>>,
-    /// start, resume: what to do.
+    /// start, resume, add: what to do.
     pub prompt: Option<Prompt>,
-    /// start_many: 1 to 8 tasks.
+    /// start_many: 1 to 8 tasks. add: any number.
     pub tasks: Option<Vec<Task>>,
-    /// The folder to work in; the conversation's unless given.
+    /// The folder to work in, or the repository of review, ready and failed; the conversation's unless given.
     pub cwd: Option<String>,
     /// A selector from models.
     pub model: Option<ModelSelector>,
@@ -69,11 +76,11 @@ pub struct Arguments {
     pub approval_mode: Option<ApprovalMode>,
     /// Work in a new Git worktree.
     pub isolate: Option<bool>,
-    /// start, start_many, resume: then wait for the turn.
+    /// start, start_many, resume, add, retry: then wait for the work.
     pub wait: Option<bool>,
     /// all unless given.
     pub wait_for: Option<WaitMode>,
-    /// For a wait; 600 unless given. The work goes on after it.
+    /// For a wait and for land; 600 unless given. The work goes on after it.
     pub timeout_seconds: Option<Limit<3600>>,
     /// resume: an id from discover.
     pub omp_session_id: Option<OmpSessionRef>,
@@ -101,8 +108,19 @@ pub struct Arguments {
     pub before_byte: Option<u64>,
     /// diff: only the list of files.
     pub stat: Option<bool>,
+    /// add: a short name for the task.
+    pub name: Option<Slug>,
+    /// add: the tasks whose work it begins with.
+    pub after: Option<Vec<SessionRef>>,
+    /// review: also those that have landed or were dropped.
+    pub all: Option<bool>,
+    /// land: every task that is ready.
+    pub ready: Option<bool>,
+    /// retry: every task that has failed.
+    pub failed: Option<bool>,
 }
 
+// It has no `check`: that is a shell command, which nobody would approve.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Task {
@@ -112,6 +130,10 @@ pub struct Task {
     pub thinking: Option<Thinking>,
     pub approval_mode: Option<ApprovalMode>,
     pub isolate: Option<bool>,
+    /// For add.
+    pub name: Option<Slug>,
+    /// For add: tasks that exist, or names in this list.
+    pub after: Option<Vec<SessionRef>>,
 }
 
 /// The tool's parameters, with no references, because not every provider follows them.
@@ -139,6 +161,37 @@ impl Arguments {
 
     pub fn id(&self) -> Result<SessionRef> {
         required(self.id.clone(), "id")
+    }
+
+    pub fn timeout_ms(&self) -> u64 {
+        1000 * self.timeout_seconds.map_or(600, usize::from) as u64
+    }
+
+    /// The one task of a call that gives a prompt.
+    pub fn only_task(&self) -> Result<Task> {
+        let Self { prompt, model, thinking, approval_mode, isolate, name, after, .. } = self.clone();
+        Ok(Task {
+            prompt: required(prompt, "prompt")?,
+            cwd: None,
+            model,
+            thinking,
+            approval_mode,
+            isolate,
+            name,
+            after,
+        })
+    }
+
+    /// The call's `tasks`, each with the call's options where it has none.
+    pub fn listed_tasks(&self) -> Result<Vec<Task>> {
+        let complete = |task: Task| Task {
+            model: task.model.or(self.model.clone()),
+            thinking: task.thinking.or(self.thinking),
+            approval_mode: task.approval_mode.or(self.approval_mode),
+            after: task.after.or(self.after.clone()),
+            ..task
+        };
+        Ok(required(self.tasks.clone(), "tasks")?.into_iter().map(complete).collect())
     }
 
     fn read(json: &str) -> Result<Self> {

@@ -15,6 +15,7 @@
 mod actions;
 mod arguments;
 mod reply;
+mod tasks;
 mod wait;
 
 use arguments::Arguments;
@@ -79,6 +80,18 @@ impl<C: Call> Tool<C> {
                 self.start_many(given, &mut details).await?;
                 return self.maybe_wait(details, arguments, watcher).await;
             }
+            Action::Add => {
+                self.add(given, &mut details).await?;
+                return self.maybe_wait(details, arguments, watcher).await;
+            }
+            Action::Retry => {
+                self.retry(given, &mut details).await?;
+                if details.tasks.is_empty() {
+                    return Ok(Reply::new("No task has failed.", details));
+                }
+                return self.maybe_wait(details, arguments, watcher).await;
+            }
+            Action::Land => return self.land(given, details, watcher).await,
             Action::Wait => {
                 // The reply has a list where the call had one.
                 details.sessions = given.ids.is_some().then(Vec::new);
@@ -92,6 +105,7 @@ impl<C: Call> Tool<C> {
                 let headlines = self.list(&mut details).await?;
                 return Ok(Reply::new(&headlines, details));
             }
+            Action::Review => self.review(given, &mut details).await?,
             Action::Status => self.status(given, &mut details).await?,
             Action::Send => self.send(given, &mut details).await?,
             Action::Answer => self.answer(given, &mut details).await?,

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::arguments::Action;
 use crate::api::results::{Changes, TaskError, Transcript, Waited};
-use crate::api::{Class, Code, Delivery, Error, Model, Remedy, SessionId, Snapshot, StoredSession, Usage};
+use crate::api::{Class, Code, Delivery, Error, Model, Remedy, SessionId, Snapshot, StoredSession, Task, Usage};
 use crate::host::ids;
 use crate::text::{Untrusted, reveal};
 
@@ -31,9 +31,11 @@ pub struct Details {
     pub session: Option<Arc<Snapshot>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sessions: Option<Vec<Arc<Snapshot>>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<Task>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
-    /// How a wait ended: `settled`, `asking`, `timeout` or `aborted`.
+    /// How a wait ended: `settled`, `asking`, `timeout` or `aborted`, or for a landing also `interrupted`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<&'static str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -106,9 +108,9 @@ impl Details {
             format!("Task {} failed{id} ({}): {}", failure.task + 1, failure.error, failure.message)
         });
         let total = self.usage.filter(|_| self.sessions.is_some()).map(|usage| format!("In all: {usage}"));
-        lines(
-            ended.into_iter().chain(failures).chain(self.all_sessions().map(|session| session.summary())).chain(total),
-        )
+        let tasks = self.tasks.iter().map(task);
+        let sessions = self.all_sessions().map(|session| session.summary());
+        lines(ended.into_iter().chain(failures).chain(tasks).chain(sessions).chain(total))
     }
 }
 
@@ -140,7 +142,7 @@ impl Reply {
     }
 }
 
-/// The tool cannot queue a task.
+/// The tool cannot queue a start.
 fn hint_for_model(error: &Error) -> Option<&str> {
     match error.details.remedy {
         Some(Remedy::QueueOrFreeSlot) => Some("close a session, or wait for one to end"),
@@ -163,6 +165,15 @@ pub(super) fn headline(session: &Snapshot) -> String {
     let need = session.needs_person().map(|reason| format!(", needs a person ({reason})")).unwrap_or_default();
     let title = session.title.as_deref().unwrap_or_default();
     format!("{} {}{need}, {}: {title}", session.id, session.state(), session.usage)
+}
+
+fn task(task: &Task) -> String {
+    const ANSWER_CHARACTERS: usize = 200;
+    let mut parts = vec![task.summary(), task.usage.to_string()];
+    parts.extend((task.merges == Some(false)).then(|| "conflicts with its target".to_owned()));
+    parts.extend(task.commit.as_ref().map(|commit| format!("commit {commit:.12}")));
+    parts.extend(task.answer.as_ref().map(|answer| format!("its answer: {}", answer.line(ANSWER_CHARACTERS))));
+    parts.join("; ")
 }
 
 pub(super) fn model(model: &Model) -> String {

@@ -9,7 +9,7 @@ use super::{Details, Reply, Tool};
 use crate::api::results::{WaitEnd, Waited};
 use crate::api::{Call, Result, SessionRef, params};
 
-const PROGRESS_INTERVAL: Duration = Duration::from_millis(300);
+pub const PROGRESS_INTERVAL: Duration = Duration::from_millis(300);
 
 /// Who shows a worker's question to the person.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,12 +34,16 @@ impl<C: Call> Tool<C> {
         arguments: &Arguments,
         watcher: Watcher<'_>,
     ) -> Result<Reply> {
-        let ids: Vec<_> = details.all_sessions().map(|session| session.id.clone().into()).collect();
+        let sessions = details.all_sessions().map(|session| &session.id);
+        let ids: Vec<_> =
+            sessions.chain(details.tasks.iter().map(|task| &task.id)).map(|id| id.clone().into()).collect();
         if arguments.wait != Some(true) || ids.is_empty() {
             return Ok(Reply::new(&details.describe(), details));
         }
         // The sessions have started, and the model must get their ids even if the wait fails.
-        let waited = self.wait(details.clone(), ids, arguments, watcher).await;
+        let sessions = details.sessions.clone().or((!details.tasks.is_empty()).then(Vec::new));
+        let waited =
+            self.wait(Details { sessions, tasks: Vec::new(), ..details.clone() }, ids, arguments, watcher).await;
         Ok(waited.unwrap_or_else(|error| {
             Reply::new(&lines([details.describe(), format!("The wait failed: {error}")]), details)
         }))
@@ -52,7 +56,7 @@ impl<C: Call> Tool<C> {
         arguments: &Arguments,
         mut watcher: Watcher<'_>,
     ) -> Result<Reply> {
-        let timeout_ms = 1000 * arguments.timeout_seconds.map_or(600, usize::from) as u64;
+        let timeout_ms = arguments.timeout_ms();
         let wait = |timeout_ms| {
             self.omp.call(params::Wait { ids: ids.clone(), mode: arguments.wait_for, timeout_ms: Some(timeout_ms) })
         };
@@ -83,6 +87,9 @@ impl<C: Call> Tool<C> {
                 }
             }
         };
+        // A task's turn may have completed, and its check failed.
+        let details = Details { tasks: self.tasks_among(&ids).await, ..last.details };
+        let last = Reply::new(&details.describe(), details);
         (watcher.on_progress)(&last);
         Ok(last)
     }
