@@ -174,3 +174,29 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: lemon-omp}
             exp_annotations: {summary: "A host of the fleet has gone silent; `lemon-omp hosts` shows which."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'lemon_omp_tasks{instance="a",state="failed"}', values: 1x900}
+      - {series: 'lemon_omp_tasks{instance="b",state="ready"}', values: 5x900}
+    alert_rule_test:
+      - {alertname: LemonOmpTasksStuck, eval_time: 11h, exp_alerts: []}
+      - alertname: LemonOmpTasksStuck
+        eval_time: 13h
+        exp_alerts:
+          - exp_labels: {instance: a, severity: info}
+            exp_annotations: {summary: "Tasks have needed a person for 12 hours; see `lemon-omp review`."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'lemon_omp_checks_total{instance="a",result="failed"}', values: 0+1x60}
+      - {series: 'lemon_omp_checks_total{instance="a",result="passed"}', values: 0x60}
+      - {series: 'lemon_omp_checks_total{instance="b",result="failed"}', values: 0+1x60}
+      - {series: 'lemon_omp_checks_total{instance="b",result="passed"}', values: 0+1x60}
+    alert_rule_test:
+      - {alertname: LemonOmpChecksFailing, eval_time: 2m, exp_alerts: []}
+      - alertname: LemonOmpChecksFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations: {summary: "Every check fails, so the base or the check may be broken; see `lemon-omp review`."}

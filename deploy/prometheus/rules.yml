@@ -50,6 +50,17 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "Most turns end in an error."}
+      - alert: LemonOmpTasksStuck
+        expr: sum by (instance) (lemon_omp_tasks{state=~"asking|conflict|failed"}) > 0
+        for: 12h
+        labels: {severity: info}
+        annotations: {summary: "Tasks have needed a person for 12 hours; see `lemon-omp review`."}
+      - alert: LemonOmpChecksFailing
+        expr: >
+          sum by (instance) (increase(lemon_omp_checks_total{result="failed"}[1h])) >= 6
+          and sum by (instance) (increase(lemon_omp_checks_total{result="passed"}[1h])) == 0
+        labels: {severity: warning}
+        annotations: {summary: "Every check fails, so the base or the check may be broken; see `lemon-omp review`."}
       - alert: LemonOmpLedgerFailing
         expr: increase(lemon_omp_ledger_failures_total[10m]) > 0
         labels: {severity: critical}

@@ -19,6 +19,7 @@ macro_rules! declare {
 
 declare! {
     describe_gauge WORKERS = "workers", "Sessions that are queued or open, by status.";
+    describe_gauge TASKS = "tasks", "Tasks, by state.";
     describe_gauge SLOTS = "slots", "How many sessions may be open.";
     describe_gauge QUEUE_DEPTH = "queue_depth", "Tasks in the queue.";
     describe_gauge QUEUE_AGE = "queue_age_seconds", "How long the oldest task has been in the queue.";

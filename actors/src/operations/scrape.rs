@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
+use lemon_omp_protocol::task::Fate;
 use metrics::{counter, gauge, histogram};
 
 use super::Services;
-use crate::api::{Awaited, Grouping, Hold, HoldCause, LimitKind, Result, Snapshot, Status, TurnOutcome, Usage, View};
+use crate::api::{
+    Awaited, Grouping, Hold, HoldCause, LimitKind, Result, Snapshot, Status, TaskState, TurnOutcome, Usage, View,
+};
 use crate::host::measures::{self, *};
 use crate::host::{clock, lock};
 
@@ -36,6 +39,7 @@ impl Scraper {
         let observed = services.board.sessions().map(|session| session.observe());
         let sessions: Vec<_> = observed.filter(|session| !session.status.has_ended()).collect();
         set_sessions(&sessions);
+        set_tasks(services);
         set_limits(services);
         set_holds(&services.admission.holds(&View::Everything).await?);
 
@@ -68,8 +72,10 @@ impl Scraper {
     fn register(&self) {
         measures::describe();
         let actors = [&self.parts[..], &["invocation", "driver"]].concat();
-        let labelled: [(_, _, &[&'static str]); 4] = [
+        let labelled: [(_, _, &[&'static str]); 6] = [
             (TURNS, "outcome", TurnOutcome::WORDS),
+            (CHECKS, "result", &["passed", "failed"]),
+            (LANDINGS, "outcome", &Fate::WORDS),
             (LIMITS, "limit", LimitKind::WORDS),
             (ESCALATIONS, "signal", &["SIGTERM", "SIGKILL"]),
             (RESTARTS, "actor", &actors),
@@ -107,9 +113,12 @@ fn set_sessions(sessions: &[Arc<Snapshot>]) {
         let longest_ms = waiting.filter_map(|session| session.silent_ms).max().unwrap_or(0);
         gauge!(SILENCE, "waiting_for" => *awaited).set(longest_ms as f64 / 1e3);
     }
-    let oldest = with_status(Status::Queued).map(|task| task.started_at).min();
+    // One that is parked on a question waits for a person, and not for a slot.
+    let in_queue = || with_status(Status::Queued).filter(|session| !session.is_parked_on_question());
+    // A session may be queued many times, and does not change while it is.
+    let oldest = in_queue().map(|session| session.updated_at).min();
     let oldest_age_ms = oldest.map_or(0, |queued_at| clock::unix_ms().saturating_sub(queued_at));
-    gauge!(QUEUE_DEPTH).set(with_status(Status::Queued).count() as f64);
+    gauge!(QUEUE_DEPTH).set(in_queue().count() as f64);
     gauge!(QUEUE_AGE).set(oldest_age_ms as f64 / 1e3);
     gauge!(STALLED).set(sessions.iter().filter(|session| session.stalled).count() as f64);
     gauge!(PENDING).set(sessions.iter().map(|session| session.pending_approvals.len()).sum::<usize>() as f64);
@@ -124,6 +133,14 @@ fn set_holds(holds: &[Hold]) {
     for cause in HoldCause::WORDS {
         gauge!(QUEUE_HELD, "cause" => *cause)
             .set(holds.iter().filter(|hold| hold.cause.as_str() == *cause).count() as f64);
+    }
+}
+
+fn set_tasks(services: &Services) {
+    let backlog = &services.backlog;
+    let states: Vec<_> = backlog.filter(|_| true).iter().map(|record| backlog.describe(record).state).collect();
+    for word in TaskState::WORDS {
+        gauge!(TASKS, "state" => *word).set(states.iter().filter(|state| state.as_str() == *word).count() as f64);
     }
 }
 

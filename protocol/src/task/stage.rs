@@ -160,6 +160,9 @@ pub enum Fate {
 }
 
 impl Fate {
+    /// All that [`Self::word`] gives.
+    pub const WORDS: [&str; 4] = ["landed", "conflict", "failed", "returned"];
+
     /// As a metric's label.
     pub fn word(&self) -> &'static str {
         match self {

@@ -9,9 +9,9 @@ use super::reopening::{Reopener, continue_conversation};
 use super::view::state_in_turn;
 use super::{Arguments, Brief, TaskRecord};
 use crate::api::{Code, ExitReason, LimitKind, Prompt, Result, SessionId, Snapshot, TurnOutcome};
-use crate::host::Config;
 use crate::host::git::{Origin, WorktreeRecord, mergeable};
 use crate::host::omp::Plan;
+use crate::host::{Config, clock};
 use crate::text::Untrusted;
 
 /// It queues each turn once, however often it is run.
@@ -27,7 +27,7 @@ pub async fn start(context: &Context, record: &TaskRecord, turn: &Turn) -> Resul
     plan.restrict(&mut config);
     let config = Arc::new(config);
 
-    let mut session = reopener.ended(&record.id).await?.unwrap_or_else(|| first.clone());
+    let mut session = reopener.ended(&record.id).await?.unwrap_or_else(|| first.clone().queued_again(clock::unix_ms()));
     session.approval_mode = session.approval_mode.max(record.floor);
     if turn.renews_budget {
         session.budget = first.budget.beyond(session.usage);
