@@ -31,6 +31,9 @@ const abort = new AbortController();
 await omp({ action: "wait", id }, { signal: abort.signal, onprogress: () => abort.abort() }).catch(() => {});
 const afterAbort = await omp({ action: "status", id });
 const failure = await omp({ action: "status", id: "omp_nothing" });
+const added = await omp({ action: "add", prompt: slowPrompt, name: "slow", approval_mode: "yolo" });
+await omp({ action: "close", id: "slow" });
+const review = await omp({ action: "review", all: true });
 
 await client.close();
-console.log(JSON.stringify({ tools, stored, questions, progress, waited, afterAbort, failure }));
+console.log(JSON.stringify({ tools, stored, questions, progress, waited, afterAbort, failure, added, review }));

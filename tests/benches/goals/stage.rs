@@ -19,6 +19,8 @@ pub struct Stage<'a> {
     /// A stand-in's, in a worktree with changes.
     pub isolated: Value,
     lasting: Vec<Value>,
+    /// The task that a case has set going.
+    moving: Option<Value>,
     count: usize,
 }
 
@@ -28,7 +30,7 @@ impl<'a> Stage<'a> {
         world.write(".lemon/init.scm", "(define answer 42)");
         world.sh("git add . && git commit -qm Files");
         let (real, stored, isolated, lasting, count) = Default::default();
-        let mut stage = Self { world, admin, scale, real, stored, isolated, lasting, count };
+        let mut stage = Self { world, admin, scale, real, stored, isolated, lasting, moving: None, count };
         for _ in 0..20 * scale {
             stage.settled(stage.task("Hello"));
             stage.tidy();
@@ -50,6 +52,9 @@ impl<'a> Stage<'a> {
 
     /// Closes what a case has opened.
     pub fn tidy(&mut self) {
+        if let Some(task) = self.moving.take() {
+            self.call("omp.sessions.wait", json!({"ids": [task]}));
+        }
         let open = self.call("omp.sessions.list", json!({"includeEnded": false, "limit": 100}))["sessions"].take();
         for id in open.as_array().unwrap().iter().map(|session| &session["id"]) {
             if !self.lasting.contains(id) {
@@ -140,6 +145,28 @@ impl<'a> Stage<'a> {
         id
     }
 
+    fn one_new_task(&mut self) -> Value {
+        let mut task = self.task("Hello");
+        task["name"] = json!(self.fresh_name());
+        self.moving = Some(task["name"].clone());
+        json!({"tasks": [task]})
+    }
+
+    /// A stand-in changes nothing, so its task fails.
+    fn failed_task(&mut self) -> Value {
+        let tasks = self.one_new_task();
+        let id = self.call("omp.tasks.add", tasks)["tasks"][0]["id"].take();
+        self.call("omp.sessions.wait", json!({"ids": [id]}));
+        id
+    }
+
+    fn ready_task(&mut self) -> Value {
+        let id = self.kept();
+        self.call("omp.tasks.get", json!({"id": id}));
+        self.moving = Some(id.clone());
+        id
+    }
+
     fn on_real(&self, mut params: Value) -> Value {
         params["id"] = self.real.clone();
         params
@@ -209,6 +236,13 @@ pub const CASES: &[Case] = &[
         stage.call("omp.sessions.merge", json!({"id": id}));
         stage.confirmed("omp.worktrees.prune", json!({}))
     }),
+    ("omp.tasks.add", |stage| stage.one_new_task()),
+    ("omp.tasks.review", nothing),
+    ("omp.tasks.get", |stage| json!({"id": stage.ready_task()})),
+    ("omp.tasks.watch", |stage| json!({"ids": [stage.failed_task()]})),
+    ("omp.tasks.send", |stage| json!({"id": stage.failed_task(), "message": stage.text()})),
+    ("omp.tasks.retry", |stage| json!({"ids": [stage.failed_task()]})),
+    ("omp.tasks.land", |stage| json!({"ids": [stage.ready_task()]})),
     ("exec.approval.resolve", |stage| json!({"approvalId": stage.approval(), "decision": "approve_once"})),
     ("exec.approvals.get", |stage| (stage.approval(), json!({})).1),
     ("exec.approvals.history", nothing),

@@ -65,6 +65,17 @@ async fn every_action_in_the_schema_works() {
         (&batch["errors"][0]["task"], &batch["errors"][0]["error"], &batch["reason"]),
         (&json!(0), &json!("startup_failed"), &json!("settled"))
     );
+    act(json!({"action": "close", "id": batch["sessions"][0]["id"]}), "closed").await;
+
+    let idle = json!({"prompt": script([Step::say("Nothing to do.")]), "name": "idle"});
+    let good = json!({"prompt": script([Step::write("good.txt", "good\n"), Step::say("Made.")]), "name": "good"});
+    act(json!({"action": "add", "tasks": [idle, good], "wait": true}), "Task idle: failed (it changed nothing)").await;
+    act(json!({"action": "review"}), "Task good: ready, unchecked, 1 file +1 -0").await;
+    let landed = act(json!({"action": "land", "id": "good"}), "Task good: landed").await;
+    assert_eq!(landed["tasks"][0]["commit"], world.sh("git rev-parse HEAD"));
+    act(json!({"action": "retry", "ids": ["idle"]}), "Task idle: queued").await;
+    act(json!({"action": "close", "id": "idle"}), "closed").await;
+    act(json!({"action": "status", "id": "idle"}), "Task idle: dropped").await;
     assert_eq!(
         tried,
         schema()["properties"]["action"]["enum"].as_array().unwrap().iter().map(Value::to_string).collect()
@@ -75,7 +86,10 @@ async fn every_action_in_the_schema_works() {
         (json!({"action": "cancel", "id": id}), "not_running"),
         (json!({"action": "start"}), "invalid_params"),
         (json!({"action": "approve", "id": id}), "invalid_params"),
-        (json!({"action": "start_many", "tasks": [{"prompt": "A"}, {"prompt": "B"}]}), "too_many_sessions"),
+        (json!({"action": "start_many", "tasks": vec![json!({"prompt": "A"}); 3]}), "too_many_sessions"),
+        (json!({"action": "add", "prompt": "A", "check": "touch ran"}), "invalid_params"),
+        (json!({"action": "add", "tasks": [{"prompt": "A", "check": "touch ran"}]}), "invalid_params"),
+        (json!({"action": "start", "prompt": "A", "after": ["idle"]}), "invalid_params"),
     ];
     for (arguments, reason) in failures {
         let reply = call(&tool, arguments).await;

@@ -150,3 +150,33 @@ async fn nobody_loosens_a_mode_under_the_work_of_a_caller_with_a_floor() {
     set_mode(&operator, "yolo").await.unwrap();
     supervisor.shutdown().await.unwrap();
 }
+
+#[tokio::test]
+async fn a_caller_with_a_floor_gives_no_check_and_no_work_to_a_looser_task() {
+    let world = World::default();
+    let mut config = world.config();
+    config.omp = built("examples/stand-in");
+    let supervisor = Supervisor::start(config).await.unwrap();
+    let operator = supervisor.operator();
+    let token = with_floor(&operator).await;
+    let add = async |handle: &Handle, name: &str, check: Option<&str>| {
+        let task = json!({"cwd": world.repo, "prompt": "Hello", "approvalMode": "yolo", "name": name, "check": check});
+        call(handle, "omp.tasks.add", &json!({"tasks": [task]})).await
+    };
+    assert!(add(&token, "checked", Some("touch ran")).await.unwrap_err().message.contains("your floor"));
+    add(&token, "bound", None).await.unwrap();
+    add(&operator, "loose", None).await.unwrap();
+    let ended = call(&operator, "omp.sessions.wait", &json!({"ids": ["bound", "loose"]})).await.unwrap();
+    assert_eq!([0, 1].map(|index| &ended["sessions"][index]["approvalMode"]), ["always-ask", "yolo"]);
+
+    let work = [
+        ("omp.tasks.send", json!({"id": "loose", "message": "More"})),
+        ("omp.tasks.retry", json!({"ids": ["loose"]})),
+        ("omp.tasks.retry", json!({"failed": true})),
+    ];
+    for (method, params) in &work {
+        assert_eq!(call(&token, method, params).await.unwrap_err().class, Class::Forbidden, "{method}");
+    }
+    call(&token, "omp.tasks.retry", &json!({"ids": ["bound"]})).await.unwrap();
+    supervisor.shutdown().await.unwrap();
+}

@@ -38,6 +38,8 @@ fn work(world: &World) -> String {
 fn the_metrics_agree_with_the_ledger_and_hold_nothing_of_a_session() {
     let (world, address) = with_metrics(World::default());
     let id = work(&world);
+    // This makes a task of the kept worktree.
+    world.cli(&["review"]).ok();
     world.start(&[], [Step::say("Slow").gated("never")]);
     let text = http(&address, "GET /metrics", &[], "").body;
     let expected = [
@@ -49,6 +51,10 @@ fn the_metrics_agree_with_the_ledger_and_hold_nothing_of_a_session() {
         r#"turns_total{outcome="error"} 0"#,
         r#"kill_escalations_total{signal="SIGKILL"} 1"#,
         r#"actor_restarts_total{actor="ledger"} 0"#,
+        r#"checks_total{result="failed"} 0"#,
+        r#"landings_total{outcome="conflict"} 0"#,
+        r#"tasks{state="ready"} 1"#,
+        r#"tasks{state="failed"} 0"#,
         "kept_worktrees 1",
         "start_seconds_count 2",
         "approval_wait_seconds_count 1",

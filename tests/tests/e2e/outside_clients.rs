@@ -30,6 +30,11 @@ fn the_official_mcp_client_starts_approves_and_waits() {
     assert!(seen["waited"]["content"][0]["text"].as_str().unwrap().contains("Done by MCP."));
     assert_eq!(seen["waited"]["_meta"]["lemon-omp/details"]["session"]["approvalMode"], "write");
     assert!(!seen["progress"].as_array().unwrap().is_empty());
+    let task = &seen["review"]["structuredContent"]["tasks"][0];
+    assert_eq!(
+        (&task["id"], &task["state"]),
+        (&seen["added"]["structuredContent"]["tasks"][0]["id"], &json!("dropped"))
+    );
     assert_eq!(seen["afterAbort"]["structuredContent"]["session"]["status"], "running");
     assert_eq!(
         (&seen["failure"]["isError"], &seen["failure"]["structuredContent"]["error"]),

@@ -82,6 +82,11 @@ async fn no_operation_and_no_event_crosses_from_one_owner_to_another_and_each_ne
             .await
             .unwrap();
     }
+    // And a task that is ready to land.
+    let work = format!("{SECRET} {}", script([Step::write("task.txt", SECRET), Step::say(SECRET)]));
+    let task = json!({"cwd": world.repo, "prompt": work, "name": "mine", "check": format!("echo {SECRET}")});
+    call(&victim, "omp.tasks.add", &json!({"tasks": [task]})).await.unwrap();
+    let task = call(&victim, "omp.sessions.wait", &json!({"ids": ["mine"]})).await.unwrap()["sessions"][0].take();
     let calls = vec![Step::bash(&format!("echo {SECRET}")), Step::bash(&format!("touch {SECRET}-ran"))];
     let open = call(&victim, "omp.sessions.start", &start(calls)).await.unwrap()["session"].take();
     let granted = json!({"approvalId": next_approval(&mut events, &mut heard).await, "decision": "approve_agent"});
@@ -93,20 +98,24 @@ async fn no_operation_and_no_event_crosses_from_one_owner_to_another_and_each_ne
 
     let victims_world = async || {
         let mut seen = Vec::new();
-        for method in ["omp.sessions.list", "exec.approvals.get", "omp.worktrees.list"] {
+        for method in ["omp.sessions.list", "exec.approvals.get", "omp.worktrees.list", "omp.tasks.review"] {
             seen.push(call(&victim, method, &json!({})).await.unwrap().to_string());
         }
         assert!(seen.iter().all(|answer| answer.contains(SECRET)), "the owner itself sees it");
         seen.split_off(1)
     };
     let before = victims_world().await;
-    for (session, spec, with_optional) in [&open, &ended]
+    for (session, spec, with_optional) in [&open, &ended, &task]
         .iter()
         .flat_map(|session| OPERATIONS.iter().flat_map(move |spec| [(session, spec, false), (session, spec, true)]))
     {
         // A missing folder keeps a stranger's own starts from succeeding, except where the folder is the way in.
-        let starts = spec.method.contains("start") || (spec.method == "omp.client.open" && !with_optional);
+        let starts = spec.method.contains("start")
+            || spec.method == "omp.tasks.add"
+            || (spec.method == "omp.client.open" && !with_optional);
         let cwd = if starts { json!("/nowhere") } else { json!(world.repo) };
+        // These two take a folder only in place of ids.
+        let cwd = if ["omp.tasks.land", "omp.tasks.retry"].contains(&spec.method) { Value::Null } else { cwd };
         let targets = json!({
             "id": session["id"], "ids": [session["id"]], "before": session["id"], "ompSessionId": session["ompSessionId"],
             "approvalId": approval, "grantId": grant, "cwd": cwd, "timeoutMs": 1, "messages": [], "toolCall": {}, "events": [],
@@ -114,8 +123,8 @@ async fn no_operation_and_no_event_crosses_from_one_owner_to_another_and_each_ne
         });
         let params = params(spec, &targets, with_optional);
         let sent = params.to_string();
-        let marks = [&open["id"], &ended["id"], &open["ompSessionId"], &ended["ompSessionId"], &approval, &grant]
-            .map(|mark| mark.as_str().unwrap());
+        let marks = [&open, &ended, &task].into_iter().flat_map(|session| [&session["id"], &session["ompSessionId"]]);
+        let marks: Vec<_> = marks.chain([&approval, &grant]).map(|mark| mark.as_str().unwrap()).collect();
         for stranger in &strangers {
             let answer = call(stranger, spec.method, &params).await;
             if spec.scope != Some(Scope::Admin) && marks.iter().any(|mark| sent.contains(mark)) {
@@ -136,6 +145,16 @@ async fn no_operation_and_no_event_crosses_from_one_owner_to_another_and_each_ne
             let refusal = call(&operator.with_scopes(&others), spec.method, &params).await.unwrap_err();
             assert_eq!(refusal.class, Class::Forbidden, "{}: {refusal}", spec.method);
         }
+    }
+    for stranger in &strangers {
+        let by_name = call(stranger, "omp.tasks.get", &json!({"id": "mine"})).await;
+        assert_eq!(by_name.unwrap_err().class, Class::NotFound);
+        let follower = json!({"tasks": [{"cwd": world.repo, "prompt": "Hello", "after": [task["id"]]}]});
+        assert_eq!(
+            call(stranger, "omp.tasks.add", &follower).await.unwrap_err().details.field.as_deref(),
+            Some("after")
+        );
+        assert_eq!(call(stranger, "omp.tasks.land", &json!({"ready": true})).await.unwrap(), json!({"tasks": []}));
     }
     assert_eq!(victims_world().await, before);
     assert_eq!(

@@ -98,7 +98,8 @@ fn an_idle_session_closes_by_itself_and_can_be_resumed() {
         (closed.status, closed.last_turn, closed.exit.unwrap().reason),
         (Status::Closed, Some(TurnOutcome::Completed), ExitReason::IdleTimeout)
     );
-    assert_eq!(code(world.json(&["send", &id, "More"]), 1), "OMP_SESSION_NOT_RUNNING");
+    let send = json!({"id": id, "message": "More"}).to_string();
+    assert_eq!(code(world.json(&["call", "omp.sessions.send", &send]), 1), "OMP_SESSION_NOT_RUNNING");
     world.cli(&["resume", &closed.omp_session_id.unwrap()]).ok();
 }
 
