@@ -21,6 +21,11 @@ impl Park {
     pub fn is_for_hold(&self) -> bool {
         matches!(self.cause, ParkCause::Provider | ParkCause::Pause)
     }
+
+    /// A hold may be lifted, so it does not take the place of a reason that stays.
+    pub fn replaces(&self, earlier: Option<&Self>) -> bool {
+        !self.is_for_hold() || earlier.is_none_or(Self::is_for_hold)
+    }
 }
 
 words! {

@@ -38,10 +38,6 @@ impl Meter {
         self.calls_of_prompt = calls_of_prompt;
     }
 
-    pub fn has_calls_under_way(&self) -> bool {
-        !self.in_flight.is_empty()
-    }
-
     pub fn set_daily_limit(&mut self, limit: DailyLimit) {
         self.daily_limit = limit;
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Approval, Carryover, Handover, ParkWhen};
+use super::{Approval, Carryover, Handover};
 use crate::api::script::{JobStep, Manifest, Order, Outcome};
 use crate::api::{
     ApprovalId, ApprovalMode, Code, Data, Decision, Delivery, Entry, Error, ExitReason, GivenAnswer, LimitKind, Millis,
@@ -131,7 +131,7 @@ pub enum Input {
     Manifest(Arc<Manifest>),
     /// From the job with this name.
     Script(String, JobStep),
-    Park(Park, ParkWhen),
+    Park(Park),
     /// The hold that it was to be parked for is over.
     KeepRunning,
     /// A deadline may have passed. An early or repeated one is harmless.

@@ -46,7 +46,7 @@ pub use carryover::Carryover;
 use deadlines::Deadline;
 pub use ending::{Ending, conclude, parked};
 pub use interface::{Command, DailyLimit, Effect, History, Input, Now, Reply, SessionOptions, Ticket};
-pub use parking::{Handover, ParkWhen};
+pub use parking::Handover;
 use phase::Phase;
 use table::PhaseEvent;
 pub use unsent::unsent_message;
@@ -138,7 +138,7 @@ impl Session {
             Input::CallerLeft(ticket) => self.on_event(PhaseEvent::CallerLeft(ticket)),
             Input::Manifest(manifest) => self.on_event(PhaseEvent::Scripts(manifest)),
             Input::Script(job, step) => self.on_event(PhaseEvent::Job(job, step)),
-            Input::Park(park, when) => self.on_event(PhaseEvent::Park(park, when)),
+            Input::Park(park) => self.on_event(PhaseEvent::Park(park)),
             Input::KeepRunning => self.keep_running(),
             Input::Wake => self.on_wake(),
             Input::InputClosed => self.on_event(PhaseEvent::InputClosed),

@@ -12,13 +12,6 @@ use crate::api::{Delivery, Park, Prompt};
 use crate::queue::Fault;
 use crate::text::Untrusted;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum ParkWhen {
-    AtSafePoint,
-    /// It cuts off the tools and the model call that are under way.
-    AtOnce,
-}
-
 /// What a parked session leaves for its next run.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Handover {
@@ -79,12 +72,11 @@ impl Parking {
 }
 
 impl Session {
-    pub(super) fn on_park(&mut self, park: Park, when: ParkWhen) {
-        // A hold may be lifted, so it does not take the place of a reason that stays.
-        if !park.is_for_hold() || self.parking.wish.as_ref().is_none_or(Park::is_for_hold) {
+    pub(super) fn on_park(&mut self, park: Park) {
+        if park.replaces(self.parking.wish.as_ref()) {
             self.parking.wish = Some(park);
         }
-        if when == ParkWhen::AtOnce || matches!(self.phase, Phase::Booting { .. }) {
+        if matches!(self.phase, Phase::Booting { .. }) {
             self.leave();
         } else if self.phase.turn().is_some_and(|turn| turn.awaits_background_work()) {
             self.ask_for_pending_work();
@@ -162,9 +154,6 @@ impl Session {
             return;
         }
         self.release_question();
-        if self.meter.has_calls_under_way() && !self.parking.is_between_retries {
-            self.notice("A model call was cut off; the provider may bill it, though it is not counted here");
-        }
         self.parking.is_leaving = true;
         // The next run answers whoever waits for the start.
         self.callers.forget(Ticket::START);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::phase::Phase::{Booting, Closing, Idle, Stopping, Turn};
-use super::{Command, Deadline, ParkWhen, Session, Ticket};
+use super::{Command, Deadline, Session, Ticket};
 use crate::api::script::{JobStep, Manifest};
 use crate::api::{Error, ExitReason, Park, Update};
 use crate::omp::Frame;
@@ -15,7 +15,7 @@ pub(super) enum PhaseEvent {
     CallerLeft(Ticket),
     Scripts(Arc<Manifest>),
     Job(String, JobStep),
-    Park(Park, ParkWhen),
+    Park(Park),
     Due(Deadline),
     InputClosed,
     OutputEnded,
@@ -116,7 +116,7 @@ impl Session {
             (Booting { .. } | Idle | Turn(_) | Stopping(..), Job(job, step)) => self.on_step(job, step),
             (Closing(_), Scripts(_) | Job(..)) => {}
 
-            (Booting { .. } | Idle | Turn(_) | Stopping(..), Park(park, when)) => self.on_park(park, when),
+            (Booting { .. } | Idle | Turn(_) | Stopping(..), Park(park)) => self.on_park(park),
             (Closing(_), Park(..)) => {}
 
             (Booting { .. }, Due(Deadline::Startup)) => self.end(ExitReason::StartupTimeout, None),

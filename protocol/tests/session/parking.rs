@@ -21,7 +21,7 @@ fn working(options: SessionOptions) -> Rig {
 }
 
 fn ask_to_park(rig: &mut Rig) {
-    rig.input(Input::Park(pause(), ParkWhen::AtSafePoint));
+    rig.input(Input::Park(pause()));
 }
 
 fn is_admitted(rig: &mut Rig, gate: Value) -> bool {
@@ -138,7 +138,7 @@ fn a_cancel_after_the_refused_call_ends_the_turn_for_good() {
 fn a_lifted_hold_takes_back_its_own_park_and_no_other() {
     for (cause, goes_on) in [(ParkCause::Provider, true), (ParkCause::Restart, false)] {
         let mut rig = working(SessionOptions::default());
-        rig.input(Input::Park(Park { cause, ..pause() }, ParkWhen::AtSafePoint));
+        rig.input(Input::Park(Park { cause, ..pause() }));
         ask_to_park(&mut rig);
         rig.input(Input::KeepRunning);
         assert_eq!(is_admitted(&mut rig, json!({})), goes_on);

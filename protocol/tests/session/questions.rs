@@ -192,16 +192,11 @@ fn the_question_keeps_waiting_while_a_subagent_works() {
 
 #[test]
 fn parked_for_another_cause_it_still_waits_for_its_answer() {
-    let mut at_once = asking(attended());
-    at_once.input(Input::Park(restart(), ParkWhen::AtOnce));
+    let mut rig = asking(attended());
+    rig.input(Input::Park(restart()));
+    assert!(!reach_gate(&mut rig));
+    rig.hear([end(true)]);
 
-    let mut in_order = asking(attended());
-    in_order.input(Input::Park(restart(), ParkWhen::AtSafePoint));
-    assert!(!reach_gate(&mut in_order));
-    in_order.hear([end(true)]);
-
-    for rig in [at_once, in_order] {
-        assert!(result(&rig, "ask").is_some() && rig.snapshot.question.is_some());
-        assert_eq!(park_cause(&rig), Some(ParkCause::Question));
-    }
+    assert!(result(&rig, "ask").is_some() && rig.snapshot.question.is_some());
+    assert_eq!(park_cause(&rig), Some(ParkCause::Question));
 }

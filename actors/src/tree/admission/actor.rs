@@ -339,7 +339,9 @@ impl State {
 
     fn apply_holds(&mut self) {
         self.holding.apply(self.holders.values(), self.waiting.iter().map(|task| &task.session));
-        if self.holding.has_faults() {
+        // A session that is only just starting may have missed the word, or not know its provider yet.
+        let has_sessions_to_park = !self.holding.is_quiet() && !self.holders.is_empty();
+        if self.holding.has_faults() || has_sessions_to_park {
             self.recheck_later();
         }
     }

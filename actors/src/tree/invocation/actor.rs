@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lemon_omp_protocol::queue::Fault;
-use lemon_omp_protocol::session::{Ending, ParkWhen, SessionOptions};
+use lemon_omp_protocol::session::{Ending, SessionOptions};
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, RpcReplyPort, SpawnErr, SupervisionEvent};
 use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
@@ -25,7 +25,7 @@ use crate::tree::actor::{Tasks, answer, post};
 pub enum InvocationMsg {
     /// From anyone. The first reason counts.
     End(Ending),
-    Park(Park, ParkWhen),
+    Park(Park),
     /// From callers. Answered when it is done, or has failed.
     LogNotices(Vec<String>, RpcReplyPort<()>),
     Record(RpcReplyPort<()>),
@@ -141,7 +141,7 @@ impl Actor for InvocationActor {
         let publisher = &state.context.publisher;
         match message {
             InvocationMsg::End(ending) => state.end(ending, None),
-            InvocationMsg::Park(park, when) => state.park(park, when),
+            InvocationMsg::Park(park) => state.park(park),
             InvocationMsg::Answer(given, caller) => state.take_answer(given, caller),
             InvocationMsg::Keep(message, mode, caller) => answer(caller, state.keep_message(message, mode)),
             InvocationMsg::Leave(park) => state.leave(park),
@@ -392,11 +392,12 @@ impl State {
 
 /// The way back into the queue.
 impl State {
-    fn park(&mut self, park: Park, when: ParkWhen) {
+    fn park(&mut self, park: Park) {
         match self.stage {
+            _ if !park.replaces(self.early_wish.as_ref()) => {}
             Stage::Waiting(_) if !self.context.session.is_waiting_for_slot() => self.early_wish = Some(park),
             Stage::Preparing(..) => self.early_wish = Some(park),
-            Stage::Running(..) => self.context.session.driver.tell(DriverMsg::Park(park, when)),
+            Stage::Running(..) => self.context.session.driver.tell(DriverMsg::Park(park)),
             Stage::Waiting(_) | Stage::Parking(_) | Stage::Ending => {}
         }
     }

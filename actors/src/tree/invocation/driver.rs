@@ -8,9 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lemon_omp_protocol::omp::{Frame, Request};
-use lemon_omp_protocol::session::{
-    Command, Effect, Ending, Input, Now, ParkWhen, Reply, Session, SessionOptions, Ticket,
-};
+use lemon_omp_protocol::session::{Command, Effect, Ending, Input, Now, Reply, Session, SessionOptions, Ticket};
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, RpcReplyPort, SpawnErr};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc::error::TrySendError;
@@ -62,7 +60,7 @@ pub enum DriverMsg {
     /// From its own task.
     ScriptsChanged,
     /// From the invocation.
-    Park(Park, ParkWhen),
+    Park(Park),
     KeepRunning,
     /// From the invocation: the first step of the ending.
     CloseInput,
@@ -182,7 +180,7 @@ impl State {
             DriverMsg::Step(job, step) => self.machine.handle(Input::Script(job, step), now),
             DriverMsg::ScriptsChanged => {}
             DriverMsg::KeepRunning => self.machine.handle(Input::KeepRunning, now),
-            DriverMsg::Park(park, when) => self.machine.handle(Input::Park(park, when), now),
+            DriverMsg::Park(park) => self.machine.handle(Input::Park(park), now),
             DriverMsg::CloseInput => {
                 self.writer.abort();
                 self.machine.handle(Input::InputClosed, now);

@@ -6,7 +6,7 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use lemon_omp_protocol::session::{Approval, Command, Handover, ParkWhen, Reply};
+use lemon_omp_protocol::session::{Approval, Command, Handover, Reply};
 use ractor::rpc::CallResult;
 use tokio::sync::watch;
 
@@ -236,13 +236,6 @@ impl LiveSession {
         }
     }
 
-    /// Completes once it is in the queue, where the ledger has it too, or has ended.
-    pub async fn until_parked(&self) -> Arc<Snapshot> {
-        until(self.snapshot.subscribe(), |session| session.status == Status::Queued || session.status.has_ended())
-            .await;
-        self.snapshot()
-    }
-
     /// Completes once it is neither being parked nor starting again after that.
     pub async fn until_steady(&self) {
         until(self.is_in_transit.subscribe(), |is_in_transit| !is_in_transit).await;
@@ -328,12 +321,7 @@ impl LiveSession {
 
     /// Has it go back to the queue at its next safe point. One that waits there already stays as it is.
     pub fn park(&self, park: Park) {
-        self.invocation.tell(InvocationMsg::Park(park, ParkWhen::AtSafePoint));
-    }
-
-    /// The same, but it cuts off the tools and the model call that are under way. The model is told.
-    pub fn park_at_once(&self, park: Park) {
-        self.invocation.tell(InvocationMsg::Park(park, ParkWhen::AtOnce));
+        self.invocation.tell(InvocationMsg::Park(park));
     }
 
     /// To the model's question. The last one lets a session that is parked on it have a slot again.
