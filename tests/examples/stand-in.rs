@@ -7,6 +7,7 @@
 //! - `ask`: a tool call that needs approval.
 //! - `question`: a question to a person.
 //! - `work NAME`: writes a file, leaves a stubborn process, and asks to run a tool; see the soak.
+//! - `sh COMMAND`: runs the rest of that line, with the prompt's other lines in `$TOLD`.
 //! - `flood`: a line of 1 GB, a million nested lists, and 1 GB on stderr.
 //! - `hold`: the turn never ends.
 
@@ -80,6 +81,12 @@ fn work(name: &str) {
     }
 }
 
+fn run(prompt: &str) {
+    let (command, told) = prompt.split_once('\n').unwrap_or((prompt, ""));
+    let mut shell = Command::new("sh");
+    shell.args(["-c", command]).env("TOLD", told).stdin(Stdio::null()).stdout(Stdio::null()).status().unwrap();
+}
+
 fn flood() {
     let megabyte = vec![b'x'; 1_000_000];
     write(br#"{"type":"agent_end","padding":""#);
@@ -110,6 +117,7 @@ fn turn(prompt: &str) {
         "ask" => _ = is_approved(rest),
         "question" => put_question(rest),
         "work" => work(rest),
+        "sh" => run(rest),
         "flood" => flood(),
         "hold" => return,
         _ => {}

@@ -6,6 +6,7 @@ mod editor;
 mod http;
 mod nats;
 pub mod processes;
+mod tasks;
 mod tmux;
 mod wire;
 mod world;

@@ -11,7 +11,7 @@ use super::{Caller, control};
 use crate::api::params::{Land, Retry, SendMessage, SendToTask};
 use crate::api::results::{Receipt, TaskList};
 use crate::api::{ApprovalMode, Class, Code, Delivery, Error, Folder, Prompt, Result, SessionId, SessionRef, Snapshot};
-use crate::host::clock;
+use crate::host::{clock, folders};
 use crate::text::Untrusted;
 use crate::tree::tasks::{Brief, Order, Reopener, TaskRecord, continue_conversation};
 
@@ -167,7 +167,10 @@ impl Caller {
         let mut projects = Projects::default();
         let mut orders = Vec::new();
         for record in records {
-            let project = Some(rules_of(projects.settings(self, &record.origin.checkout).await?));
+            let checkout = &record.origin.checkout;
+            // A checkout that is gone would seem to have no settings, and so no check.
+            let is_there = folders::is_dir(checkout).await;
+            let project = if is_there { Some(rules_of(projects.settings(self, checkout).await?)) } else { None };
             orders.push(Order { id: record.id.clone(), event: event.clone(), project, floor });
         }
         backlog.order(&self.config, orders).await?;

@@ -16,8 +16,6 @@ mod merge_queue;
 mod messages;
 mod progress;
 mod stage;
-#[cfg(test)]
-mod tests;
 
 pub use dependencies::{Cycle, order_of};
 pub use marks::is_marked;

@@ -12,6 +12,7 @@ mod scripts;
 mod stage;
 mod starting;
 mod streaming;
+mod tasks;
 mod worktrees;
 
 use std::process::Command;
@@ -30,6 +31,8 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("discover", commands::discover),
     ("cost", commands::cost),
     ("isolate", worktrees::run),
+    ("land", tasks::land),
+    ("review", tasks::review),
     ("latency", network::latency),
     ("get", network::throughput),
     ("screens", screens::run),

@@ -26,6 +26,7 @@ mod hooks;
 mod keeping_work;
 mod landing;
 mod ledger;
+mod merge_queue;
 mod merging;
 mod monitoring;
 mod moving;
@@ -49,6 +50,8 @@ mod settings;
 mod spares;
 mod starting;
 mod task_commands;
+mod task_kills;
+mod tasks;
 mod telegram;
 mod truthfulness;
 mod turns;
@@ -58,7 +61,7 @@ mod web;
 mod worktree_likeness;
 
 mod prelude {
-    pub use lemon_omp_protocol::api::{Dollars, ExitReason, Snapshot, Status, TurnOutcome};
+    pub use lemon_omp_protocol::api::{Dollars, ExitReason, Snapshot, Status, Task, TaskState, TurnOutcome};
     pub use lemon_omp_tests::processes::Process;
     pub use lemon_omp_tests::*;
     pub use nix::sys::signal::Signal;

@@ -1,9 +1,12 @@
-use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
+//! A task's state machine, and the rules around it.
 
-use super::*;
-use crate::api::{CheckVerdict, Code, Prompt};
-use crate::text::Untrusted;
+mod seed;
+
+use lemon_omp_protocol::api::{CheckVerdict, Code, Prompt};
+use lemon_omp_protocol::mentions::mentions;
+use lemon_omp_protocol::task::*;
+use lemon_omp_protocol::text::Untrusted;
+use proptest::prelude::*;
 
 fn work(tree: &str) -> Option<Work> {
     Some(Work { tree: tree.to_owned(), ..Work::default() })
@@ -55,7 +58,7 @@ fn a_failed_check_goes_back_with_its_output_until_the_repairs_are_used() {
     let repairing = after(at_check(), [checked(Some("exit status 1"))]);
     let message = &next_turn(&repairing).messages[0];
     assert!(message.contains("    FAILED test_sum") && message.contains("    make test"), "{message}");
-    assert_eq!(crate::mentions::mentions(message), []);
+    assert_eq!(mentions(message), []);
 
     let round = [Event::Started, completed(), checked(Some("exit status 1"))];
     let failed = after(repairing, [round.clone(), round].concat());
@@ -128,10 +131,10 @@ fn held_replies(progress: &Progress) -> usize {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 500, rng_seed: RngSeed::Fixed(16), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(seed::config())]
 
     #[test]
-    fn in_any_order_only_checked_work_that_a_person_chose_lands_and_no_reply_is_lost(
+    fn whatever_the_order_only_checked_work_that_a_person_chose_lands_and_no_reply_is_lost(
         events in proptest::collection::vec(any_event(), 1..120),
         has_prerequisites: bool,
     ) {
