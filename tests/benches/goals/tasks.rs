@@ -15,7 +15,9 @@ fn ready_tasks(count: usize, settings: &str, bad: Option<usize>) -> (World, Vec<
     world.set_project(settings);
     let names: Vec<_> = (0..count).map(|number| format!("task-{number}")).collect();
     let file = |number| if Some(number) == bad { "bad".to_owned() } else { format!("file-{number}") };
-    world.add_tasks((0..count).map(|number| world.shell_task(&names[number], &format!("echo {number} > {}", file(number)))));
+    world.add_tasks(
+        (0..count).map(|number| world.shell_task(&names[number], &format!("echo {number} > {}", file(number)))),
+    );
     for name in &names {
         world.settles_as(name, TaskState::Ready, "");
     }
@@ -36,7 +38,13 @@ fn land_twenty(bad: Option<usize>) -> (usize, f64) {
 
 pub fn land() {
     let (runs, seconds) = land_twenty(None);
-    report("runs of the check to land 20 good tasks", format!("{runs}, in {seconds:.1} s"), String::new(), "at most 3", runs <= 3);
+    report(
+        "runs of the check to land 20 good tasks",
+        format!("{runs}, in {seconds:.1} s"),
+        String::new(),
+        "at most 3",
+        runs <= 3,
+    );
     let tries = [0, 6, 13, 19].map(|bad| land_twenty(Some(bad)).0);
     let most = tries.into_iter().max().unwrap();
     let beside = format!("with it first, 7th, 14th and last: {tries:?}");
@@ -53,7 +61,9 @@ pub fn review() {
         first_looks.push(once());
         later_looks.extend([once(), once(), once()]);
     }
-    for (measure, looks) in [("`review` of 1,000 tasks", later_looks), ("the first one after the target has moved", first_looks)] {
+    for (measure, looks) in
+        [("`review` of 1,000 tasks", later_looks), ("the first one after the target has moved", first_looks)]
+    {
         let took = median(looks);
         report(measure, format!("{} ms", figure(took)), String::new(), "under 100 ms", took < 100.0);
     }

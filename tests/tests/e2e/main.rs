@@ -31,6 +31,7 @@ mod merging;
 mod monitoring;
 mod moving;
 mod network;
+mod night;
 mod orderings;
 mod outside_clients;
 mod owners;

@@ -37,7 +37,10 @@ fn good_tasks_land_with_one_check_and_their_worktrees_go() {
     assert!(world.settle(&["a", "b", "c"]).iter().all(|task| task.state == TaskState::Landed && !task.worktree_kept));
     assert_eq!(world.sh("cat $HOME/checked"), world.sh("git rev-parse main"));
     assert_eq!(world.sh("git log --format='%an %s' -4 | cut -d: -f1"), "Test c\nTest b\nTest a\nTest Settings");
-    assert_eq!(world.sh("git status --short; git worktree list | wc -l; git branch | wc -l"), " M README.md\n?? untracked\n1\n1");
+    assert_eq!(
+        world.sh("git status --short; git worktree list | wc -l; git branch | wc -l"),
+        " M README.md\n?? untracked\n1\n1"
+    );
 }
 
 #[test]
@@ -98,7 +101,10 @@ fn a_target_that_moves_during_the_check_is_checked_again_and_need_not_be_checked
     world.sh("touch $HOME/may-move");
     world.land_ready();
     world.settles_as("a", TaskState::Landed, "");
-    assert_eq!(world.sh("git log -1 --format=%s main^1; git log -1 --format=%s main^2; ls"), "Meanwhile\nMy own words\nREADME.md");
+    assert_eq!(
+        world.sh("git log -1 --format=%s main^1; git log -1 --format=%s main^2; ls"),
+        "Meanwhile\nMy own words\nREADME.md"
+    );
     assert_eq!(world.sh("wc -l < $HOME/checked"), "2");
     assert_every_tip_was_checked(&world);
 }

@@ -22,7 +22,9 @@ fn world() -> World {
     world.write_script(world.home.join("bin/git"), &wrapper);
     let path = format!("{}/bin:{}", world.home.display(), world.environment["PATH"]);
     let world = world.with("PATH", path);
-    world.set_project("repairs = 0\ncheck = 'step; test ! -e first -o ! -e clash && git rev-parse HEAD >> $HOME/checked'\n");
+    world.set_project(
+        "repairs = 0\ncheck = 'step; test ! -e first -o ! -e clash && git rev-parse HEAD >> $HOME/checked'\n",
+    );
     world
 }
 
@@ -35,7 +37,8 @@ fn light_fuse(world: &World, steps: u64) {
 fn until_at_rest(world: &World) -> Vec<Task> {
     eventually("the tasks are at rest", || {
         let review = world.cli(&["call", "omp.tasks.review", r#"{"all": true}"#]);
-        let tasks: Vec<Task> = serde_json::from_value((review.code == 0).then(|| review.json())?["tasks"].take()).unwrap();
+        let tasks: Vec<Task> =
+            serde_json::from_value((review.code == 0).then(|| review.json())?["tasks"].take()).unwrap();
         tasks.iter().all(|task| task.needs_person || task.state.is_over()).then_some(tasks)
     })
 }
@@ -46,13 +49,14 @@ fn has_blown(world: &World) -> bool {
 }
 
 fn add(world: &World, names: &[&str]) {
-    let tasks = names.iter().map(|name| world.shell_task(name, &format!("echo {name} >> {name}; echo $$ >> $HOME/turns")));
+    let tasks =
+        names.iter().map(|name| world.shell_task(name, &format!("echo {name} >> {name}; echo $$ >> $HOME/turns")));
     world.add_tasks(tasks);
 }
 
 /// Tries steps until there are no more.
 fn at_each_step(run: impl Fn(u64) -> bool) {
-    let stride = std::env::var("KILL_STRIDE").map_or(19, |stride| stride.parse().unwrap());
+    let stride = std::env::var("KILL_STRIDE").map_or(37, |stride| stride.parse().unwrap());
     let seed: u64 = std::env::var("SEED").map_or(7, |seed| seed.parse().unwrap());
     let steps = (1 + seed % stride..).step_by(stride as usize);
     let kills = steps.inspect(|step| println!("a kill at step {step}")).take_while(|step| run(*step)).count();

@@ -88,7 +88,8 @@ fn repairs_stay_inside_the_budget_and_a_retry_brings_a_new_one() {
 #[test]
 fn a_retry_begins_on_the_target_as_it_is_now_and_keeps_the_first_attempt_on_a_branch() {
     let world = World::default().with_stand_in();
-    let task = world.shell_task("again", "ls > seen; test -e fixed || { git add seen; git commit -qm First; touch loose; }");
+    let task =
+        world.shell_task("again", "ls > seen; test -e fixed || { git add seen; git commit -qm First; touch loose; }");
     world.add_tasks([with(with(task, "check", "test -e fixed"), "repairs", 0)]);
     world.settles_as("again", TaskState::Failed, "it fails the check (exit status 1)");
     assert!(refusal(&world, "omp.tasks.land", json!({"ids": ["again"]})).contains("is not ready"));
@@ -97,7 +98,10 @@ fn a_retry_begins_on_the_target_as_it_is_now_and_keeps_the_first_attempt_on_a_br
     world.wire().call("omp.tasks.retry", json!({"ids": ["again"]}));
     assert_eq!(world.settles_as("again", TaskState::Ready, "").diff.unwrap().files, 1);
     let attempt = world.sh("git branch --list '*-attempt-*' --format='%(refname)'");
-    assert_eq!(world.sh(&format!("git ls-tree --name-only {attempt} loose; git log -1 --format=%s {attempt}~")), "loose\nFirst");
+    assert_eq!(
+        world.sh(&format!("git ls-tree --name-only {attempt} loose; git log -1 --format=%s {attempt}~")),
+        "loose\nFirst"
+    );
     world.land_ready();
     world.settles_as("again", TaskState::Landed, "");
     assert_eq!(world.read("seen"), "README.md\nfixed\nseen\n");
@@ -146,7 +150,10 @@ fn a_task_starts_only_after_all_that_it_names_and_lands_only_after_them() {
     assert!(refusal(&world, "omp.tasks.land", json!({"ids": ["last", "first"]})).contains("comes after second"));
     world.land_ready();
     assert!(world.settle(&["first", "second", "last"]).iter().all(|task| task.state == TaskState::Landed));
-    assert_eq!(world.sh("cat both one; git log --format=%s | cut -d: -f1"), "1\n2\nchanged\nlast\nsecond\nfirst\nStart");
+    assert_eq!(
+        world.sh("cat both one; git log --format=%s | cut -d: -f1"),
+        "1\n2\nchanged\nlast\nsecond\nfirst\nStart"
+    );
 
     let cycle = [after(world.shell_task("hen", "true"), &["egg"]), after(world.shell_task("egg", "true"), &["hen"])];
     assert!(refusal(&world, "omp.tasks.add", json!({"tasks": cycle})).contains("hen after egg after hen"));
@@ -168,7 +175,9 @@ fn a_name_is_one_unfinished_tasks_and_a_check_is_not_for_a_caller_with_a_floor()
     let token = world.token("bot", &["--owner", "bot", "--min-approval-mode", "write"]);
     let mut bot = Wire::open_websocket(&address).connect(json!({"auth": {"token": token}}));
     let checked = with(world.shell_task("mine", "touch c"), "check", "true");
-    assert!(bot.ask("omp.tasks.add", json!({"tasks": [checked]}))["error"]["message"].as_str().unwrap().contains("floor"));
+    assert!(
+        bot.ask("omp.tasks.add", json!({"tasks": [checked]}))["error"]["message"].as_str().unwrap().contains("floor")
+    );
     assert_eq!(bot.call("omp.tasks.review", json!({"all": true}))["tasks"], json!([]));
     assert_eq!(bot.call("omp.tasks.land", json!({"ready": true}))["tasks"], json!([]));
     assert_eq!(bot.ask("omp.tasks.land", json!({"ids": ["same"]}))["error"]["code"], "NOT_FOUND");
@@ -180,9 +189,13 @@ fn the_kept_worktrees_of_plain_sessions_are_reviewed_and_landed_as_tasks() {
     let run = |prompt| world.json(&["run", "--isolate", "--model", "stand/in", prompt]).ok().session().id;
     let (waiting, merged) = (run("sh touch a"), run("sh touch b"));
     world.cli(&["merge", &merged]).ok();
-    let states: Vec<_> = world.review().into_iter().map(|task| (task.id, task.state, task.check, task.merges)).collect();
+    let states: Vec<_> =
+        world.review().into_iter().map(|task| (task.id, task.state, task.check, task.merges)).collect();
     let unchecked = CheckVerdict::Unchecked;
-    assert_eq!(states, [(waiting.clone(), TaskState::Ready, unchecked, Some(true)), (merged, TaskState::Landed, unchecked, None)]);
+    assert_eq!(
+        states,
+        [(waiting.clone(), TaskState::Ready, unchecked, Some(true)), (merged, TaskState::Landed, unchecked, None)]
+    );
     world.land_ready();
     world.settles_as(&waiting, TaskState::Landed, "");
     assert_eq!(world.sh("git log -1 --format=%s; ls a"), "sh touch a\na");
