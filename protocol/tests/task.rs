@@ -56,7 +56,7 @@ fn next_turn(progress: &Progress) -> &Turn {
 #[test]
 fn a_failed_check_goes_back_with_its_output_until_the_repairs_are_used() {
     let repairing = after(at_check(), [checked(Some("exit status 1"))]);
-    let message = &next_turn(&repairing).messages[0];
+    let message = next_turn(&repairing).instruction.as_ref().unwrap();
     assert!(message.contains("    FAILED test_sum") && message.contains("    make test"), "{message}");
     assert_eq!(mentions(message), []);
 
@@ -72,7 +72,7 @@ fn a_spent_budget_buys_no_repair_and_no_reply_but_a_retry_goes_on_with_a_new_one
     let failed = after(Progress::new(2, false), [Event::Started, Event::TurnEnded(end), checked(Some("no"))]);
     assert_eq!(failed.stage(), &Stage::Failed);
     assert_eq!(failed.after(reply("more"), "it").unwrap_err().code(), Some(Code::BudgetExceeded));
-    let expected = Turn { begins: false, renews_budget: true, messages: vec![Prompt::continuation()] };
+    let expected = Turn { renews_budget: true, instruction: Some(Prompt::continuation()), ..Turn::default() };
     assert_eq!(next_turn(&after(failed, [Event::Retry])), &expected);
 }
 
@@ -94,6 +94,21 @@ fn a_message_for_a_busy_task_is_its_next_turn() {
 fn a_dropped_task_that_never_ran_still_waits_for_those_before_it() {
     let revived = after(Progress::new(2, true), [Event::Drop(Untrusted::new("closed")), reply("go")]);
     assert!(matches!(revived.stage(), Stage::Waiting(turn) if turn.begins));
+}
+
+#[test]
+fn a_session_that_a_review_has_made_a_task_gets_no_repair_until_a_person_acts() {
+    let unfinished =
+        Event::Assessed(Assessment { work: work("tree"), finding: Finding::Unfinished(Untrusted::new("no")) });
+    let adopted = after(Progress::after_turn(2, TurnEnd::default()), [unfinished.clone()]);
+    assert_eq!(adopted.stage(), &Stage::Failed);
+    assert_eq!(after(adopted, [reply("go"), Event::Started, completed(), unfinished]).repairs(), 1);
+}
+
+#[test]
+fn a_retry_of_work_that_could_not_be_checked_only_checks_it() {
+    let retried = after(at_check(), [Event::NotAssessed(Untrusted::new("no network")), Event::Retry]);
+    assert_eq!(retried.stage(), &Stage::Checking { turn_failure: None });
 }
 
 fn any_event() -> impl Strategy<Value = Event> {
@@ -119,7 +134,9 @@ fn any_event() -> impl Strategy<Value = Event> {
         Event::LeftQueue(Fate::Returned(no())),
         reply("a person's words"),
         Event::Retry,
-        Event::Touched,
+        Event::Touched(TurnEnd::default()),
+        Event::Blocked,
+        Event::LeftQueue(Fate::Changed),
         Event::Drop(no()),
     ];
     prop_oneof![proptest::sample::select(usual.to_vec()), proptest::sample::select(rare.to_vec())]

@@ -145,7 +145,9 @@ async fn whole_page(caller: &Caller, found: Found, params: &Log) -> Result<LogPa
     let mut cursor = params.after.unwrap_or(0);
     let live = match found {
         Found::Live(live) => live,
-        Found::Stored(session) if session.status.is_busy() && params.follow == Some(true) => {
+        Found::Stored(session)
+            if session.status.is_busy() && params.follow == Some(true) && caller.services.lifecycle.is_draining() =>
+        {
             return Err(Error::shutting_down());
         }
         Found::Stored(session) => return stored_page(caller, session.id.clone(), cursor, None).await,

@@ -171,7 +171,8 @@ impl Caller {
             // A checkout that is gone would seem to have no settings, and so no check.
             let is_there = folders::is_dir(checkout).await;
             let project = if is_there { Some(rules_of(projects.settings(self, checkout).await?)) } else { None };
-            orders.push(Order { id: record.id.clone(), event: event.clone(), project, floor });
+            let is_owners = record.owner == self.view.owner();
+            orders.push(Order { id: record.id.clone(), event: event.clone(), project, floor, is_owners });
         }
         backlog.order(&self.config, orders).await?;
         let now = records.iter().filter_map(|record| backlog.get(&record.id));
@@ -194,7 +195,7 @@ impl Caller {
         }
         self.services
             .backlog
-            .order(&self.config, vec![Order { id: id.clone(), event, project: None, floor: None }])
+            .order(&self.config, vec![Order { id: id.clone(), event, project: None, floor: None, is_owners: false }])
             .await
     }
 

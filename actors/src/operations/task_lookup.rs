@@ -126,9 +126,12 @@ impl Caller {
             record.take_in(session);
         }
         let plan = self.plan_to_reopen(first, self.first_prompt(id).await?);
-        services.backlog.add(&self.config, vec![(record, Brief { session: first.clone(), plan })]).await?;
-        services.backlog.until_at_rest(id).await;
-        Ok(())
+        let config = if first.owner == self.view.owner() { self.config.clone() } else { services.settings.host() };
+        services.backlog.add(&config, vec![(record, Brief { session: first.clone(), plan })]).await?;
+        tokio::select! {
+            () = services.backlog.until_at_rest(id) => Ok(()),
+            () = services.lifecycle.until_draining() => Err(Error::shutting_down()),
+        }
     }
 
     /// How a session that has ended would start again, as far as its last state tells.

@@ -103,6 +103,11 @@ pub async fn read_bundle(caller: &Caller, ReadBundle { id, bundle, offset }: Rea
 pub async fn merge(caller: &Caller, params: Merge) -> Result<Merged> {
     let record = caller.linked_worktree_of(&params.id).await?;
     let id = record.id.clone();
+    let earlier = caller.task_of(&id).map(|task| caller.services.backlog.unlanded_before(&task)).unwrap_or_default();
+    if let Some(first) = earlier.first() {
+        let message = format!("nothing was merged, because it comes after {}, which has not landed", first.label());
+        return Err(Code::MergeRefused.error(message).hint("land that one first"));
+    }
     let merged = caller.services.janitor.merge(&caller.config, record, params).await?;
     if merged.commit.is_some() {
         caller.note_for_task(&id, Event::Merged(merged.commit.clone())).await;

@@ -24,6 +24,10 @@ pub struct Progress {
     is_out_of_budget: bool,
     /// The merge queue has sent it back, so from now on its work is judged as merged into the target.
     was_sent_back: bool,
+    /// Its last turn has completed, and only the check of that is missing.
+    lacks_only_check: bool,
+    /// It was made of a session, and no person has acted on it since. So nobody has asked to pay for a repair.
+    is_unclaimed: bool,
 }
 
 impl Progress {
@@ -41,6 +45,8 @@ impl Progress {
             is_cut_off: false,
             is_out_of_budget: false,
             was_sent_back: false,
+            lacks_only_check: false,
+            is_unclaimed: false,
         };
         progress.begin_turn(Turn::default());
         progress
@@ -48,7 +54,7 @@ impl Progress {
 
     /// For a session that became a task only after it had ended.
     pub fn after_turn(max_repairs: u32, end: TurnEnd) -> Self {
-        let mut progress = Self { has_run: true, ..Self::new(max_repairs, false) };
+        let mut progress = Self { has_run: true, is_unclaimed: true, ..Self::new(max_repairs, false) };
         progress.end_turn(end);
         progress
     }
@@ -107,8 +113,12 @@ impl Progress {
     /// changes nothing. `label` names the task in a refusal.
     pub fn after(&self, event: Event, label: &str) -> Result<Self> {
         let mut next = self.clone();
+        if matches!(event, Event::Reply(_) | Event::Retry | Event::Land(_)) {
+            next.is_unclaimed = false;
+        }
         match (self.stage.clone(), event) {
             (Stage::Waiting(turn), Event::Unblocked) => next.stage = Stage::Starting(turn),
+            (Stage::Starting(turn), Event::Blocked) => next.stage = Stage::Waiting(turn),
             (Stage::Starting(_), Event::Started) => {
                 next.has_run = true;
                 next.stage = Stage::Running;
@@ -120,9 +130,9 @@ impl Progress {
             }
             (Stage::Running, Event::TurnEnded(end)) => next.end_turn(end),
             (Stage::Checking { turn_failure }, Event::Assessed(assessment)) => next.judge(assessment, turn_failure),
-            (Stage::Checking { .. }, Event::NotAssessed(cause)) => {
+            (Stage::Checking { turn_failure }, Event::NotAssessed(cause)) => {
                 next.verdict = None;
-                next.is_cut_off = true;
+                next.lacks_only_check = turn_failure.is_none();
                 next.rest(Stage::Failed, format!("its work could not be checked: {cause}"));
             }
             (Stage::Landing { .. }, Event::Landing(note)) => next.reason = Some(note),
@@ -145,8 +155,8 @@ impl Progress {
             }
             (Stage::Landing { .. } | Stage::Landed { .. }, Event::Land(_)) => {}
             (_, Event::Land(_)) => return Err(self.not_ready(label)),
-            (Stage::Checking { .. } | Stage::Ready | Stage::Conflict | Stage::Failed, Event::Touched) => {
-                next.end_turn(TurnEnd::default());
+            (Stage::Checking { .. } | Stage::Ready | Stage::Conflict | Stage::Failed, Event::Touched(end)) => {
+                next.end_turn(TurnEnd { is_out_of_budget: self.is_out_of_budget, ..end });
             }
             (
                 Stage::Checking { .. } | Stage::Ready | Stage::Conflict | Stage::Failed | Stage::Dropped,
@@ -175,7 +185,8 @@ impl Progress {
                 | Event::Landing(_)
                 | Event::LeftQueue(_)
                 | Event::Examined(_)
-                | Event::Touched
+                | Event::Touched(_)
+                | Event::Blocked
                 | Event::Merged(_),
             ) => {}
         }
@@ -189,6 +200,7 @@ impl Progress {
 
     /// It takes the messages that wait.
     fn begin_turn(&mut self, mut turn: Turn) {
+        self.lacks_only_check = false;
         turn.begins |= !self.has_run;
         turn.messages.append(&mut self.inbox);
         self.reason = None;
@@ -200,6 +212,7 @@ impl Progress {
     }
 
     fn end_turn(&mut self, end: TurnEnd) {
+        self.lacks_only_check = false;
         self.is_cut_off = end.is_cut_off;
         self.is_out_of_budget = end.is_out_of_budget;
         if end.failure.is_none() && !self.inbox.is_empty() && !end.is_out_of_budget {
@@ -253,6 +266,10 @@ impl Progress {
                     note.unwrap_or_default().to_string(),
                 );
             }
+            Fate::Changed => {
+                let remark = "not landed, because its files had changed since its last check";
+                self.rest(Stage::Checking { turn_failure: None }, remark.to_owned());
+            }
             Fate::Returned(cause) => self.rest(Stage::Ready, format!("not landed: {cause}")),
             Fate::Conflict(conflict) => {
                 self.was_sent_back = true;
@@ -284,9 +301,9 @@ impl Progress {
     fn repair(&mut self, message: Prompt, otherwise: Stage, cause: String) {
         if self.is_out_of_budget {
             self.rest(otherwise, format!("{cause}, and its budget is spent"));
-        } else if self.repairs < self.max_repairs {
+        } else if self.repairs < self.max_repairs && !self.is_unclaimed {
             self.repairs += 1;
-            self.begin_turn(Turn { messages: vec![message], ..Turn::default() });
+            self.begin_turn(Turn { instruction: Some(message), ..Turn::default() });
             let round = format!("repair {} of {}: {cause}", self.repairs, self.max_repairs);
             self.reason = Some(Untrusted::from(round).line(limits::ERROR));
         } else if self.repairs == 0 {
@@ -297,7 +314,11 @@ impl Progress {
     }
 
     fn take_reply(&mut self, message: Prompt, label: &str) -> Result<()> {
-        let waiting_bytes: usize = self.inbox.iter().map(|waiting| waiting.len()).sum();
+        let due = match &self.stage {
+            Stage::Waiting(turn) | Stage::Starting(turn) => &turn.messages[..],
+            _ => &[],
+        };
+        let waiting_bytes: usize = self.inbox.iter().chain(due).map(|waiting| waiting.len()).sum();
         if waiting_bytes + message.len() > Prompt::MAX_BYTES {
             return Err(refusal(label, "has too much text waiting for it").hint("send this after its next turn"));
         }
@@ -322,17 +343,20 @@ impl Progress {
 
     fn retry(&mut self) {
         self.repairs = 0;
+        if self.stage == Stage::Failed && self.lacks_only_check {
+            return self.end_turn(TurnEnd { is_out_of_budget: self.is_out_of_budget, ..TurnEnd::default() });
+        }
         let goes_on = self.stage == Stage::Failed && (self.is_cut_off || !self.inbox.is_empty());
         let renews_budget = self.is_out_of_budget || !goes_on;
         self.is_out_of_budget = false;
         if goes_on {
-            let messages = if self.inbox.is_empty() { vec![Prompt::continuation()] } else { Vec::new() };
-            return self.begin_turn(Turn { begins: false, renews_budget, messages });
+            let instruction = self.inbox.is_empty().then(Prompt::continuation);
+            return self.begin_turn(Turn { renews_budget, instruction, ..Turn::default() });
         }
         self.work = None;
         self.verdict = None;
         self.was_sent_back = false;
-        self.begin_turn(Turn { begins: true, renews_budget, messages: Vec::new() });
+        self.begin_turn(Turn { begins: true, renews_budget, ..Turn::default() });
     }
 
     fn not_ready(&self, label: &str) -> Error {

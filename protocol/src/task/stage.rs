@@ -48,6 +48,9 @@ pub struct Turn {
     pub begins: bool,
     /// What it has spent so far no longer counts against its limits.
     pub renews_budget: bool,
+    /// Our own words, such as those of a repair. They come first, and are of no use to a later turn.
+    pub instruction: Option<Prompt>,
+    /// A person's.
     pub messages: Vec<Prompt>,
 }
 
@@ -55,6 +58,8 @@ pub struct Turn {
 pub enum Event {
     /// All that it comes after are ready or have landed.
     Unblocked,
+    /// One of them no longer is.
+    Blocked,
     /// The ledger has its session in the queue.
     Started,
     NotStarted(Untrusted),
@@ -71,7 +76,7 @@ pub enum Event {
     Retry,
     Land(Millis),
     /// A session that is not its own has worked in its worktree.
-    Touched,
+    Touched(TurnEnd),
     /// Its work has reached the target in some other way than by the merge queue.
     Merged(Option<String>),
     Drop(Untrusted),
@@ -155,6 +160,8 @@ pub enum Fate {
     Conflict(Conflict),
     /// The check of the merged tree, or a hook, failed on it alone.
     Failed(CheckRun),
+    /// Its files are no longer those that were checked and reviewed.
+    Changed,
     /// For a cause that is not its own.
     Returned(Untrusted),
 }
@@ -169,7 +176,7 @@ impl Fate {
             Self::Landed { .. } => "landed",
             Self::Conflict(_) => "conflict",
             Self::Failed(_) => "failed",
-            Self::Returned(_) => "returned",
+            Self::Changed | Self::Returned(_) => "returned",
         }
     }
 }

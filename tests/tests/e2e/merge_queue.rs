@@ -114,6 +114,11 @@ fn a_hook_that_refuses_the_files_sends_the_task_back_and_one_that_refuses_the_me
     let world = project("");
     let untidy = "case $TOLD in *'no tabs'*) echo tidy > a;; *) echo tab > a;; esac";
     ready(&world, &[("a", untidy), ("b", "touch b"), ("c", "touch c")]);
+    world.write_script(".git/hooks/pre-commit", "no-such-linter");
+    world.land_ready();
+    assert_eq!(world.settles_as("a", TaskState::Ready, "no-such-linter").repairs, 0);
+    world.settle(&["b", "c"]);
+
     world.write_script(".git/hooks/pre-commit", "! grep -qs tab a || { echo 'no tabs'; exit 1; }");
     world.write_script(".git/hooks/commit-msg", "! grep -q ^c: \"$1\"");
     world.land_ready();
@@ -134,4 +139,13 @@ fn the_queue_outlives_the_daemon_and_a_stopped_check_is_no_verdict() {
     world.sh("rm $HOME/hang; test ! -e a");
     assert_eq!(world.settles_as("a", TaskState::Landed, "").repairs, 0);
     assert_every_tip_was_checked(&world);
+}
+
+#[test]
+fn work_that_has_changed_since_its_check_is_checked_and_marked_anew_before_it_lands() {
+    let world = project("");
+    ready(&world, &[("a", "touch a")]);
+    world.sh(&format!("touch {}/.lemon/init.scm", world.show("a").cwd));
+    world.land_ready();
+    assert_eq!(&*world.settles_as("a", TaskState::Ready, "its files had changed").marked[0], ".lemon/init.scm");
 }

@@ -88,8 +88,10 @@ fn repairs_stay_inside_the_budget_and_a_retry_brings_a_new_one() {
 #[test]
 fn a_retry_begins_on_the_target_as_it_is_now_and_keeps_the_first_attempt_on_a_branch() {
     let world = World::default().with_stand_in();
-    let task =
-        world.shell_task("again", "ls > seen; test -e fixed || { git add seen; git commit -qm First; touch loose; }");
+    let task = world.shell_task(
+        "again",
+        "ls > seen; test -e fixed || { git add seen; git commit -qm First; touch loose key; echo key >> .gitignore; }",
+    );
     world.add_tasks([with(with(task, "check", "test -e fixed"), "repairs", 0)]);
     world.settles_as("again", TaskState::Failed, "it fails the check (exit status 1)");
     assert!(refusal(&world, "omp.tasks.land", json!({"ids": ["again"]})).contains("is not ready"));
@@ -104,7 +106,8 @@ fn a_retry_begins_on_the_target_as_it_is_now_and_keeps_the_first_attempt_on_a_br
     );
     world.land_ready();
     world.settles_as("again", TaskState::Landed, "");
-    assert_eq!(world.read("seen"), "README.md\nfixed\nseen\n");
+    assert_eq!(world.read("seen"), "README.md\nfixed\nkey\nseen\n");
+    assert!(!world.repo.join("key").exists());
 }
 
 #[test]
@@ -142,12 +145,14 @@ fn a_task_starts_only_after_all_that_it_names_and_lands_only_after_them() {
     ]);
     world.settles_as("second", TaskState::Failed, "it changed nothing");
     world.settles_as("last", TaskState::Waiting, "for second, which has failed");
+    assert_eq!(world.wire().call("omp.sessions.log", json!({"id": "last", "follow": true}))["more"], false);
     world.cli(&["show", "last"]).ok().says("second");
 
     world.write(world.home.join("allowed"), "");
     world.wire().call("omp.tasks.retry", json!({"failed": true}));
     assert_eq!(world.settles_as("last", TaskState::Ready, "").diff.unwrap().files, 2);
     assert!(refusal(&world, "omp.tasks.land", json!({"ids": ["last", "first"]})).contains("comes after second"));
+    world.cli(&["merge", "last"]).exits(1).says("which has not landed");
     world.land_ready();
     assert!(world.settle(&["first", "second", "last"]).iter().all(|task| task.state == TaskState::Landed));
     assert_eq!(
@@ -199,4 +204,24 @@ fn the_kept_worktrees_of_plain_sessions_are_reviewed_and_landed_as_tasks() {
     world.land_ready();
     world.settles_as(&waiting, TaskState::Landed, "");
     assert_eq!(world.sh("git log -1 --format=%s; ls a"), "sh touch a\na");
+}
+
+#[test]
+fn a_task_that_is_closed_in_its_turn_keeps_its_cost() {
+    let world = World::default();
+    world.add_tasks([real_task(&world, "cut", [Step::bash("touch a"), Step::say("Thinking").gated("close")])]);
+    world.model.reach("close");
+    world.cli(&["close", "cut"]).ok();
+    eventually("its cost is told", || (world.task("cut").usage.total_tokens == TOKENS_PER_CALL).then_some(()));
+}
+
+#[test]
+fn a_set_up_that_fails_without_the_work_too_costs_no_repair_and_a_retry_only_checks() {
+    let world = World::default().with_stand_in();
+    world.set_project("setup = 'test ! -e $HOME/offline'\ncheck = 'true'\n");
+    world.add_tasks([world.shell_task("a", "touch a $HOME/offline")]);
+    world.settles_as("a", TaskState::Failed, "could not be checked");
+    world.sh("rm $HOME/offline");
+    world.wire().call("omp.tasks.retry", json!({"failed": true}));
+    assert_eq!(world.settles_as("a", TaskState::Ready, "").usage.total_tokens, TOKENS_PER_CALL);
 }

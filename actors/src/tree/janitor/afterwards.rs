@@ -35,6 +35,10 @@ pub async fn start_again(context: &Context, record: WorktreeRecord, origin: Orig
     let work = context.capture(&record, Objects::Repository).await?;
     let kept_on = rewind::rewind(&context.config, &record, &work, &origin.base).await?;
     let origin = Origin { base: origin.base, setup: origin.setup, ..record.origin.clone() };
-    context.save(&WorktreeRecord { origin, landed: None, ..record }, None).await?;
+    // The first attempt may have had git ignore them. They count as the set-up's, so they stay out of the work.
+    let leftovers = rewind::untracked_files(&context.config, &record).await?;
+    let setup = context.setup_files(&record).await?.including(&record.path, leftovers).await?;
+    let was_set_up = !setup.is_empty();
+    context.save(&WorktreeRecord { origin, landed: None, was_set_up, ..record }, Some(setup)).await?;
     Ok(kept_on)
 }

@@ -80,6 +80,7 @@ async fn check(
     order: &Assess,
 ) -> Result<Finding> {
     let mut commit = work.commit.clone();
+    let mut base = &work.parent;
     let mut merged = None;
     if order.depth == Depth::CheckMerged {
         let catch_up = catch_up(record, capture, &capture.target);
@@ -87,11 +88,12 @@ async fn check(
             MergeResult::Conflicts(files) => return Ok(Finding::Conflict(Conflict { files, catch_up })),
             MergeResult::Clean(tree) => commit = capture.our_commit(&tree, &capture.target).await?,
         }
+        base = &capture.target;
         merged = Some(catch_up);
     }
     let Some(command) = &order.check else { return Ok(Finding::Unchecked) };
     let hooks = Hooks::of(&checker.context.config, &record.origin).await?;
     let mut builder = Builder::new(checker.context, record, &hooks);
-    let run = checker.check(&mut builder, &commit, std::slice::from_ref(command)).await?.pop();
+    let run = checker.check(&mut builder, &commit, base, std::slice::from_ref(command)).await?.pop();
     Ok(run.map_or(Finding::Unchecked, |run| Finding::Checked(CheckRun { merged, ..run })))
 }

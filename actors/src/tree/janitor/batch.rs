@@ -33,6 +33,8 @@ pub struct Batch {
 pub struct Entry {
     pub record: WorktreeRecord,
     pub message: String,
+    /// Of the work as it was checked and reviewed.
+    pub tree: String,
     pub own_check: Option<CheckCommand>,
     /// Those that it comes after and that have not landed, each with its label.
     pub awaits: Vec<(SessionId, String)>,
@@ -94,7 +96,7 @@ pub async fn run(context: &Context, batch: Batch, interest: Interest) -> Result<
     for entry in &batch.entries {
         match admit(context, &batch, entry).await {
             Ok(Admitted::Member(member)) => members.push(*member),
-            Ok(Admitted::AlreadyLanded(commit)) => settled.push((entry.record.id.clone(), landed(Some(commit), &[]))),
+            Ok(Admitted::Settled(fate)) => settled.push((entry.record.id.clone(), fate)),
             Err(error) => settled.push((entry.record.id.clone(), returned(&error))),
         }
     }
@@ -120,7 +122,7 @@ pub async fn run(context: &Context, batch: Batch, interest: Interest) -> Result<
 
 enum Admitted<'a> {
     Member(Box<Member<'a>>),
-    AlreadyLanded(String),
+    Settled(Fate),
 }
 
 async fn admit<'a>(context: &'a Context, batch: &Batch, entry: &'a Entry) -> Result<Admitted<'a>> {
@@ -128,10 +130,13 @@ async fn admit<'a>(context: &'a Context, batch: &Batch, entry: &'a Entry) -> Res
     record.origin.setup.clone_from(&batch.setup);
     // First, because it finishes or undoes a step that a kill has cut short.
     recovery::tidy_up(context, &record).await?;
-    if let Some(landed) = record.landed(&context.config).await? {
-        return Ok(Admitted::AlreadyLanded(landed.commit.clone()));
+    if let Some(landed) = record.landed(&context.config).await?.filter(|landed| landed.work.tree == entry.tree) {
+        return Ok(Admitted::Settled(Fate::Landed { commit: Some(landed.commit.clone()), note: None }));
     }
     let work = landing::capture_to_land(context, &record).await?;
+    if work.tree != entry.tree {
+        return Ok(Admitted::Settled(Fate::Changed));
+    }
     Ok(Admitted::Member(Box::new(Member { entry, record, work })))
 }
 
@@ -207,7 +212,9 @@ impl<'a> Run<'a> {
             MergeStyle::Squash => candidate.squash_onto(&mut self.builder, tip, &merged).await,
             MergeStyle::Merge => candidate.merge_onto(&mut self.builder, tip, &merged).await,
         };
-        if let Some(objection) = self.builder.take_objection() {
+        if let Some(objection) = self.builder.take_objection()
+            && !self.builder.is_a_hook_broken(tip).await?
+        {
             return Ok(Err(Fate::Failed(CheckRun { merged: Some(catch_up), ..objection })));
         }
         let built = built?;
@@ -246,7 +253,7 @@ impl<'a> Run<'a> {
                 checks.push(own.clone());
             }
         }
-        let mut runs = self.checker.check(&mut self.builder, chain.tip(), &checks).await?;
+        let mut runs = self.checker.check(&mut self.builder, chain.tip(), &chain.old, &checks).await?;
         let is_projects = runs.len() == 1 && self.batch.projects_check.is_some();
         let Some(mut failed) = runs.pop().filter(|run| run.failure.is_some()) else {
             self.known_good = Some(chain.tip().to_owned());
@@ -267,7 +274,7 @@ impl<'a> Run<'a> {
             return Ok(None);
         }
         let failed =
-            self.checker.check(&mut self.builder, tip, checks).await?.pop().filter(|run| run.failure.is_some());
+            self.checker.check(&mut self.builder, tip, tip, checks).await?.pop().filter(|run| run.failure.is_some());
         if failed.is_none() {
             self.known_good = Some(tip.to_owned());
         }

@@ -80,6 +80,20 @@ impl<'a> Builder<'a> {
         self.objection.take()
     }
 
+    /// A hook that also refuses a commit which changes nothing is broken, and says nothing about the work.
+    pub async fn is_a_hook_broken(&mut self, tip: &str) -> Result<bool> {
+        let tree = format!("{tip}^{{tree}}");
+        let draft = CommitDraft { kind: CommitKind::Work, tree, parents: vec![tip.to_owned()], message: String::new() };
+        let stage = self.stage(&draft).await?;
+        let ran = self.run_hook(&stage, draft.kind.first_hook(), &[]).await;
+        self.objection = None;
+        Ok(ran.is_err())
+    }
+
+    pub fn checkout(&self) -> &'a String {
+        &self.record.origin.checkout
+    }
+
     pub async fn record_move(&mut self, moving: Moving) -> Result<()> {
         self.intent.moving = Some(moving);
         self.save_intent().await
@@ -147,7 +161,8 @@ impl<'a> Builder<'a> {
         let git = self.record.shared_git(&self.context.config);
         let commit = git.our_commit(&draft.tree, &draft.parents, "staged").await?;
         let stage = self.fresh_stage(&commit).await?;
-        self.set_up(&stage, self.context.lifecycle.until_stopping()).await?;
+        let lenders = [&self.record.path, &self.record.origin.checkout];
+        self.set_up(&stage, &lenders, self.context.lifecycle.until_stopping()).await?;
         Ok(stage)
     }
 
@@ -171,12 +186,13 @@ impl<'a> Builder<'a> {
         Ok(stage)
     }
 
-    pub async fn set_up(&self, stage: &Site, stop: impl Future) -> Result<()> {
+    /// With no set-up command, it borrows `node_modules` from the first of `lenders` that has them.
+    pub async fn set_up(&self, stage: &Site, lenders: &[&String], stop: impl Future) -> Result<()> {
         let config = &self.context.config;
         let origin = &self.record.origin;
         match origin.setup_command(config) {
             Some(command) => stage.set_up(config, command, &origin.checkout, stop).await,
-            None => node_modules::lend(config, stage, [&self.record.path, &origin.checkout]).await,
+            None => node_modules::lend(config, stage, lenders).await,
         }
     }
 

@@ -41,18 +41,21 @@ pub struct Checker<'a> {
 }
 
 impl Checker<'_> {
-    /// A run for each check, up to the first that fails.
+    /// A run for each check, up to the first that fails. `base` is the commit without the work.
     pub async fn check(
         &self,
         builder: &mut Builder<'_>,
         commit: &str,
+        base: &str,
         checks: &[CheckCommand],
     ) -> Result<Vec<CheckRun>> {
         let Some(first) = checks.first() else { return Ok(Vec::new()) };
-        let stage = builder.fresh_stage(commit).await?;
-        let runs = match builder.set_up(&stage, self.interest.until_lost(self.context)).await {
-            Ok(()) => self.run_all(&stage, checks).await,
-            // The work may have broken it, for example with a bad lock file.
+        let runs = match self.prepare(builder, commit).await? {
+            Ok(stage) => self.run_all(&stage, checks).await,
+            Err(error) if self.interest.is_lost(self.context) || self.prepare(builder, base).await?.is_err() => {
+                Err(error)
+            }
+            // The work has broken it, for example with a bad lock file.
             Err(error) => {
                 let failure = Some("the set-up command failed".to_owned());
                 Ok(vec![run_of(first, Checked { failure, output: error.message })])
@@ -63,6 +66,13 @@ impl Checker<'_> {
             return Err(Code::Cancelled.error("the check was stopped"));
         }
         runs
+    }
+
+    /// The inner error is the set-up's. Nothing is borrowed from the worker, who may have changed its packages.
+    async fn prepare(&self, builder: &mut Builder<'_>, commit: &str) -> Result<Result<Site>> {
+        let stage = builder.fresh_stage(commit).await?;
+        let set_up = builder.set_up(&stage, &[builder.checkout()], self.interest.until_lost(self.context)).await;
+        Ok(set_up.map(|()| stage))
     }
 
     async fn run_all(&self, stage: &Site, checks: &[CheckCommand]) -> Result<Vec<CheckRun>> {

@@ -8,6 +8,10 @@ use super::Store;
 use super::records::Column;
 use crate::api::{Millis, Snapshot};
 
+/// Without its row, a dropped task's worktree would be taken for new work, and its followers would start without it.
+const FORGET_TASK: &str = "DELETE FROM tasks WHERE id = ?1 AND is_over AND id NOT IN (SELECT id FROM worktrees)
+                           AND NOT EXISTS (SELECT 1 FROM tasks WHERE NOT is_over AND instr(record, ?1))";
+
 impl Store {
     /// Takes the details out of some sessions that ended before `cutoff`, and returns whether there may be more. What a
     /// resume needs stays, and so do the totals.
@@ -24,7 +28,7 @@ impl Store {
                 params![Column(&session.without_details()), &*session.id],
             )?;
             transaction.execute("DELETE FROM log WHERE session = ?", [&*session.id])?;
-            transaction.execute("DELETE FROM tasks WHERE id = ? AND is_over", [&*session.id])?;
+            transaction.execute(FORGET_TASK, [&*session.id])?;
             transaction.execute("DELETE FROM approvals WHERE session = ?", [&*session.id])?;
             transaction.execute("DELETE FROM calls WHERE session = ?", [&*session.id])?;
         }

@@ -9,7 +9,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 
 use super::context::Context;
 use super::schedule::{Destination, Schedule, Ticket};
-use super::{Arguments, Backlog, Brief, Order, TaskRecord};
+use super::{Arguments, Backlog, Brief, Order, TaskRecord, end_of};
 use crate::api::{Code, Error, ExitReason, Remedy, Result, SessionId, Snapshot};
 use crate::host::{Config, clock, lock, measures};
 use crate::text::Untrusted;
@@ -115,8 +115,10 @@ impl Actor for TasksActor {
                 return Ok(());
             }
             TasksMsg::Visitor(id, visitor) => state.schedule.pipe(async move {
-                let ended = Some(visitor.until_ended().await);
-                TasksMsg::Changes(vec![Change { ended, ..Change::new(&id, Event::Touched) }])
+                let session = visitor.until_ended().await;
+                let touched = Change::new(&id, Event::Touched(end_of(&session)));
+                let has_worked = session.last_turn.is_some();
+                TasksMsg::Changes(Vec::from_iter(has_worked.then_some(Change { ended: Some(session), ..touched })))
             }),
             TasksMsg::Begin => state.has_begun = true,
             TasksMsg::Done(ticket, change) => state.finish_job(ticket, change).await,
@@ -175,7 +177,7 @@ impl State {
     async fn obey(&mut self, orders: Vec<Order>, config: &Arc<Config>) -> Result<()> {
         let backlog = self.context.backlog.clone();
         let mut rows = Vec::new();
-        for Order { id, event, project, floor } in &orders {
+        for Order { id, event, project, floor, .. } in &orders {
             let before = backlog.get(id).ok_or_else(|| Error::no_session(id).remedy(Remedy::ReviewTasks))?;
             let mut record = changed(&before, &Change::new(id, event.clone()))?;
             record.project = project.clone().unwrap_or(record.project);
@@ -184,7 +186,8 @@ impl State {
         }
         self.require_free_names(rows.iter().filter(|row| !row.is_over).map(|row| &*row.record))?;
         self.store(rows).await?;
-        for Order { id, event, .. } in orders {
+        // Another owner's worker must not get this caller's keys.
+        for Order { id, event, .. } in orders.into_iter().filter(|order| order.is_owners) {
             match event {
                 Event::Reply(_) | Event::Retry => backlog.set_config(id, config.clone()),
                 // Its repairs still need the keys of whoever gave it its work.
@@ -198,7 +201,7 @@ impl State {
     async fn finish_job(&mut self, ticket: Ticket, change: Option<Change>) {
         let is_current = self.schedule.finish(&ticket);
         match change {
-            Some(change) if is_current => self.note(vec![change]).await,
+            Some(change) if is_current || change.ended.is_some() => self.note(vec![change]).await,
             // The task was dropped while its session was on the way to the queue.
             Some(Change { id, event: Event::Started, .. }) => {
                 if let Some(session) = self.context.arguments.board.get(&id) {
@@ -233,7 +236,7 @@ impl State {
         }
         for change in self.unsaved.drain(..) {
             match change.event {
-                Event::Touched => self.schedule.cancel_check(&change.id),
+                Event::Touched(_) => self.schedule.cancel_check(&change.id),
                 Event::LeftQueue(fate) => metrics::counter!(measures::LANDINGS, "outcome" => fate.word()).increment(1),
                 _ => {}
             }
@@ -287,7 +290,8 @@ fn changed(before: &TaskRecord, change: &Change) -> Result<TaskRecord> {
     if let Stage::Waiting(turn) | Stage::Starting(turn) = record.progress.stage()
         && !matches!(before.stage(), Stage::Waiting(_) | Stage::Starting(_))
     {
-        record.account = record.account.filter(|_| !turn.begins);
+        // The answer of a turn that failed says nothing of the work that lands.
+        record.account = record.account.filter(|_| !turn.begins && *before.stage() != Stage::Failed);
         record.turn += 1;
     }
     Ok(record)

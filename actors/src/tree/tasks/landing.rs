@@ -52,6 +52,8 @@ impl Line {
                 fates.extend(others);
                 return Departures { fates, output: Some(run.output) };
             }
+            // Only files that are in the way can be one task's alone.
+            Setback::Stopped(error) if error.details.files.is_empty() => returned(&error),
             _ if members.len() > 1 => {
                 self.queue.failed_together(members);
                 return Departures { fates, output: None };
@@ -65,7 +67,15 @@ impl Line {
     }
 }
 
-/// The one whose project's settings were read last. A batch is never empty.
+/// The first tasks, as far as they have one owner and the same settings. A batch runs with its owner's environment.
+pub fn alike(mut tasks: Vec<Arc<TaskRecord>>) -> Vec<Arc<TaskRecord>> {
+    let count =
+        tasks.chunk_by(|one, next| one.owner == next.owner && one.project == next.project).next().map_or(0, <[_]>::len);
+    tasks.truncate(count);
+    tasks
+}
+
+/// It stands for the batch, which is never empty.
 pub fn newest(batch: &[Arc<TaskRecord>]) -> &TaskRecord {
     &batch[batch.len() - 1]
 }
@@ -97,6 +107,7 @@ async fn entry_of(context: &Context, record: &TaskRecord) -> Result<BatchEntry> 
     Ok(BatchEntry {
         record: context.worktree_of(record).await?.ok_or_else(removed)?,
         message: record.commit_message(&context.brief(&record.id).await?),
+        tree: record.progress.work().map(|work| work.tree.clone()).unwrap_or_default(),
         own_check: record.own_check.clone(),
         awaits: earlier.iter().map(|earlier| (earlier.id.clone(), earlier.label().to_owned())).collect(),
     })

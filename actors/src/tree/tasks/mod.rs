@@ -72,6 +72,8 @@ pub struct Order {
     pub project: Option<ProjectRules>,
     /// That of a caller who gives it work.
     pub floor: Option<ApprovalMode>,
+    /// Its caller is the task's owner.
+    pub is_owners: bool,
 }
 
 impl Backlog {

@@ -18,6 +18,8 @@ use crate::host::git::refusal;
 use crate::tree::actor::Tasks;
 use crate::tree::janitor::Tried;
 
+const MEASURED_AT_ONCE: usize = 4;
+
 /// As [`Origin::destination`](crate::host::git::Origin::destination) gives it.
 pub type Destination = (String, String);
 
@@ -31,6 +33,8 @@ pub struct Ticket {
 enum Kind {
     Start,
     Follow,
+    /// Freezing the work, where no check is to run.
+    Measure,
     Check,
     ClearAway,
 }
@@ -70,10 +74,11 @@ impl Schedule {
         self.jobs.remove(&ticket.task).is_some_and(|job| !job.is_outdated)
     }
 
-    /// A start runs to its end, since only then is it known whether there is a session to close.
+    /// A start runs to its end, since only then is it known whether there is a session to close. So does the wait for a
+    /// session, which still has its cost to tell.
     pub fn cancel(&mut self, task: &SessionId) {
         match self.jobs.get_mut(task) {
-            Some(job) if job.kind == Kind::Start => job.is_outdated = true,
+            Some(job) if matches!(job.kind, Kind::Start | Kind::Follow) => job.is_outdated = true,
             Some(job) => {
                 job.handle.abort();
                 self.jobs.remove(task);
@@ -83,13 +88,14 @@ impl Schedule {
     }
 
     pub fn cancel_check(&mut self, task: &SessionId) {
-        if self.jobs.get(task).is_some_and(|job| job.kind == Kind::Check) {
+        if self.jobs.get(task).is_some_and(|job| matches!(job.kind, Kind::Measure | Kind::Check)) {
             self.cancel(task);
         }
     }
 
     pub fn is_at_the_janitor(&self) -> bool {
-        self.count(Kind::Check) + self.count(Kind::ClearAway) > 0 || self.lines.values().any(|line| line.is_busy)
+        self.jobs.values().any(|job| !matches!(job.kind, Kind::Start | Kind::Follow))
+            || self.lines.values().any(|line| line.is_busy)
     }
 
     fn count(&self, kind: Kind) -> usize {
@@ -99,6 +105,7 @@ impl Schedule {
     pub fn unblocked(&self) -> Vec<Change> {
         let backlog = &self.context.backlog;
         let mut waiting = backlog.filter(|record| matches!(record.stage(), Stage::Waiting(_)));
+        // The quick test first, or a long chain would be walked for each of its tasks.
         let has_delivered = |id: &SessionId| backlog.get(id).is_none_or(|earlier| earlier.progress.has_delivered());
         waiting.retain(|record| record.after.iter().all(has_delivered));
         waiting.retain(|record| backlog.unlanded_before(record).iter().all(|earlier| earlier.progress.has_delivered()));
@@ -110,12 +117,16 @@ impl Schedule {
         // One start at a time, so that the queue has the tasks in their order.
         let mut starts = usize::from(self.count(Kind::Start) == 0);
         let mut checks = self.context.arguments.settings.limits().max_sessions.saturating_sub(self.count(Kind::Check));
+        let mut measures = MEASURED_AT_ONCE.saturating_sub(self.count(Kind::Measure));
         let mut removals = usize::from(self.count(Kind::ClearAway) == 0);
         let mut follows = usize::MAX;
         for record in self.context.backlog.filter(|record| record.has_job() && !self.jobs.contains_key(&record.id)) {
             let (kind, room) = match record.stage() {
                 Stage::Starting(_) => (Kind::Start, &mut starts),
                 Stage::Running => (Kind::Follow, &mut follows),
+                Stage::Checking { turn_failure } if turn_failure.is_some() || record.check().is_none() => {
+                    (Kind::Measure, &mut measures)
+                }
                 Stage::Checking { .. } => (Kind::Check, &mut checks),
                 Stage::Landed { worktree: Leftover::Unexamined, .. } => (Kind::ClearAway, &mut removals),
                 _ => continue,
@@ -159,8 +170,9 @@ impl Schedule {
                 continue;
             }
             line.is_busy = true;
-            let ids = line.queue.next_batch(&waiting);
-            let batch: Vec<_> = ids.iter().filter_map(|id| self.context.backlog.get(id)).collect();
+            let chosen = line.queue.next_batch(&waiting);
+            let batch = landing::alike(chosen.iter().filter_map(|id| self.context.backlog.get(id)).collect());
+            let ids: Vec<_> = batch.iter().map(|record| record.id.clone()).collect();
             let known_good = line.known_good(landing::newest(&batch).project.check.as_ref());
             let at_work = format!("it is being merged and checked in a batch of {}", counted(ids.len() as u64, "task"));
             for id in &waiting {
@@ -203,7 +215,7 @@ fn run(context: Context, record: Arc<TaskRecord>) -> BoxFuture<'static, Option<C
         let lifecycle = &context.arguments.lifecycle;
         let event = match record.stage() {
             Stage::Starting(turn) => match turn::start(&context, &record, turn).await {
-                Ok(()) => Event::Started,
+                Ok(event) => event,
                 Err(_) if lifecycle.is_draining() => return None,
                 Err(error) => Event::NotStarted(refusal::cause(&error)),
             },

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lemon_omp_protocol::task::{Turn, TurnEnd};
+use lemon_omp_protocol::task::{Event, Turn, TurnEnd, Work};
 
 use super::context::Context;
 use super::reopening::{Reopener, continue_conversation};
@@ -15,12 +15,18 @@ use crate::host::{Config, clock};
 use crate::text::Untrusted;
 
 /// It queues each turn once, however often it is run.
-pub async fn start(context: &Context, record: &TaskRecord, turn: &Turn) -> Result<()> {
+pub async fn start(context: &Context, record: &TaskRecord, turn: &Turn) -> Result<Event> {
     let Arguments { admission, board, ledger, .. } = &context.arguments;
     let id = record.id.clone();
     if ledger.run(move |store| store.queued_turn(&id)).await? >= record.turn {
-        return Ok(());
+        return Ok(Event::Started);
     }
+    // Before the target's tip is read, so that one which lands meanwhile is in one of the two.
+    let earlier = context.backlog.unlanded_before(record);
+    if turn.begins && !earlier.iter().all(|earlier| earlier.progress.has_delivered()) {
+        return Ok(Event::Blocked);
+    }
+    let earlier: Vec<_> = earlier.iter().filter_map(|earlier| earlier.progress.work().cloned()).collect();
     let reopener = Reopener { admission, board, ledger };
     let Brief { session: first, mut plan } = context.brief(&record.id).await?;
     let mut config = Config::clone(&context.config_of(record));
@@ -31,8 +37,9 @@ pub async fn start(context: &Context, record: &TaskRecord, turn: &Turn) -> Resul
     session.approval_mode = session.approval_mode.max(record.floor);
     if turn.renews_budget {
         session.budget = first.budget.beyond(session.usage);
+        session.ran_ms = 0;
     }
-    plan.origin = prepare_worktree(context, record, turn, &mut session).await?;
+    plan.origin = prepare_worktree(context, record, turn, &earlier, &mut session).await?;
     if turn.begins {
         session.omp_session_id = None;
     }
@@ -45,12 +52,13 @@ pub async fn start(context: &Context, record: &TaskRecord, turn: &Turn) -> Resul
         return Err(Code::SessionNotFound.error("its prompt is no longer on record").hint("add a new task"));
     }
     let plan = Plan {
-        prompt: Some(joined(whole_prompt.iter().filter(|_| !goes_on).chain(&turn.messages))?),
+        prompt: Some(joined(whole_prompt.iter().filter(|_| !goes_on).chain(&turn.instruction).chain(&turn.messages))?),
         is_queued: true,
         task_turn: Some(record.turn),
         ..plan
     };
-    reopener.queue(config, session, plan).await
+    reopener.queue(config, session, plan).await?;
+    Ok(Event::Started)
 }
 
 fn joined<'a>(messages: impl Iterator<Item = &'a Prompt>) -> Result<Prompt> {
@@ -63,11 +71,12 @@ async fn prepare_worktree(
     context: &Context,
     record: &TaskRecord,
     turn: &Turn,
+    earlier: &[Work],
     session: &mut Snapshot,
 ) -> Result<Option<Origin>> {
     let config = context.config_of(record);
     let Some(worktree) = context.worktree_of(record).await? else {
-        let origin = fresh_origin(context, record, record.origin.clone()).await?;
+        let origin = fresh_origin(context, record, earlier, record.origin.clone()).await?;
         let path = origin.place(&config, &record.id).await?;
         settle_in(session, &WorktreeRecord::new(session, origin.clone(), path));
         return Ok(Some(origin));
@@ -78,7 +87,7 @@ async fn prepare_worktree(
     }
     let mut origin = worktree.origin.clone();
     if turn.begins {
-        origin = fresh_origin(context, record, origin).await?;
+        origin = fresh_origin(context, record, earlier, origin).await?;
         if let Some(branch) = context.arguments.janitor.rewind(&config, &worktree, &origin).await? {
             session.add_notice(&format!("Its earlier work is on the branch {branch}").into());
         }
@@ -93,19 +102,16 @@ fn settle_in(session: &mut Snapshot, worktree: &WorktreeRecord) {
 }
 
 /// On the target as it is now, with the work of all that the task comes after.
-async fn fresh_origin(context: &Context, record: &TaskRecord, origin: Origin) -> Result<Origin> {
+async fn fresh_origin(context: &Context, record: &TaskRecord, earlier: &[Work], origin: Origin) -> Result<Origin> {
     let origin = Origin { setup: record.project.setup.clone(), ..origin };
     let was_just_added = record.turn == 1 && record.after.is_empty();
     if was_just_added || origin.is_pinned {
         return Ok(origin);
     }
-    // Before the tip is read, so that one which lands meanwhile is in one of the two.
-    let earlier = context.backlog.unlanded_before(record);
-    let works: Vec<_> = earlier.iter().filter_map(|earlier| earlier.progress.work().cloned()).collect();
     let config = context.config_of(record);
     let gone = || Code::WorktreeFailed.error(format!("its target, {}, is gone", origin.target_name()));
     let tip = origin.target(&config).await?.ok_or_else(gone)?;
-    let base = mergeable::combine(&config, &origin.repository, tip, &works).await?;
+    let base = mergeable::combine(&config, &origin.repository, tip, earlier).await?;
     Ok(Origin { base, ..origin })
 }
 

@@ -154,6 +154,9 @@ impl Backlog {
                 None => (TaskState::Working, reason),
             },
             Stage::Checking { .. } => (TaskState::Checking, None),
+            Stage::Ready if self.obstacle(record).is_some() => {
+                (TaskState::Ready, Some(format!("to land, it waits {}", self.awaited_by(record)).into()))
+            }
             Stage::Ready => (TaskState::Ready, reason),
             Stage::Landing { .. } => (TaskState::Landing, reason),
             // So that whoever waits for the landing also learns what became of the worktree.
