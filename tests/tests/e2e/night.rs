@@ -175,7 +175,7 @@ fn a_night_of_ten_tasks_is_reviewed_truly_and_lands_with_the_suite_green_on_ever
     assert_eq!((morning[1].repairs, &*morning[2].marked[0]), (1, ".lemon/config.toml"));
     assert!(morning[3..].iter().all(|task| task.check == Passed));
     assert_eq!(morning[5].reason.as_deref(), Some("after 1 repair"));
-    show(&world, &["show", "two-dots"]).ok().says("test_make_default_short_help");
+    show(&world, &["show", "two-dots"]).ok().says("test_auto_shorthelp");
 
     show(&world, &["answer", "support", "2"]).ok();
     show(&world, &["wait", "support"]).ok();
