@@ -85,8 +85,9 @@ impl Router {
         loop {
             let (mut watched, seen_by_host) = self.look_at(&ids).await?;
             if params.seen.as_ref() != Some(&watched.seen) {
-                let in_order = |location: &Location| watched.tasks.iter().find(|task| task.id == location.id).cloned();
-                watched.tasks = locations.iter().filter_map(in_order).collect();
+                let by_id: BTreeMap<_, _> = watched.tasks.iter().map(|task| (&task.id, task)).collect();
+                watched.tasks =
+                    locations.iter().filter_map(|location| by_id.get(&location.id).copied()).cloned().collect();
                 return Ok(watched);
             }
             let pause = if watched.unreachable.is_empty() { Duration::MAX } else { self.fleet.beat };

@@ -88,13 +88,13 @@ async fn every_action_in_the_schema_works() {
         (json!({"action": "approve", "id": id}), "invalid_params"),
         (json!({"action": "start_many", "tasks": vec![json!({"prompt": "A"}); 3]}), "too_many_sessions"),
         (json!({"action": "add", "prompt": "A", "check": "touch ran"}), "invalid_params"),
-        (json!({"action": "add", "tasks": [{"prompt": "A", "check": "touch ran"}]}), "invalid_params"),
+        (json!({"action": "add", "tasks": [{"prompt": "A", "check": "touch ran"}]}), "invalid_task"),
         (json!({"action": "start", "prompt": "A", "after": ["idle"]}), "invalid_params"),
     ];
     for (arguments, reason) in failures {
         let reply = call(&tool, arguments).await;
         assert_eq!((reply.is_error, reply.details.error.as_deref()), (true, Some(reason)));
-        let is_slip = reason == "invalid_params";
+        let is_slip = reason.starts_with("invalid_");
         assert!(is_slip || reply.plain.contains("\nHint: "), "{}", reply.plain);
         assert!(!reply.plain.contains("lemon-omp ") && !reply.plain.contains("queue"), "{}", reply.plain);
     }

@@ -75,6 +75,21 @@ fn the_metrics_agree_with_the_ledger_and_hold_nothing_of_a_session() {
 }
 
 #[test]
+fn the_queues_age_counts_from_when_a_task_was_last_queued() {
+    let (world, address) = with_metrics(World::default().with("LEMON_OMP_BIN", built("examples/stand-in")));
+    world.cli(&["add", "--name", "slow", "stream 20"]).ok();
+    world.cli(&["wait", "slow"]).exits(1);
+    world.cli(&["pause"]).ok();
+    let before_retry = std::time::Instant::now();
+    world.cli(&["retry", "slow"]).ok();
+    let text = eventually("it is in the queue", || {
+        Some(http(&address, "GET /metrics", &[], "").body).filter(|text| text.contains("\nlemon_omp_queue_depth 1\n"))
+    });
+    let age = text.lines().find_map(|line| line.strip_prefix("lemon_omp_queue_age_seconds ")).unwrap();
+    assert!(age.parse::<f64>().unwrap() <= before_retry.elapsed().as_secs_f64(), "{age}");
+}
+
+#[test]
 #[ignore = "needs Prometheus"]
 fn promtool_passes_the_configuration_and_sees_each_alert_fire() {
     let (world, folder) = (World::default(), project().join("deploy/prometheus"));

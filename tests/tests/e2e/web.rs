@@ -128,6 +128,11 @@ fn an_open_page_keeps_its_draft_through_a_killed_daemon_and_offers_to_continue()
         .click("text=Resume…")
         .click("text=Continue interrupted work")
         .see("#transcript", "Your last turn was cut off");
+    browser
+        .click("text=Close session")
+        .fill("#reply-text", world.model.assign("One thing more", [Step::say("Reopened.")]))
+        .click("text=Send reply")
+        .see("#transcript", "Reopened.");
     browser.click("text=Log out").see("h1", "Log in from the terminal").audit("login");
     world.cli(&["token", "list"]).says("no tokens");
 }

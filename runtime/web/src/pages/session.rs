@@ -49,6 +49,7 @@ impl Page<'_> {
                 div {
                     (self.transcript(id))
                     @if is_open { div.card #composer { (self.composer(id)) } }
+                    @if session.status.has_ended() { div.card #reply { (self.reply(id)) } }
                 }
                 div {
                     (facts(&session))
@@ -89,6 +90,17 @@ impl Page<'_> {
                     button.primary[mode == "steer"] name="mode" value=(mode) title=(help) { (label) }
                 }
                 small { "Ctrl+Enter steers" }
+            }
+        };
+        self.form("send", id, fields)
+    }
+
+    fn reply(&self, id: &SessionId) -> Markup {
+        let fields = html! {
+            label { "Reply" textarea #reply-text name="text" rows="3" required {} }
+            div.buttons {
+                button.primary name="mode" value="steer" { "Send reply" }
+                small { "It is queued again, and goes on with its conversation" }
             }
         };
         self.form("send", id, fields)
