@@ -3,6 +3,7 @@
 //! - [`omp`]: what omp writes and reads.
 //! - [`api`]: our own operations, events and errors.
 //! - [`project`]: a repository's own settings.
+//! - [`publishing`]: what a pull request says, and where it goes.
 //! - [`queue`]: whose task gets the next slot.
 //! - [`session`]: every rule about one session, as a state machine.
 //! - [`task`]: every rule about one task, likewise.
@@ -12,6 +13,7 @@ pub mod api;
 pub mod mentions;
 pub mod omp;
 pub mod project;
+pub mod publishing;
 pub mod queue;
 pub mod session;
 pub mod setting;

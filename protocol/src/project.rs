@@ -102,7 +102,9 @@ fn command(text: &str) -> Result<String, &'static str> {
     if text.contains(|character: char| character.is_whitespace() && !character.is_ascii()) {
         return Err("it has a blank that no shell takes for one, such as a no-break space; type it again");
     }
-    Ok(text.to_owned())
+    // Otherwise only its last line would decide whether it has passed.
+    let stop_at_failure = if text.contains('\n') { "set -e\n" } else { "" };
+    Ok(format!("{stop_at_failure}{text}"))
 }
 
 fn unknown_key(path: &str, key: &str, value: &toml::Value) -> Error {

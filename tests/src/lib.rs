@@ -3,6 +3,7 @@
 mod browser;
 mod crashing;
 mod editor;
+mod forge;
 mod http;
 mod nats;
 pub mod processes;
@@ -15,6 +16,7 @@ use std::time::{Duration, Instant};
 
 pub use browser::Browser;
 pub use editor::Editor;
+pub use forge::MockForge;
 pub use http::{Answer, http};
 pub use lemon_omp_scripted_model::*;
 pub use nats::{Line, Nats, assemble};

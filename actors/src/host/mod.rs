@@ -6,6 +6,7 @@ pub mod checkout;
 pub mod clock;
 mod config;
 pub mod folders;
+pub mod forge;
 pub mod git;
 mod git_plumbing;
 pub mod history;

@@ -24,6 +24,7 @@ mod once;
 mod places;
 mod primitives;
 mod project;
+mod publish;
 mod questions;
 mod queue;
 mod relay;
@@ -137,6 +138,7 @@ handlers! {
     tokens::create_token(CreateToken) -> NewToken;
     tokens::tokens(ListTokens) -> TokenList;
     tokens::revoke_token(RevokeToken) -> Revoked;
+    publish::publish(Publish) -> Published;
     worktrees::diff(Diff) -> Changes;
     worktrees::bundle(Bundle) -> Bundled;
     worktrees::read_bundle(ReadBundle) -> Chunk;

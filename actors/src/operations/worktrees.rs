@@ -43,7 +43,7 @@ impl Caller {
     }
 
     /// For all that needs git to know it.
-    async fn linked_worktree_of(&self, reference: &SessionRef) -> Result<WorktreeRecord> {
+    pub(super) async fn linked_worktree_of(&self, reference: &SessionRef) -> Result<WorktreeRecord> {
         let record = self.worktree_of(reference).await?;
         git::locate::require_in_repository(&self.config, &record).await?;
         Ok(record)

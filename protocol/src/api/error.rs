@@ -56,6 +56,8 @@ words! {
         NoWorktree = "OMP_NO_WORKTREE",
         MergeRefused = "OMP_MERGE_REFUSED",
         MergeConflict = "OMP_MERGE_CONFLICT",
+        PublishRefused = "OMP_PUBLISH_REFUSED",
+        PublishFailed = "OMP_PUBLISH_FAILED",
         WorktreeChanged = "OMP_WORKTREE_CHANGED",
         Cancelled = "OMP_CANCELLED",
         NoClient = "OMP_NO_CLIENT",
@@ -102,6 +104,7 @@ impl Code {
             | Self::NoWorktree
             | Self::MergeRefused
             | Self::MergeConflict
+            | Self::PublishRefused
             | Self::Cancelled
             | Self::NoClient
             | Self::RestartRefused
@@ -118,6 +121,7 @@ impl Code {
             | Self::StartupFailed
             | Self::WorktreeFailed
             | Self::CatalogFailed
+            | Self::PublishFailed
             | Self::OutcomeUnknown => Class::Unavailable,
             Self::RequestFailed => Class::Internal,
         }

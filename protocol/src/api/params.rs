@@ -363,6 +363,24 @@ params! {
         pub code: String,
     }
 
+    #[serde(deny_unknown_fields)]
+    pub struct Publish {
+        /// A task that is `ready`.
+        pub id: SessionRef,
+        /// Where to push. Unless given, where `git push` would from the task's target.
+        pub remote: Option<Name>,
+        /// Unless given, the one that was used last, or `lemon/` and the task's name.
+        pub branch: Option<Revision>,
+        /// For a host whose name does not tell.
+        pub forge: Option<Forge>,
+        /// For a pull request that is opened now.
+        pub draft: Option<bool>,
+        /// Opens no pull request.
+        pub push_only: Option<bool>,
+        /// Allows files of the set-up that the worker has changed or copied.
+        pub with_setup_files: Option<bool>,
+    }
+
     pub struct Reload {}
 
     pub struct Trust {

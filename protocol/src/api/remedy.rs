@@ -39,6 +39,8 @@ pub enum Remedy {
     GiveCheckout,
     GiveThatFolder,
     GiveCheckoutAndIsolate,
+    NameAnotherBranch,
+    AllowSetupFiles,
     DiffOnlyNames,
     DiscoverOrDiscard,
     RestoreBranchOrFetch,
@@ -83,6 +85,8 @@ impl Remedy {
             Self::GiveCheckout => "give a checkout as the folder to work in",
             Self::GiveThatFolder => "give that as the folder to work in",
             Self::GiveCheckoutAndIsolate => "isolate it anew, and give the checkout to go on from as the folder",
+            Self::NameAnotherBranch => "publish it to another branch, or delete that one on the remote",
+            Self::AllowSetupFiles => "read the diff; if it holds no secret, publish it with the set-up's files",
             Self::DiffOnlyNames => "ask only for the list of files, or use git in the worktree",
             Self::DiscoverOrDiscard => {
                 "if you moved it, discover the sessions in its new place; otherwise discard the worktree"

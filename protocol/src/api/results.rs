@@ -397,6 +397,27 @@ results! {
         pub error: Option<Untrusted>,
     }
 
+    pub struct Published {
+        pub id: SessionId,
+        pub remote: String,
+        pub branch: String,
+        /// What the branch is on top of, such as `origin/main`.
+        pub onto: String,
+        pub commit: String,
+        /// False if the branch was up to date.
+        pub pushed: bool,
+        pub pull_request: Option<PullRequest>,
+        /// What was left out, and what else the user should know.
+        pub notes: Vec<Untrusted>,
+    }
+
+    pub struct PullRequest {
+        pub number: u64,
+        pub url: Untrusted,
+        /// False if it was open already.
+        pub opened: bool,
+    }
+
     pub struct Reloaded {
         pub files: Vec<String>,
     }

@@ -328,6 +328,12 @@ words! {
         Merge = "merge",
     }
 
+    /// Where pull requests are made.
+    Forge {
+        GitHub = "github",
+        GitLab = "gitlab",
+    }
+
     WaitMode {
         All = "all",
         Any = "any",

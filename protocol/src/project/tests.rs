@@ -43,6 +43,12 @@ fn each_key_sets_its_own_field() {
 }
 
 #[test]
+fn a_command_of_several_lines_fails_with_any_of_them() {
+    let settings = parse("check = '''\nmake lint\nmake test\n'''").unwrap();
+    assert_eq!(settings.check.unwrap(), "set -e\nmake lint\nmake test");
+}
+
+#[test]
 fn what_could_be_misread_is_refused_with_its_cure() {
     for (text, said) in [
         ("chek = 'make'", "did you mean check?"),

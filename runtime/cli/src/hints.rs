@@ -62,6 +62,8 @@ fn as_commands(remedy: Remedy, id: &str) -> Option<String> {
         Remedy::GiveCheckout => "give a checkout as --cwd",
         Remedy::GiveThatFolder => "give that folder as --cwd",
         Remedy::GiveCheckoutAndIsolate => "add --isolate, and give the checkout to go on from as --cwd",
+        Remedy::NameAnotherBranch => "give another name with --branch, or delete that branch on the remote",
+        Remedy::AllowSetupFiles => "read the diff; if it holds no secret, add --with-setup-files",
         Remedy::DiffOnlyNames => "use --stat, or git in the worktree",
         Remedy::DiscoverOrDiscard => {
             &format!("if you moved it, run `lemon-omp discover` in it; otherwise `lemon-omp discard {id}`")

@@ -96,6 +96,8 @@ commands! {
     Diff(diff::DiffArgs),
     /// Merge an isolated worker's work into its checkout
     Merge(merge::MergeArgs),
+    /// Push a branch for each task, and open or update its pull request
+    Publish(publish::PublishArgs),
     /// Bring an isolated worker's work into this checkout as a branch, from any host
     Fetch(fetch::FetchArgs),
     /// List the kept worktrees

@@ -79,7 +79,7 @@ routes! {
         create_token(CreateToken), tokens(ListTokens), revoke_token(RevokeToken);
     to_the_session: get_task(GetTask), send_to_task(SendToTask),
         send(SendMessage), configure(Configure), subagent(ReadSubagent),
-        diff(Diff), bundle(Bundle), read_bundle(ReadBundle), merge(Merge), discard(Discard),
+        diff(Diff), bundle(Bundle), read_bundle(ReadBundle), merge(Merge), publish(Publish), discard(Discard),
         set_mode(SetMode), rename(Rename), resolve_path(ResolvePath), transcript(GetTranscript), append(Append),
         set_transcript(SetTranscript), say(Say), call_tool(CallTool), complete(Complete),
         answer_question(AnswerQuestion), ask_client(AskClient), ask_permission(AskPermission);

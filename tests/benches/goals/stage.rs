@@ -226,6 +226,13 @@ pub const CASES: &[Case] = &[
         |stage| json!({"id": stage.isolated, "bundle": stage.call("omp.sessions.bundle", json!({"id": stage.isolated}))["bundle"]}),
     ),
     ("omp.sessions.merge", |stage| json!({"id": stage.kept()})),
+    ("omp.tasks.publish", |stage| {
+        stage.world.sh("git init -q --bare ../remote.git; git config remote.origin.url ../remote.git");
+        stage.world.sh("git push -q origin main");
+        let task = json!({"id": stage.kept()});
+        stage.call("omp.tasks.get", task.clone());
+        task
+    }),
     ("omp.worktrees.list", nothing),
     ("omp.worktrees.discard", |stage| {
         let id = stage.kept();

@@ -40,6 +40,7 @@ mod parallel;
 mod power_cuts;
 mod primitives;
 mod project_settings;
+mod publishing;
 mod questions;
 mod queue;
 mod real_projects;

@@ -48,3 +48,36 @@ fn trust_shows_both_files_and_records_them_only_as_they_were_shown() {
     world.cli(&["trust", "--revoke"]).ok();
     world.cli(&["trust", "--revoke"]).exits(1);
 }
+
+/// The check that a task gets if it is added in this folder, or the refusal.
+fn check_in(world: &World, folder: &str) -> String {
+    let task = json!({"cwd": world.repo.join(folder), "prompt": "Hello", "model": "stand/in"});
+    let answer = world.wire().ask("omp.tasks.add", json!({"tasks": [task]}));
+    match answer["ok"].as_bool() {
+        Some(true) => answer["payload"]["tasks"][0]["checkCommand"].as_str().unwrap_or("none").to_owned(),
+        _ => format!("{}", answer["error"]),
+    }
+}
+
+#[test]
+fn a_task_gets_the_trusted_text_or_is_refused_wherever_in_the_repository_it_begins() {
+    let world = World::default().with_stand_in();
+    world.write("pkg/file", "");
+    world.sh("git add . && git commit -qm Package; git worktree add -q ../linked");
+    assert_eq!(check_in(&world, "."), "none");
+    world.write(FILE, "check = 'make test'\r\n");
+    assert!(check_in(&world, "pkg").contains("is not trusted"));
+
+    world.cli(&["trust", "--yes"]).ok();
+    assert_eq!([check_in(&world, "pkg"), check_in(&world, "../linked")], ["make test"; 2]);
+    world.write(format!("../linked/{FILE}"), "check = 'true'\n");
+    assert!(check_in(&world, "../linked").contains("differs from the text that was trusted"));
+    world.cli(&["trust", "--yes", "--cwd", "../linked"]).ok();
+    assert_eq!([check_in(&world, "."), check_in(&world, "../linked")], ["make test", "true"]);
+
+    world.sh("mv .lemon pkg");
+    assert_eq!(check_in(&world, "."), "make test");
+    assert!(check_in(&world, "pkg").contains("only at a checkout's root"));
+    world.cli(&["trust", "--revoke"]).ok();
+    assert_eq!(check_in(&world, "."), "none");
+}

@@ -23,6 +23,8 @@ pub struct Capture<'a> {
     pub fork: String,
     /// The commits below the worker's own: the fork, and the base where the target lacks that.
     pub foundation: Vec<String>,
+    /// Their files. It may be named by a commit.
+    pub(super) foundation_tree: String,
     /// The base, if the user has since taken it out of the target by an amend, a reset or a rebase.
     pub disowned_base: Option<String>,
     /// Repositories and submodule folders with content that the tree cannot hold.
@@ -85,6 +87,7 @@ impl<'a> Capture<'a> {
             target,
             fork,
             foundation: foundation.commits,
+            foundation_tree: foundation.tree,
             disowned_base: is_base_disowned.then(|| origin.base.clone()),
             left_out: left_out.iter().map(|path| path.display().to_string()).collect(),
             setup,

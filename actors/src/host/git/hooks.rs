@@ -33,6 +33,10 @@ impl<'a> Hooks<'a> {
         Ok(Self { config, folder, configured })
     }
 
+    pub(super) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     pub async fn has_any(&self, names: &[&str]) -> bool {
         if self.configured.iter().any(|event| names.contains(&event.as_str())) {
             return true;

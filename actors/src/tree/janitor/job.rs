@@ -12,9 +12,10 @@ use super::batch::{self, Batch, Tried};
 use super::checking::Interest;
 use super::context::Context;
 use super::create::{self, Created};
+use super::publish::{self, PublishOrder};
 use super::{afterwards, check, merge, recovery, relink, remove, review};
 use crate::api::params::Merge;
-use crate::api::results::{Bundled, Changes, Merged, Removal};
+use crate::api::results::{Bundled, Changes, Merged, Published, Removal};
 use crate::api::{CommitId, KeptWorktree, Name, Result, SessionId, Worktree};
 use crate::host::git::attachments::Attachments;
 use crate::host::git::{Origin, Registration, WorktreeRecord};
@@ -41,6 +42,7 @@ pub enum Job {
     Land { batch: Batch, interest: Interest, reply: Reply<Tried> },
     ClearAway { record: WorktreeRecord, reply: Reply<bool> },
     Rewind { record: WorktreeRecord, origin: Origin, reply: Reply<Option<String>> },
+    Publish { record: WorktreeRecord, order: Box<PublishOrder>, reply: Reply<Published> },
     RecoverMerge { record: WorktreeRecord },
     Remove { records: Vec<WorktreeRecord>, confirm: Option<Name>, reply: Reply<Removal> },
 }
@@ -64,6 +66,7 @@ pub enum JobKind {
     Land,
     ClearAway,
     Rewind,
+    Publish,
     RecoverMerge,
     Remove,
 }
@@ -111,6 +114,7 @@ impl Job {
             Self::Inspect { record, .. } => of(JobKind::Inspect, &record.id),
             Self::Bundle { record, .. } => of(JobKind::Bundle, &record.id),
             Self::Merge { record, .. } => of(JobKind::Merge, &record.id),
+            Self::Publish { record, .. } => of(JobKind::Publish, &record.id),
             Self::RecoverMerge { record } => of(JobKind::RecoverMerge, &record.id),
             Self::Assess { record, .. } => of(JobKind::Assess, &record.id),
             Self::Land { batch, .. } => of(JobKind::Land, &names(batch.entries.iter().map(|entry| &entry.record))),
@@ -130,6 +134,7 @@ impl Job {
             | Self::Assess { record, .. }
             | Self::ClearAway { record, .. }
             | Self::Rewind { record, .. }
+            | Self::Publish { record, .. }
             | Self::Bundle { record, .. } => vec![record.path.clone()],
             Self::AwaitTurn { worktree, .. } | Self::Check { worktree, .. } => vec![worktree.path.clone()],
             Self::Remove { records, .. } => records.iter().map(|record| record.path.clone()).collect(),
@@ -177,6 +182,7 @@ impl Job {
             Self::Rewind { record, origin, reply } => {
                 serve(kind, reply, afterwards::start_again(context, record, origin))
             }
+            Self::Publish { record, order, reply } => serve(kind, reply, publish::run(context, record, *order)),
             Self::RecoverMerge { record } => recovery::run(context, record).boxed(),
             Self::Remove { records, confirm, reply } => serve(kind, reply, remove::run(context, records, confirm)),
         }

@@ -20,6 +20,7 @@ mod create;
 mod job;
 mod landing;
 mod merge;
+mod publish;
 mod recovery;
 mod relink;
 mod remove;
@@ -37,13 +38,14 @@ use checking::Interest;
 pub use create::Created;
 use job::{Job, JobSummary, Reply};
 use lemon_omp_protocol::task::Assessment;
+pub use publish::PublishOrder;
 use tokio::sync::oneshot;
 
 use super::actor::{Address, Part};
 use super::ledger::Ledger;
 use super::lifecycle::Lifecycle;
 use crate::api::params::Merge;
-use crate::api::results::{Bundled, Changes, Merged, Removal};
+use crate::api::results::{Bundled, Changes, Merged, Published, Removal};
 use crate::api::{Code, CommitId, Error, KeptWorktree, Name, Remedy, Result, SessionId, Snapshot, Worktree};
 use crate::host::Config;
 use crate::host::git::{Origin, Registration, Repository, WorktreeRecord, attachments, locate};
@@ -201,6 +203,15 @@ impl Janitor {
         origin: &Origin,
     ) -> Result<Option<String>> {
         self.read(config, |reply| Job::Rewind { record: record.clone(), origin: origin.clone(), reply }).await
+    }
+
+    pub async fn publish(
+        &self,
+        config: &Arc<Config>,
+        record: WorktreeRecord,
+        order: PublishOrder,
+    ) -> Result<Published> {
+        self.run_once(config, |reply| Job::Publish { record, order: Box::new(order), reply }).await
     }
 
     /// Without `confirm` it only lists what would be lost.

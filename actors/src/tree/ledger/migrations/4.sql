@@ -15,3 +15,14 @@ CREATE TABLE pauses (
     provider TEXT PRIMARY KEY,
     since    INTEGER NOT NULL
 ) STRICT;
+
+-- The branches that were pushed for tasks.
+CREATE TABLE publications (
+    task    TEXT NOT NULL,
+    remote  TEXT NOT NULL,
+    branch  TEXT NOT NULL,
+    pushed  TEXT,
+    pending TEXT,
+    source  TEXT,
+    UNIQUE (task, remote, branch)
+) STRICT;
