@@ -54,9 +54,7 @@ impl Description<'_> {
             CheckVerdict::Unchecked => return vec!["Unchecked: no check was run.".to_owned()],
             CheckVerdict::Failed => "Failed:",
             CheckVerdict::Passed if self.is_as_checked => "Passed on exactly these files:",
-            CheckVerdict::Passed => {
-                "Passed in the task's worktree, but has not run on this branch, whose files differ:"
-            }
+            CheckVerdict::Passed => "Passed for the task, but has not run on this branch, whose files may differ:",
         };
         vec![verdict.to_owned(), block(self.task.check_command.as_deref().unwrap_or_default())]
     }

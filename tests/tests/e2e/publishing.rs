@@ -54,7 +54,7 @@ fn a_task_becomes_one_commit_and_one_pull_request_and_never_replaces_anothers_co
 
     // A refused push and a refused pull request each leave what the next try can go on from.
     world.write_script(".git/hooks/pre-push", "echo not on a Friday; exit 1");
-    world.cli(&["publish", "parser"]).exits(1).says("failed to push");
+    world.cli(&["publish", "parser"]).exits(1).says("not on a Friday");
     world.sh("rm .git/hooks/pre-push");
     forge.refuse_next_opening("Drafts are not supported");
     world.cli(&["publish", "parser", "--draft"]).exits(1).says("lemon/parser is on origin").says("Drafts are not");

@@ -6,6 +6,10 @@ use super::command::Git;
 use super::{Hooks, Origin};
 use crate::api::{Code, Error, Result};
 use crate::host::Config;
+use crate::text::Untrusted;
+
+/// In characters.
+const HOOK_OUTPUT: usize = 2000;
 
 pub struct Remote<'a> {
     git: Git<'a>,
@@ -92,7 +96,11 @@ impl<'a> Route<'a> {
         let lease = format!("--force-with-lease=refs/heads/{branch}:{}", expected.unwrap_or_default());
         let refspec = format!("{commit}:refs/heads/{branch}");
         let command = ["push", "--quiet", "--no-follow-tags", "--recurse-submodules=no", &lease, "--", name, &refspec];
-        git.clone().with_hooks(hooks.folder()).run(&command).await.map_err(to_mend)
+        let output = git.clone().with_hooks(hooks.folder()).output(&command, &[]).await.map_err(to_mend)?;
+        // A hook may give its reason on stdout, where git's own verdict would hide it.
+        let hook_said = Untrusted::new(&String::from_utf8_lossy(&output.stdout)).tail(HOOK_OUTPUT);
+        output.success().map_err(|said| to_mend(git.failure(&command, format!("{hook_said}{said}"))))?;
+        Ok(())
     }
 
     pub async fn require_branch_name(&self, branch: &str) -> Result<()> {

@@ -210,8 +210,10 @@ impl Publishing<'_> {
             let target = self.route.target_in_full();
             notes.push(format!("left out: {} below its work, which {target} lacks", counted(missing, "commit")));
         }
-        if self.order.task.check == CheckVerdict::Passed && !is_as_checked {
-            notes.push("the branch's files differ from those that its check passed on".to_owned());
+        if self.order.task.check == CheckVerdict::Unchecked {
+            notes.push("no check has run on it".to_owned());
+        } else if !is_as_checked {
+            notes.push("its check has not run on this branch, whose files may differ".to_owned());
         }
         for link in self.work.changed_submodules(self.tip, commit).await? {
             let (path, worktree) = (link.path.display(), &self.record.path);
