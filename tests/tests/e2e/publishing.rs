@@ -178,3 +178,24 @@ fn a_branch_in_a_fork_is_proposed_to_the_targets_upstream_on_either_forge() {
     let pull = &forge.requests()[1];
     assert_eq!([&pull["repository"], &pull["head"]], ["acme/app", "me:lemon/docs"]);
 }
+
+#[test]
+#[ignore = "needs git-lfs"]
+fn a_later_task_is_published_without_the_earlier_ones_work_and_with_its_large_files() {
+    let world = World::default();
+    world.sh("git lfs install; git lfs track '*.bin'; git add .; git commit -qm LFS");
+    world.sh("git clone -q --bare . ../origin.git; git remote add origin file://$PWD/../origin.git");
+    let first = world.model.assign("Begin", [Step::write("first", "1\n")]);
+    let second = world.model.assign("Go on", [Step::bash("cp first second.bin")]);
+    add(&world, json!({"name": "first", "prompt": first}));
+    add(&world, json!({"name": "second", "prompt": second, "after": ["first"]}));
+    await_state(&world, "second", "ready");
+
+    world.write_script(".git/hooks/commit-msg", "echo name a ticket; exit 1");
+    world.cli(&["publish", "second"]).exits(1).says("nothing was published, because the commit-msg hook failed: name");
+    world.sh("rm .git/hooks/commit-msg");
+    world.cli(&["publish", "second"]).ok().says("left out: 1 commit").says("no check has run");
+    assert_eq!(on_remote(&world, "origin", "diff --name-only main lemon/second"), "second.bin");
+    assert_eq!(world.sh("cat ../origin.git/lfs/objects/*/*/*"), "1");
+    assert_eq!(world.sh("git worktree list | wc -l"), "3", "the hooks' worktree is gone");
+}
