@@ -112,6 +112,7 @@ fn a_task_becomes_one_commit_and_one_pull_request_and_never_replaces_anothers_co
     assert_eq!(on_remote(&world, "origin", "show lemon/parser:review"), "theirs");
     world.cli(&["publish", "parser", "--branch", "main"]).exits(1).says("target");
     world.cli(&["publish", "parser", "--branch", "second", "--push-only"]).ok();
+    world.cli(&["publish", "parser", "--branch", "lemon"]).exits(1).says("remote rejected");
     world.cli(&["publish", "parser", "--push-only"]).ok().says("second on origin is up to date");
 
     on_remote(&world, "origin", "branch -f main second");

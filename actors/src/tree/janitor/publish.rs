@@ -122,17 +122,16 @@ impl Publishing<'_> {
     /// Of the branch that was asked for, or else the one that was used last, or else a new one.
     async fn publication(&self) -> Result<Publication> {
         let PublishOrder { task, request, .. } = self.order;
-        let fresh = Publication {
-            task: task.id.clone(),
-            remote: self.route.push_to.name.clone(),
-            branch: request.branch.as_deref().map_or(format!("{BRANCH_PREFIX}/{}", task.label()), str::to_owned),
-            pushed: None,
-            pending: None,
-            source: None,
-        };
-        let (id, remote, chosen) = (fresh.task.clone(), fresh.remote.clone(), request.branch.clone());
-        let stored = self.context.ledger.run(move |store| store.publication(&id, &remote, chosen.as_deref())).await?;
-        Ok(stored.unwrap_or(fresh))
+        let id = task.id.clone();
+        let remote = self.route.push_to.name.clone();
+        let chosen = request.branch.as_deref().map(str::to_owned);
+        let usual = format!("{BRANCH_PREFIX}/{}", task.label());
+        let found = self.context.ledger.run(move |store| {
+            let last = store.published_branch(&id, &remote)?;
+            let branch = chosen.as_ref().or(last.as_ref()).unwrap_or(&usual);
+            store.publication(id.clone(), remote.clone(), branch.clone())
+        });
+        found.await
     }
 
     async fn save(&self, publication: &Publication) -> Result<()> {

@@ -19,22 +19,19 @@ pub struct Publication {
 }
 
 impl Store {
-    /// With no `branch`, the one that was last saved for this remote.
-    pub fn publication(&self, task: &SessionId, remote: &str, branch: Option<&str>) -> Result<Option<Publication>> {
-        let query = "SELECT branch, pushed, pending, source FROM publications
-                     WHERE task = ?1 AND remote = ?2 AND branch = coalesce(?3, branch) ORDER BY rowid DESC";
-        self.connection
-            .query_row(query, params![&**task, remote, branch], |row| {
-                Ok(Publication {
-                    task: task.clone(),
-                    remote: remote.to_owned(),
-                    branch: row.get(0)?,
-                    pushed: row.get(1)?,
-                    pending: row.get(2)?,
-                    source: row.get(3)?,
-                })
-            })
-            .optional()
+    /// The last one that a push has reached.
+    pub fn published_branch(&self, task: &SessionId, remote: &str) -> Result<Option<String>> {
+        let query =
+            "SELECT branch FROM publications WHERE task = ? AND remote = ? AND pushed NOT NULL ORDER BY rowid DESC";
+        self.connection.query_row(query, [&**task, remote], |row| row.get(0)).optional()
+    }
+
+    /// An empty one if nothing was pushed there.
+    pub fn publication(&self, task: SessionId, remote: String, branch: String) -> Result<Publication> {
+        let query = "SELECT pushed, pending, source FROM publications WHERE task = ? AND remote = ? AND branch = ?";
+        let row = self.connection.query_row(query, [&*task, &remote, &branch], |row| row.try_into()).optional()?;
+        let (pushed, pending, source) = row.unwrap_or_default();
+        Ok(Publication { task, remote, branch, pushed, pending, source })
     }
 
     pub fn save_publication(&self, publication: &Publication) -> Result<()> {
