@@ -151,7 +151,7 @@ impl Progress {
             (Stage::Ready | Stage::Conflict | Stage::Failed | Stage::Dropped, Event::Retry) => next.retry(),
             (_, Event::Retry) => return Err(refusal(label, "has not finished").hint("wait for it, or close it first")),
             (Stage::Ready, Event::Land(since)) => {
-                next.rest(Stage::Landing { since }, "it waits in the merge queue".to_owned());
+                next.rest(Stage::Landing { since }, "waiting in the merge queue".to_owned());
             }
             (Stage::Landing { .. } | Stage::Landed { .. }, Event::Land(_)) => {}
             (_, Event::Land(_)) => return Err(self.not_ready(label)),

@@ -174,9 +174,9 @@ impl Schedule {
             let batch = landing::alike(chosen.iter().filter_map(|id| self.context.backlog.get(id)).collect());
             let ids: Vec<_> = batch.iter().map(|record| record.id.clone()).collect();
             let known_good = line.known_good(landing::newest(&batch).project.check.as_ref());
-            let at_work = format!("it is being merged and checked in a batch of {}", counted(ids.len() as u64, "task"));
+            let at_work = format!("merging and checking a batch of {}", counted(ids.len() as u64, "task"));
             for id in &waiting {
-                let note = if ids.contains(id) { &at_work } else { "it waits in the merge queue" };
+                let note = if ids.contains(id) { &at_work } else { "waiting in the merge queue" };
                 notes.push(Change::new(id, Event::Landing(note.to_owned().into())));
             }
             let context = self.context.clone();

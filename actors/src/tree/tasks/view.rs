@@ -161,7 +161,7 @@ impl Backlog {
             Stage::Landing { .. } => (TaskState::Landing, reason),
             // So that whoever waits for the landing also learns what became of the worktree.
             Stage::Landed { worktree: Leftover::Unexamined, .. } => {
-                (TaskState::Landing, Some(Untrusted::new("it has landed, and its worktree is being cleared away")))
+                (TaskState::Landing, Some(Untrusted::new("on the target; clearing the worktree away")))
             }
             Stage::Landed { .. } => (TaskState::Landed, reason),
             Stage::Conflict => (TaskState::Conflict, reason),

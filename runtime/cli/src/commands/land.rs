@@ -5,7 +5,7 @@ use futures_util::StreamExt;
 use lemon_omp_client::Client;
 use lemon_omp_present::task;
 use lemon_omp_protocol::api::params::{Land, Review, WatchTasks};
-use lemon_omp_protocol::api::{Folder, Result, SessionRef, Task, TaskState, counted, failure};
+use lemon_omp_protocol::api::{Error, Folder, Result, SessionRef, Task, TaskState, counted, failure};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook_tokio::Signals;
 
@@ -64,8 +64,8 @@ impl LandArgs {
     }
 }
 
-/// Keeps `tasks` current until none of them is in the merge queue.
-async fn follow(screen: Screen, client: &Client, tasks: &mut Vec<Task>) -> Result<()> {
+/// Keeps each task current until it has left the merge queue, so that it still says why it left.
+async fn follow(screen: Screen, client: &Client, tasks: &mut [Task]) -> Result<()> {
     let ids: Vec<SessionRef> = tasks.iter().map(|task| task.id.clone().into()).collect();
     let mut seen = None;
     let mut before = Vec::new();
@@ -76,7 +76,11 @@ async fn follow(screen: Screen, client: &Client, tasks: &mut Vec<Task>) -> Resul
         let watched = client.call(WatchTasks { ids: ids.clone(), seen }).await?;
         watched.require_all_hosts()?;
         seen = Some(watched.seen);
-        before = std::mem::replace(tasks, watched.tasks);
+        before = tasks.to_vec();
+        let mut now: BTreeMap<_, _> = watched.tasks.into_iter().map(|task| (task.id.clone(), task)).collect();
+        for task in tasks.iter_mut().filter(|task| task.state == TaskState::Landing) {
+            *task = now.remove(&task.id).ok_or_else(|| Error::no_session(&task.id))?;
+        }
     }
     Ok(())
 }
