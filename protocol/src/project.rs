@@ -94,7 +94,8 @@ fn text_of(key: &str, value: &toml::Value) -> Result<String, &'static str> {
     scalar(value).ok_or("it must be a string or a number")
 }
 
-fn command(text: &str) -> Result<String, &'static str> {
+/// A set-up or a check as a person wrote it, in the form in which it is run.
+pub fn command(text: &str) -> Result<String, &'static str> {
     if text.contains('\0') {
         return Err("a command cannot hold a NUL");
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use lemon_omp_protocol::project::ProjectSettings;
+use lemon_omp_protocol::project::{ProjectSettings, command};
 use lemon_omp_protocol::task::{Cycle, Progress, order_of};
 
 use super::Caller;
@@ -81,10 +81,13 @@ async fn draft(
 
     let has_prerequisites = task.after.as_ref().is_some_and(|after| !after.is_empty());
     let progress = Progress::new(task.repairs.or(project.repairs).unwrap_or(DEFAULT_REPAIRS), has_prerequisites);
+    let own_check = task.check.as_ref().map(|check| command(check.trim())).transpose();
+    let own_check =
+        own_check.map_err(|rule| Code::InvalidParams.error(format!("the check is bad: {rule}")).field("check"))?;
     let record = TaskRecord {
         name: task.name.clone(),
         title: Untrusted::new(&task.prompt).line(limits::TITLE).unless_blank(),
-        own_check: task.check.as_ref().map(|command| check_of(project, command, &origin.subfolder)),
+        own_check: own_check.map(|command| check_of(project, &command, &origin.subfolder)),
         project: rules_of(project),
         floor: caller.binding_floor(),
         ..TaskRecord::new(&session, origin, progress)

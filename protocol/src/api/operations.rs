@@ -156,12 +156,12 @@ operations! {
     /// Like `omp.sessions.send`, but a session that is queued gets the message later, and one that has ended is queued
     /// again under its id. A task's work is then checked anew.
     "omp.tasks.send" Write: send_to_task(SendToTask) -> Receipt,
-        [SessionNotFound, TaskNotReady, SessionNotReady, SessionInUse, Rejected, BudgetExceeded, OutcomeUnknown];
+        [SessionNotFound, TaskNotReady, SettingsRefused, SessionNotReady, SessionInUse, Rejected, BudgetExceeded, OutcomeUnknown];
     /// Starts tasks again, with the whole prompt on a clean base; their earlier work stays on a branch. One that a crash
     /// or a limit cut off goes on where it was.
-    "omp.tasks.retry" Write: retry(Retry) -> TaskList, [SessionNotFound, NoWorktree, TaskNotReady, NotAGitRepo];
+    "omp.tasks.retry" Write: retry(Retry) -> TaskList, [SessionNotFound, NoWorktree, TaskNotReady, SettingsRefused, NotAGitRepo];
     /// Puts tasks in the merge queue, and answers at once. The queue goes on without its caller.
-    "omp.tasks.land" Write: land(Land) -> TaskList, [SessionNotFound, NoWorktree, TaskNotReady, NotAGitRepo];
+    "omp.tasks.land" Write: land(Land) -> TaskList, [SessionNotFound, NoWorktree, TaskNotReady, SettingsRefused, NotAGitRepo];
     /// Sessions, newest first.
     "omp.sessions.list" Read: list(List) -> SessionList, [];
     /// One session, live or ended.
