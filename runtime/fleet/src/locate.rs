@@ -134,7 +134,9 @@ impl Router {
                     }
                     match report.task.filter(|task| task.name.as_deref() == Some(&**reference)) {
                         Some(task) => named.push((task, location)),
-                        None => _ = found.insert(location.id.clone(), location),
+                        None => {
+                            found.insert(location.id.clone(), location);
+                        }
                     }
                 }
                 // It is ambiguous on that host alone.

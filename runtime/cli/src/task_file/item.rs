@@ -77,7 +77,9 @@ impl Item {
                     let cause = format!("this item has a second `{key}`, {value}");
                     return Err(Fault::new(line, cause, "give each key once; `after` takes names with commas between"));
                 }
-                Some((key, value)) => _ = fields.insert(key.to_owned(), value),
+                Some((key, value)) => {
+                    fields.insert(key.to_owned(), value);
+                }
                 None => prompt += text,
             }
         }
