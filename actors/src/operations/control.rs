@@ -70,14 +70,23 @@ pub async fn cancel(caller: &Caller, params: Cancel) -> Result<Cancelled> {
         return Ok(Cancelled { cancelled: true });
     }
     let live = caller.find_open_in_any_mode(&params.id).await?;
-    live.until_steady().await;
-    if live.snapshot().status == Status::Queued {
-        caller.drop_task(&live.id, "it was cancelled").await?;
-        live.close().await;
-    } else {
-        live.command(Command::Cancel).await?;
-    }
+    cancel_open(caller, &live).await?;
     Ok(Cancelled { cancelled: true })
+}
+
+async fn cancel_open(caller: &Caller, live: &LiveSession) -> Result<()> {
+    loop {
+        live.until_steady().await;
+        if live.snapshot().status == Status::Queued {
+            caller.drop_task(&live.id, "it was cancelled").await?;
+            live.close().await;
+            return Ok(());
+        }
+        let answer = live.command(Command::Cancel).await;
+        if !live.was_leaving(&answer) {
+            return answer.map(drop);
+        }
+    }
 }
 
 /// `omp.sessions.close`

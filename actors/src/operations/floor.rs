@@ -36,7 +36,7 @@ impl Drop for Held {
     fn drop(&mut self) {
         let Some(floor) = self.floor else { return };
         let turns = u8::from(self.live.snapshot().status.is_busy()) + u8::from(self.binds_next_turn);
-        self.live.holds.release(floor, turns);
+        self.live.floors.release(floor, turns);
     }
 }
 
@@ -44,7 +44,7 @@ impl Caller {
     pub(super) fn hold(&self, live: Arc<LiveSession>) -> Result<Held> {
         let floor = self.binding_floor();
         if let Some(floor) = floor {
-            live.holds.take(&live.snapshot(), floor, &self.name)?;
+            live.floors.take(&live.snapshot(), floor, &self.name)?;
         }
         Ok(Held { live, floor, binds_next_turn: false })
     }

@@ -99,12 +99,12 @@ impl LocalHost {
     }
 
     /// Whether this task would get a slot here now. It reserves nothing.
-    pub async fn has_room(&self, task: &Snapshot, needs: &Requirements) -> bool {
+    pub async fn has_room(&self, task: &Snapshot, needs: &Requirements, provider: Option<&str>) -> bool {
         let Ok(folder) = start::workspace(&self.operator.0, needs) else { return false };
         let like = Snapshot { status: Status::Starting, repo: folder.to_string(), ..task.clone() };
         let Services { admission, ledger, .. } = self.services();
         // Or a host that runs nothing would claim the whole queue.
-        let is_for_task = |hold: &Hold| hold.owner.as_deref().is_none_or(|owner| owner == task.owner.namespace());
+        let is_for_task = |hold: &Hold| hold.may_stop(task.owner.namespace(), provider);
         let is_free = admission.holds(&View::Everything).await.is_ok_and(|holds| !holds.iter().any(is_for_task));
         is_free && admission.check(&like, 1, 0).await.is_ok() && ledger.require_sound().await.is_ok()
     }

@@ -31,10 +31,10 @@ pub async fn set_mode(caller: &Caller, SetMode { id, approval_mode: mode }: SetM
     if session.approval_mode.is_none_or(|now| mode < now) && !caller.scopes.contains(&Scope::Approvals) {
         return Err(Class::Forbidden.error("loosening the approval mode needs the scope approvals"));
     }
-    live.holds.allow_mode(mode)?;
+    live.floors.allow_mode(mode)?;
     if let Err(error) = live.command(Command::SetMode(mode)).await {
         if error.details.code != Some(Code::OutcomeUnknown) {
-            live.holds.forget_mode(mode);
+            live.floors.forget_mode(mode);
         }
         return Err(error);
     }

@@ -8,7 +8,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, join_all};
 use serde_json::value::RawValue;
 use tokio::sync::watch;
 
@@ -17,7 +17,7 @@ use super::{Caller, Handle, RestartHandover, Services};
 use crate::api::params::Restart;
 use crate::api::results::Restarting;
 use crate::api::wire::{CallerEnvironment, Resumption};
-use crate::api::{Code, Error, Millis, Result, mutates};
+use crate::api::{Code, Error, Millis, Park, Result, mutates};
 use crate::host::clock;
 use crate::tree::actor::until;
 use crate::tree::invocation::LiveSession;
@@ -26,6 +26,8 @@ use crate::tree::root::Parking;
 use crate::tree::tasks::Backlog;
 
 const DEFAULT_TIMEOUT_MS: u64 = 5 * 60 * 1000;
+/// For the tasks that are cut off to get back into the queue.
+const CUT_OFF_TIMEOUT: Duration = Duration::from_secs(10);
 const MERGE_POLL: Duration = Duration::from_millis(100);
 
 /// The program that a host would become.
@@ -120,7 +122,7 @@ async fn hand_over(services: Arc<Services>, timeout: Duration, asked_by: Option<
             tokio::time::sleep(MERGE_POLL).await;
         }
     };
-    wait_at_most(timeout, until_quiet).await;
+    park_within(&services, timeout, until_quiet).await;
     if services.restarts.is_under_way() {
         let sessions = services.board.sessions().collect();
         services.restarts.step.send_replace(Step::HandingOver { since: clock::unix_ms(), asked_by, sessions });
@@ -130,13 +132,20 @@ async fn hand_over(services: Arc<Services>, timeout: Duration, asked_by: Option<
 
 /// A shutdown that parks the tasks which nobody attends, and ends the other sessions.
 pub async fn park_and_stop(services: Arc<Services>, timeout: Duration) {
-    wait_at_most(timeout, services.root.park(Parking::Unattended)).await;
+    park_within(&services, timeout, services.root.park(Parking::Unattended)).await;
     services.root.advance(Stage::Stopping);
 }
 
-async fn wait_at_most(timeout: Duration, parking: impl Future<Output = ()>) {
-    if tokio::time::timeout(timeout, parking).await.is_err() {
-        tracing::warn!("the time for parking is over; what still runs is ended");
+/// When the time is over, the tasks that nobody attends are parked where they stand.
+async fn park_within(services: &Services, timeout: Duration, parking: impl Future<Output = ()>) {
+    if tokio::time::timeout(timeout, parking).await.is_ok() {
+        return;
+    }
+    tracing::warn!("the time for parking is over; what still runs is cut off");
+    let tasks: Vec<_> = services.board.sessions().filter(|session| session.is_unattended()).collect();
+    let all_parked = join_all(tasks.iter().map(|task| task.park_at_once(Park::for_restart())));
+    if tokio::time::timeout(CUT_OFF_TIMEOUT, all_parked).await.is_err() {
+        tracing::warn!("a task could not be parked, and is ended");
     }
 }
 

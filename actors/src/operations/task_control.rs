@@ -32,7 +32,9 @@ async fn deliver(caller: Caller, SendToTask { id, message, mode, .. }: SendToTas
         match control::deliver(caller.clone(), direct).await {
             // Both say that nothing was sent.
             Err(error) if error.code() == Some(Code::SessionNotReady) && is_task => {}
-            Err(error) if error.code() == Some(Code::SessionNotRunning) => _ = live.until_ended().await,
+            Err(error) if error.code() == Some(Code::SessionNotRunning) => {
+                live.until_ended().await;
+            }
             outcome => return outcome,
         }
     }

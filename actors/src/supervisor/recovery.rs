@@ -52,7 +52,7 @@ fn revive(Unfinished { session, last_seq, plan }: Unfinished, host: &Config, han
     let mut session = LiveSession::restored(Arc::new(config), session, last_seq);
     session.client = handed_over.client;
     if let Some(plan) = &plan {
-        session.holds.restore(&plan.floors);
+        session.floors.restore(&plan.floors);
     }
     (Arc::new(session), plan.map(Arc::new))
 }

@@ -49,6 +49,13 @@ impl Hold {
         }
     }
 
+    /// For a task of this namespace. One whose provider is not known might use any.
+    pub fn may_stop(&self, namespace: &str, provider: Option<&str>) -> bool {
+        let is_for_owner = self.owner.as_deref().is_none_or(|held| held == namespace);
+        let is_for_provider = self.provider.as_deref().zip(provider).is_none_or(|(held, used)| held == used);
+        is_for_owner && is_for_provider
+    }
+
     /// What the sessions that it stops are parked with.
     pub fn park(&self) -> Park {
         self.cause.park(self.provider.as_deref(), self.error.as_ref(), self.until)

@@ -17,6 +17,10 @@ pub struct Park {
 }
 
 impl Park {
+    pub fn for_restart() -> Self {
+        Self { cause: ParkCause::Restart, reason: Untrusted::new("the daemon restarts"), until: None }
+    }
+
     /// Whether it is for a hold on the queue, which may be lifted before the session has stopped.
     pub fn is_for_hold(&self) -> bool {
         matches!(self.cause, ParkCause::Provider | ParkCause::Pause)

@@ -167,7 +167,9 @@ impl Holds {
             None => hold.selectors.contains(&runner.selector),
         };
         let is_open = |provider: &String| !self.shared.contains_key(&Lane::provider(runner, provider));
-        let can_fall_back = runner.fallback_provider.as_ref().is_some_and(is_open);
+        // A task that has failed here had its chance to fall back, and could not.
+        let has_failed_here = self.failing.get(&runner.id).is_some_and(|failing| failing.lane == *lane);
+        let can_fall_back = !has_failed_here && runner.fallback_provider.as_ref().is_some_and(is_open);
         *namespace == runner.namespace && uses_provider && !can_fall_back
     }
 }

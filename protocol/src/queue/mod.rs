@@ -12,7 +12,26 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 pub use fault::{Fault, provider_of};
 pub use holds::{Consequence, Holds, Runner};
 
-use crate::api::Owner;
+use crate::api::{Owner, ParkCause, Snapshot};
+
+/// The lowest is served first, and fair shares count only among equals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Precedence {
+    /// It gave up its slot only for a restart, and a person may be waiting for it.
+    Restarted,
+    Begun,
+    New,
+}
+
+impl Precedence {
+    pub fn of(session: &Snapshot) -> Self {
+        match &session.parked {
+            Some(park) if park.cause == ParkCause::Restart => Self::Restarted,
+            _ if session.has_begun() => Self::Begun,
+            _ => Self::New,
+        }
+    }
+}
 
 /// Remembers whose turn it has been.
 #[derive(Clone, Default)]

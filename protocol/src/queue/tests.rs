@@ -1,5 +1,5 @@
-use super::FairShare;
-use crate::api::Owner;
+use super::{FairShare, Precedence};
+use crate::api::{HoldCause, Owner, Park, SessionId, Snapshot, Status};
 
 fn owners(keys: &str) -> Vec<Owner> {
     keys.split_whitespace().map(|key| key.parse().ok().into()).collect()
@@ -30,4 +30,15 @@ fn whoever_has_the_fewest_slots_goes_first() {
 #[test]
 fn a_bots_conversations_share_one_turn_and_take_turns_within_it() {
     check(1, "", "bot/1 bot/1 bot/2 other other", &[0, 3, 2, 4, 1]);
+}
+
+#[test]
+fn a_session_that_a_restart_parked_goes_before_any_other_that_has_begun() {
+    let new =
+        Snapshot { status: Status::Queued, ..Snapshot::starting(SessionId::from_random(0), "/work".to_owned(), 0) };
+    let repair = Snapshot { omp_session_id: Some("abc".to_owned().into()), ..new.clone() };
+    let paused = Snapshot { parked: Some(HoldCause::Pause.park(None, None, None)), ..repair.clone() };
+    let restarted = Snapshot { parked: Some(Park::for_restart()), ..repair.clone() };
+    let [new, repair, paused, restarted] = [new, repair, paused, restarted].map(|session| Precedence::of(&session));
+    assert!(restarted < paused && paused == repair && repair < new);
 }

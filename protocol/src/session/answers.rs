@@ -13,6 +13,7 @@ use crate::text::Untrusted;
 impl Session {
     pub(super) fn on_model_call_start(&mut self) {
         self.snapshot.turns += 1;
+        self.outage.note_call(self.now.instant);
         if let Some(turn) = self.phase.turn_mut() {
             turn.streaming = None;
             self.keep_turn_alive();
@@ -74,6 +75,7 @@ impl Session {
         let stop_reason = stop_reason.unwrap_or(StopReason::Stop);
         if !matches!(stop_reason, StopReason::Error | StopReason::Aborted) {
             self.note_answer();
+            self.outage.end();
         }
         if stop_reason == StopReason::Length {
             self.notice("The answer was cut off at the model's output limit");
@@ -91,8 +93,12 @@ impl Session {
             StopReason::Error => Some(TurnEnd { outcome: TurnOutcome::Error, error: error_message }),
             StopReason::Aborted => Some(TurnEnd::ABORTED),
         };
+        let is_fault = turn.fault.is_some();
         if turn.end.is_some() {
             self.set_deadline(Deadline::Settle, SETTLE_DELAY);
+        }
+        if is_fault {
+            self.note_fault();
         }
     }
 

@@ -38,6 +38,14 @@ impl Meter {
         self.calls_of_prompt = calls_of_prompt;
     }
 
+    pub fn take_back_call(&mut self) {
+        self.calls_of_prompt = self.calls_of_prompt.saturating_sub(1);
+    }
+
+    pub fn has_calls_under_way(&self) -> bool {
+        !self.in_flight.is_empty() || !self.compacting.is_empty()
+    }
+
     pub fn set_daily_limit(&mut self, limit: DailyLimit) {
         self.daily_limit = limit;
     }
@@ -183,6 +191,10 @@ impl Session {
     }
 
     pub(super) fn on_time_up(&mut self) {
+        if let Some(fault) = self.fault_that_took_the_time() {
+            self.park_for(fault);
+            return;
+        }
         self.meter.is_out_of_time = true;
         self.meter.forget_calls();
         self.wind_down(LimitKind::Time);

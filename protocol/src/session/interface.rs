@@ -132,6 +132,8 @@ pub enum Input {
     /// From the job with this name.
     Script(String, JobStep),
     Park(Park),
+    /// After `Park`, when there is no more time to reach a safe point.
+    CutOff,
     /// The hold that it was to be parked for is over.
     KeepRunning,
     /// A deadline may have passed. An early or repeated one is harmless.

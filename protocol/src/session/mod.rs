@@ -20,6 +20,7 @@ mod ending;
 mod fallback;
 mod interface;
 mod messages;
+mod outage;
 mod outbox;
 mod parking;
 mod phase;
@@ -48,6 +49,7 @@ pub use ending::{Ending, conclude, parked};
 pub use interface::{Command, DailyLimit, Effect, History, Input, Now, Reply, SessionOptions, Ticket};
 pub use parking::Handover;
 use phase::Phase;
+pub use questions::QUESTION_WITHDRAWN;
 use table::PhaseEvent;
 pub use unsent::unsent_message;
 
@@ -80,6 +82,7 @@ pub struct Session {
     directives: directives::Directives,
     jobs: scripts::Jobs,
     parking: parking::Parking,
+    outage: outage::Outage,
     /// The callers whose requests wait for the client's answer.
     client_requests: Vec<Ticket>,
 }
@@ -118,6 +121,7 @@ impl Session {
             directives: Default::default(),
             jobs: Default::default(),
             parking: Default::default(),
+            outage: Default::default(),
             client_requests: Vec::new(),
         }
     }
@@ -139,6 +143,7 @@ impl Session {
             Input::Manifest(manifest) => self.on_event(PhaseEvent::Scripts(manifest)),
             Input::Script(job, step) => self.on_event(PhaseEvent::Job(job, step)),
             Input::Park(park) => self.on_event(PhaseEvent::Park(park)),
+            Input::CutOff => self.cut_off_and_leave(),
             Input::KeepRunning => self.keep_running(),
             Input::Wake => self.on_wake(),
             Input::InputClosed => self.on_event(PhaseEvent::InputClosed),
@@ -165,7 +170,8 @@ impl Session {
 
     fn begin_closing(&mut self) {
         if !self.phase.is_closing() {
-            self.snapshot.ran_ms += (self.now.instant - self.spawned_at).as_millis() as u64;
+            let ran_until = self.outage.began().filter(|_| self.parking.is_leaving()).unwrap_or(self.now.instant);
+            self.snapshot.ran_ms += (ran_until - self.spawned_at).as_millis() as u64;
         }
         let ended = Error::not_running(&self.snapshot.id);
         self.refuse_deferred(&ended);

@@ -36,6 +36,8 @@ pub(super) struct Parking {
     are_results_due: bool,
     /// omp is being ended, and the turn stays as it is.
     is_leaving: bool,
+    /// What was under way as it began to leave. omp reports the end of the tools that it aborts.
+    cut_off: Vec<Untrusted>,
     has_had_answer: bool,
     /// Every message that was taken before the first answer.
     first_messages: Vec<Prompt>,
@@ -53,6 +55,10 @@ impl Parking {
 
     pub fn is_leaving(&self) -> bool {
         self.is_leaving
+    }
+
+    pub fn has_had_answer(&self) -> bool {
+        self.has_had_answer
     }
 
     pub fn note_message(&mut self, message: &Prompt) {
@@ -81,6 +87,17 @@ impl Session {
         } else if self.phase.turn().is_some_and(|turn| turn.awaits_background_work()) {
             self.ask_for_pending_work();
         }
+    }
+
+    /// It gives up the tools, the subagents and the model call that are under way. The model is told.
+    pub(super) fn cut_off_and_leave(&mut self) {
+        if !self.parking.is_wished() || !self.can_hand_over_turn() {
+            return;
+        }
+        if self.meter.has_calls_under_way() {
+            self.notice("A model call was cut off; the provider may bill it, though it is not counted here");
+        }
+        self.leave();
     }
 
     /// Takes back a park for a hold that has been lifted, unless it is too late.
@@ -113,7 +130,7 @@ impl Session {
         if must_leave && self.limit_on_next_call().is_none() {
             self.parking.has_refused_call = true;
         }
-        self.parking.has_refused_call
+        self.parking.holds_turn()
     }
 
     /// The model has answered, and only its commands still run.
@@ -141,11 +158,16 @@ impl Session {
         self.parking.is_wished() && !self.parking.are_results_due && self.can_move_turn()
     }
 
-    /// A subagent's work would be paid for again, and a script's job cannot be taken up by another omp.
+    /// A subagent's work would be paid for again.
     pub(super) fn can_move_turn(&self) -> bool {
-        let Phase::Turn(turn) = &self.phase else { return false };
         let has_subagents = self.snapshot.subagents.iter().any(|subagent| subagent.ended_at.is_none());
-        !has_subagents && !turn.is_held() && !self.has_slow_directives() && !self.is_winding_down()
+        !has_subagents && self.can_hand_over_turn()
+    }
+
+    /// A script's job cannot be taken up by another omp.
+    fn can_hand_over_turn(&self) -> bool {
+        let Phase::Turn(turn) = &self.phase else { return false };
+        !turn.is_held() && !self.has_slow_directives() && !self.is_winding_down()
     }
 
     fn leave(&mut self) {
@@ -155,6 +177,7 @@ impl Session {
         }
         self.release_question();
         self.parking.is_leaving = true;
+        self.parking.cut_off = self.work_under_way();
         // The next run answers whoever waits for the start.
         self.callers.forget(Ticket::START);
         self.begin_closing();
@@ -194,7 +217,7 @@ impl Session {
             }
         }
         let session_file = self.omp.session_file().cloned();
-        Handover { session_file, with_history, without_history, cut_off: self.work_under_way() }
+        Handover { session_file, with_history, without_history, cut_off: std::mem::take(&mut self.parking.cut_off) }
     }
 
     fn work_under_way(&self) -> Vec<Untrusted> {

@@ -15,6 +15,8 @@ use crate::text::Untrusted;
 /// How long a task that nobody attends may hold its slot for an answer.
 const UNATTENDED_PATIENCE: Duration = Duration::from_secs(60);
 
+pub const QUESTION_WITHDRAWN: &str = "The question was withdrawn";
+
 const NOBODY_TO_ASK: &str = "Nobody can be asked here. Choose what is safest, and say in your answer what you chose.";
 const ONE_IS_OPEN: &str = "An earlier question has no answer yet. Ask this one after that answer has come.";
 const NO_ANSWER_YET: &str = "The user has not answered yet. The answer will come in a message.";
@@ -147,7 +149,7 @@ impl Session {
         if self.snapshot.question.is_none() || self.parking.is_leaving() {
             return;
         }
-        self.log(Entry::Notice { text: Untrusted::new("The question was withdrawn") });
+        self.log(Entry::Notice { text: Untrusted::new(QUESTION_WITHDRAWN) });
         if let Some(dialog) = self.close_question() {
             self.dismiss(dialog);
         }

@@ -19,7 +19,9 @@ fn names(folder: &str, word: &str, file: &Path) -> bool {
     for part in Path::new(word).components() {
         match part {
             Component::Normal(name) => path.push(name),
-            Component::ParentDir => _ = path.pop(),
+            Component::ParentDir => {
+                path.pop();
+            }
             Component::CurDir => {}
             Component::RootDir | Component::Prefix(_) => return false,
         }

@@ -205,3 +205,71 @@ fn an_answer_goes_before_the_messages_that_were_kept() {
     let rig = resumed(carryover, Budget::default());
     assert_eq!((rig.prompts(), rig.snapshot.queued_follow_ups), (vec!["answer\n\nsteer"], 1));
 }
+
+#[test]
+fn a_cut_off_turn_is_handed_over_with_the_tool_that_it_lost_and_starts_no_other_call() {
+    let mut rig = working(unattended());
+    let [tool_start, _] = backgrounded_call();
+    rig.hear([assistant("", "toolUse"), tool_start]);
+    rig.send("later", SendMode::FollowUp);
+    rig.input(Input::CutOff);
+    rig.input(Input::Park(Park::for_restart()));
+    assert_eq!(parked_for(&rig), None);
+
+    rig.input(Input::CutOff);
+    assert_eq!(parked_for(&rig), Some(ParkCause::Restart));
+    rig.hear([json!({"type": "tool_execution_end", "toolCallId": "t", "toolName": "bash", "isError": true})]);
+    assert!(!is_admitted(&mut rig, json!({})));
+    let handover = handover(&mut rig).unwrap();
+    assert_eq!(handover.cut_off, ["bash".to_owned().into()]);
+    assert_eq!(texts(&handover.with_history), [(Delivery::FollowUp, "later")]);
+    assert_eq!((handover.with_history.is_mid_turn, rig.has_settled()), (true, false));
+}
+
+/// Its model has answered once, after 5 s.
+fn answered_once(budget: Budget) -> Rig {
+    let mut rig = Rig::with_full_bridge(unattended(), budget);
+    rig.state = json!({"isStreaming": true});
+    rig.start_turn();
+    assert!(is_admitted(&mut rig, json!({})));
+    rig.live_through_seconds(5);
+    rig.hear([assistant("", "toolUse")]);
+    rig
+}
+
+/// A call that fails after 2 s.
+fn fail_call(rig: &mut Rig) {
+    assert!(is_admitted(rig, json!({})));
+    rig.hear([bare("turn_start")]);
+    rig.live_through_seconds(2);
+    rig.hear([failure(500)]);
+}
+
+#[test]
+fn an_outage_uses_up_neither_the_calls_nor_the_time_of_a_task_that_it_parks() {
+    let mut rig = answered_once(Budget { max_turns: NonZeroU64::new(2), ..Budget::default() });
+    for attempt in 1..4 {
+        fail_call(&mut rig);
+        rig.hear([retry(attempt)]);
+        rig.live_through_seconds(10);
+    }
+    fail_call(&mut rig);
+    rig.hear([end(true)]);
+    assert_eq!(handover(&mut rig).unwrap().with_history.calls_of_prompt, 1);
+    assert_eq!((rig.snapshot.ran_ms, rig.snapshot.limit), (5000, None));
+}
+
+#[test]
+fn time_that_runs_out_in_an_outage_parks_the_task_and_after_an_answer_ends_it() {
+    for is_answered in [false, true] {
+        let mut rig = answered_once(Budget { max_time_ms: NonZeroU64::new(10_000), ..Budget::default() });
+        fail_call(&mut rig);
+        rig.hear([retry(1)]);
+        if is_answered {
+            rig.hear([assistant("", "toolUse")]);
+        }
+        rig.live_through_seconds(4);
+        let expected = if is_answered { (None, Some(LimitKind::Time)) } else { (Some(ParkCause::Provider), None) };
+        assert_eq!((parked_for(&rig), rig.snapshot.limit), expected);
+    }
+}

@@ -67,8 +67,10 @@ impl Fleet {
         let Some(stored) = store.unclaimed_record(id).await? else { return Ok(Offer::Settled) };
         let record = &stored.value;
         let Some(task) = &record.task else { return Ok(Offer::Settled) };
-        let (has_room, body) =
-            tokio::join!(self.host.has_room(&record.session, &task.needs), store.task(id, task.pieces));
+        let (has_room, body) = tokio::join!(
+            self.host.has_room(&record.session, &task.needs, task.provider.as_deref()),
+            store.task(id, task.pieces)
+        );
         // A task that has lost a piece is claimed all the same, so that it fails and leaves the queue.
         let body = body?.unwrap_or_default();
         if !has_room {

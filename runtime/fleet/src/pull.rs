@@ -58,14 +58,15 @@ async fn ready_lanes(fleet: &Fleet) -> Vec<ReadyLane> {
     for record in sample_tasks(fleet) {
         let Some(task) = &record.task else { continue };
         let is_known = ready.iter().any(|lane| lane.name == task.lane);
-        if !is_known && fleet.host.has_room(&record.session, &task.needs).await {
+        if !is_known && fleet.host.has_room(&record.session, &task.needs, task.provider.as_deref()).await {
             ready.push(ReadyLane { name: task.lane.clone(), owner: record.session.owner.clone() });
         }
     }
     ready
 }
 
-/// Of the tasks that fit this host, each owner's oldest in each lane, oldest first. Its others would fare the same.
+/// Of the tasks that fit this host, each owner's oldest for each lane and provider, oldest first. Its others would
+/// fare the same.
 fn sample_tasks(fleet: &Fleet) -> Vec<Arc<Record>> {
     let host = fleet.host.describe();
     let records = fleet.records.borrow();
@@ -75,7 +76,8 @@ fn sample_tasks(fleet: &Fleet) -> Vec<Arc<Record>> {
     let mut kinds = BTreeSet::new();
     let mut samples = Vec::new();
     for record in fitting {
-        let is_first = kinds.insert((record.lane(), record.session.owner.key()));
+        let provider = record.task.as_ref().and_then(|task| task.provider.as_deref());
+        let is_first = kinds.insert((record.lane(), record.session.owner.key(), provider));
         if is_first {
             samples.push(record.clone());
         }

@@ -11,7 +11,7 @@ use lemon_omp_actors::fleet::LocalCaller;
 use lemon_omp_actors::ids;
 use lemon_omp_protocol::api::params::Start;
 use lemon_omp_protocol::api::{Code, Error, Owner, Remedy, Requirements, Result, SessionId, Snapshot};
-use lemon_omp_protocol::queue::FairShare;
+use lemon_omp_protocol::queue::{FairShare, provider_of};
 
 use crate::errors::nats_failed;
 use crate::records::{QueuedTask, Record};
@@ -31,8 +31,9 @@ impl Fleet {
         let store = self.store()?;
         let session = Arc::new(session);
         let lane = lane_name(&needs, &session.owner)?;
+        let provider = params.model.as_deref().and_then(provider_of).map(str::to_owned);
         let pieces = store.put_task(&session.id, &(caller.identity(), params)).await?;
-        let task = QueuedTask { needs, lane: lane.clone(), pieces, claim: None };
+        let task = QueuedTask { needs, provider, lane: lane.clone(), pieces, claim: None };
         let record = Record { session: session.clone(), task: Some(task) };
         let revision = store.put_record(&record).await.map_err(|error| perhaps_queued(&session.id, &error))?;
 

@@ -23,6 +23,8 @@ pub struct Record {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct QueuedTask {
     pub needs: Requirements,
+    /// Known if its model was given as `provider/id`.
+    pub provider: Option<String>,
     /// Its subject in the work queue.
     pub lane: String,
     /// How many keys its caller and parameters are stored in.

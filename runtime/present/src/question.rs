@@ -18,6 +18,15 @@ pub fn command(session: &SessionId, question: &Question) -> String {
     format!("`lemon-omp answer {session} ANSWER` takes {}", question.ways_to_answer())
 }
 
+/// What `send` says to a session that has a question open.
+pub fn still_open(session: &Snapshot) -> Option<String> {
+    let question = session.question.as_ref()?;
+    Some(format!(
+        "its question is still open, and the message waits for your answer: {}",
+        command(&session.id, question)
+    ))
+}
+
 /// What a command says as it leaves a session that is parked on its question.
 pub fn parked(session: &Snapshot) -> Option<String> {
     let question = session.question.as_ref().filter(|_| session.is_parked_on_question())?;

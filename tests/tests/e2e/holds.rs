@@ -147,3 +147,17 @@ fn a_task_that_fails_by_itself_fails_at_once() {
     }
     assert_eq!(holds(&world), json!([]));
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_host_claims_the_tasks_of_a_provider_that_is_not_paused() {
+    let nats = Nats::start(1, "");
+    let hosts = [nats.host("a")];
+    let [host] = &hosts;
+    assemble(&hosts);
+    host.cli(&["pause", "--provider", "other"]).ok();
+    let [held, free] = ["other/model", "mock/big"]
+        .map(|model| host.start(&["--queue", "--workspace", "app", "--model", model], [Step::say("Done.")]));
+    assert_eq!(host.wait(&free).result.as_deref(), Some("Done."));
+    assert_eq!(host.show(&held).host, None);
+}

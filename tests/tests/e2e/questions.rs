@@ -101,7 +101,7 @@ fn a_parked_task_keeps_its_worktree_and_a_message_waits_for_the_answer() {
     let id =
         world.start(&["--queue", "--isolate"], [asks_and_writes, Step::bash("echo 2 >> steps"), Step::say("Done.")]);
     world.cli(&["watch", &id]).exits(5).says("queued (asking)");
-    world.cli(&["send", &id, "Be brief"]).ok();
+    world.cli(&["send", &id, "Be brief"]).ok().says("its question is still open").says("lemon-omp answer");
     world.cli(&["wait", &id]).exits(5);
 
     world.cli(&["answer", &id, "yes"]).ok();
@@ -109,6 +109,17 @@ fn a_parked_task_keeps_its_worktree_and_a_message_waits_for_the_answer() {
     assert_eq!((closed.status, &*world.read(format!("{}/steps", closed.cwd))), (Status::Closed, "1\n2\n"));
     assert_model_heard(&world, &["yes\n\nBe brief"]);
     assert_paid_for(&closed, 3);
+}
+
+#[test]
+fn a_redirect_withdraws_the_question_of_a_parked_session() {
+    let world = World::default().with("LEMON_OMP_APPROVAL_TIMEOUT_MS", "200");
+    let id = world.start(&[], [Step::ask("Tabs?", &["yes", "no"]), Step::say("Unanswered.")]);
+    world.cli(&["wait", &id]).exits(5);
+    world.cli(&["send", &id, "--redirect", &script([Step::say("Redirected.")])]).ok();
+    let done = world.wait(&id);
+    assert_eq!((done.result.as_deref(), &done.question), (Some("Redirected."), &None));
+    world.cli(&["log", &id]).ok().says("The question was withdrawn");
 }
 
 #[test]

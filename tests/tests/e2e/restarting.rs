@@ -179,6 +179,20 @@ fn a_turn_that_is_late_ends_as_interrupted_with_its_work_kept_and_stop_calls_a_r
 }
 
 #[test]
+fn a_queued_task_that_is_late_loses_its_tool_call_and_goes_on_knowing_that() {
+    let world = World::default();
+    let work = Step::bash(&format!("echo work >> steps; /bin/sleep {}", world.nap()));
+    let id = world.start(&["--queue"], [work, Step::say("Done.")]);
+    world.await_sleepers(1);
+    world.cli(&["restart", "--timeout", "1s"]).ok().says(&format!("{id} goes on"));
+    let done = world.wait(&id);
+    assert_eq!((done.result.as_deref(), done.interrupted), (Some("Done."), false));
+    assert_eq!((world.read("steps"), world.sleepers()), ("work\n".to_owned(), vec![]));
+    assert!(world.model.last_call().mentions("has been ended"));
+    assert_paid_for(&done, 2);
+}
+
+#[test]
 fn an_editor_keeps_its_running_prompt_and_one_that_it_sends_meanwhile_waits() {
     let world = World::default();
     let mut busy = Editor::open(&world, &["--approval-mode", "always-ask"]);

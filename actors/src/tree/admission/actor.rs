@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use lemon_omp_protocol::queue::{FairShare, Fault};
+use lemon_omp_protocol::queue::{FairShare, Fault, Precedence};
 use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 
 use super::holding::Holding;
@@ -58,7 +58,7 @@ pub(super) struct State {
     myself: ActorRef<AdmissionMsg>,
     tasks: Tasks,
     holders: BTreeMap<SessionId, Arc<LiveSession>>,
-    /// Those that have begun, and then the others; of each, the oldest first.
+    /// By precedence, and then the oldest first.
     waiting: Vec<Waiting>,
     order: FairShare,
     rooms: Rooms,
@@ -82,7 +82,7 @@ enum Pauses {
 
 struct Waiting {
     owner: Owner,
-    has_begun: bool,
+    precedence: Precedence,
     session: Arc<LiveSession>,
 }
 
@@ -238,9 +238,9 @@ impl State {
             return;
         }
         let snapshot = session.snapshot();
-        let has_begun = snapshot.has_begun();
-        let place = if has_begun { self.waiting.partition_point(|task| task.has_begun) } else { self.waiting.len() };
-        self.waiting.insert(place, Waiting { owner: snapshot.owner.clone(), has_begun, session });
+        let precedence = Precedence::of(&snapshot);
+        let place = self.waiting.partition_point(|task| task.precedence <= precedence);
+        self.waiting.insert(place, Waiting { owner: snapshot.owner.clone(), precedence, session });
     }
 
     fn free_slots(&mut self) {
@@ -310,7 +310,8 @@ impl State {
         if wanted.is_empty() {
             return Ok(());
         }
-        let parked = self.waiting.iter().take_while(|task| task.has_begun).map(|task| &task.session);
+        let parked =
+            self.waiting.iter().take_while(|task| task.precedence != Precedence::New).map(|task| &task.session);
         for holder in self.holders.values().chain(parked).filter(|holder| !holder.has_ended()) {
             let Some(lease) = holder.leases().into_iter().find(|lease| wanted.contains(lease)) else { continue };
             let owner = &applicant.snapshot().owner;
@@ -372,7 +373,7 @@ impl State {
         sessions.iter().map(|session| session.owner.clone()).collect()
     }
 
-    /// Those that have begun come first, and those that wait for more than a slot last.
+    /// By precedence, but those that wait for more than a slot come last.
     fn queue(&self, view: &View) -> Vec<SessionId> {
         let Arguments { spending, settings, .. } = &self.arguments;
         let mut has_money = BTreeMap::new();
@@ -382,9 +383,8 @@ impl State {
                 *has_money.entry(task.owner.key()).or_insert_with(|| spending.reached_limit(&task.owner).is_none());
             has_money && self.is_ready(&task.session)
         });
-        let (begun, new) = ready.into_iter().partition(|task| task.has_begun);
         let mut queue = Vec::new();
-        for tasks in [begun, new, held] {
+        for tasks in ready.chunk_by(|one, next| one.precedence == next.precedence).chain([held.as_slice()]) {
             let owners: Vec<_> = tasks.iter().map(|task| &task.owner).collect();
             let places = self.order.clone().forecast(&owners, self.slot_owners(), settings.limits().max_sessions);
             let seen = places.into_iter().map(|place| tasks[place]).filter(|task| view.sees(&task.owner));
@@ -404,7 +404,7 @@ impl State {
         places.retain(|place| self.is_ready(&self.waiting[*place].session));
         places.sort_by_cached_key(|place| {
             let task = &self.waiting[*place];
-            (self.holding.rank(&task.session), !task.has_begun, self.order.rank(&task.owner, &holders))
+            (self.holding.rank(&task.session), task.precedence, self.order.rank(&task.owner, &holders))
         });
         for place in places {
             let session = self.waiting[place].session.clone();

@@ -26,6 +26,7 @@ pub enum InvocationMsg {
     /// From anyone. The first reason counts.
     End(Ending),
     Park(Park),
+    ParkAtOnce(Park),
     /// From callers. Answered when it is done, or has failed.
     LogNotices(Vec<String>, RpcReplyPort<()>),
     Record(RpcReplyPort<()>),
@@ -142,6 +143,7 @@ impl Actor for InvocationActor {
         match message {
             InvocationMsg::End(ending) => state.end(ending, None),
             InvocationMsg::Park(park) => state.park(park),
+            InvocationMsg::ParkAtOnce(park) => state.park_at_once(park),
             InvocationMsg::Answer(given, caller) => state.take_answer(given, caller),
             InvocationMsg::Keep(message, mode, caller) => answer(caller, state.keep_message(message, mode)),
             InvocationMsg::Leave(park) => state.leave(park),
@@ -402,6 +404,11 @@ impl State {
         }
     }
 
+    fn park_at_once(&mut self, park: Park) {
+        self.park(park);
+        self.context.session.driver.tell(DriverMsg::CutOff);
+    }
+
     fn keep_running(&mut self) {
         self.early_wish.take_if(|park| park.is_for_hold());
         self.context.session.driver.tell(DriverMsg::KeepRunning);
@@ -416,7 +423,9 @@ impl State {
     fn give_up(&mut self, error: Untrusted) {
         let ending = Ending { error: Some(error), ..ExitReason::Crashed.into() };
         match &mut self.stage {
-            Stage::Parking(asked_for) => _ = asked_for.get_or_insert(ending),
+            Stage::Parking(asked_for) => {
+                asked_for.get_or_insert(ending);
+            }
             _ => self.end(ending, None),
         }
     }
@@ -472,14 +481,13 @@ impl State {
     }
 
     fn take_answer(&mut self, given: GivenAnswer, caller: RpcReplyPort<Result<()>>) {
-        let Context { session, recorder, root, .. } = self.context.clone();
+        let Context { session, recorder, .. } = self.context.clone();
         if !matches!(self.stage, Stage::Waiting(_)) {
             return answer(caller, Err(Error::no_question(&session.id, "is no longer parked")));
         }
         if let Err(refusal) = kept::add_answer(&self.context, given) {
             return answer(caller, Err(refusal));
         }
-        root.send(Progress::Parked);
         self.tasks.spawn(async move {
             recorder.save_present_until_done().await;
             answer(caller, Ok(()));

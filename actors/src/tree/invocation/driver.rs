@@ -61,6 +61,7 @@ pub enum DriverMsg {
     ScriptsChanged,
     /// From the invocation.
     Park(Park),
+    CutOff,
     KeepRunning,
     /// From the invocation: the first step of the ending.
     CloseInput,
@@ -181,6 +182,7 @@ impl State {
             DriverMsg::ScriptsChanged => {}
             DriverMsg::KeepRunning => self.machine.handle(Input::KeepRunning, now),
             DriverMsg::Park(park) => self.machine.handle(Input::Park(park), now),
+            DriverMsg::CutOff => self.machine.handle(Input::CutOff, now),
             DriverMsg::CloseInput => {
                 self.writer.abort();
                 self.machine.handle(Input::InputClosed, now);
@@ -284,7 +286,7 @@ impl State {
         let full_name = format!("{}.{name}", session.id);
         let myself = self.myself.clone();
         let listener = move |step| post(&myself, DriverMsg::Step(name.clone(), step));
-        let job = matches!(order, Order::Begin { .. }).then(|| Job::new(session.holds.floor(), listener));
+        let job = matches!(order, Order::Begin { .. }).then(|| Job::new(session.floors.floor(), listener));
         scripts.order(full_name, Some(&session.snapshot()), order, job);
     }
 

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use lemon_omp_protocol::session::Carryover;
+use lemon_omp_protocol::session::{Carryover, QUESTION_WITHDRAWN};
 
-use super::Context;
+use super::{Context, Progress};
 use crate::api::{AfterAnswer, Code, Delivery, GivenAnswer, Prompt, Result, SendMode, Update, answers_as_message};
 use crate::host::clock;
 use crate::text::Untrusted;
 
 const MAX_FOLLOW_UPS: usize = 64;
 
-/// A redirect counts as a steer: nothing is under way that it could stop.
+/// A redirect counts as a steer: nothing is under way that it could stop, but for a question.
 pub(super) fn add_message(context: &Context, message: Prompt, mode: SendMode) -> Result<Delivery> {
     if context.session.snapshot().queued_follow_ups >= MAX_FOLLOW_UPS {
         let refusal = Code::Rejected.error(format!("{MAX_FOLLOW_UPS} messages are already waiting"));
@@ -19,7 +19,12 @@ pub(super) fn add_message(context: &Context, message: Prompt, mode: SendMode) ->
     }
     let delivery = if mode == SendMode::FollowUp { Delivery::FollowUp } else { Delivery::Steer };
     context.publisher.tell_client(Update::Prompted(true));
-    Ok(change_carryover(context, |carryover| carryover.keep(message, delivery)))
+    let delivery = change_carryover(context, |carryover| carryover.keep(message, delivery));
+    if mode == SendMode::Redirect && context.session.awaits_answer() {
+        context.publisher.log_notice(QUESTION_WITHDRAWN.to_owned());
+        close_question(context);
+    }
+    Ok(delivery)
 }
 
 /// After the last answer it waits only for a slot.
@@ -40,15 +45,21 @@ pub(super) fn add_answer(context: &Context, given: GivenAnswer) -> Result<()> {
             let message = answers_as_message(&answers)?;
             publisher.log(given.entry(), now);
             change_carryover(context, |carryover| carryover.keep_first(message));
-            publisher.update(|session| {
-                session.question = None;
-                session.parked = None;
-                session.activity = Some(Untrusted::new("Waiting for a slot"));
-                session.updated_at = now.max(session.updated_at);
-            });
+            close_question(context);
         }
     }
     Ok(())
+}
+
+/// Admission may then give it a slot.
+fn close_question(Context { publisher, root, .. }: &Context) {
+    publisher.update(|session| {
+        session.question = None;
+        session.parked = None;
+        session.activity = Some(Untrusted::new("Waiting for a slot"));
+        session.updated_at = clock::unix_ms().max(session.updated_at);
+    });
+    root.send(Progress::Parked);
 }
 
 fn change_carryover<T>(Context { publisher, .. }: &Context, change: impl FnOnce(&mut Carryover) -> T) -> T {

@@ -9,7 +9,7 @@
 mod actor;
 mod driver;
 mod ending;
-mod holds;
+mod floors;
 mod kept;
 mod parking;
 mod prepare;

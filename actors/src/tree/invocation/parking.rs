@@ -27,15 +27,14 @@ pub(super) async fn run(
     let has_run = remains.recorder.is_some();
     let mut ending = Ending::from(ExitReason::Stopped);
     let report = ending::sweep(&context, &mut ending, remains).await;
-    let handover = context.publisher.take_handover();
     if ending.reason == ExitReason::OutOfMemory {
         return Err(ending);
     }
     // Two omps must never share a history, and without the handover a message could be lost.
-    if !report.swept || (has_run && handover.is_none()) {
+    if !report.swept || (has_run && !context.publisher.has_handover()) {
         return Err(Ending { error: Some(Untrusted::new("omp could not be stopped in good order")), ..ending });
     }
-    let plan = match handover.flatten() {
+    let plan = match context.publisher.take_handover() {
         Some(handover) => next_plan(&context, &plan, *handover, !report.signals.is_empty()).await,
         None => plan.once_more(),
     };

@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, MutexGuard};
 
-use lemon_omp_protocol::session::{self, Approval, Ending, Handover};
+use lemon_omp_protocol::session::{self, Approval, Carryover, Ending, Handover};
 use metrics::counter;
 
 use super::LiveSession;
@@ -58,7 +58,7 @@ impl Publisher {
             self.notify(Notification::QuestionAsked { session: now.clone(), question: question.clone() });
         }
         if reason == Reason::Settled {
-            self.session.holds.end_turn();
+            self.session.floors.end_turn();
             self.session.settled.send_replace(now.clone());
             self.turn_ended(&now);
         }
@@ -224,9 +224,14 @@ impl Publisher {
         self.details().handover = Some(handover);
     }
 
-    /// `None` where the driver has not got that far.
-    pub fn take_handover(&self) -> Option<Option<Box<Handover>>> {
-        self.details().handover.take()
+    /// Whether the driver has got that far.
+    pub fn has_handover(&self) -> bool {
+        self.details().handover.is_some()
+    }
+
+    /// `None` also where omp was never ready, so that the plan still stands.
+    pub fn take_handover(&self) -> Option<Box<Handover>> {
+        self.details().handover.take().flatten()
     }
 
     /// It frees the slot.
@@ -264,6 +269,9 @@ impl Publisher {
         let plan = self.details().plan.take();
         if let Some(plan) = plan {
             self.give_up_plan(&plan, &mut last, ending);
+        } else if let Some(handover) = self.take_handover() {
+            // It was on its way to the queue.
+            self.give_up_messages(&handover.with_history, &mut last, false);
         }
         for entry in session::conclude(&mut last, ending, now) {
             self.log(entry, now);
@@ -275,14 +283,18 @@ impl Publisher {
     fn give_up_plan(&self, plan: &Plan, last: &mut Snapshot, ending: &Ending) {
         let carryover = plan.with_prompt_carried().carryover;
         let may_have_been_sent = ending.reason == ExitReason::Stopped;
-        last.waiting_messages.clear();
-        for (delivery, message) in carryover.messages() {
-            self.log(session::unsent_message(delivery, message, may_have_been_sent), clock::unix_ms());
-        }
+        self.give_up_messages(&carryover, last, may_have_been_sent);
         if last.status == Status::Queued && carryover.is_mid_turn && ending.error.is_none() {
             last.status = Status::Running;
         } else if last.parked.is_some() && !carryover.has_work() {
             last.status = Status::Idle;
+        }
+    }
+
+    fn give_up_messages(&self, carryover: &Carryover, last: &mut Snapshot, may_have_been_sent: bool) {
+        last.waiting_messages.clear();
+        for (delivery, message) in carryover.messages() {
+            self.log(session::unsent_message(delivery, message, may_have_been_sent), clock::unix_ms());
         }
     }
 

@@ -64,7 +64,7 @@ impl Recorder {
 
     fn plan_with_floors(&self) -> Option<Plan> {
         let plan = self.publisher.plan()?;
-        Some(Plan { floors: self.publisher.session.holds.binding(), ..Plan::clone(&plan) })
+        Some(Plan { floors: self.publisher.session.floors.binding(), ..Plan::clone(&plan) })
     }
 
     async fn write(&self, snapshot: Arc<Snapshot>, durability: Durability) -> Result<()> {

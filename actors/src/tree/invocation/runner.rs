@@ -22,6 +22,10 @@ impl LiveSession {
         self.asked.get_or_init(|| Asked { is_unattended: plan.is_queued, model: plan.model.clone() });
     }
 
+    pub fn is_unattended(&self) -> bool {
+        self.asked.get().is_some_and(|asked| asked.is_unattended)
+    }
+
     /// `None` for a session that somebody attends, which no hold concerns.
     pub(in crate::tree) fn as_runner(&self) -> Option<Runner> {
         let asked = self.asked.get().filter(|asked| asked.is_unattended)?;

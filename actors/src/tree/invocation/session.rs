@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use super::InvocationMsg;
 use super::driver::DriverMsg;
-use super::holds::Holds;
+use super::floors::Floors;
 use super::ring::Ring;
 use super::runner::Asked;
 use crate::api::{
@@ -31,7 +31,7 @@ pub struct LiveSession {
     pub config: Arc<Config>,
     pub provenance: Provenance,
     pub client: Option<ClientLink>,
-    pub holds: Holds,
+    pub floors: Floors,
     /// omp's id of the stored session that this one came from.
     source: Option<Untrusted>,
 
@@ -120,7 +120,7 @@ impl LiveSession {
             config,
             provenance: Provenance::New,
             client,
-            holds: Holds::default(),
+            floors: Floors::default(),
             source,
             asked: OnceLock::new(),
             invocation: Address::default(),
@@ -283,11 +283,17 @@ impl LiveSession {
                 }
             }
             let answer = self.ask_driver(Command::Send(message.clone(), mode)).await;
-            let is_refused = answer.as_ref().is_err_and(|error| error.code() == Some(Code::SessionNotRunning));
-            if !is_refused || !(*self.is_in_transit.borrow() || self.is_back_in_queue()) {
+            if !self.was_leaving(&answer) {
                 return answer;
             }
         }
+    }
+
+    /// Whether a command was refused because it met the session on its way to the queue. It was certainly not taken.
+    pub fn was_leaving(&self, answer: &Result<Reply>) -> bool {
+        let code = answer.as_ref().err().and_then(Error::code);
+        let is_refused = matches!(code, Some(Code::SessionNotRunning | Code::SessionNotReady));
+        is_refused && (*self.is_in_transit.borrow() || self.is_back_in_queue())
     }
 
     fn is_back_in_queue(&self) -> bool {
@@ -322,6 +328,13 @@ impl LiveSession {
     /// Has it go back to the queue at its next safe point. One that waits there already stays as it is.
     pub fn park(&self, park: Park) {
         self.invocation.tell(InvocationMsg::Park(park));
+    }
+
+    /// The same, but it cuts off what is under way. Completes once it is in the queue, or has ended.
+    pub async fn park_at_once(&self, park: Park) {
+        self.invocation.tell(InvocationMsg::ParkAtOnce(park));
+        let has_left = |session: &Arc<Snapshot>| session.status == Status::Queued || session.status.has_ended();
+        until(self.snapshot.subscribe(), has_left).await;
     }
 
     /// To the model's question. The last one lets a session that is parked on it have a slot again.

@@ -7,10 +7,9 @@ use ractor::{ActorCell, ActorId, ActorRef, SpawnErr};
 use tokio::sync::watch;
 
 use super::{Child, Parking, RootMsg};
-use crate::api::{ExitReason, Park, ParkCause, SessionId};
+use crate::api::{ExitReason, Park, SessionId};
 use crate::host::measures;
 use crate::host::omp::Plan;
-use crate::text::Untrusted;
 use crate::tree::actor::{Port, post};
 use crate::tree::admission::Admission;
 use crate::tree::board::Sessions;
@@ -32,7 +31,6 @@ struct Invocation {
     cell: ActorCell,
     /// Its place in the order of admission.
     number: u64,
-    is_unattended: bool,
     recoveries: u32,
     /// It only waits for the ledger now, which a shutdown does not.
     has_ended: bool,
@@ -52,11 +50,9 @@ impl Invocations {
         self.board.send_modify(|board| {
             board.insert(session.id.clone(), session.clone());
         });
-        let is_unattended = plan.as_ref().is_some_and(|plan| plan.is_queued);
         let cell = self.spawn(session.clone(), plan).await?;
         self.admitted += 1;
-        let invocation =
-            Invocation { session, cell, number: self.admitted, is_unattended, recoveries: 0, has_ended: false };
+        let invocation = Invocation { session, cell, number: self.admitted, recoveries: 0, has_ended: false };
         self.running.insert(invocation.session.id.clone(), invocation);
         Ok(())
     }
@@ -122,10 +118,9 @@ impl Invocations {
     }
 
     pub fn park(&self, whom: Parking) {
-        let park = Park { cause: ParkCause::Restart, reason: Untrusted::new("the daemon restarts"), until: None };
         for invocation in self.open().filter(|invocation| !invocation.session.is_waiting_for_slot()) {
-            if whom == Parking::All || invocation.is_unattended {
-                invocation.session.park(park.clone());
+            if whom == Parking::All || invocation.session.is_unattended() {
+                invocation.session.park(Park::for_restart());
             } else {
                 invocation.session.end(ExitReason::Shutdown);
             }

@@ -191,7 +191,9 @@ impl State {
             match event {
                 Event::Reply(_) | Event::Retry => backlog.set_config(id, config.clone()),
                 // Its repairs still need the keys of whoever gave it its work.
-                Event::Land(_) => _ = lock(&backlog.configs).entry(id).or_insert_with(|| config.clone()),
+                Event::Land(_) => {
+                    lock(&backlog.configs).entry(id).or_insert_with(|| config.clone());
+                }
                 _ => {}
             }
         }

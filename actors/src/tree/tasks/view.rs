@@ -86,8 +86,12 @@ impl Backlog {
         let mut unknown = Vec::new();
         for work in works {
             match lock(&self.mergeable).get(&work.commit) {
-                _ if work.parent == tip => _ = answers.insert(work.commit.clone(), true),
-                Some((known_tip, merges)) if *known_tip == tip => _ = answers.insert(work.commit.clone(), *merges),
+                _ if work.parent == tip => {
+                    answers.insert(work.commit.clone(), true);
+                }
+                Some((known_tip, merges)) if *known_tip == tip => {
+                    answers.insert(work.commit.clone(), *merges);
+                }
                 _ => unknown.push(*work),
             }
         }

@@ -174,3 +174,24 @@ fn a_pause_of_one_provider_also_holds_tasks_that_may_turn_out_to_use_it() {
     holds.unpause(None);
     assert_eq!(holds.list(), []);
 }
+
+#[test]
+fn a_task_that_could_not_move_to_its_fallback_waits_like_any_other() {
+    let stuck = Runner { fallback_provider: Some("other".to_owned()), ..task(1) };
+    let mut holds = held_by(&stuck, fault(429, "limit"));
+    assert!(holds.on_start_of(&stuck, 4999).is_some());
+    assert_eq!(holds.on_start_of(&stuck, 5000), None);
+
+    holds.started(&stuck);
+    holds.failed(&stuck, fault(429, "limit"), 5000);
+    assert_eq!(holds.on_start_of(&stuck, 5000).unwrap().until, Some(15_000));
+}
+
+#[test]
+fn a_listed_hold_may_stop_only_its_owners_tasks_at_its_provider_or_at_an_unknown_one() {
+    let hold = held_by(&task(1), fault(429, "limit")).list().remove(0);
+    assert!(hold.may_stop("", Some("acme")) && hold.may_stop("", None));
+    assert!(!hold.may_stop("", Some("other")) && !hold.may_stop("bot/", Some("acme")));
+    assert!(pause(None, 0).may_stop("bot/", Some("other")));
+    assert!(!pause(Some("acme"), 0).may_stop("bot/", Some("other")));
+}

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use lemon_omp_client::Client;
-use lemon_omp_present::{phrases, task};
+use lemon_omp_present::{phrases, question, task};
 use lemon_omp_protocol::api::{ModelSelector, Name, Result, SendMode, SessionRef, Snapshot, Task, Thinking, params};
 use lemon_omp_settings::options::one_of;
 use serde::Serialize;
@@ -48,12 +48,19 @@ impl SendArgs {
         let message = prompt(&self.message)?;
         let attached = self.attach.read(context).await?;
         let params = params::SendToTask {
-            id: self.id,
+            id: self.id.clone(),
             message: attached.after(&message)?,
             mode,
             idempotency_key: self.idempotency_key,
         };
-        let receipt = context.call(params).await?;
+        let client = context.connect().await?;
+        let receipt = client.call(params).await?;
+        // A caller that may not read is not told.
+        if let Ok(after) = client.call(params::Get { id: self.id }).await
+            && let Some(reminder) = question::still_open(&after.session)
+        {
+            context.screen.warn(reminder);
+        }
         context.screen.result(&receipt, |receipt| phrases::delivery(receipt.delivery).to_owned())
     }
 }

@@ -7,19 +7,20 @@ use crate::api::{ApprovalMode, Class, Error, Result, Snapshot};
 use crate::host::lock;
 use crate::host::omp::BindingFloor;
 
-/// One lock covers taking a hold and changing the mode, so neither slips past the other.
+/// One lock covers taking a floor and changing the mode, so neither slips past the other.
 #[derive(Default)]
-pub struct Holds(Mutex<State>);
+pub struct Floors(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    by_floor: BTreeMap<ApprovalMode, Hold>,
+    by_floor: BTreeMap<ApprovalMode, Work>,
     /// The snapshot shows it only once omp has acknowledged it.
     last_asked_mode: Option<ApprovalMode>,
 }
 
+/// What the callers with one floor have left unfinished.
 #[derive(Default)]
-struct Hold {
+struct Work {
     caller: String,
     /// The operations that are under way.
     calls: usize,
@@ -28,17 +29,17 @@ struct Hold {
 }
 
 impl State {
-    fn strictest(&self) -> Option<(&ApprovalMode, &Hold)> {
-        self.by_floor.iter().rfind(|(_, hold)| hold.calls > 0 || hold.turns > 0)
+    fn strictest(&self) -> Option<(&ApprovalMode, &Work)> {
+        self.by_floor.iter().rfind(|(_, work)| work.calls > 0 || work.turns > 0)
     }
 }
 
-impl Holds {
+impl Floors {
     fn state(&self) -> MutexGuard<'_, State> {
         lock(&self.0)
     }
 
-    /// Refuses where the session's mode is looser than `floor`. Each hold that is taken must be released.
+    /// Refuses where the session's mode is looser than `floor`. Each floor that is taken must be released.
     pub fn take(&self, session: &Snapshot, floor: ApprovalMode, caller: &str) -> Result<()> {
         let mut state = self.state();
         let shown = session.approval_mode.unwrap_or(ApprovalMode::Yolo);
@@ -46,23 +47,23 @@ impl Holds {
         if mode < floor {
             return Err(too_loose(session, mode, floor));
         }
-        let hold = state.by_floor.entry(floor).or_default();
-        hold.calls += 1;
-        caller.clone_into(&mut hold.caller);
+        let work = state.by_floor.entry(floor).or_default();
+        work.calls += 1;
+        caller.clone_into(&mut work.caller);
         Ok(())
     }
 
-    /// The floor goes on holding until this many turns have ended.
+    /// The floor goes on binding until this many turns have ended.
     pub fn release(&self, floor: ApprovalMode, turns: u8) {
-        if let Some(hold) = self.state().by_floor.get_mut(&floor) {
-            hold.calls -= 1;
-            hold.turns = hold.turns.max(turns);
+        if let Some(work) = self.state().by_floor.get_mut(&floor) {
+            work.calls -= 1;
+            work.turns = work.turns.max(turns);
         }
     }
 
     pub(super) fn end_turn(&self) {
-        for hold in self.state().by_floor.values_mut() {
-            hold.turns = hold.turns.saturating_sub(1);
+        for work in self.state().by_floor.values_mut() {
+            work.turns = work.turns.saturating_sub(1);
         }
     }
 
@@ -74,10 +75,10 @@ impl Holds {
     /// As the next supervisor must have them. An operation that is under way may leave work for the turn.
     pub fn binding(&self) -> Vec<BindingFloor> {
         let mut floors = Vec::new();
-        for (floor, hold) in &self.state().by_floor {
-            let turns = hold.turns.max(u8::from(hold.calls > 0));
+        for (floor, work) in &self.state().by_floor {
+            let turns = work.turns.max(u8::from(work.calls > 0));
             if turns > 0 {
-                floors.push(BindingFloor { floor: *floor, caller: hold.caller.clone(), turns });
+                floors.push(BindingFloor { floor: *floor, caller: work.caller.clone(), turns });
             }
         }
         floors
@@ -85,7 +86,7 @@ impl Holds {
 
     pub fn restore(&self, floors: &[BindingFloor]) {
         for BindingFloor { floor, caller, turns } in floors.iter().cloned() {
-            self.state().by_floor.insert(floor, Hold { caller, calls: 0, turns });
+            self.state().by_floor.insert(floor, Work { caller, calls: 0, turns });
         }
     }
 
@@ -100,7 +101,7 @@ impl Holds {
     /// To be called just before omp is asked for this mode.
     pub fn allow_mode(&self, mode: ApprovalMode) -> Result<()> {
         let mut state = self.state();
-        if let Some((floor, Hold { caller, .. })) = state.strictest().filter(|(floor, _)| mode < **floor) {
+        if let Some((floor, Work { caller, .. })) = state.strictest().filter(|(floor, _)| mode < **floor) {
             return Err(Class::Forbidden
                 .error(format!("the session has unfinished work from {caller}, whose floor is {floor}"))
                 .hint("let the turn that does that work end, or cancel it, and then set the mode"));
