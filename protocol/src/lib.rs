@@ -10,6 +10,7 @@
 //! - [`stored`]: how records are kept, so that later versions can read them.
 
 pub mod api;
+pub mod attachment;
 pub mod mentions;
 pub mod omp;
 pub mod project;

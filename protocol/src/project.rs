@@ -103,9 +103,30 @@ pub fn command(text: &str) -> Result<String, &'static str> {
     if text.contains(|character: char| character.is_whitespace() && !character.is_ascii()) {
         return Err("it has a blank that no shell takes for one, such as a no-break space; type it again");
     }
+    if could_hide_a_failure(text) {
+        return Err(
+            "a line with && or ! would not stop the lines after it; join them all with &&, or put one command on each",
+        );
+    }
     // Otherwise only its last line would decide whether it has passed.
     let stop_at_failure = if text.contains('\n') { "set -e\n" } else { "" };
     Ok(format!("{stop_at_failure}{text}"))
+}
+
+/// `set -e` passes over the failure of an `&&` list, unless that is of its last command, and over that of a `!`.
+fn could_hide_a_failure(script: &str) -> bool {
+    let mut commands = vec![String::new()];
+    for line in script.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')) {
+        match commands.last_mut() {
+            Some(command) if command.ends_with(['&', '|', '\\']) => command.push_str(line),
+            _ => commands.push(line.to_owned()),
+        }
+    }
+    commands.pop();
+    commands.iter().any(|command| {
+        let is_condition = ["if ", "elif ", "while ", "until "].iter().any(|word| command.starts_with(word));
+        !is_condition && !command.contains("||") && (command.contains("&&") || command.starts_with("! "))
+    })
 }
 
 fn unknown_key(path: &str, key: &str, value: &toml::Value) -> Error {

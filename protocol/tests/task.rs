@@ -3,6 +3,7 @@
 mod seed;
 
 use lemon_omp_protocol::api::{CheckVerdict, Code, Prompt};
+use lemon_omp_protocol::attachment;
 use lemon_omp_protocol::mentions::mentions;
 use lemon_omp_protocol::task::*;
 use lemon_omp_protocol::text::Untrusted;
@@ -244,10 +245,15 @@ fn the_settings_and_the_files_that_a_check_names_are_marked() {
 }
 
 #[test]
-fn a_commit_has_the_name_in_its_subject_and_says_nothing_twice() {
-    let account = Untrusted::new("Added a guard.");
-    assert_eq!(commit_message(Some("nil"), "Fix the crash.", Some(&account)), "nil: Fix the crash\n\nAdded a guard.");
-    assert_eq!(commit_message(None, "# Fix it\nIt crashes.\n", None), "Fix it\n\nIt crashes.");
+fn a_commit_has_the_name_in_its_subject_and_neither_attachments_nor_orders_to_a_forge() {
+    let message = |name, prompt: &str, account: &str| {
+        let whole = commit_message("omp_1", name, prompt, Some(&Untrusted::new(account)));
+        whole.strip_suffix("\n\nTask: omp_1").unwrap().to_owned()
+    };
+    assert_eq!(message(Some("nil"), "Fix the crash.", "Added a guard."), "nil: Fix the crash\n\nAdded a guard.");
+    assert_eq!(message(None, "# Fix it\nIt crashes.\n", ""), "Fix it\n\nIt crashes.");
     let long = "word ".repeat(20);
-    assert_eq!(commit_message(None, &long, None), format!("{}word…\n\n{}", "word ".repeat(13), long.trim()));
+    assert_eq!(message(None, &long, ""), format!("{}word…\n\n{}", "word ".repeat(13), long.trim()));
+    let with_log = format!("Fix #7{}", attachment::block("prod.log", "a token"));
+    assert_eq!(message(None, &with_log, "No [Skip CI], no fix #12."), "Fix #7\n\nNo [ Skip CI], no fix # 12.");
 }

@@ -26,7 +26,7 @@ struct CommandLine {
 #[derive(Subcommand)]
 enum TopCommand {
     #[command(flatten)]
-    Client(cli::ClientCommand),
+    Client(Box<cli::ClientCommand>),
     /// Open the terminal panel
     Tui(lemon_omp_tui::TuiArgs),
     /// Run the daemon in the foreground
@@ -65,7 +65,7 @@ fn run(arguments: CommandLine, screen: cli::Screen) -> cli::CommandResult {
     let state_dir = StateDir::find(arguments.state_dir)?;
     // One thread is enough for hundreds of workers, and it spares every frame a hand-over between threads.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let command = arguments.command.unwrap_or(TopCommand::Client(cli::ClientCommand::default()));
+    let command = arguments.command.unwrap_or(TopCommand::Client(Box::default()));
     let outcome = run_command(command, &runtime, screen, state_dir);
     // A blocking thread may be hashing a worktree that nobody waits for any more.
     runtime.shutdown_background();

@@ -1,5 +1,7 @@
 //! Publishing a task as a branch and a pull request.
 
+use lemon_omp_protocol::attachment::own_words;
+
 use super::Caller;
 use crate::api::params::Publish;
 use crate::api::results::Published;
@@ -23,7 +25,7 @@ pub async fn publish(caller: &Caller, request: Publish) -> Result<Published> {
     let order = PublishOrder {
         request,
         task,
-        prompt: brief.plan.prompt.as_deref().or(record.title.as_deref()).unwrap_or_default().to_owned(),
+        prompt: own_words(brief.plan.prompt.as_deref().or(record.title.as_deref()).unwrap_or_default()).to_owned(),
         first_answer: record.account.clone(),
         last_answer: record.answer.clone(),
         commit_message: record.commit_message(&brief),

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use lemon_omp_protocol::attachment::own_words;
 use lemon_omp_protocol::project::{ProjectSettings, command};
 use lemon_omp_protocol::task::{Cycle, Progress, order_of};
 
@@ -86,7 +87,7 @@ async fn draft(
         own_check.map_err(|rule| Code::InvalidParams.error(format!("the check is bad: {rule}")).field("check"))?;
     let record = TaskRecord {
         name: task.name.clone(),
-        title: Untrusted::new(&task.prompt).line(limits::TITLE).unless_blank(),
+        title: Untrusted::new(own_words(&task.prompt)).line(limits::TITLE).unless_blank(),
         own_check: own_check.map(|command| check_of(project, &command, &origin.subfolder)),
         project: rules_of(project),
         floor: caller.binding_floor(),

@@ -46,6 +46,9 @@ fn each_key_sets_its_own_field() {
 fn a_command_of_several_lines_fails_with_any_of_them() {
     let settings = parse("check = '''\nmake lint\nmake test\n'''").unwrap();
     assert_eq!(settings.check.unwrap(), "set -e\nmake lint\nmake test");
+    for (lines, is_sound) in [("a && b\nc", false), ("! a\nb", false), ("a &&\n b &&\n c", true), ("a\nb && c", true)] {
+        assert_eq!(command(lines).is_ok(), is_sound, "{lines}");
+    }
 }
 
 #[test]

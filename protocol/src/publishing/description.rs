@@ -44,7 +44,7 @@ impl Description<'_> {
         }
         let usage = &task.usage;
         parts.push("### Cost".to_owned());
-        parts.push(format!("{} for {} tokens, as lemon-omp's task `{}`.", usage.cost, usage.total_tokens, task.id));
+        parts.push(format!("{} for {} tokens, as lemon-omp's task `{}`.", usage.price(), usage.total_tokens, task.id));
         parts.push(END.to_owned());
         parts.join("\n\n")
     }

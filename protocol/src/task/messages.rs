@@ -2,8 +2,8 @@
 
 use super::{CatchUp, CheckRun, Conflict};
 use crate::api::Prompt;
-use crate::mentions;
 use crate::text::Untrusted;
+use crate::{attachment, mentions};
 
 /// Of a check's output, in characters.
 const OUTPUT: usize = 8000;
@@ -57,9 +57,9 @@ fn to_prompt(text: &str) -> Prompt {
 }
 
 /// The subject is the name and the prompt's first line. The body has the prompt, unless the subject says all of it,
-/// and the worker's account of what it did.
-pub fn commit_message(name: Option<&str>, prompt: &str, account: Option<&Untrusted>) -> String {
-    let prompt = Untrusted::new(prompt.trim());
+/// and the worker's account of what it did. The task's id comes last, so that git takes no line of those for a trailer.
+pub fn commit_message(id: &str, name: Option<&str>, prompt: &str, account: Option<&Untrusted>) -> String {
+    let prompt = Untrusted::new(attachment::own_words(prompt).trim());
     let first_line = prompt.lines().next().unwrap_or_default().trim_start_matches(['#', ' ']);
     let headline = match name {
         Some(name) => format!("{name}: {first_line}"),
@@ -70,10 +70,31 @@ pub fn commit_message(name: Option<&str>, prompt: &str, account: Option<&Untrust
     let request = if is_whole { prompt.split_once('\n').map_or("", |(_, rest)| rest) } else { &prompt };
 
     let mut paragraphs = vec![subject];
-    for text in [request, account.map_or("", |account| account)] {
+    for text in [request, &without_orders(account.map_or("", |account| account))] {
         paragraphs.extend(Untrusted::new(text.trim()).head(PARAGRAPH).unless_blank().map(|text| text.to_string()));
     }
+    paragraphs.push(format!("Task: {id}"));
     paragraphs.join("\n\n")
+}
+
+/// A forge obeys words in a commit's message: "fix #12" closes an issue, and "[skip ci]" turns its checks off.
+fn without_orders(account: &str) -> String {
+    const SKIPS: [&str; 6] = ["skip ci]", "ci skip]", "no ci]", "skip actions]", "actions skip]", "skip-ci]"];
+    let mut plain = String::with_capacity(account.len());
+    for (at, letter) in account.char_indices() {
+        plain.push(letter);
+        let rest = &account[at + letter.len_utf8()..];
+        let is_next = |words: &&str| rest.get(..words.len()).is_some_and(|next| next.eq_ignore_ascii_case(words));
+        let is_order = match letter {
+            '#' => rest.starts_with(|next: char| next.is_ascii_digit()),
+            '[' => SKIPS.iter().any(is_next),
+            _ => false,
+        };
+        if is_order {
+            plain.push(' ');
+        }
+    }
+    plain
 }
 
 /// Cut between words.

@@ -11,7 +11,7 @@ use std::time::Duration;
 use lemon_omp_actors::{folders, ids};
 use lemon_omp_protocol::api::Prompt;
 use lemon_omp_protocol::api::params::ListHosts;
-use lemon_omp_protocol::mentions;
+use lemon_omp_protocol::{attachment, mentions};
 use sha2::{Digest, Sha256};
 
 use crate::exit::CommandError;
@@ -53,7 +53,7 @@ impl AttachArgs {
                     without_mentions(&text)
                 }
             };
-            attached += &format!("\n\n<attachment name={name:?}>\n{}\n</attachment>", body.trim_end());
+            attached += &attachment::block(&name, &body);
         }
         Ok(Attached(attached))
     }

@@ -147,6 +147,18 @@ impl Router {
         }
 
         // As on one host, a name goes before a prefix.
+        let is_certain =
+            |(task, _): &(Task, Location)| !task.state.is_over() && task.owner == self.caller.view().owner();
+        if !named.is_empty() && !named.iter().any(is_certain) {
+            // Another host may have a task with a better claim to the name.
+            if let Some(error) = ambiguity {
+                return Err(error);
+            }
+            if !silent.is_empty() {
+                let doubt = Code::HostUnreachable.error(format!("it is not certain which task {reference} means"));
+                return Err(naming_silent_hosts(doubt, &silent).hint("give the id"));
+            }
+        }
         if let Some(location) = self.meant_by_name(reference, named)? {
             return Ok(location);
         }

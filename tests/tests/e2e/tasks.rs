@@ -51,7 +51,10 @@ fn a_repair_and_a_reply_go_on_in_the_same_conversation_and_are_paid_under_one_id
 
     world.land_ready();
     assert!(world.settles_as("sum", TaskState::Landed, "").worktree_kept);
-    assert_eq!(world.sh("git log -1 --format='%an|%s|%b'"), "Test|sum: Do the work named sum|First try.");
+    assert_eq!(
+        world.sh("git log -1 --format='%an|%s|%b'"),
+        format!("Test|sum: Do the work named sum|First try.\n\nTask: {id}")
+    );
     world.cli(&["prune", "--yes"]).ok().says("build/");
     assert_eq!(world.sh("git worktree list | wc -l; git branch | wc -l"), "1\n1");
 }

@@ -43,7 +43,7 @@ impl<'a> Route<'a> {
         let merges = setting(&format!("branch.{local}.merge")).await?.filter(|_| tracked.is_some());
         let target = merges.as_deref().and_then(|name| name.strip_prefix("refs/heads/")).unwrap_or(local).to_owned();
         let usual = if let [only] = known[..] { only } else { "origin" };
-        let upstream = tracked.as_deref().or(chosen).unwrap_or(usual);
+        let upstream = tracked.as_deref().or(chosen.filter(|_| !known.contains(&usual))).unwrap_or(usual);
         let for_branch = setting(&format!("branch.{local}.pushRemote")).await?;
         let for_all = setting("remote.pushDefault").await?;
         let push_to = chosen.or(for_branch.as_deref()).or(for_all.as_deref()).unwrap_or(upstream);

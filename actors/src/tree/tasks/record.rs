@@ -145,7 +145,7 @@ impl TaskRecord {
     pub fn commit_message(&self, brief: &Brief) -> String {
         let fallback = format!("Work of {}", self.id);
         let prompt = brief.plan.prompt.as_deref().or(self.title.as_deref()).unwrap_or(&fallback);
-        commit_message(self.name.as_deref(), prompt, self.account.as_ref())
+        commit_message(&self.id, self.name.as_deref(), prompt, self.account.as_ref())
     }
 }
 

@@ -45,7 +45,14 @@ impl Item {
             text.push('\n');
             text += outdent(later, margin);
         }
-        let is_struck_out = content.starts_with("~~") && content.trim_end().ends_with("~~");
+        let is_struck_out = match content.trim_end().strip_prefix("~~").and_then(|rest| rest.split_once("~~")) {
+            Some((_, "")) => true,
+            Some(_) if mark != Mark::Done => {
+                let cure = "strike out all of it or tick it with `[x]`, or else take out what is struck";
+                return Err(Fault::new(line, "only a part of this item is struck out", cure));
+            }
+            _ => false,
+        };
         let mark = if is_struck_out { Mark::Done } else { mark };
         Ok(Self { line, mark, text })
     }

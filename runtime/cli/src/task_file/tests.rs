@@ -33,6 +33,7 @@ fn only_the_open_items_of_a_backlog_are_tasks() {
     assert_eq!(prompts(backlog), ["one", "two", "three", "[a](b) four"]);
     assert_eq!(prompts(&backlog.replace('\n', "\r\n")), prompts(backlog));
     assert_eq!(prompts(" - one\n - two\n\n10. three\n    more"), ["one", "two", "three\nmore"]);
+    assert_eq!(prompts("- [x] ~~no~~ (done)\n- one ~~two~~"), ["one ~~two~~"]);
 }
 
 #[test]
@@ -64,6 +65,7 @@ fn what_could_be_read_in_two_ways_is_refused_with_its_line() {
         ("- a (after: b)", "line 1: `after:` in brackets"),
         ("- name: x\n  do it", "line 1: this item begins with `name:`"),
         ("- prompt: do it", "line 1: this looks like YAML"),
+        ("- ~~a~~ (later)", "line 1: only a part"),
         ("- [ ] a\n- [-] b", "line 2: the box [-]"),
         ("- Parser\n  - [ ] a\n  - [ ] b", "line 2: this open box"),
         ("- [x] a\n  - [ ] b", "line 2: this open box"),
