@@ -135,6 +135,7 @@ fn any_event() -> impl Strategy<Value = Event> {
         Event::LeftQueue(Fate::Returned(no())),
         reply("a person's words"),
         Event::Retry,
+        Event::Recheck,
         Event::Touched(TurnEnd::default()),
         Event::Blocked,
         Event::LeftQueue(Fate::Changed),
@@ -163,7 +164,7 @@ proptest! {
             let Ok(next) = progress.after(event.clone(), "it") else { continue };
             match (progress.stage(), &event) {
                 (_, Event::Reply(_)) => (turns_unasked, undelivered) = (0, undelivered + 1),
-                (_, Event::Retry) => turns_unasked = 0,
+                (_, Event::Retry | Event::Recheck) => turns_unasked = 0,
                 (Stage::Starting(turn), Event::Started) => {
                     let replies = turn.messages.iter().filter(|text| &***text == "a person's words").count();
                     undelivered -= replies;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use lemon_omp_protocol::attachment::own_words;
 use lemon_omp_protocol::project::{ProjectSettings, command};
-use lemon_omp_protocol::task::{Cycle, Progress, order_of};
+use lemon_omp_protocol::task::{Cycle, Progress, Stage, order_of};
 
 use super::Caller;
 use super::once::once;
@@ -13,7 +13,7 @@ use super::start::{self, Draft, Origins};
 use super::task_rules::{DEFAULT_REPAIRS, Projects, check_of, rules_of};
 use crate::api::params::{AddTasks, NewTask, Place, Start};
 use crate::api::results::TaskList;
-use crate::api::{Class, Code, Error, Result, Revision, SessionRef, View, limits};
+use crate::api::{Class, Code, Error, Remedy, Result, Revision, SessionRef, View, limits};
 use crate::host::git::Origin;
 use crate::text::Untrusted;
 use crate::tree::tasks::{Brief, TaskRecord};
@@ -39,7 +39,11 @@ async fn add(caller: &Caller, tasks: Vec<NewTask>) -> Result<TaskList> {
     let mut origins = Origins::new();
     let mut projects = Projects::default();
     for (index, task) in tasks.iter().enumerate() {
-        drafts.push(draft(caller, task, &mut origins, &mut projects).await.map_err(|error| error.in_task(index))?);
+        drafts.push(
+            draft(caller, task, &mut origins, &mut projects)
+                .await
+                .map_err(|error| needing_a_repository(error).in_task(index))?,
+        );
     }
     let order = link(caller, &tasks, &mut drafts).await?;
     let ids: Vec<_> = drafts.iter().map(|(record, _)| record.id.clone()).collect();
@@ -150,7 +154,7 @@ async fn link(caller: &Caller, tasks: &[NewTask], drafts: &mut [(TaskRecord, Bri
                     within_batch[index].push(place);
                     Ok(drafts[place].0.clone())
                 }
-                None => caller.task(reference).await.map(|record| TaskRecord::clone(&record)),
+                None => existing_task(caller, reference).await,
             };
             let follower = &mut drafts[index].0;
             let linked = earlier.and_then(|earlier| follow(follower, &earlier, reference));
@@ -164,7 +168,34 @@ async fn link(caller: &Caller, tasks: &[NewTask], drafts: &mut [(TaskRecord, Bri
     })
 }
 
+async fn existing_task(caller: &Caller, reference: &SessionRef) -> Result<TaskRecord> {
+    match caller.task(reference).await {
+        Err(error) if error.code() == Some(Code::SessionNotFound) => {
+            let message =
+                format!("it comes after {reference}, and no task has that name or id, in this batch or before");
+            Err(Code::SessionNotFound.error(message).hint("check the spelling"))
+        }
+        found => found.map(|record| TaskRecord::clone(&record)),
+    }
+}
+
+/// A task cannot do without a worktree, so the usual advice not to isolate it does not apply.
+fn needing_a_repository(error: Error) -> Error {
+    match error.details.remedy {
+        Some(Remedy::InitOrDoNotIsolate) => {
+            error.hint("a task needs a git repository; run `git init` and commit, or name another folder")
+        }
+        Some(Remedy::CommitOrDoNotIsolate) => error.hint("commit once"),
+        Some(Remedy::MendOrDoNotIsolate) => error.hint("mend that"),
+        _ => error,
+    }
+}
+
 fn follow(follower: &mut TaskRecord, earlier: &TaskRecord, reference: &SessionRef) -> Result<()> {
+    if *earlier.stage() == Stage::Dropped {
+        let error = Code::InvalidParams.error(format!("it cannot come after {reference}, which was dropped"));
+        return Err(error.hint("retry that one first"));
+    }
     if follower.origin.destination() != earlier.origin.destination() {
         let theirs = format!("{} of {}", earlier.origin.target_name(), earlier.origin.checkout);
         return Err(Code::InvalidParams.error(format!("it cannot come after {reference}, which lands on {theirs}")));

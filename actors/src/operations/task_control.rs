@@ -71,12 +71,12 @@ async fn reopen(caller: &Caller, session: &Snapshot, message: Prompt) -> Result<
 }
 
 /// `omp.tasks.retry`
-pub async fn retry(caller: &Caller, Retry { ids, failed, cwd }: Retry) -> Result<TaskList> {
+pub async fn retry(caller: &Caller, Retry { ids, failed, only_check, cwd }: Retry) -> Result<TaskList> {
     let records = match Choice::of(ids, failed, cwd, "failed")? {
         Choice::Named(ids) => caller.tasks_named(&ids).await?,
         Choice::All(folder) => caller.tasks_in(folder.as_ref(), |record| *record.stage() == Stage::Failed).await?,
     };
-    caller.give_work(&records, Event::Retry).await
+    caller.give_work(&records, if only_check == Some(true) { Event::Recheck } else { Event::Retry }).await
 }
 
 /// `omp.tasks.land`

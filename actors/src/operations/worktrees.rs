@@ -6,7 +6,7 @@ use lemon_omp_protocol::task::{Event, Leftover};
 use super::Caller;
 use crate::api::params::{Bundle, Diff, Discard, ListWorktrees, Merge, Prune, ReadBundle};
 use crate::api::results::{Bundled, Changes, Chunk, Merged, Removal, WorktreeList};
-use crate::api::{Code, Error, KeptWorktree, Remedy, Result, SessionId, SessionRef, Snapshot, Status, Worktree};
+use crate::api::{Code, Error, KeptWorktree, Remedy, Result, SessionId, SessionRef, Snapshot, Status, Task, Worktree};
 use crate::host::git::{self, WorktreeRecord};
 use crate::text::Untrusted;
 
@@ -30,6 +30,9 @@ impl Caller {
         match self.worktree_record(worktree.name()).await? {
             Some(record) if self.view.sees(&record.owner) => {
                 self.services.janitor.locate(&self.config, record, None).await
+            }
+            _ if let Some(task) = self.task_of(&session.id).filter(|task| !task.has_job()) => {
+                Err(without_worktree(&self.services.backlog.describe(&task)))
             }
             _ => Err(not_on_record(&session, worktree)),
         }
@@ -66,6 +69,15 @@ impl Caller {
         let record = janitor.locate(&self.config, record.clone(), None).await.unwrap_or(record);
         let kept = janitor.inspect(&self.config, &record).await?;
         Ok(kept.map(|kept| (record, kept)))
+    }
+}
+
+fn without_worktree(task: &Task) -> Error {
+    let error = Code::NoWorktree.error(format!("task {} has no worktree any more", task.label()));
+    match (&task.commit, &task.reason) {
+        (Some(commit), _) => error.hint(format!("it has landed; `git show {commit:.12}` shows its work")),
+        (None, Some(reason)) => error.hint(reason),
+        (None, None) => error,
     }
 }
 

@@ -80,6 +80,8 @@ params! {
         pub ids: Option<Vec<SessionRef>>,
         /// Every task that is `failed`.
         pub failed: Option<bool>,
+        /// Runs only the check, on the work as it is now, for when you have mended that yourself. It makes no model call.
+        pub only_check: Option<bool>,
         /// With `failed`: only those of the repository that holds this folder.
         pub cwd: Option<Folder>,
     }

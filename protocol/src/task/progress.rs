@@ -26,8 +26,8 @@ pub struct Progress {
     was_sent_back: bool,
     /// Its last turn has completed, and only the check of that is missing.
     lacks_only_check: bool,
-    /// It was made of a session, and no person has acted on it since. So nobody has asked to pay for a repair.
-    is_unclaimed: bool,
+    /// Nobody has asked to pay for a repair: it was just made of a session, or a person wants only its check.
+    is_without_repairs: bool,
 }
 
 impl Progress {
@@ -46,7 +46,7 @@ impl Progress {
             is_out_of_budget: false,
             was_sent_back: false,
             lacks_only_check: false,
-            is_unclaimed: false,
+            is_without_repairs: false,
         };
         progress.begin_turn(Turn::default());
         progress
@@ -54,7 +54,7 @@ impl Progress {
 
     /// For a session that became a task only after it had ended.
     pub fn after_turn(max_repairs: u32, end: TurnEnd) -> Self {
-        let mut progress = Self { has_run: true, is_unclaimed: true, ..Self::new(max_repairs, false) };
+        let mut progress = Self { has_run: true, is_without_repairs: true, ..Self::new(max_repairs, false) };
         progress.end_turn(end);
         progress
     }
@@ -114,7 +114,7 @@ impl Progress {
     pub fn after(&self, event: Event, label: &str) -> Result<Self> {
         let mut next = self.clone();
         if matches!(event, Event::Reply(_) | Event::Retry | Event::Land(_)) {
-            next.is_unclaimed = false;
+            next.is_without_repairs = false;
         }
         match (self.stage.clone(), event) {
             (Stage::Waiting(turn), Event::Unblocked) => next.stage = Stage::Starting(turn),
@@ -141,15 +141,25 @@ impl Progress {
                 next.stage = Stage::Landed { commit, worktree }
             }
 
-            (Stage::Landing { .. }, Event::Reply(_) | Event::Retry | Event::Drop(_)) => {
+            (Stage::Landing { .. }, Event::Reply(_) | Event::Retry | Event::Recheck | Event::Drop(_)) => {
                 return Err(refusal(label, "is landing").hint("wait until it has left the merge queue"));
             }
-            (Stage::Landed { .. }, Event::Reply(_) | Event::Retry) => {
+            (Stage::Landed { .. }, Event::Reply(_) | Event::Retry | Event::Recheck) => {
                 return Err(refusal(label, "has landed").hint("add a new task"));
             }
             (_, Event::Reply(message)) => next.take_reply(message, label)?,
             (Stage::Ready | Stage::Conflict | Stage::Failed | Stage::Dropped, Event::Retry) => next.retry(),
-            (_, Event::Retry) => return Err(refusal(label, "has not finished").hint("wait for it, or close it first")),
+            (Stage::Ready | Stage::Conflict | Stage::Failed, Event::Recheck) => {
+                next.is_without_repairs = true;
+                next.repairs = 0;
+                next.rest(Stage::Checking { turn_failure: None }, String::new());
+            }
+            (Stage::Dropped, Event::Recheck) => {
+                return Err(refusal(label, "was dropped").hint("send it a message, or retry it"));
+            }
+            (_, Event::Retry | Event::Recheck) => {
+                return Err(refusal(label, "has not finished").hint("wait for it, or close it first"));
+            }
             (Stage::Ready, Event::Land(since)) => {
                 next.rest(Stage::Landing { since }, "waiting in the merge queue".to_owned());
             }
@@ -248,7 +258,7 @@ impl Progress {
     fn become_ready(&mut self) {
         if !self.inbox.is_empty() {
             let unsent = counted(self.inbox.len() as u64, "message");
-            return self.rest(Stage::Failed, format!("{unsent} did not reach it, because its budget is spent"));
+            return self.rest(Stage::Failed, format!("{unsent} did not reach it, and a retry delivers that"));
         }
         let mut remarks = Vec::new();
         if self.repairs > 0 {
@@ -301,7 +311,7 @@ impl Progress {
     fn repair(&mut self, message: Prompt, otherwise: Stage, cause: String) {
         if self.is_out_of_budget {
             self.rest(otherwise, format!("{cause}, and its budget is spent"));
-        } else if self.repairs < self.max_repairs && !self.is_unclaimed {
+        } else if self.repairs < self.max_repairs && !self.is_without_repairs {
             self.repairs += 1;
             self.begin_turn(Turn { instruction: Some(message), ..Turn::default() });
             let round = format!("repair {} of {}: {cause}", self.repairs, self.max_repairs);

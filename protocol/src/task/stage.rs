@@ -74,6 +74,7 @@ pub enum Event {
     /// From a person, as are the rest.
     Reply(Prompt),
     Retry,
+    Recheck,
     Land(Millis),
     /// A session that is not its own has worked in its worktree.
     Touched(TurnEnd),

@@ -40,7 +40,9 @@ fn as_commands(remedy: Remedy, id: &str) -> Option<String> {
         Remedy::ListGrants => "`lemon-omp grant list` lists them",
         Remedy::ListTokens => "`lemon-omp token list` lists them",
         Remedy::ListModels => "`lemon-omp models` lists the models",
-        Remedy::ReviewTasks => "`lemon-omp review` shows the tasks; one that has failed takes `send` or `retry`",
+        Remedy::ReviewTasks => {
+            "`lemon-omp review` shows the tasks; one that has failed takes `send`, `retry`, or `retry --only-check` if you have mended it yourself"
+        }
         Remedy::RetryTask => "`lemon-omp retry` goes on with it, with a new budget",
         Remedy::ListHosts => "`lemon-omp hosts` shows the fleet",
         Remedy::NameOfferedWorkspace => {

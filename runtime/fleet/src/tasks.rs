@@ -44,10 +44,10 @@ impl Router {
     }
 
     pub async fn retry_anywhere(&self, params: Retry) -> Result<TaskList> {
-        let Retry { ids, failed, cwd } = params.clone();
+        let Retry { ids, failed, only_check, cwd } = params.clone();
         match (ids.unwrap_or_default(), failed == Some(true), cwd) {
             (ids, false, None) if !ids.is_empty() => {
-                self.order_named(&ids, |ids| Retry { ids: Some(ids), ..Retry::default() }).await
+                self.order_named(&ids, |ids| Retry { ids: Some(ids), only_check, ..Retry::default() }).await
             }
             (ids, true, None) if ids.is_empty() => self.order_everywhere(params).await,
             _ => self.caller.call(params).await,

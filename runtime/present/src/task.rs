@@ -60,9 +60,9 @@ pub fn next_step(task: &Task) -> Option<String> {
     let name = task.label();
     match task.state {
         TaskState::Ready => Some(format!("`lemon-omp diff {name}` shows the work, `lemon-omp land {name}` lands it")),
-        TaskState::Conflict | TaskState::Failed => {
-            Some(format!("`lemon-omp send {name} MESSAGE` goes on with it, `lemon-omp retry {name}` tries again"))
-        }
+        TaskState::Conflict | TaskState::Failed => Some(format!(
+            "`lemon-omp send {name} MESSAGE` goes on with it, `lemon-omp retry {name}` tries again, and with `--only-check` checks your own mending"
+        )),
         TaskState::Dropped => {
             Some(format!("`lemon-omp retry {name}` tries again, `lemon-omp discard {name}` removes any worktree"))
         }

@@ -44,7 +44,7 @@ fn a_paused_task_goes_on_in_the_next_daemon_with_its_messages_and_no_step_repeat
     world.cli(&["stop"]).ok();
     world.cli(&["status"]).says("0 of").says("the queue is paused");
 
-    world.cli(&["unpause"]).ok().says("nothing holds the queue");
+    world.cli(&["unpause"]).ok().says("nothing holds it");
     let done = until_ended(&world, &id);
     assert_eq!((done.state().as_str(), done.result.as_deref()), ("closed (completed)", Some("Followed up.")));
     assert_eq!(done.thinking.as_deref(), Some("low"));

@@ -31,7 +31,11 @@ macro_rules! kept {
             assert!(worktree.reason.as_ref().is_some_and(|reason| reason.contains($reason)), "{worktree:#?}");
             assert!(worktree.kept == Some(true) && Path::new(&worktree.path).exists());
             world.sh(&format!("git rev-parse --verify {}", worktree.branch));
-            world.cli(&["prune", "--yes"]).ok().says("no merged worktree");
+            if stringify!($name).starts_with("an_ignored_file") {
+                world.cli(&["prune"]).exits(1).says("nothing was removed");
+            } else {
+                world.cli(&["prune", "--yes"]).ok().says("no merged worktree");
+            }
             world.cli(&["discard", worktree.name()]).exits(1).says("nothing was removed");
             world.cli(&["worktrees"]).ok().says(worktree.name());
         }

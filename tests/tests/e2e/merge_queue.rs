@@ -72,6 +72,10 @@ fn a_conflict_and_a_joint_failure_go_back_to_their_workers_and_return_to_ready()
     world.settle(&["clash", "right"]);
     assert_eq!(world.sh("cat README.md; ls | xargs; git log --merges"), "both\nREADME.md elsewhere good left");
     assert_every_tip_was_checked(&world);
+
+    world.sh(&format!("cd {}; git commit -qam Mine; git merge -q -X ours --no-edit main", world.show("stubborn").cwd));
+    world.cli(&["retry", "--only-check", "stubborn"]).ok();
+    world.settles_as("stubborn", TaskState::Ready, "");
 }
 
 #[test]

@@ -53,7 +53,7 @@ fn a_repair_and_a_reply_go_on_in_the_same_conversation_and_are_paid_under_one_id
     assert!(world.settles_as("sum", TaskState::Landed, "").worktree_kept);
     assert_eq!(
         world.sh("git log -1 --format='%an|%s|%b'"),
-        format!("Test|sum: Do the work named sum|First try.\n\nTask: {id}")
+        format!("Test|sum: Do the work named sum|First try.\n\nAdded more.\n\nTask: {id}")
     );
     world.cli(&["prune", "--yes"]).ok().says("build/");
     assert_eq!(world.sh("git worktree list | wc -l; git branch | wc -l"), "1\n1");
@@ -154,6 +154,10 @@ fn a_task_starts_only_after_all_that_it_names_and_lands_only_after_them() {
     world.write(world.home.join("allowed"), "");
     world.wire().call("omp.tasks.retry", json!({"failed": true}));
     assert_eq!(world.settles_as("last", TaskState::Ready, "").diff.unwrap().files, 2);
+    world.sh(&format!("echo >> {}/README.md", world.show("second").cwd));
+    world.cli(&["retry", "--only-check", "second"]).ok();
+    world.settles_as("second", TaskState::Ready, "");
+    world.settles_as("last", TaskState::Ready, "second has changed since");
     assert!(refusal(&world, "omp.tasks.land", json!({"ids": ["last", "first"]})).contains("comes after second"));
     world.cli(&["merge", "last"]).exits(1).says("which has not landed");
     world.land_ready();
@@ -162,6 +166,9 @@ fn a_task_starts_only_after_all_that_it_names_and_lands_only_after_them() {
         world.sh("cat both one; git log --format=%s | cut -d: -f1"),
         "1\n2\nchanged\nlast\nsecond\nfirst\nStart"
     );
+
+    world.cli(&["diff", "last"]).exits(1).says("it has landed");
+    world.cli(&["add", "README.md"]).exits(2).says("--tasks");
 
     let cycle = [after(world.shell_task("hen", "true"), &["egg"]), after(world.shell_task("egg", "true"), &["hen"])];
     assert!(refusal(&world, "omp.tasks.add", json!({"tasks": cycle})).contains("hen after egg after hen"));

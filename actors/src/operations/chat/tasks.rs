@@ -33,7 +33,7 @@ impl<C: Call> Tool<C> {
 
     pub(super) async fn retry(&self, given: Arguments, details: &mut Details) -> Result<()> {
         let (ids, cwd) = self.chosen(&given, given.failed)?;
-        details.tasks = self.omp.call(Retry { ids, failed: given.failed, cwd }).await?.tasks;
+        details.tasks = self.omp.call(Retry { ids, failed: given.failed, only_check: None, cwd }).await?.tasks;
         Ok(())
     }
 

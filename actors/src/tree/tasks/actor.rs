@@ -285,10 +285,17 @@ impl State {
 
 fn changed(before: &TaskRecord, change: &Change) -> Result<TaskRecord> {
     let progress = before.progress.after(change.event.clone(), before.label())?;
-    let mut record = TaskRecord { progress, updated_at: clock::unix_ms(), ..before.clone() };
+    let mut record = TaskRecord { updated_at: clock::unix_ms(), ..before.clone() };
     if let Some(session) = &change.ended {
         record.take_in(session);
     }
+    if matches!(before.stage(), Stage::Starting(turn) if turn.begins) {
+        record.began_at = record.updated_at;
+    }
+    if progress.work().map(|work| &work.tree) != before.progress.work().map(|work| &work.tree) {
+        record.changed_at = record.updated_at;
+    }
+    record.progress = progress;
     if let Stage::Waiting(turn) | Stage::Starting(turn) = record.progress.stage()
         && !matches!(before.stage(), Stage::Waiting(_) | Stage::Starting(_))
     {

@@ -41,12 +41,15 @@ pub struct TaskRecord {
     /// Of the resumed sessions that have worked in its worktree.
     pub visitors_usage: Usage,
     pub answer: Option<Untrusted>,
-    /// The answer to its prompt, and not to a later repair.
+    /// Its answers to the prompt and to a person's replies, and not those to a repair.
     pub account: Option<Untrusted>,
     /// Later tasks have greater ones.
     pub position: u64,
     pub added_at: Millis,
     pub updated_at: Millis,
+    /// When it last got a new base, and when its work last changed.
+    pub began_at: Millis,
+    pub changed_at: Millis,
 }
 
 /// The part of its project's settings that is read again when a person acts on the task.
@@ -101,6 +104,8 @@ impl TaskRecord {
             position: 0,
             added_at: session.started_at,
             updated_at: session.started_at,
+            began_at: session.started_at,
+            changed_at: session.started_at,
         }
     }
 
@@ -137,8 +142,11 @@ impl TaskRecord {
         }
         let said = session.result.as_ref().or(session.last_text.as_ref());
         self.answer = said.map(|text| text.head(ANSWER)).or(self.answer.take());
-        if self.account.is_none() && session.last_turn == Some(TurnOutcome::Completed) {
-            self.account.clone_from(&self.answer);
+        let is_account = session.last_turn == Some(TurnOutcome::Completed)
+            && (self.account.is_none() || self.progress.repairs() == 0);
+        if let Some(said) = said.filter(|_| is_account) {
+            let all = format!("{}\n\n{}", self.account.as_deref().unwrap_or_default(), said.head(ANSWER));
+            self.account = Some(Untrusted::new(all.trim_start()).tail(ANSWER));
         }
     }
 

@@ -155,6 +155,9 @@ pub fn end_of(session: &Snapshot) -> TurnEnd {
         _ if has_completed => None,
         (Some(limit), _) => Some(format!("it reached {}", limit.in_words())),
         (None, Some(error)) if is_interrupted => Some(format!("interrupted: {error}")),
+        (None, Some(error)) if session.turns == 0 => {
+            Some(format!("{error}; if an option of it is wrong, close it and add it again"))
+        }
         (None, Some(error)) => Some(error.to_string()),
         (None, None) if is_interrupted => Some("interrupted".to_owned()),
         (None, None) => Some("its turn was cancelled".to_owned()),

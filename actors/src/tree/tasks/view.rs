@@ -138,6 +138,10 @@ impl Backlog {
         })
     }
 
+    fn reworked_before(&self, record: &TaskRecord) -> Option<Arc<TaskRecord>> {
+        record.after.iter().filter_map(|id| self.get(id)).find(|earlier| earlier.changed_at > record.began_at)
+    }
+
     fn is_parked_on_question(&self, record: &TaskRecord) -> bool {
         let park = self.session_of(record).and_then(|session| session.parked.clone());
         park.is_some_and(|park| park.cause == ParkCause::Question)
@@ -160,6 +164,10 @@ impl Backlog {
             Stage::Checking { .. } => (TaskState::Checking, None),
             Stage::Ready if self.obstacle(record).is_some() => {
                 (TaskState::Ready, Some(format!("to land, it waits {}", self.awaited_by(record)).into()))
+            }
+            Stage::Ready if let Some(earlier) = self.reworked_before(record) => {
+                let remark = format!("{} has changed since this began from its work", earlier.label());
+                (TaskState::Ready, Some(reason.map_or(remark.clone(), |reason| format!("{reason}; {remark}")).into()))
             }
             Stage::Ready => (TaskState::Ready, reason),
             Stage::Landing { .. } => (TaskState::Landing, reason),

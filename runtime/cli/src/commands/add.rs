@@ -40,6 +40,12 @@ pub struct AddArgs {
 impl AddArgs {
     /// Only the ids go to stdout, for `id=$(lemon-omp add …)`.
     pub async fn run(self, context: &CommandContext) -> CommandResult {
+        if let [word] = &self.prompt[..]
+            && std::path::Path::new(word).is_file()
+        {
+            let error = Class::InvalidParams.error(format!("{word} is a file, and its name alone is no prompt"));
+            return Err(CommandError::Usage(error.hint("for a list of tasks, give it with --tasks")));
+        }
         let written = match &self.tasks {
             Some(path) => WrittenTasks::read(path)?,
             None => WrittenTasks::of_prompts([input::prompt(&self.prompt)?.to_string()]),

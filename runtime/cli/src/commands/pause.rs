@@ -37,7 +37,7 @@ fn show(context: &CommandContext, list: &HoldList) -> CommandResult {
         context.screen.note(&format!("{host} did not answer, so its queue may be as it was"));
     }
     context.screen.result(list, |list| match &list.holds[..] {
-        [] => "nothing holds the queue".to_owned(),
+        [] => "the queue goes on; nothing holds it".to_owned(),
         holds => holds.iter().map(describe).collect::<Vec<_>>().join("\n"),
     })
 }

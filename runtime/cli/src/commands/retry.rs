@@ -15,6 +15,9 @@ pub struct RetryArgs {
     /// Every task that has failed
     #[arg(long)]
     failed: bool,
+    /// Only run the check again, on work that you have mended yourself
+    #[arg(long)]
+    only_check: bool,
     /// With --failed: only those of the repository that holds this folder
     #[arg(long, value_name = "REPO")]
     cwd: Option<PathBuf>,
@@ -23,7 +26,9 @@ pub struct RetryArgs {
 impl RetryArgs {
     pub async fn run(self, context: &CommandContext) -> CommandResult {
         let cwd = self.cwd.as_deref().map(folder).transpose()?;
-        let retried = context.call(Retry { ids: Some(self.ids), failed: Some(self.failed), cwd }).await?;
+        let retried = context
+            .call(Retry { ids: Some(self.ids), failed: Some(self.failed), only_check: Some(self.only_check), cwd })
+            .await?;
         context.screen.note_unreachable(&retried.unreachable);
         let exit = if retried.unreachable.is_empty() { ExitStatus::Done } else { ExitStatus::Failed };
         context.screen.verdict(exit, &retried, |retried| {

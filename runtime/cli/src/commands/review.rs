@@ -24,8 +24,12 @@ impl ReviewArgs {
         let list = client.call(Review { all: Some(self.all), cwd: cwd.clone() }).await?;
         context.screen.note_unreachable(&list.unreachable);
         if !context.screen.json {
-            for hold in &client.call(GetStatus {}).await?.holds {
+            let holds = client.call(GetStatus {}).await?.holds;
+            for hold in &holds {
                 context.screen.write(&format!("{} {}\n", paint(WARN, "held:"), super::pause::describe(hold)))?;
+            }
+            if !holds.is_empty() {
+                context.screen.write("`lemon-omp unpause` lets the queue go on now\n\n")?;
             }
         }
         let width = width_of(std::io::stdout());
