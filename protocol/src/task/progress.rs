@@ -258,7 +258,7 @@ impl Progress {
     fn become_ready(&mut self) {
         if !self.inbox.is_empty() {
             let unsent = counted(self.inbox.len() as u64, "message");
-            return self.rest(Stage::Failed, format!("{unsent} did not reach it, and a retry delivers that"));
+            return self.rest(Stage::Failed, format!("its budget was spent before {unsent} reached it"));
         }
         let mut remarks = Vec::new();
         if self.repairs > 0 {
