@@ -117,7 +117,9 @@ fn a_cancel_withdraws_the_question_and_a_late_yes_runs_nothing() {
     editor.begin(&script([Step::say("Slow").gated("never")]));
     editor.cancel();
     assert_eq!(editor.result()["stopReason"], "cancelled");
-    assert_eq!((editor.prompt("Hello"), world.repo.join("late").exists()), (json!("end_turn"), false));
+    // With a script of its own, since the cancel may have come before the model began to answer the last one.
+    assert_eq!(editor.prompt(&script([Step::say("Hello")])), "end_turn");
+    assert!(!world.repo.join("late").exists());
     assert_eq!(editor.notifications[0]["params"]["requestId"], question["id"]);
 }
 
