@@ -1,6 +1,6 @@
 //! A crash of any actor ends at most one session, and ends it properly.
 
-use lemon_omp_actors::api::params::{Close, Get, List, Models, Start, Wait};
+use lemon_omp_actors::api::params::{AddTasks, Close, Get, GetTask, Land, List, Models, Start, Wait};
 use lemon_omp_actors::api::{Code, Result, SessionId};
 use lemon_omp_actors::{Config, Failure, Handle, Launch, Launcher, Supervisor, Worker};
 use lemon_omp_tests::{crash, crash_in_session};
@@ -72,6 +72,37 @@ async fn a_crash_of_a_permanent_actor_ends_no_session_and_loses_no_slot() {
     start(&world, &omp, []).await.unwrap();
     assert_eq!(omp.call(List::default()).await.unwrap().sessions.len(), 3);
     assert_eq!(omp.call(Get { id: first.into() }).await.unwrap().session.status, Status::Idle);
+    supervisor.shutdown().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_crash_of_the_tasks_actor_or_the_janitor_in_a_check_only_runs_that_check_again() {
+    let world = World::default().with_stand_in();
+    let mut config = world.config();
+    config.omp = world.environment["LEMON_OMP_BIN"].clone().into();
+    let supervisor = Supervisor::start(config).await.unwrap();
+    let omp = supervisor.operator();
+    let mut task = world.shell_task("a", "echo once >> a");
+    task["check"] = json!(format!("! rm $HOME/hang || /bin/sleep {}", world.nap()));
+    let crash_in_check = async |victim| {
+        let began = std::time::Instant::now();
+        while world.sleepers().is_empty() {
+            assert!(began.elapsed() < PATIENCE, "no check has begun");
+            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        }
+        crash(&supervisor, victim).await;
+        omp.call(Wait { ids: vec!["a".parse().unwrap()], mode: None, timeout_ms: None }).await.unwrap();
+        assert!(world.sleepers().is_empty());
+        omp.call(GetTask { id: "a".parse().unwrap() }).await.unwrap().task
+    };
+
+    world.sh("touch $HOME/hang");
+    omp.call(AddTasks { tasks: vec![serde_json::from_value(task).unwrap()], idempotency_key: None }).await.unwrap();
+    assert_eq!(crash_in_check("tasks").await.state, TaskState::Ready);
+    world.sh("touch $HOME/hang");
+    omp.call(Land { ready: Some(true), ..Land::default() }).await.unwrap();
+    assert_eq!(crash_in_check("janitor").await.state, TaskState::Landed);
+    assert_eq!(world.sh("cat a; git worktree list | wc -l"), "once\n1");
     supervisor.shutdown().await.unwrap();
 }
 

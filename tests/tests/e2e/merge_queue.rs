@@ -30,12 +30,17 @@ pub fn assert_every_tip_was_checked(world: &World) {
 
 #[test]
 fn good_tasks_land_with_one_check_and_their_worktrees_go() {
-    let world = project("");
+    let world = World::default().with_stand_in().with("LEMON_OMP_NOTIFY", "cat >> $HOME/notified");
+    world.set_project(&format!("check = '{CHECK}'"));
     ready(&world, &[("a", "touch a"), ("b", "touch b; git add b; git commit -qm wip; touch b2"), ("c", "touch c")]);
     world.sh("echo mine >> README.md; touch untracked");
     world.land_ready();
     assert!(world.settle(&["a", "b", "c"]).iter().all(|task| task.state == TaskState::Landed && !task.worktree_kept));
     assert_eq!(world.sh("cat $HOME/checked"), world.sh("git rev-parse main"));
+    let told = |state| world.sh(&format!("grep task_settled $HOME/notified | grep -c '\"state\":\"{state}\"' || true"));
+    eventually("each was told once as ready and once as landed", || {
+        (["ready", "landed"].map(told) == ["3", "3"]).then_some(())
+    });
     assert_eq!(world.sh("git log --format='%an %s' -4 | cut -d: -f1"), "Test c\nTest b\nTest a\nTest Settings");
     assert_eq!(
         world.sh("git status --short; git worktree list | wc -l; git branch | wc -l"),

@@ -205,6 +205,15 @@ fn a_worktree_kept_at_the_old_place_diffs_resumes_and_merges() {
 }
 
 #[test]
+fn a_worktree_kept_by_the_old_release_is_reviewed_and_lands_as_a_task() {
+    let world = with_queue_held(left_by(RELEASE));
+    let reviewed = world.review().into_iter().find(|task| *task.id == *KEPT).unwrap();
+    assert_eq!((reviewed.state, reviewed.diff.unwrap().files), (TaskState::Ready, 2));
+    world.cli(&["land", KEPT]).ok();
+    assert_eq!(world.sh("git ls-files; git status --short"), "README.md\ncommitted.txt\nuncommitted.txt");
+}
+
+#[test]
 fn a_worktree_kept_at_the_old_place_is_discarded_alone() {
     let world = with_queue_held(left_by(RELEASE));
     world.cli(&["worktrees"]).ok().says(KEPT).says(UNWANTED);
