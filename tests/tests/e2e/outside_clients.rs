@@ -94,6 +94,8 @@ fn acpx_prompts_permits_cancels_and_loads() {
         command.args(["--ttl", "1", "--agent", &format!("{} acp --approval-mode write", built("lemon-omp").display())]);
         command.args(arguments).spawn().unwrap()
     };
+    // acpx ends all that its agent has started, so a daemon of the agent's could stop under one of our commands.
+    world.cli(&["list"]).ok();
     Ran::from(acpx(&["sessions", "new"])).ok();
     Ran::from(acpx(&["--approve-all", &script([Step::bash("touch wanted"), Step::say("Done by acpx.")])]))
         .ok()
