@@ -24,7 +24,7 @@ macro_rules! sources {
 /// Checked at each start, because a worker could have changed or removed a file. It blocks.
 pub fn install(state_dir: &Path) -> Result<PathBuf> {
     let folder = folders::run_dir(state_dir).join("bridge");
-    let sources = sources!("approvals" "channel" "client" "directives" "index" "messages" "models" "parking" "provider" "questions" "settings" "tools" "transcript" "types" "usage");
+    let sources = sources!("approvals" "channel" "client" "directives" "index" "messages" "models" "parking" "provider" "questions" "registry" "settings" "tools" "transcript" "types" "usage");
     for (name, source) in sources {
         let path = folder.join(name);
         let is_current = std::fs::read_to_string(&path).is_ok_and(|installed| installed == source);

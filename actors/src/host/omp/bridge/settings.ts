@@ -7,7 +7,7 @@ import type { Fields, Layer, Setting, Settings } from "./types.ts";
 /** Loads what this version of omp needs for the functions below. */
 export async function openSettings(settings: Settings): Promise<void> {
   if (!areFunctions(settings.get, settings.override)) {
-    shared.registry = await import("@oh-my-pi/pi-coding-agent/config/registry");
+    shared.registry = await import("./registry.ts");
   } else if (!areFunctions(settings.getGlobalSettings, settings.getProjectSettings)) {
     shared.userSettings = await settings.constructor.loadReadOnly({ cwd: "/", agentDir: settings.getAgentDir() });
   }
