@@ -1,6 +1,6 @@
 //! A stand-in for omp, for load and faults that real omp cannot give: it starts in a millisecond and needs no model.
 //!
-//! Each prompt is appended to `$HOME/prompts`, and is one turn with one model call. Its first word may be:
+//! Each prompt is appended to `$SHARED/prompts`, and is one turn with one model call. Its first word may be:
 //! - `ticks N`: N tool calls a millisecond apart, each with the monotonic clock's nanoseconds as its intent.
 //! - `chunks N`: N deltas of text, as fast as they can be written.
 //! - `stream N`: N deltas of text, 50 ms apart.
@@ -38,8 +38,8 @@ fn append(file: &Path, line: &str) {
 fn hear() -> Value {
     let Some(Ok(line)) = stdin().lines().next() else { std::process::exit(0) };
     let request: Value = serde_json::from_str(&line).unwrap();
-    if let Some(prompt) = request["message"].as_str() {
-        append(&std::env::home_dir().unwrap().join("prompts"), prompt);
+    if let (Some(prompt), Some(shared)) = (request["message"].as_str(), std::env::var_os("SHARED")) {
+        append(&Path::new(&shared).join("prompts"), prompt);
     }
     let state = json!({"sessionId": std::process::id().to_string(), "model": {"provider": "mock", "id": "big"}});
     say(json!({"id": request["id"], "type": "response", "command": request["type"], "success": true, "data": state}));

@@ -1,6 +1,7 @@
 //! What the end-to-end tests and the benchmarks share.
 
 mod browser;
+mod confinement;
 mod crashing;
 mod editor;
 mod forge;
@@ -15,6 +16,7 @@ mod world;
 use std::time::{Duration, Instant};
 
 pub use browser::Browser;
+pub use crashing::{crash, crash_in_session};
 pub use editor::Editor;
 pub use forge::MockForge;
 pub use http::{Answer, http};
@@ -39,4 +41,3 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
         std::thread::sleep(Duration::from_millis(10));
     }
 }
-pub use crashing::{crash, crash_in_session};

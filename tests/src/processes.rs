@@ -1,5 +1,7 @@
 //! Looking at processes from outside, by other means than the keeper's.
 
+use std::path::Path;
+
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -18,19 +20,33 @@ fn read(pid: i32, file: &str) -> String {
 
 /// A value of `/proc/PID/status`.
 pub fn status(pid: i32, key: &str) -> Option<String> {
-    read(pid, "status").lines().find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(':')?.trim().to_owned()))
+    value_in(&read(pid, "status"), key)
+}
+
+fn value_in(status: &str, key: &str) -> Option<String> {
+    status.lines().find_map(|line| Some(line.strip_prefix(key)?.strip_prefix(':')?.trim().to_owned()))
 }
 
 impl Process {
     /// A zombie counts as gone.
     pub fn find(pid: i32) -> Option<Self> {
-        status(pid, "State").filter(|state| !state.starts_with(['Z', 'X']))?;
+        let status = read(pid, "status");
+        value_in(&status, "State").filter(|state| !state.starts_with(['Z', 'X']))?;
         let command = read(pid, "cmdline").replace('\0', " ").trim_end().to_owned();
-        Some(Self { pid, parent: status(pid, "PPid")?.parse().ok()?, name: status(pid, "Name")?, command })
+        Some(Self { pid, parent: value_in(&status, "PPid")?.parse().ok()?, name: value_in(&status, "Name")?, command })
     }
 
     pub fn environment(&self) -> Vec<String> {
         read(self.pid, "environ").split_terminator('\0').map(str::to_owned).collect()
+    }
+
+    /// Whether that path is a mount point, as this process sees it.
+    pub fn has_mount(&self, path: &Path) -> bool {
+        let namespace = |pid: &str| std::fs::read_link(format!("/proc/{pid}/ns/mnt")).ok();
+        if namespace(&self.pid.to_string()) == namespace("self") {
+            return false;
+        }
+        read(self.pid, "mountinfo").lines().any(|mount| mount.split(' ').nth(4) == path.to_str())
     }
 
     pub fn is_alive(&self) -> bool {

@@ -119,8 +119,12 @@ pub struct World {
     /// Has one commit, with `README.md` and a `.gitignore` for `.env` and `build/`.
     pub repo: PathBuf,
     pub state: PathBuf,
+    /// The test, its workers and its checks can all write here, and know it as `$SHARED`.
+    pub shared: PathBuf,
     /// All that commands get: nothing is inherited, so no credential can reach omp.
     pub environment: BTreeMap<String, String>,
+    /// The folder on the `PATH` that has real omp.
+    omp: PathBuf,
     root: TempDir,
 }
 
@@ -134,7 +138,8 @@ impl World {
     pub fn with_omp(version: &str) -> Self {
         let root =
             tempfile::Builder::new().prefix("lemon").tempdir_in(std::env::temp_dir().canonicalize().unwrap()).unwrap();
-        let [home, repo, state, temp] = ["home", "repo", "state", "tmp"].map(|name| root.path().join(name));
+        let [home, repo, state, shared, temp] =
+            ["home", "repo", "state", "shared", "tmp"].map(|name| root.path().join(name));
         let model = Model::start(Vec::new()).unwrap();
         let omp = omp_folder(version);
         let text = |path: &Path| path.to_str().unwrap().to_owned();
@@ -143,14 +148,20 @@ impl World {
             ("HOME", text(&home)),
             ("TMPDIR", text(&temp)),
             ("LEMON_OMP_STATE_DIR", text(&state)),
-            ("AWS_EC2_METADATA_DISABLED", "true".to_owned()),
-            ("GIT_CONFIG_NOSYSTEM", "1".to_owned()),
-            // Shared, or each test would pay for bun to parse omp afresh.
-            ("BUN_RUNTIME_TRANSPILER_CACHE_PATH", text(&omp.join("../../transpiled"))),
         ];
         let environment = environment.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-        let world = Self { model, home, repo, state, environment, root };
         fs::create_dir(temp).unwrap();
+        fs::create_dir(&shared).unwrap();
+        let mut world = Self { model, home, repo, state, shared: shared.clone(), environment, omp, root }
+            .with_runners_sandbox()
+            .with_writable(&shared)
+            .with_for_workers("SHARED", &shared)
+            .with_for_workers("AWS_EC2_METADATA_DISABLED", "true")
+            .with_for_workers("GIT_CONFIG_NOSYSTEM", "1");
+        // Bun's optimising compiler takes a third of a short-lived omp's CPU. Benchmarks measure omp as users run it.
+        if cfg!(debug_assertions) {
+            world = world.with_for_workers("BUN_JSC_useDFGJIT", "0");
+        }
         world.omp_settings("");
         world.write(
             world.home.join(".gitconfig"),
@@ -180,16 +191,22 @@ impl World {
     pub fn with_wrapper(self, body: &str) -> Self {
         let path = self.root().join("wrapped-omp");
         self.write_script(&path, body);
-        self.with("LEMON_OMP_BIN", path)
+        let packages = self.omp.parent().unwrap().to_owned();
+        self.with_readable(packages).with_readable(&path).with("LEMON_OMP_BIN", path)
     }
 
     /// The stand-in runs the sessions whose model is `stand/in`, and real omp the others.
     pub fn with_stand_in(self) -> Self {
         let stand_in = built("examples/stand-in");
-        self.with_wrapper(&format!(
+        self.with_readable(&stand_in).with_wrapper(&format!(
             "unset LD_PRELOAD\ncase \"$*\" in *stand/in*) exec '{}' \"$@\";; esac\nexec omp \"$@\"",
             stand_in.display()
         ))
+    }
+
+    /// The lines of all the prompts that the stand-in has got.
+    pub fn prompts(&self) -> Vec<String> {
+        fs::read_to_string(self.shared.join("prompts")).unwrap_or_default().lines().map(str::to_owned).collect()
     }
 
     /// A relative path is in the repository.
@@ -281,7 +298,9 @@ impl World {
     pub fn config(&self) -> Config {
         let mut config = Config::new(&self.state);
         config.environment = self.environment.iter().map(|(name, value)| (name.into(), value.into())).collect();
-        (config.keeper, config.limits.max_sessions) = (Some(built("lemon-omp")), 2);
+        config.keeper = Some(built("lemon-omp"));
+        config.limits.max_sessions = 2;
+        config.sandbox = self.sandbox_settings();
         config
     }
 
@@ -379,11 +398,13 @@ impl World {
         eventually(&format!("{count} sleepers"), || (self.sleepers().len() >= count).then_some(()));
     }
 
-    /// Every process that has this world's home, or sleeps for its nap.
+    /// Every process that has this world's variables, sleeps for its nap, or is in a sandbox that shows a part of it.
     pub fn inhabitants(&self) -> Vec<Process> {
-        let (home, nap) = (format!("HOME={}", self.home.display()), self.nap());
+        let marks = [format!("HOME={}", self.home.display()), format!("SHARED={}", self.shared.display())];
+        let is_marked = |process: &Process| process.environment().iter().any(|variable| marks.contains(variable));
+        let nap = self.nap();
         processes::all()
-            .filter(|process| process.command.contains(&nap) || process.environment().contains(&home))
+            .filter(|process| process.command.contains(&nap) || is_marked(process) || process.has_mount(&self.shared))
             .collect()
     }
 }

@@ -40,7 +40,11 @@ fn serve(world: &World, is_mortal: bool) -> Child {
 
 impl Host {
     pub fn start(is_mortal: bool) -> Self {
-        let world = World::default().with_stand_in().with_init(INIT).with("JOURNAL", journal());
+        let world = World::default()
+            .with_stand_in()
+            .with_init(INIT)
+            .with_for_workers("JOURNAL", journal())
+            .with_writable(journal());
         let url = format!("unix:{}", world.socket().display());
         let world =
             world.with("LEMON_OMP_URL", url).with("LEMON_OMP_MAX_SESSIONS", "4").with("LEMON_OMP_MIN_FREE_DISK", "0");

@@ -113,7 +113,7 @@ fn a_start_goes_where_its_needs_are_met_and_there_is_room() {
     a.cli(&["close", &second.id]).ok();
     assert_eq!(Ran::from(wait).ok().json()["sessions"][0]["host"], "c.example");
     assert_eq!(
-        (a.show(&withdrawn.id).status, c.read(c.home.join("prompts"))),
+        (a.show(&withdrawn.id).status, c.read(c.shared.join("prompts"))),
         (Status::Closed, "hold\nHello\n".to_owned())
     );
 
@@ -217,7 +217,7 @@ fn what_is_larger_than_the_servers_limit_arrives_whole() {
         a.cli(&["fetch", &id, "--branch", &id]).ok();
         assert_eq!(a.sh(&format!("git rev-parse {id}:large")), b.sh(&format!("git hash-object {worktree}/large")));
     }
-    assert_eq!(b.read(b.home.join("prompts")), format!("{prompt}\n{prompt}\n"));
+    assert_eq!(b.read(b.shared.join("prompts")), format!("{prompt}\n{prompt}\n"));
 }
 
 #[test]
@@ -324,7 +324,7 @@ fn owners_take_turns_in_the_fleets_queue_in_the_order_that_the_list_gives() {
 
     host.cli(&["close", &blocker]).ok();
     host.cli(&["wait", &ann_1, &ann_2, &bob_1, &bob_2]).ok();
-    assert_eq!(host.read(host.home.join("prompts")), "hold\nAnn 1\nBob 1\nAnn 2\nBob 2\n");
+    assert_eq!(host.read(host.shared.join("prompts")), "hold\nAnn 1\nBob 1\nAnn 2\nBob 2\n");
 }
 
 #[tokio::test]

@@ -6,10 +6,6 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::prelude::*;
 
-fn prompts(host: &World) -> Vec<String> {
-    std::fs::read_to_string(host.home.join("prompts")).unwrap_or_default().lines().map(str::to_owned).collect()
-}
-
 #[test]
 #[ignore = "needs nats-server"]
 fn a_host_that_is_cut_off_works_on_shows_as_unreachable_and_catches_up() {
@@ -72,7 +68,7 @@ fn a_task_whose_host_has_died_is_interrupted_and_not_run_again() {
     assemble(&hosts);
     let known = a.show(&id);
     assert_eq!((known.status, known.interrupted, known.unreachable), (Status::Failed, true, false));
-    assert_eq!((prompts(a), prompts(b)), (vec!["hold".to_owned()], vec!["hold once".to_owned()]));
+    assert_eq!((a.prompts(), b.prompts()), (vec!["hold".to_owned()], vec!["hold once".to_owned()]));
 }
 
 #[test]
@@ -102,7 +98,7 @@ fn a_message_may_be_repeated_or_lost_and_a_claim_that_came_to_nothing_is_not_run
     assert_eq!((claimed.status, claimed.interrupted), (Status::Failed, true));
     let is_empty = || nats.request("$JS.API.STREAM.INFO.lemon_omp_tasks", "")["state"]["messages"] == 0;
     eventually("every message is settled", || is_empty().then_some(()));
-    let mut started: Vec<_> = hosts.iter().flat_map(prompts).collect();
+    let mut started: Vec<_> = hosts.iter().flat_map(World::prompts).collect();
     started.sort();
     assert_eq!(started, ["Lost", "Repeated", "hold", "hold"]);
 }
@@ -122,7 +118,7 @@ fn a_host_starts_without_nats_and_the_queue_outlives_the_server_and_every_daemon
     assert_eq!(code(a.json(&["start", "--workspace", "app", "--queue", "Refused"]), 1), "OMP_HOST_UNREACHABLE");
     nats.revive(0);
     eventually("it has run", || (a.json(&["show", &id]).stdout.contains(r#""status":"closed""#)).then_some(()));
-    assert_eq!(prompts(a), ["hold", "Alone", "Later"]);
+    assert_eq!(a.prompts(), ["hold", "Alone", "Later"]);
 }
 
 #[test]
@@ -143,7 +139,7 @@ fn of_a_thousand_tasks_none_starts_twice_and_none_is_lost_while_a_server_and_a_h
         results.as_array().unwrap().iter().map(|result| result["session"]["id"].as_str().unwrap()).collect();
 
     let await_more = |count: usize| {
-        let started = || hosts.iter().map(|host| prompts(host).len()).sum::<usize>();
+        let started = || hosts.iter().map(|host| host.prompts().len()).sum::<usize>();
         let goal = started() + count;
         assert!(goal < TASKS, "the faults must come while there is work");
         eventually("more tasks have started", || (started() >= goal).then_some(()));
@@ -164,7 +160,7 @@ fn of_a_thousand_tasks_none_starts_twice_and_none_is_lost_while_a_server_and_a_h
     assert_eq!(waited["reason"], "settled");
     let mut starts = BTreeMap::new();
     for (number, host) in hosts.iter().enumerate() {
-        for prompt in prompts(host) {
+        for prompt in host.prompts() {
             assert_eq!(starts.insert(prompt.clone(), format!("h{number}")), None, "{prompt} started twice");
         }
     }

@@ -81,7 +81,7 @@ fn unreadable_rows_are_kept_and_reported_and_nothing_runs_or_gets_in_by_them() {
     );
     let address = world.listen();
     assert_eq!(world.wait(&sound).last_turn, Some(TurnOutcome::Completed));
-    assert_eq!(world.read(world.home.join("prompts")), "hold\nthird\n");
+    assert_eq!(world.prompts(), ["hold", "third"]);
     assert_eq!(world.json(&["list", "--all"]).ok().json()["sessions"].as_array().unwrap().len(), 4);
     for id in [&holder, &no_plan, &no_limit] {
         world.cli(&["show", id]).says("failed").says("set aside");

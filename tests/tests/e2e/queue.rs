@@ -8,10 +8,6 @@ fn with_stand_in(slots: &str) -> World {
     World::default().with("LEMON_OMP_BIN", built("examples/stand-in")).with("LEMON_OMP_MAX_SESSIONS", slots)
 }
 
-fn prompts(world: &World) -> Vec<String> {
-    std::fs::read_to_string(world.home.join("prompts")).unwrap_or_default().lines().map(str::to_owned).collect()
-}
-
 fn queue(world: &World, owner: &str, prompt: &str) -> String {
     Ran::from(world.command(&["start", "--queue", prompt]).env("LEMON_OMP_OWNER", owner).spawn().unwrap())
         .ok()
@@ -55,8 +51,8 @@ fn owners_take_turns_and_a_bots_conversations_share_one() {
     let listed: Vec<_> = table.lines().skip(2).filter_map(|row| row.split_whitespace().last()).collect();
     world.cli(&["close", &holder]).ok();
     ids.iter().for_each(|id| _ = world.wait(id));
-    assert_eq!(prompts(&world)[1..], ["op1", "a1", "c1", "op2", "b1", "op3", "a2"]);
-    assert_eq!(prompts(&world)[1..], listed);
+    assert_eq!(world.prompts()[1..], ["op1", "a1", "c1", "op2", "b1", "op3", "a2"]);
+    assert_eq!(world.prompts()[1..], listed);
 }
 
 #[test]
@@ -90,13 +86,13 @@ fn of_200_tasks_through_three_kills_each_starts_at_most_once_and_each_is_done_or
     holders.iter().for_each(|holder| _ = world.cli(&["close", holder.stdout.trim()]).ok());
     for started in [30, 80, 130] {
         let daemon = world.daemon();
-        eventually("enough have started", || (prompts(&world).len() >= started).then_some(()));
+        eventually("enough have started", || (world.prompts().len() >= started).then_some(()));
         daemon.signal(Signal::SIGKILL);
         eventually("the daemon is gone", || (!daemon.is_alive()).then_some(()));
     }
     let sessions: Vec<Snapshot> =
         serde_json::from_value(world.json(&[&["wait"], &ids[..]].concat()).json()["sessions"].take()).unwrap();
-    let prompts = prompts(&world).split_off(4);
+    let prompts = world.prompts().split_off(4);
     let started: BTreeSet<usize> =
         prompts.iter().map(|prompt| prompt.split(' ').nth(1).unwrap().parse().unwrap()).collect();
     assert_eq!((sessions.len(), started.len()), (200, prompts.len()));
