@@ -42,6 +42,7 @@ mod tree;
 pub use host::omp::{Launch, Launcher, Worker};
 pub use host::source::{Reading, Source};
 pub use host::{Config, Limits, SessionDir, folders, ids, keeper};
+pub use lemon_omp_protocol::sandbox::SandboxSettings;
 pub use lemon_omp_protocol::{api, text};
 pub use operations::{Events, Handle, RestartHandover, Successor, chat};
 pub use supervisor::{Failure, Supervisor};

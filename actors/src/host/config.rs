@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lemon_omp_protocol::sandbox::SandboxSettings;
+
 use super::source::Source;
 use crate::api::wire::CallerEnvironment;
 use crate::api::{ApprovalMode, Budget, Dollars, Folder, Labels, Owner, OwnerKey, Slug, View};
@@ -44,6 +46,7 @@ pub struct Config {
     pub min_approval_mode: Option<ApprovalMode>,
     /// The same for an owner, and for every `OWNER/…`.
     pub owner_min_approval_modes: BTreeMap<OwnerKey, ApprovalMode>,
+    pub sandbox: SandboxSettings,
     /// Whether omp loads the extensions of the user and of the workspace, which run as code.
     pub extensions: bool,
     /// For each git command, and for a worktree's set-up command.
@@ -136,6 +139,7 @@ impl Config {
             approval_timeout: Some(Duration::from_secs(10 * 60)),
             min_approval_mode: None,
             owner_min_approval_modes: BTreeMap::new(),
+            sandbox: SandboxSettings::default(),
             extensions: true,
             git_timeout: Duration::from_secs(10 * 60),
             worktree_setup: None,
@@ -208,7 +212,7 @@ impl Config {
     }
 }
 
-fn matches(name: &OsStr, patterns: &[&str]) -> bool {
+pub(super) fn matches(name: &OsStr, patterns: &[&str]) -> bool {
     let name = name.to_string_lossy();
     patterns.iter().any(|pattern| pattern.strip_suffix('*').map_or(name == *pattern, |prefix| name.starts_with(prefix)))
 }

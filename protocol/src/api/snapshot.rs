@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::words::words;
 use super::{
     ApprovalId, ApprovalMode, Budget, Delivery, Dollars, LimitKind, Millis, ModelSelector, Owner, Park, Question,
-    SessionId, Slug, Usage, Worktree, limits,
+    SandboxLevel, SessionId, Slug, Usage, Worktree, limits,
 };
 use crate::text::Untrusted;
 
@@ -36,6 +36,9 @@ pub struct Snapshot {
     pub thinking: Option<Untrusted>,
     /// The mode in effect. Until omp has started, the one that was asked for, if any.
     pub approval_mode: Option<ApprovalMode>,
+    /// The level in force. Until omp has started, the one that it is to get.
+    #[serde(default)]
+    pub sandbox: SandboxLevel,
     pub owner: Owner,
     pub status: Status,
     /// Set while a session that has run is back in the queue.
@@ -284,6 +287,7 @@ impl Snapshot {
             fallback_model: None,
             thinking: None,
             approval_mode: None,
+            sandbox: SandboxLevel::default(),
             owner: Owner::Operator,
             status: Status::Starting,
             parked: None,

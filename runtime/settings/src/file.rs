@@ -7,7 +7,7 @@ use lemon_omp_protocol::api::{Result, failure};
 use lemon_omp_protocol::setting::scalar;
 
 use crate::assignment::Assignment;
-use crate::table::{Definition, PAIRS, SESSION_DIR, SWITCHES, TABLE};
+use crate::table::{Definition, LISTS, PAIRS, SESSION_DIR, SWITCHES, TABLE};
 
 pub struct SettingsFile {
     path: PathBuf,
@@ -77,6 +77,10 @@ fn text_of(setting: &Definition, value: &toml::Value) -> Option<String> {
                 texts.push(format!("{key}={}", scalar(value)?));
             }
             Some(texts.join(","))
+        }
+        toml::Value::Array(items) if LISTS.contains(&setting.variable) => {
+            let texts: Option<Vec<_>> = items.iter().map(scalar).collect();
+            Some(texts?.join(","))
         }
         value => scalar(value),
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
 use crate::assignment::Assignment;
-use crate::table::{Definition, PAIRS, SWITCHES, TABLE};
+use crate::table::{Definition, LISTS, PAIRS, SWITCHES, TABLE};
 
 /// The settings given to `serve`, by variable.
 #[derive(Default)]
@@ -57,7 +57,7 @@ impl Args for Flags {
 fn flag(setting: &Definition) -> Arg {
     let mut flag =
         Arg::new(setting.variable).long(setting.flag()).value_name("VALUE").help(setting.help).help_heading("Settings");
-    if PAIRS.contains(&setting.variable) {
+    if PAIRS.contains(&setting.variable) || LISTS.contains(&setting.variable) {
         flag = flag.action(ArgAction::Append);
     }
     if SWITCHES.contains(&setting.variable) {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use http::Uri;
 use lemon_omp_actors::SessionDir;
+use lemon_omp_protocol::api::SandboxLevel;
 
 use crate::DaemonSettings;
 use crate::value::{self, SettingText};
@@ -18,6 +19,10 @@ pub const SWITCHES: [&str; 2] = ["LEMON_OMP_BEHIND_TLS_PROXY", "LEMON_OMP_DELEGA
 /// They hold KEY=VALUE pairs, so their flags may be repeated, and in a file they may be tables.
 pub const PAIRS: [&str; 4] =
     ["LEMON_OMP_LABELS", "LEMON_OMP_WORKSPACES", "LEMON_OMP_OWNER_DAILY_COSTS", "LEMON_OMP_OWNER_MIN_APPROVAL_MODES"];
+
+/// They hold lists, so their flags may be repeated, and in a file they may be arrays. Flags, variables and the file add up.
+pub const LISTS: [&str; 4] =
+    ["LEMON_OMP_SANDBOX_READ", "LEMON_OMP_SANDBOX_WRITE", "LEMON_OMP_SANDBOX_ENV", "LEMON_OMP_NETWORK_ALLOW"];
 
 /// Whose a setting is, which decides when a change takes effect.
 #[derive(Clone, Copy, PartialEq)]
@@ -114,6 +119,22 @@ table! { |set, value|
         => set.config.min_approval_mode = Some(value.checked()?);
     Host "LEMON_OMP_OWNER_MIN_APPROVAL_MODES", "The same for some owners, as KEY=MODE,KEY=MODE"
         => set.config.owner_min_approval_modes = value.pairs()?;
+    Session "LEMON_OMP_SANDBOX", "How workers are confined: `full`, `files`, `off`, or `auto` for the most that the host allows [default: auto]"
+        => set.config.sandbox.level = sandbox_level(value)?;
+    Host "LEMON_OMP_SANDBOX_FOR_OWNERS", "The least level at which a session of another owner may start [default: full]"
+        => set.config.sandbox.others_level = value.checked()?;
+    Session "LEMON_OMP_SANDBOX_READ", "More paths that a worker can read, as PATH,PATH"
+        => set.config.sandbox.read.extend(value.paths()?);
+    Session "LEMON_OMP_SANDBOX_WRITE", "More paths that a worker can write, as PATH,PATH"
+        => set.config.sandbox.write.extend(value.paths()?);
+    Session "LEMON_OMP_SANDBOX_ENV", "More variables that a worker gets, as NAME,PREFIX*"
+        => set.config.sandbox.variables.extend(value.list()?);
+    Session "LEMON_OMP_NETWORK", "For public hosts that are not listed: `public` allows them, `ask` asks a person, `none` refuses [default: public]"
+        => set.config.sandbox.network = value.checked()?;
+    Session "LEMON_OMP_NETWORK_ALLOW", "Hosts that a worker can always reach, as HOST,HOST:PORT"
+        => set.config.sandbox.hosts.extend(value.items().map(str::to_owned));
+    Session "LEMON_OMP_MAX_PROCESSES", "How many processes and threads a worker may have [default: 4096]"
+        => set.config.sandbox.max_processes = value.number(64)?;
     Process "LEMON_OMP_LISTEN", "Also serve WebSocket and HTTP at this HOST:PORT, or at this port of 127.0.0.1"
         => set.network.listen = Some(value.address()?);
     Process "LEMON_OMP_TLS_CERT", "A PEM file with the certificate chain for that address"
@@ -179,6 +200,13 @@ fn session_dir(value: &SettingText) -> Result<SessionDir, String> {
         return Err("a file stands in the way of that folder".to_owned());
     }
     Ok(SessionDir::Private(path))
+}
+
+fn sandbox_level(value: &SettingText) -> Result<Option<SandboxLevel>, &'static str> {
+    if value.text.eq_ignore_ascii_case("auto") {
+        return Ok(None);
+    }
+    value.text.parse().map(Some).map_err(|_| "it must be auto, full, files or off")
 }
 
 fn site(text: &str) -> Result<Uri, &'static str> {

@@ -62,6 +62,19 @@ impl SettingText<'_> {
         each_once(self.text.split(',').map(pair))
     }
 
+    /// What stands between its commas.
+    pub fn items(&self) -> impl Iterator<Item = &str> {
+        self.text.split(',').map(str::trim).filter(|item| !item.is_empty())
+    }
+
+    pub fn list<T: FromStr<Err = BadValue>>(&self) -> Result<Vec<T>, String> {
+        self.items().map(checked).collect()
+    }
+
+    pub fn paths(&self) -> Result<Vec<PathBuf>, String> {
+        self.items().map(|item| absolute(item.as_ref(), self.base)).collect()
+    }
+
     pub fn workspaces(&self) -> Result<BTreeMap<Slug, Folder>, String> {
         let workspace = |text: &str| {
             let (name, path) = text
