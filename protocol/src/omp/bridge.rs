@@ -165,6 +165,8 @@ pub enum Directive {
     PendingWork {},
     /// Adds text for the model to the conversation, and begins no turn.
     Note(String),
+    /// Adds text for the model to the next result of a tool.
+    ToolNote(String),
     /// Runs omp's loop from where the conversation ends, with no prompt.
     GoOn {},
 }
@@ -198,7 +200,8 @@ pub struct CompletionRequest {
 impl Directive {
     pub fn needs(&self) -> Vec<Ability> {
         match self {
-            Self::Adopt(_) | Self::Abort {} | Self::PendingWork {} | Self::Note(_) | Self::GoOn {} => vec![],
+            Self::Adopt(_) | Self::Abort {} | Self::PendingWork {} | Self::GoOn {} => vec![],
+            Self::Note(_) | Self::ToolNote(_) => vec![],
             Self::SetMode(_) => vec![Ability::Settings],
             Self::Transcript {} | Self::Append(_) | Self::Replace(_) => vec![Ability::Transcript],
             Self::CallTool(CallTool { record: Some(true), .. }) => vec![Ability::Tools, Ability::Transcript],

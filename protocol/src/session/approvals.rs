@@ -5,8 +5,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::describe::Description;
 use super::{Deadline, Effect, Reply, Session, Ticket, describe};
 use crate::api::{Action, ApprovalId, ApprovalRequest, Code, Decision, Entry, PendingApproval, Reason, Ruling, limits};
+use crate::network::Destination;
 use crate::omp::Request;
 use crate::omp::bridge::Announcement;
 use crate::omp::frame::Dialog;
@@ -84,7 +86,8 @@ impl Session {
             // While a dialog is open, omp does not answer an abort.
             self.dismiss(dialog.id);
         } else if let Some(timeout) = self.timeout_of_next_approval() {
-            self.open_approval(Asker::Omp(dialog.id), call, &dialog.title, timeout);
+            let described = describe::from_call(&call, &dialog.title);
+            self.open_approval(Asker::Omp(dialog.id), call, described, timeout);
         } else {
             self.decline(dialog);
         }
@@ -103,11 +106,23 @@ impl Session {
     }
 
     pub(super) fn ask_person(&mut self, ticket: Ticket, call: Announcement) {
+        let described = describe::from_call(&call, "");
+        self.ask_for_caller(ticket, call, described);
+    }
+
+    /// The approval mode has no say in it.
+    pub(super) fn ask_for_host(&mut self, ticket: Ticket, host: &Destination) {
+        let reason = Untrusted::new("a connection out of its sandbox");
+        let call = Announcement { tool: "network".to_owned(), reason: Some(reason), ..Announcement::default() };
+        self.ask_for_caller(ticket, call, describe::from_host(host));
+    }
+
+    fn ask_for_caller(&mut self, ticket: Ticket, call: Announcement, described: Description) {
         if self.phase.is_stopping() {
             self.callers.answer(ticket, Ok(Reply::Decided(Decision::Cancelled)));
         } else if let Some(timeout) = self.timeout_of_next_approval() {
             self.callers.wait_without_deadline(ticket);
-            self.open_approval(Asker::Caller(ticket), call, "", timeout);
+            self.open_approval(Asker::Caller(ticket), call, described, timeout);
         } else {
             self.callers.answer(ticket, Ok(Reply::Decided(Decision::Deny)));
         }
@@ -121,12 +136,7 @@ impl Session {
         self.options.approval_timeout
     }
 
-    /// `title` is omp's summary, for a call whose arguments are not known.
-    fn open_approval(&mut self, asker: Asker, call: Announcement, title: &str, timeout: Duration) {
-        let described = match &call.arguments {
-            Some(arguments) => describe::from_arguments(&call, arguments),
-            None => describe::from_title(title),
-        };
+    fn open_approval(&mut self, asker: Asker, call: Announcement, described: Description, timeout: Duration) {
         self.approvals.asked += 1;
         let session = &self.snapshot;
         let tool = Untrusted::new(&call.tool).line(limits::TOOL_NAME);

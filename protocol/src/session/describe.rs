@@ -1,5 +1,6 @@
 //! A tool call as the person who approves it must see it: whole, and with nothing hidden.
 
+use crate::network::Destination;
 use crate::omp::bridge::{Announcement, Argument};
 use crate::text::{Untrusted, reveal};
 
@@ -14,14 +15,27 @@ pub(super) struct Description {
 }
 
 /// Without the bridge, omp's own dialog is all that there is.
-pub(super) fn from_title(title: &str) -> Description {
+fn from_title(title: &str) -> Description {
     let (_, below_first_line) = title.split_once('\n').unwrap_or_default();
     let shown = reveal(below_first_line);
     let warning = "[This is only omp's summary: it may be cut, and it leaves out arguments such as cwd and env.]";
     Description { details: format!("{warning}\n{shown}").into(), identity: None }
 }
 
-pub(super) fn from_arguments(call: &Announcement, arguments: &[Argument]) -> Description {
+/// `title` is omp's summary, for a call whose arguments are not known.
+pub(super) fn from_call(call: &Announcement, title: &str) -> Description {
+    match &call.arguments {
+        Some(arguments) => from_arguments(call, arguments),
+        None => from_title(title),
+    }
+}
+
+/// A tool's identity is a JSON list, so no grant for a tool covers a host, whatever that tool is called.
+pub(super) fn from_host(host: &Destination) -> Description {
+    Description { details: format!("host: {host}").into(), identity: Some(format!("host {host}")) }
+}
+
+fn from_arguments(call: &Announcement, arguments: &[Argument]) -> Description {
     let mut text: String = arguments.iter().map(|argument| describe_argument(call, argument)).collect();
     text += &block("(folder)", &call.cwd);
     let whole = Untrusted::from(text.trim_end_matches('\n').to_owned());

@@ -10,6 +10,7 @@ use crate::api::{
     ApprovalId, ApprovalMode, Code, Data, Decision, Delivery, Entry, Error, ExitReason, GivenAnswer, LimitKind, Millis,
     ModelCall, ModelSelector, Name, Park, Prompt, Result, SendMode, SessionEvent, Thinking, Update,
 };
+use crate::network::Destination;
 use crate::omp::bridge::{Announcement, Directive};
 use crate::omp::{Frame, Request};
 use crate::queue::Fault;
@@ -86,6 +87,8 @@ pub enum Command {
     ClientAnswer(Ticket, Outcome),
     /// An approval that is not omp's.
     AskPerson(Box<Announcement>),
+    /// An approval for the sandbox to reach this host.
+    AskForHost(Destination),
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -106,6 +106,7 @@ impl Session {
                 self.on_client_answer(ticket, request, outcome)
             }
             (_, Caller(ticket, Command::AskPerson(call))) => self.ask_person(ticket, *call),
+            (_, Caller(ticket, Command::AskForHost(host))) => self.ask_for_host(ticket, &host),
             (_, CallerLeft(ticket)) => self.withdraw_requests_of(ticket),
 
             (Booting { missed_manifest, .. }, Scripts(manifest)) => {

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use lemon_omp_protocol::api::*;
-use lemon_omp_protocol::omp::bridge::Announcement;
+use lemon_omp_protocol::network::Destination;
+use lemon_omp_protocol::omp::bridge::{Announcement, Argument};
 use lemon_omp_protocol::session::*;
 use lemon_omp_protocol::text::Untrusted;
 use serde_json::{Value, json};
@@ -139,6 +140,21 @@ fn past_32_pending_approvals_the_rest_are_declined() {
 fn ask_person(rig: &mut Rig) -> Ticket {
     let call = Announcement { tool: "deploy".to_owned(), arguments: Some(Vec::new()), ..Announcement::default() };
     rig.command(Command::AskPerson(call.into()))
+}
+
+#[test]
+fn a_grant_for_a_host_fits_no_other_host_and_no_tool() {
+    let mut rig = asking();
+    for (name, port) in [("a.example", 443), ("a.example", 443), ("a.example", 22), ("b.example", 443)] {
+        rig.command(Command::AskForHost(Destination::new(name, port).unwrap()));
+    }
+    let host = Argument { name: "host".into(), json: r#""a.example:443""#.into() };
+    let lookalike = Announcement { tool: "network".into(), arguments: Some(vec![host]), ..Announcement::default() };
+    rig.command(Command::AskPerson(lookalike.into()));
+
+    let asked = rig.approvals();
+    let fits: Vec<_> = asked.iter().map(|other| other.identity == asked[0].identity).collect();
+    assert_eq!(fits, [true, true, false, false, false]);
 }
 
 fn decide(rig: &mut Rig, approval: &Approval, decision: Decision) {

@@ -39,6 +39,7 @@ interface Shared extends Setup {
   answers: Map<string | undefined, Usage>;
   agents: WeakMap<Runner, AgentState>;
   jobs: number;
+  toolNotes?: Set<string>;
 }
 
 /** The file may hold an API key, so it goes once it is read. */

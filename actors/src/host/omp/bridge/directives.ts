@@ -4,6 +4,7 @@ import { holdMode } from "./approvals.ts";
 import { ask, outcomeOf, probe, shared, tell } from "./channel.ts";
 import { fromChat } from "./messages.ts";
 import { complete } from "./models.ts";
+import { keepToolNote } from "./notes.ts";
 import { addNote, areResultsDue, goOn } from "./parking.ts";
 import type { Directive, DirectiveResults, Manifest, NumberedDirective, PendingWork } from "./protocol.d.ts";
 import { callTool, registerTools } from "./tools.ts";
@@ -69,6 +70,7 @@ export function serveDirectives(pi: Api, session: Session, transcript: Transcrip
     note(text) {
       noting = outcomeOf(() => addNote(session, text));
     },
+    toolNote: keepToolNote,
     async goOn() {
       await Promise.all([adopting, noting]);
       goOn(session);

@@ -19,6 +19,7 @@ import { type AgentState, areFunctions, ask, causeOf, outcomeOf, probe, shared, 
 import { serveClient } from "./client.ts";
 import { serveDirectives } from "./directives.ts";
 import { wrapModelCalls } from "./models.ts";
+import { attachToolNotes } from "./notes.ts";
 import type { Ability, Announcement, Argument, Hello } from "./protocol.d.ts";
 import { applyProvider, rebindModel } from "./provider.ts";
 import { dropAskIfDisabled, registerAsk } from "./questions.ts";
@@ -43,6 +44,7 @@ export default function bridge(pi: Api): void {
   registerTools(pi, shared.manifest.tools, () => state.subagent);
   shared.firstOptions ??= shared.manifest.options;
   applyProvider(pi, shared.firstOptions);
+  attachToolNotes(pi);
   if (isMain && shared.hasClient) serveClient(pi);
 
   function start(context: Context): void {

@@ -23,8 +23,8 @@ macro_rules! sources {
 
 /// Checked at each start, because a worker could have changed or removed a file. It blocks.
 pub fn install(state_dir: &Path) -> Result<PathBuf> {
-    let folder = folders::run_dir(state_dir).join("bridge");
-    let sources = sources!("approvals" "channel" "client" "directives" "index" "messages" "models" "parking" "provider" "questions" "registry" "settings" "tools" "transcript" "types" "usage");
+    let folder = folder(state_dir);
+    let sources = sources!("approvals" "channel" "client" "directives" "index" "messages" "models" "notes" "parking" "provider" "questions" "registry" "settings" "tools" "transcript" "types" "usage");
     for (name, source) in sources {
         let path = folder.join(name);
         let is_current = std::fs::read_to_string(&path).is_ok_and(|installed| installed == source);
@@ -33,6 +33,10 @@ pub fn install(state_dir: &Path) -> Result<PathBuf> {
         }
     }
     Ok(folder.join("index.ts"))
+}
+
+pub fn folder(state_dir: &Path) -> PathBuf {
+    folders::run_dir(state_dir).join("bridge")
 }
 
 /// In one step, since another omp may be loading it.

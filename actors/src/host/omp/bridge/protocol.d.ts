@@ -109,6 +109,8 @@ export type Directive =
   | { pendingWork: Record<string, never> }
   /** Adds text for the model to the conversation, and begins no turn. */
   | { note: string }
+  /** Adds text for the model to the next result of a tool. */
+  | { toolNote: string }
   /** Runs omp's loop from where the conversation ends, with no prompt. */
   | { goOn: Record<string, never> };
 
