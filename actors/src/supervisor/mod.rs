@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use crate::api::Error;
-use crate::host::omp::{Launcher, Plain};
+use crate::host::omp::{KeeperLauncher, Launcher};
 use crate::host::{Config, Limits, blocking, ids, keeper};
 use crate::operations::{Handle, RestartHandover, Scraper, Services, Successor, park_and_stop};
 use crate::tree::actor::until;
@@ -45,7 +45,7 @@ pub struct Supervisor {
 impl Supervisor {
     /// Takes the state folder, and ends the sessions that an earlier supervisor left unfinished in it.
     pub async fn start(config: Config) -> Result<Self, Failure> {
-        Self::start_with(config, Arc::new(Plain)).await
+        Self::start_with(config, Arc::new(KeeperLauncher)).await
     }
 
     /// The same, with another way to start workers.
@@ -60,7 +60,7 @@ impl Supervisor {
         handover: RestartHandover,
         successor: Arc<dyn Successor>,
     ) -> Result<Self, Failure> {
-        let supervisor = Self::start_after(config, Arc::new(Plain), handover).await?;
+        let supervisor = Self::start_after(config, Arc::new(KeeperLauncher), handover).await?;
         supervisor.services.restarts.successor.get_or_init(|| successor);
         Ok(supervisor)
     }

@@ -4,6 +4,7 @@
 //! the other end closes, for any reason, it escalates from waiting to SIGTERM to SIGKILL until it has no descendant.
 
 mod census;
+mod confine;
 mod inherited;
 mod peers;
 mod proc;
@@ -21,7 +22,9 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub(crate) use census::kibibytes;
+pub(crate) use confine::{receive_sockets, request_sockets};
 pub use inherited::reset_signals;
+use lemon_omp_protocol::sandbox::Policy;
 pub use peers::{is_worker, is_worker_at};
 pub(crate) use proc::Census;
 pub(crate) use program::{Lifeline, Output, Program, read_into, read_tail, reap};
@@ -54,6 +57,14 @@ struct Orders {
     /// How long the program may go on once the lifeline has closed, where that is not the usual time.
     grace: Option<std::time::Duration>,
     is_for_operator: bool,
+    sandbox: Option<SandboxOrders>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SandboxOrders {
+    policy: Policy,
+    /// A socket to the supervisor, for the sandbox's doors.
+    supervisor: RawFd,
 }
 
 /// Call this first in `main`, before any thread starts. In a process that was started as a keeper, or for the

@@ -1,13 +1,15 @@
 //! The keeper itself: one thread, one poll loop, one deadline.
 //!
 //! It forks once. The inner half runs the program; the outer half keeps the inner in just the same way. Both are
-//! subreapers, so whichever half is killed, the other has every descendant and sweeps.
+//! subreapers, so whichever half is killed, the other has every descendant and sweeps. In a full sandbox the inner half
+//! is also process 1, so the kernel ends them all with it.
 //!
 //! Any stage of the [table](super::table) ends once `waitpid` finds no child. Nothing else is proof: processes fork while /proc is read.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, FromRawFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -20,6 +22,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{self, ForkResult, Pid};
 use rustix::process::{WaitOptions, wait};
 
+use super::confine::{self, Restraints};
 use super::signals::best_effort;
 use super::table::{Action, CLOSE_GRACE, Event, Stage, step};
 use super::{HURRY, NAME, ORDERS_VARIABLE, Orders, STOP, reset_signals, signals};
@@ -37,8 +40,11 @@ pub fn run() -> i32 {
 
 fn start() -> io::Result<i32> {
     let orders: Orders = serde_json::from_str(&std::env::var(ORDERS_VARIABLE).map_err(io::Error::other)?)?;
-    let lifeline = adopt(orders.lifeline)?;
-    let record = orders.record.map(adopt).transpose()?;
+    let lifeline = File::from(adopt(orders.lifeline)?);
+    let record = orders.record.map(adopt).transpose()?.map(File::from);
+    let supervisor =
+        orders.sandbox.as_ref().map(|sandbox| adopt(sandbox.supervisor)).transpose()?.map(UnixStream::from);
+    let cgroup = orders.cgroup.as_ref().and_then(|procs| File::create(procs).ok());
     let name = if orders.is_for_operator { super::OPERATORS_NAME } else { NAME };
     prctl::set_name(&std::ffi::CString::new(name)?)?;
     // SAFETY: the default action is no handler. An inherited SIG_IGN would hide every child's status.
@@ -48,12 +54,22 @@ fn start() -> io::Result<i32> {
     let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
     let null = File::options().read(true).write(true).open("/dev/null")?;
     prctl::set_child_subreaper(true)?;
+    if let Some(sandbox) = &orders.sandbox {
+        confine::before_fork(&sandbox.policy)?;
+    }
 
     let outer = Pid::this();
     // SAFETY: `enter` runs before any thread is started.
-    let (child, lifeline) = match unsafe { unistd::fork() }? {
-        ForkResult::Parent { child } => (child, None),
-        ForkResult::Child => (spawn(&orders, outer)?, Some(lifeline)),
+    let fork = unsafe { unistd::fork() }?;
+    let is_outer = fork.is_parent();
+    let lifeline = Some(lifeline).filter(|_| !is_outer);
+    let supervisor = supervisor.filter(|_| !is_outer);
+    let child = match fork {
+        ForkResult::Parent { child } => child,
+        ForkResult::Child => {
+            let restraints = become_inner(&orders, outer, supervisor.as_ref())?;
+            spawn(&orders, cgroup, restraints)?
+        }
     };
     // Copies of the program's pipes would keep their readers from ever seeing an end.
     best_effort(unistd::dup2_stdin(&null));
@@ -61,40 +77,49 @@ fn start() -> io::Result<i32> {
     best_effort(unistd::dup2_stderr(&null));
     best_effort(unistd::chdir("/"));
     let grace = orders.grace.unwrap_or(CLOSE_GRACE);
-    let (code, signal) = Keeper { child, code: None, stage: Stage::Running, signals, lifeline, grace }.keep();
+    let keeper = Keeper { child, is_outer, code: None, stage: Stage::Running, signals, lifeline, supervisor, grace };
+    let (code, signal) = keeper.keep();
     if let Some(mut record) = record {
         best_effort(record.write_all(format!("{code} {signal}\n").as_bytes()));
     }
-    if Pid::parent() == outer {
+    if !is_outer && Pid::parent() == outer {
         // A stopped outer half would hold the record's lock for ever.
         best_effort(kill(outer, Signal::SIGCONT));
     }
     Ok(code)
 }
 
-fn adopt(descriptor: RawFd) -> io::Result<File> {
+fn adopt(descriptor: RawFd) -> io::Result<OwnedFd> {
     // SAFETY: the supervisor left this descriptor open for us, and nothing else in this process knows it.
-    let file = unsafe { File::from_raw_fd(descriptor) };
+    let file = unsafe { OwnedFd::from_raw_fd(descriptor) };
     fcntl(&file, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
     Ok(file)
 }
 
-fn spawn(orders: &Orders, outer: Pid) -> io::Result<Pid> {
+fn become_inner(orders: &Orders, outer: Pid, supervisor: Option<&UnixStream>) -> io::Result<Option<Restraints>> {
     prctl::set_child_subreaper(true)?;
     prctl::set_pdeathsig(Signal::SIGTERM)?;
-    if Pid::parent() != outer {
+    // Process 1 cannot see its parent. If that has just been killed, the lifeline ends it.
+    if Pid::this().as_raw() != 1 && Pid::parent() != outer {
         return Err(io::Error::other("the keeper was killed"));
     }
+    let sandbox = orders.sandbox.as_ref().zip(supervisor);
+    sandbox.map(|(sandbox, supervisor)| confine::after_fork(&sandbox.policy, supervisor)).transpose()
+}
+
+fn spawn(orders: &Orders, cgroup: Option<File>, mut restraints: Option<Restraints>) -> io::Result<Pid> {
     let mut command = Command::new(&orders.program);
     // A group of its own, so that a `kill 0` in there misses the keeper.
     command.args(&orders.arguments).env_remove(ORDERS_VARIABLE).process_group(0);
-    let cgroup = orders.cgroup.as_ref().and_then(|procs| File::create(procs).ok());
-    // SAFETY: a write and resetting the signals are both async-signal-safe.
+    // SAFETY: the keeper has one thread, so its child may call anything.
     unsafe {
         command.pre_exec(move || {
             // Zero names the writer. If that fails, the sampled figure holds the limit.
             if let Some(mut procs) = cgroup.as_ref() {
                 best_effort(procs.write(b"0"));
+            }
+            if let Some(restraints) = &mut restraints {
+                restraints.apply()?;
             }
             reset_signals()
         })
@@ -105,12 +130,23 @@ fn spawn(orders: &Orders, outer: Pid) -> io::Result<Pid> {
     Ok(Pid::from_raw(child.id() as i32))
 }
 
+/// Which of them can be read.
+fn until_readable<const N: usize>(sources: [Option<BorrowedFd>; N], timeout: Option<PollTimeout>) -> [bool; N] {
+    let mut watched: Vec<_> = sources.iter().flatten().map(|source| PollFd::new(*source, PollFlags::POLLIN)).collect();
+    best_effort(poll(&mut watched, timeout));
+    let mut results = watched.iter().map(|source| source.any() == Some(true));
+    sources.map(|source| source.and_then(|_| results.next()) == Some(true))
+}
+
 struct Keeper {
     child: Pid,
+    is_outer: bool,
     code: Option<i32>,
     stage: Stage,
     signals: SignalFd,
     lifeline: Option<File>,
+    /// Asks for sockets inside the sandbox.
+    supervisor: Option<UnixStream>,
     grace: Duration,
 }
 
@@ -144,7 +180,7 @@ impl Keeper {
                 Ok(Some((pid, status))) if pid.as_raw_pid() == self.child.as_raw() && self.code.is_none() => {
                     self.code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
                     // The outer half wakes a stopped inner one. A stopped program is left as someone wanted it.
-                    if status.stopped() && unistd::getpgid(Some(self.child)) == Ok(unistd::getpgrp()) {
+                    if status.stopped() && self.is_outer {
                         best_effort(kill(self.child, Signal::SIGCONT));
                     }
                 }
@@ -168,11 +204,14 @@ impl Keeper {
             Stage::Killing { since } => Some((since.elapsed() / 10).min(LONGEST_KILL_PAUSE)),
         };
         let timeout = patience.and_then(|patience| PollTimeout::try_from(patience + Duration::from_millis(1)).ok());
-        let sources = [self.signals.as_fd()].into_iter().chain(self.lifeline.as_ref().map(File::as_fd));
-        let mut sources: Vec<_> = sources.map(|source| PollFd::new(source, PollFlags::POLLIN)).collect();
-        best_effort(poll(&mut sources, timeout));
-        if sources.get(1).is_some_and(|lifeline| lifeline.any() == Some(true)) {
+        let lifeline = self.lifeline.as_ref().map(AsFd::as_fd);
+        let supervisor = self.supervisor.as_ref().map(AsFd::as_fd);
+        let [_, has_order, has_request] = until_readable([Some(self.signals.as_fd()), lifeline, supervisor], timeout);
+        if has_order {
             return Some(self.read_lifeline());
+        }
+        if has_request {
+            self.supervisor.take_if(|supervisor| confine::answer_request(supervisor).is_err());
         }
         match self.signals.read_signal() {
             Ok(Some(signal)) if signal.ssi_signo != Signal::SIGCHLD as u32 => Some(Event::Signalled),

@@ -1,13 +1,16 @@
 //! The supervisor's side: starting a program under a keeper.
 
-use std::ffi::OsStr;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, PipeWriter, Write};
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use lemon_omp_protocol::omp::StderrTail;
+use lemon_omp_protocol::sandbox::Policy;
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -16,7 +19,7 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
 use super::record::NewRecord;
 use super::signals::best_effort;
-use super::{HURRY, NAME, ORDERS_VARIABLE, Orders, STOP, record};
+use super::{HURRY, NAME, ORDERS_VARIABLE, Orders, STOP, SandboxOrders, record};
 use crate::host::{Config, blocking};
 
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
@@ -26,6 +29,10 @@ pub struct Program {
     keeper: Command,
     orders: Orders,
     record: Option<PathBuf>,
+    /// The supervisor's variables, or its sandbox's.
+    environment: BTreeMap<OsString, OsString>,
+    /// The keeper's end of the socket for its sandbox's doors.
+    doors: Option<UnixStream>,
 }
 
 /// Dropping it is the same as [`stop`](Self::stop).
@@ -66,7 +73,7 @@ impl Output {
 impl Program {
     pub fn new(config: &Config, program: impl AsRef<OsStr>, folder: &Path) -> Self {
         let mut keeper = Command::new(executable(config));
-        keeper.arg0(NAME).current_dir(folder).env_clear().envs(config.worker_environment()).env("PWD", folder);
+        keeper.arg0(NAME).current_dir(folder).env_clear().env("PWD", folder);
         let orders = Orders {
             program: program.as_ref().to_owned(),
             arguments: Vec::new(),
@@ -75,8 +82,10 @@ impl Program {
             cgroup: None,
             grace: None,
             is_for_operator: false,
+            sandbox: None,
         };
-        Self { keeper, orders, record: None }
+        let environment = config.worker_environment().map(|(name, value)| (name.clone(), value.clone())).collect();
+        Self { keeper, orders, record: None, environment, doors: None }
     }
 
     /// The keeper's own executable, for a role that [`enter`](super::enter) knows.
@@ -103,6 +112,19 @@ impl Program {
 
     pub fn variable(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.keeper.env(name, value);
+        self
+    }
+
+    /// What [`variable`](Self::variable) sets is added to `environment`, as it is to the supervisor's.
+    pub(crate) fn confined(
+        mut self,
+        policy: Policy,
+        environment: BTreeMap<OsString, OsString>,
+        doors: UnixStream,
+    ) -> Self {
+        self.orders.sandbox = Some(SandboxOrders { policy, supervisor: doors.as_raw_fd() });
+        self.environment = environment;
+        self.doors = Some(doors);
         self
     }
 
@@ -137,10 +159,14 @@ impl Program {
         let (far_end, lifeline) = io::pipe()?;
         self.orders.lifeline = far_end.as_raw_fd();
         self.orders.record = record.as_ref().map(NewRecord::descriptor);
-        let inherited = [Some(self.orders.lifeline), self.orders.record];
+        let inherited = [Some(self.orders.lifeline), self.orders.record, self.doors.as_ref().map(AsRawFd::as_raw_fd)];
+        for (name, _) in self.keeper.as_std().get_envs() {
+            self.environment.remove(name);
+        }
+        self.keeper.envs(&self.environment);
         self.keeper.env(ORDERS_VARIABLE, serde_json::to_string(&self.orders)?);
         self.keeper.stdin(Stdio::piped()).stdout(stdout).stderr(Stdio::piped());
-        // SAFETY: setsid and fcntl are async-signal-safe, and both descriptors stay open until `spawn` has returned.
+        // SAFETY: setsid and fcntl are async-signal-safe, and the descriptors stay open until `spawn` has returned.
         unsafe {
             self.keeper.pre_exec(move || {
                 nix::unistd::setsid()?;

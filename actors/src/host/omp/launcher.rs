@@ -12,9 +12,12 @@ use tokio::io::AsyncWrite;
 use tokio::process::Child;
 
 use super::Recipe;
+use super::confine::confine;
 use crate::api::{Code, Result, SessionId, Snapshot};
+use crate::host::history::Run;
 use crate::host::keeper::{Lifeline, Program};
-use crate::host::{Config, Scratch, blocking, cgroup};
+use crate::host::sandbox::Confined;
+use crate::host::{Config, Scratch, blocking, cgroup, folders};
 
 /// Room for what omp writes while its reader pauses.
 const SOCKET_BYTES: usize = 1 << 20;
@@ -64,6 +67,8 @@ pub struct Process {
     pub record: Option<File>,
     /// The files that omp was started with, which it may read again.
     pub setup: Option<Scratch>,
+    /// `None` where the sandbox is off.
+    pub confined: Option<Arc<Confined>>,
 }
 
 impl Worker {
@@ -80,29 +85,40 @@ impl Worker {
     }
 
     /// Gives a spare's record the name that its session's would have, where recovery looks for it.
-    pub(crate) async fn move_record(&mut self, path: PathBuf) -> io::Result<()> {
+    pub(crate) async fn move_record(&mut self, state_dir: PathBuf, path: PathBuf) -> io::Result<()> {
         let Some(process) = &mut self.process else { return Ok(()) };
         let old = process.record_path.clone();
         let new = path.clone();
-        blocking(move || std::fs::rename(old, new)).await?;
+        blocking(move || {
+            Run::rename(&state_dir, &folders::worker_name(&old), &folders::worker_name(&new))?;
+            std::fs::rename(old, new)
+        })
+        .await?;
         process.record_path = path;
         Ok(())
     }
 }
 
-/// Runs omp under a keeper, with all the rights of the supervisor's user.
-pub struct Plain;
+/// Runs omp under a keeper, in the sandbox that the settings ask for.
+pub struct KeeperLauncher;
 
-impl Launcher for Plain {
-    fn launch(&self, Launch { config, recipe, record, session }: Launch) -> Result<Worker> {
-        let (program, setup) = recipe.program(&config)?;
+impl Launcher for KeeperLauncher {
+    fn launch(&self, launch: Launch) -> Result<Worker> {
+        let (program, setup) = launch.recipe.program(&launch.config)?;
+        let (program, confined) = confine(&launch, program, setup.as_ref())?;
+        let Launch { config, recipe, record, session } = launch;
         let cgroup = session.and_then(|session| cgroup::create(&config, &session));
-        spawn(program.in_cgroup(cgroup), record, setup)
+        spawn(program.in_cgroup(cgroup), record, setup, confined.map(Arc::new))
             .map_err(|error| Code::StartupFailed.error(format!("cannot start omp in {}: {error}", recipe.cwd)))
     }
 }
 
-fn spawn(program: Program, record_path: PathBuf, setup: Option<Scratch>) -> io::Result<Worker> {
+fn spawn(
+    program: Program,
+    record_path: PathBuf,
+    setup: Option<Scratch>,
+    confined: Option<Arc<Confined>>,
+) -> io::Result<Worker> {
     // A socket pair costs far less CPU than a pipe, at the rate at which omp writes.
     let (stdout, omps_end) = UnixStream::pair()?;
     stdout.set_nonblocking(true)?;
@@ -110,5 +126,5 @@ fn spawn(program: Program, record_path: PathBuf, setup: Option<Scratch>) -> io::
     let (mut keeper, lifeline) = program.recorded(record_path.clone()).spawn(OwnedFd::from(omps_end).into())?;
     let stdin = Box::new(keeper.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?);
     let record = File::open(&record_path).ok();
-    Ok(Worker { stdin, stdout, process: Some(Process { keeper, lifeline, record_path, record, setup }) })
+    Ok(Worker { stdin, stdout, process: Some(Process { keeper, lifeline, record_path, record, setup, confined }) })
 }

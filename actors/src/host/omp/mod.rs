@@ -1,15 +1,18 @@
 //! Finding omp, asking it about itself, and starting it.
 
 mod bridge;
+mod confine;
+mod home;
 mod installed;
 mod launcher;
 mod plan;
 mod recipe;
 mod stamp;
+mod storage;
 
 pub use bridge::check as check_bridge;
 pub use installed::Installed;
-pub use launcher::{Launch, Launcher, Plain, Process, Stdin, Worker, launch};
+pub use launcher::{Launch, KeeperLauncher, Launcher, Process, Stdin, Worker, launch};
 pub use plan::{BindingFloor, Plan};
 pub use recipe::Recipe;
 pub use stamp::stamp;

@@ -18,6 +18,7 @@ use crate::api::{
 };
 use crate::host::keeper::{self, Lifeline};
 use crate::host::omp::{self, Launch, Plan, Process, Recipe, Worker};
+use crate::host::sandbox::Confined;
 use crate::host::{Scratch, ids, measures};
 use crate::text::Untrusted;
 use crate::tree::actor::{Tasks, answer, post};
@@ -78,6 +79,7 @@ struct State {
     lifeline: Option<Lifeline>,
     /// The files that omp was started with.
     setup: Option<Scratch>,
+    confined: Option<Arc<Confined>>,
 }
 
 enum Stage {
@@ -125,6 +127,7 @@ impl Actor for InvocationActor {
             fault: None,
             lifeline: None,
             setup: None,
+            confined: None,
         };
         match plan {
             Some(plan) => state.begin(plan),
@@ -341,7 +344,7 @@ impl State {
     async fn take_or_launch(&mut self, spare: Option<Worker>, recipe: &Recipe) -> Result<Worker> {
         let record = self.context.keeper_record();
         if let Some(mut spare) = spare {
-            match spare.move_record(record.clone()).await {
+            match spare.move_record(self.context.session.config.state_dir.clone(), record.clone()).await {
                 Ok(()) => return Ok(spare),
                 Err(error) => tracing::warn!(%error, "cannot take over a spare"),
             }
@@ -357,9 +360,10 @@ impl State {
     }
 
     /// Holds the keeper's lifeline, reads its stderr and waits for its exit.
-    fn keep(&mut self, Process { mut keeper, lifeline, record, setup, .. }: Process) -> Remains {
+    fn keep(&mut self, Process { mut keeper, lifeline, record, setup, confined, .. }: Process) -> Remains {
         self.lifeline = Some(lifeline);
         self.setup = setup;
+        self.confined = confined;
         self.context.publisher.set_keeper_pid(keeper.id());
 
         let stream = keeper.stderr.take();
@@ -460,6 +464,7 @@ impl State {
         }
         self.lifeline = None;
         self.setup = None;
+        self.confined = None;
         let recorder = self.context.recorder.clone();
         self.wait_in_queue(async move {
             // The first try may have failed.

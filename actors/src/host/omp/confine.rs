@@ -1,0 +1,30 @@
+//! A worker's sandbox: what any program gets, and what omp needs beyond that.
+
+use lemon_omp_protocol::sandbox::Access;
+
+use super::{Launch, bridge, home};
+use crate::api::Result;
+use crate::host::Scratch;
+use crate::host::keeper::Program;
+use crate::host::sandbox::{Confined, Sandbox};
+
+/// `setup` has the files that omp is started with. It blocks.
+pub(super) fn confine(
+    launch: &Launch,
+    program: Program,
+    setup: Option<&Scratch>,
+) -> Result<(Program, Option<Confined>)> {
+    let Launch { config, recipe, .. } = launch;
+    let Some(mut sandbox) = Sandbox::new(config)? else {
+        return Ok((program.arguments(recipe.storage.arguments()), None));
+    };
+    home::furnish(&mut sandbox, config, recipe)?;
+    let program = program.arguments(recipe.storage.inside(&mut sandbox, launch)?.arguments());
+    sandbox.grant(bridge::folder(&config.state_dir), Access::Read);
+    if let Some(setup) = setup {
+        sandbox.grant(setup.path(), Access::Write);
+    }
+    sandbox.grant(&recipe.cwd, Access::Write);
+    let (program, confined) = sandbox.confine(program)?;
+    Ok((program, Some(confined)))
+}

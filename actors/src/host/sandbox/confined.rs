@@ -1,0 +1,101 @@
+//! The supervisor's hold on a running sandbox.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+
+use crate::host::{Scratch, blocking, keeper, lock};
+
+/// A keeper answers at once, unless it is stopped or a disk hangs.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// It owns the private folders, so it must outlive the program.
+pub struct Confined {
+    line: Arc<Mutex<Line>>,
+    has_own_loopback: bool,
+    _scratch: Scratch,
+}
+
+/// The listeners that the program can reach. Whatever connects to them is that program, but see [`Doors::proxy`].
+pub struct Doors {
+    pub models: TcpListener,
+    /// `None` where it shares the host's loopback. Anyone there can then connect to `models` too.
+    pub proxy: Option<TcpListener>,
+}
+
+/// The connection to the keeper, whose first message says that the sandbox is ready.
+struct Line {
+    keeper: UnixStream,
+    is_ready: bool,
+    listeners: Vec<std::net::TcpListener>,
+}
+
+impl Line {
+    fn until_ready(&mut self) -> io::Result<()> {
+        if !self.is_ready {
+            let sockets = keeper::receive_sockets(&self.keeper)?;
+            self.listeners.extend(sockets.into_iter().map(std::net::TcpListener::from));
+            self.is_ready = true;
+        }
+        Ok(())
+    }
+}
+
+impl Confined {
+    /// With the keeper's end of the connection.
+    pub(super) fn new(scratch: Scratch, listener: Option<std::net::TcpListener>) -> io::Result<(Self, UnixStream)> {
+        let (keeper, keepers_end) = UnixStream::pair()?;
+        keeper.set_read_timeout(Some(PATIENCE))?;
+        let has_own_loopback = listener.is_none();
+        let line = Line { keeper, is_ready: false, listeners: listener.into_iter().collect() };
+        Ok((Self { line: Arc::new(Mutex::new(line)), has_own_loopback, _scratch: scratch }, keepers_end))
+    }
+
+    /// It fails if the keeper could not set the sandbox up, and then the keeper's stderr says why. It blocks.
+    pub(super) fn until_ready(&self) -> io::Result<()> {
+        lock(&self.line).until_ready()
+    }
+
+    /// For a program that has been started. It fails if the sandbox could not be set up, and the second time.
+    pub async fn doors(&self) -> io::Result<Doors> {
+        let line = self.line.clone();
+        let listeners = blocking(move || {
+            let mut line = lock(&line);
+            line.until_ready()?;
+            io::Result::Ok(std::mem::take(&mut line.listeners))
+        });
+        let mut listeners = listeners.await?.into_iter().map(for_tokio);
+        let models = listeners.next().ok_or_else(|| io::Error::other("the sandbox's doors are taken"))??;
+        Ok(Doors { models, proxy: listeners.next().transpose()? })
+    }
+
+    /// Dials that port of the sandbox's own loopback.
+    pub async fn connect(&self, port: u16) -> io::Result<TcpStream> {
+        if !self.has_own_loopback {
+            return Err(io::Error::new(io::ErrorKind::Unsupported, "it has no loopback of its own"));
+        }
+        let line = self.line.clone();
+        let sockets = blocking(move || {
+            let mut line = lock(&line);
+            line.until_ready()?;
+            keeper::request_sockets(&line.keeper)
+        });
+        let addresses = [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()];
+        for (socket, address) in sockets.await?.into_iter().zip(addresses) {
+            let dialled = TcpSocket::from_std_stream(socket.into()).connect((address, port).into()).await;
+            if dialled.is_ok() {
+                return dialled;
+            }
+        }
+        Err(io::ErrorKind::ConnectionRefused.into())
+    }
+}
+
+fn for_tokio(listener: std::net::TcpListener) -> io::Result<TcpListener> {
+    listener.set_nonblocking(true)?;
+    TcpListener::from_std(listener)
+}

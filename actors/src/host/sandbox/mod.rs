@@ -1,0 +1,162 @@
+//! What a worker, a check or a hook may touch. This builds the policy, and a keeper enforces it.
+//!
+//! A [`Sandbox`] begins with what any program needs: the system, the user's toolchains and caches, a private home and
+//! /tmp, and harmless variables. Its maker adds the folder to work in, and then confines a [`Program`] with it.
+
+mod confined;
+mod level;
+mod mounts;
+mod system;
+mod toolchains;
+mod variables;
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+pub use confined::{Confined, Doors};
+use lemon_omp_protocol::sandbox::{Access, MODELS_ADDRESS, PROXY_ADDRESS, Policy};
+pub use level::{host_level, level_for};
+use mounts::Mounts;
+
+use super::keeper::Program;
+use super::{Config, Scratch};
+use crate::api::{Code, Error, Result, SandboxLevel};
+
+/// Not the real home's path. A write there must fail, and not vanish with the private home.
+const HOME_INSIDE: &str = "/sandbox/home";
+
+pub struct Sandbox {
+    level: SandboxLevel,
+    scratch: Scratch,
+    /// The scratch folder, by its real path.
+    private: PathBuf,
+    mounts: Mounts,
+    variables: BTreeMap<OsString, OsString>,
+    max_processes: u64,
+    /// The door for models, where the sandbox has no loopback of its own.
+    listener: Option<TcpListener>,
+    models_address: SocketAddr,
+}
+
+impl Sandbox {
+    /// `None` where the sandbox is off. It blocks.
+    pub fn new(config: &Config) -> Result<Option<Self>> {
+        let level = level::in_force(config)?;
+        if level == SandboxLevel::Off {
+            return Ok(None);
+        }
+        let mut sandbox = Self::bare(config, level).map_err(cannot_prepare)?;
+        sandbox.furnish(config).map_err(cannot_prepare)?;
+        Ok(Some(sandbox))
+    }
+
+    /// With the system alone.
+    fn bare(config: &Config, level: SandboxLevel) -> io::Result<Self> {
+        let scratch = Scratch::new_blocking(&config.state_dir)?;
+        let private = scratch.path().canonicalize()?;
+        let listener = match level {
+            SandboxLevel::Full => None,
+            SandboxLevel::Files | SandboxLevel::Off => Some(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?),
+        };
+        let models_address = listener.as_ref().map_or(Ok(MODELS_ADDRESS.into()), TcpListener::local_addr)?;
+        let mut mounts = Mounts::default();
+        system::offer(&mut mounts);
+        let max_processes = config.sandbox.max_processes;
+        let variables = BTreeMap::new();
+        Ok(Self { level, scratch, private, mounts, variables, max_processes, listener, models_address })
+    }
+
+    fn furnish(&mut self, config: &Config) -> io::Result<()> {
+        self.variables = variables::harmless(config);
+        self.add_private_folders()?;
+        system::hide_secrets(&mut self.mounts, config);
+        toolchains::add(self, config)?;
+        for path in &config.sandbox.read {
+            self.grant(path, Access::Read);
+        }
+        for path in &config.sandbox.write {
+            self.grant(path, Access::Write);
+        }
+        self.variables.extend(variables::named(config));
+        Ok(())
+    }
+
+    fn add_private_folders(&mut self) -> io::Result<()> {
+        let temporary = self.private.join("tmp");
+        fs::create_dir(&temporary)?;
+        fs::create_dir(self.home())?;
+        self.set_variable("HOME", self.home_inside());
+        if self.level == SandboxLevel::Full {
+            self.grant(HOME_INSIDE, Access::WriteFrom(self.home()));
+            self.grant("/tmp", Access::WriteFrom(temporary.clone()));
+            self.grant("/var/tmp", Access::WriteFrom(temporary));
+        } else {
+            self.grant(self.home(), Access::Write);
+            self.grant(&temporary, Access::Write);
+            self.set_variable("TMPDIR", temporary);
+        }
+        Ok(())
+    }
+
+    pub fn level(&self) -> SandboxLevel {
+        self.level
+    }
+
+    /// A deeper path overrides a shallower one, and for the same path the later call wins. One that does not exist is
+    /// passed over. Links on its way are followed, unless the program could have made them.
+    pub fn grant(&mut self, path: impl Into<PathBuf>, access: Access) {
+        self.mounts.grant(path.into(), access);
+    }
+
+    /// Lets it be read, unless it can be written anyway.
+    pub fn offer(&mut self, path: impl Into<PathBuf>) {
+        self.mounts.offer(path.into(), Access::Read);
+    }
+
+    pub fn hide(&mut self, path: impl Into<PathBuf>) {
+        self.grant(path, Access::Hidden);
+    }
+
+    pub fn set_variable(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.variables.insert(name.into(), value.as_ref().to_owned());
+    }
+
+    /// The private home, as the host sees it.
+    pub fn home(&self) -> PathBuf {
+        self.private.join("home")
+    }
+
+    pub fn home_inside(&self) -> PathBuf {
+        if self.level == SandboxLevel::Full { HOME_INSIDE.into() } else { self.home() }
+    }
+
+    pub fn models_address(&self) -> SocketAddr {
+        self.models_address
+    }
+
+    /// `None` where the program shares the host's network.
+    pub fn proxy_address(&self) -> Option<SocketAddr> {
+        (self.level == SandboxLevel::Full).then_some(PROXY_ADDRESS.into())
+    }
+
+    /// Of the supervisor's variables the program then gets only the sandbox's. It blocks.
+    pub fn confine(self, program: Program) -> Result<(Program, Confined)> {
+        let staging = self.private.join("staging");
+        fs::create_dir(&staging).map_err(cannot_prepare)?;
+        let mounts = self.mounts.resolve().map_err(cannot_prepare)?;
+        let policy = Policy { level: self.level, mounts, max_processes: self.max_processes, staging };
+        let (confined, keepers_end) = Confined::new(self.scratch, self.listener).map_err(cannot_prepare)?;
+        Ok((program.confined(policy, self.variables, keepers_end), confined))
+    }
+}
+
+fn cannot_prepare(cause: io::Error) -> Error {
+    Code::StartupFailed.error(format!("cannot prepare the sandbox: {cause}"))
+}
+
+fn real_home(config: &Config) -> Option<&Path> {
+    config.variable("HOME").map(Path::new).filter(|home| home.is_absolute() && home.parent().is_some())
+}

@@ -1,0 +1,155 @@
+//! From paths as they were named to mounts at real paths, in the order in which they must be made.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use lemon_omp_protocol::sandbox::{Access, Mount};
+
+/// The kernel's limit too.
+const MAX_LINKS: usize = 40;
+
+#[derive(Default)]
+pub struct Mounts {
+    /// What programs commonly need. It gives way to the grants, and narrows nothing that can be written.
+    offers: Vec<Mount>,
+    grants: Vec<Mount>,
+}
+
+/// A mount at its real path, with the links that lead there.
+struct Resolved {
+    mount: Mount,
+    links: Vec<Mount>,
+}
+
+impl Mounts {
+    pub fn offer(&mut self, path: PathBuf, access: Access) {
+        self.offers.push(Mount { path, access });
+    }
+
+    pub fn grant(&mut self, path: PathBuf, access: Access) {
+        self.grants.push(Mount { path, access });
+    }
+
+    pub fn resolve(self) -> io::Result<Vec<Mount>> {
+        let grants: Vec<_> = self.grants.into_iter().filter_map(Resolved::of).collect();
+        let written = grants.iter().filter(|grant| grant.mount.access == Access::Write);
+        let writable: Vec<_> = written.map(|grant| grant.mount.path.clone()).collect();
+        let is_writable = |path: &Path| writable.iter().any(|folder| path.starts_with(folder));
+
+        let mut by_path = BTreeMap::new();
+        for offer in self.offers.into_iter().filter_map(Resolved::of) {
+            if !offer.parts().any(|part| is_writable(&part.path)) {
+                offer.add_to(&mut by_path);
+            }
+        }
+        for grant in grants {
+            if let Some(link) = grant.links.iter().find(|link| is_writable(&link.path)) {
+                let path = link.path.display();
+                return Err(io::Error::other(format!("{path} is a link that a worker could have made; replace it")));
+            }
+            grant.add_to(&mut by_path);
+        }
+        Ok(without_repeats(by_path))
+    }
+}
+
+impl Resolved {
+    /// `None` if nothing is there to mount.
+    fn of(Mount { path, mut access }: Mount) -> Option<Self> {
+        let mut links = Vec::new();
+        let path = follow(path.is_absolute().then_some(&path)?, &mut links)?;
+        match &mut access {
+            Access::ReadFrom(source) | Access::WriteFrom(source) => *source = source.canonicalize().ok()?,
+            _ => drop(path.metadata().ok()?),
+        }
+        Some(Self { mount: Mount { path, access }, links })
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &Mount> {
+        self.links.iter().chain([&self.mount])
+    }
+
+    fn add_to(self, by_path: &mut BTreeMap<PathBuf, Access>) {
+        by_path.extend(self.parts().map(|part| (part.path.clone(), part.access.clone())));
+    }
+}
+
+/// Like `canonicalize`, but it notes each link, and the path need not exist.
+fn follow(path: &Path, links: &mut Vec<Mount>) -> Option<PathBuf> {
+    let mut real = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            real.pop();
+            continue;
+        }
+        real.push(part);
+        let Ok(content) = real.read_link() else { continue };
+        let target = real.parent()?.join(&content);
+        links.push(Mount { path: real, access: Access::Link(content) });
+        if links.len() > MAX_LINKS {
+            return None;
+        }
+        real = follow(&target, links)?;
+    }
+    Some(real)
+}
+
+/// Leaves out what the mount above it gives already.
+fn without_repeats(by_path: BTreeMap<PathBuf, Access>) -> Vec<Mount> {
+    let is_repeat = |path: &Path, access: &Access| {
+        let above = path.ancestors().skip(1).find_map(|ancestor| by_path.get(ancestor));
+        matches!(access, Access::Read | Access::Hidden) && above == Some(access)
+    };
+    let needed = by_path.iter().filter(|(path, access)| !is_repeat(path, access));
+    needed.map(|(path, access)| Mount { path: path.clone(), access: access.clone() }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    fn folders(names: &[&str]) -> (tempfile::TempDir, PathBuf) {
+        let temporary = tempfile::tempdir().unwrap();
+        let root = temporary.path().canonicalize().unwrap();
+        for name in names {
+            std::fs::create_dir_all(root.join(name)).unwrap();
+        }
+        (temporary, root)
+    }
+
+    #[test]
+    fn links_are_kept_parents_come_first_and_an_offer_narrows_no_writable_folder() {
+        let (_temporary, root) = folders(&["dotfiles/rules", "work/.venv", "work/.git"]);
+        symlink("dotfiles/rules", root.join("rules")).unwrap();
+        let mut mounts = Mounts::default();
+        mounts.offer(root.join("rules"), Access::Read);
+        mounts.offer(root.join("work/.venv"), Access::Read);
+        mounts.grant(root.join("work/.git"), Access::Read);
+        mounts.grant(root.join("work"), Access::Write);
+        mounts.grant(root.join("absent"), Access::Write);
+        let expected = [
+            ("dotfiles/rules", Access::Read),
+            ("rules", Access::Link("dotfiles/rules".into())),
+            ("work", Access::Write),
+            ("work/.git", Access::Read),
+        ];
+        assert_eq!(mounts.resolve().unwrap(), expected.map(|(name, access)| Mount { path: root.join(name), access }));
+    }
+
+    #[test]
+    fn a_link_that_the_worker_could_have_made_opens_nothing() {
+        let (_temporary, root) = folders(&["secrets", "work"]);
+        symlink(root.join("secrets"), root.join("work/link")).unwrap();
+        let with = |add: fn(&mut Mounts, PathBuf, Access)| {
+            let mut mounts = Mounts::default();
+            mounts.grant(root.join("work"), Access::Write);
+            add(&mut mounts, root.join("work/link"), Access::Read);
+            mounts.resolve()
+        };
+        assert_eq!(with(Mounts::offer).unwrap(), [Mount { path: root.join("work"), access: Access::Write }]);
+        assert!(with(Mounts::grant).unwrap_err().to_string().contains("work/link is a link"));
+    }
+}
