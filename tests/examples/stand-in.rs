@@ -1,6 +1,6 @@
 //! A stand-in for omp, for load and faults that real omp cannot give: it starts in a millisecond and needs no model.
 //!
-//! Each prompt is appended to `$SHARED/prompts`, and is one turn with one model call. Its first word may be:
+//! Each prompt is appended to `$OMP_SHARED/prompts`, and is one turn with one model call. Its first word may be:
 //! - `ticks N`: N tool calls a millisecond apart, each with the monotonic clock's nanoseconds as its intent.
 //! - `chunks N`: N deltas of text, as fast as they can be written.
 //! - `stream N`: N deltas of text, 50 ms apart.
@@ -34,14 +34,18 @@ fn append(file: &Path, line: &str) {
     let _ = file.and_then(|mut file| file.write_all(format!("{line}\n").as_bytes()));
 }
 
+/// Not the process's id, which is the same in every sandbox.
+static SESSION_ID: std::sync::LazyLock<String> =
+    std::sync::LazyLock::new(|| std::fs::read_to_string("/proc/sys/kernel/random/uuid").unwrap().trim().to_owned());
+
 /// The next request, which has been answered.
 fn hear() -> Value {
     let Some(Ok(line)) = stdin().lines().next() else { std::process::exit(0) };
     let request: Value = serde_json::from_str(&line).unwrap();
-    if let (Some(prompt), Some(shared)) = (request["message"].as_str(), std::env::var_os("SHARED")) {
+    if let (Some(prompt), Some(shared)) = (request["message"].as_str(), std::env::var_os("OMP_SHARED")) {
         append(&Path::new(&shared).join("prompts"), prompt);
     }
-    let state = json!({"sessionId": std::process::id().to_string(), "model": {"provider": "mock", "id": "big"}});
+    let state = json!({"sessionId": *SESSION_ID, "model": {"provider": "mock", "id": "big"}});
     say(json!({"id": request["id"], "type": "response", "command": request["type"], "success": true, "data": state}));
     request
 }

@@ -21,6 +21,11 @@ pub(crate) fn keeper_record(state_dir: &Path, id: &str) -> PathBuf {
     run_dir(state_dir).join(format!("{id}.keeper"))
 }
 
+/// The id of the session that has this keeper's record, or a spare's name.
+pub(crate) fn worker_name(keeper_record: &Path) -> String {
+    keeper_record.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
 /// Emptied as a supervisor starts, so what a killed one left there does not stay.
 pub(crate) fn scratch_dir(state_dir: &Path) -> PathBuf {
     run_dir(state_dir).join("scratch")

@@ -15,7 +15,7 @@ use super::workplace::{Request, settle_in};
 use crate::api::params::Resume;
 use crate::api::results::OneSession;
 use crate::api::{Class, Code, Error, Folder, OmpSessionRef, Prompt, Remedy, Result};
-use crate::host::history::{self, Scan, SessionFile};
+use crate::host::history::{Scan, SessionFile};
 use crate::host::{blocking, folders};
 use crate::text::Untrusted;
 
@@ -84,8 +84,8 @@ pub async fn draft_resume(caller: &Caller, params: Resume, copies: Copies) -> Re
     };
     settle_in(caller, &mut draft, &workspace, &file, before, request).await?;
     if draft.plan.origin.is_some() {
-        let path = file.path.clone();
-        draft.plan.earlier_prompts = blocking(move || history::first_prompts(&path)).await.unwrap_or_default();
+        let file = file.clone();
+        draft.plan.earlier_prompts = blocking(move || file.first_prompts()).await.unwrap_or_default();
     }
     let id = file.header.id;
     let is_in_place = Path::new(&draft.session.cwd) == file.cwd;

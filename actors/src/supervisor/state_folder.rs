@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use super::Failure;
-use crate::host::folders;
+use crate::host::{folders, history};
 
 pub struct Lock(File);
 
@@ -28,6 +28,7 @@ pub fn take(state_dir: &Path) -> Result<Lock, Failure> {
         tracing::warn!(%error, "cannot remove what an earlier supervisor left in its scratch folder");
     }
     folders::make_private(&scratch).map_err(unusable)?;
+    history::put_away_abandoned(state_dir);
     Ok(lock)
 }
 

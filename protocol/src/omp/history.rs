@@ -1,6 +1,7 @@
 //! omp's session files, read from a bounded head and tail. Cut and damaged lines are skipped.
 
 use std::iter;
+use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -38,6 +39,19 @@ impl Header {
         let since_epoch = time.duration_since(std::time::UNIX_EPOCH).ok()?;
         Some(since_epoch.as_millis() as Millis)
     }
+}
+
+/// Whether it is spelt as omp spells an id: a UUID in lower case. So it is no prefix of another, and none of our ids.
+pub fn is_session_id(text: &str) -> bool {
+    let is_hex = |letter| matches!(letter, '0'..='9' | 'a'..='f' | '-');
+    text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.chars().all(is_hex)
+}
+
+/// The id in a name such as omp gives a session's file: `TIME_ID.jsonl`.
+pub fn session_id_in(file: &Path) -> Option<&str> {
+    let (time, id) = file.file_name()?.to_str()?.strip_suffix(".jsonl")?.split_once('_')?;
+    let is_time = time.chars().all(|letter| matches!(letter, '0'..='9' | '-' | 'T' | 'Z'));
+    (is_time && is_session_id(id)).then_some(id)
 }
 
 #[derive(Default, Deserialize)]

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lemon_omp_protocol::omp::bridge::Setup;
-use lemon_omp_protocol::session::History;
 
+use super::storage::Storage;
 use super::{Installed, Plan, bridge, unwritable};
 use crate::api::script::{Manifest, Options};
-use crate::api::{Code, Data, ModelSelector, Result, Snapshot};
+use crate::api::{Data, ModelSelector, Result, Snapshot};
 use crate::host::keeper::Program;
-use crate::host::{Config, Scratch, SessionDir, folders};
+use crate::host::{Config, Scratch, history};
 
 /// Two that are equal give workers that can stand for each other.
 #[derive(Clone, PartialEq)]
@@ -22,6 +22,7 @@ pub struct Recipe {
     pub cwd: String,
     pub manifest: Arc<Manifest>,
     pub has_client: bool,
+    pub(super) storage: Storage,
     arguments: Vec<OsString>,
     environment_digest: String,
 }
@@ -35,11 +36,14 @@ impl Recipe {
         manifest: Arc<Manifest>,
         has_client: bool,
     ) -> Result<Self> {
+        history::put_away_earlier(&config.state_dir, &session.id, plan.stored.as_deref())
+            .map_err(unwritable(plan.stored.as_deref().unwrap_or(&config.state_dir)))?;
         let scripts_model = manifest.options.model.as_ref().filter(|_| plan.stored.is_none());
         let model = plan.model_in_use.as_ref().or(plan.model.as_ref()).or(scripts_model);
         Ok(Self {
             omp: Installed::find_blocking(config)?.path,
             cwd: session.cwd.clone(),
+            storage: Storage::new(config, plan)?,
             arguments: arguments(config, plan, session, model)?,
             manifest,
             has_client,
@@ -47,7 +51,8 @@ impl Recipe {
         })
     }
 
-    /// With the folder of the files that it names, which must last as long as omp. It blocks.
+    /// It lacks the arguments of `storage`, which depend on the sandbox. With it comes the folder of the files that it
+    /// names, which must last as long as omp. It blocks.
     pub(super) fn program(&self, config: &Config) -> Result<(Program, Option<Scratch>)> {
         let program = Program::new(config, &self.omp, Path::new(&self.cwd)).arguments(&self.arguments);
         if !self.has_client && *self.manifest == Manifest::default() {
@@ -89,24 +94,11 @@ fn limits(options: &Options) -> BTreeMap<&str, BTreeMap<&str, f64>> {
 }
 
 fn arguments(config: &Config, plan: &Plan, session: &Snapshot, model: Option<&ModelSelector>) -> Result<Vec<OsString>> {
-    let is_resume = matches!(plan.history, History::Resumed(_));
-    let session_dir = if is_resume {
-        // The original file goes on where it is.
-        plan.stored.as_deref().and_then(Path::parent)
-    } else {
-        make_session_dir(config)?
-    };
     let mut arguments = Vec::new();
     let mut add = |flag: &str, value: &dyn AsRef<OsStr>| arguments.extend([flag.into(), value.as_ref().to_owned()]);
     add("--mode", &"rpc");
     // Without it, omp leaves a home folder for a temporary one.
     add("--cwd", &session.cwd);
-    if let Some(folder) = session_dir {
-        add("--session-dir", &folder);
-    }
-    if let Some(file) = &plan.stored {
-        add(if is_resume { "--resume" } else { "--fork" }, file);
-    }
     add("--extension", &bridge::install(&config.state_dir)?);
     add("--lemon-bridge", &if plan.is_mode_chosen { "chosen" } else { "default" });
     if let Some(model) = model {
@@ -122,14 +114,4 @@ fn arguments(config: &Config, plan: &Plan, session: &Snapshot, model: Option<&Mo
         arguments.push("--no-extensions".into());
     }
     Ok(arguments)
-}
-
-fn make_session_dir(config: &Config) -> Result<Option<&Path>> {
-    let SessionDir::Private(folder) = &config.session_dir else { return Ok(None) };
-    folders::make_private(folder).map_err(|error| {
-        Code::StartupFailed
-            .error(format!("cannot make the session folder {}: {error}", folder.display()))
-            .hint("set LEMON_OMP_SESSION_DIR to a folder that you can write")
-    })?;
-    Ok(Some(folder))
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Recipe;
 use crate::api::limits::DAY_MS;
-use crate::host::{Config, blocking, clock, git, history, ids};
+use crate::host::{Config, blocking, clock, git, ids, places};
 
 /// What omp reads from a workspace, and from each folder above it.
 const WORKSPACE_FILES: [&str; 9] =
@@ -25,7 +25,7 @@ const SCRATCH: [&str; 10] = [
 
 pub async fn stamp(config: &Config, recipe: &Recipe) -> String {
     let mut roots = vec![recipe.omp.clone()];
-    roots.extend(history::agent_dir(config));
+    roots.extend(places::agent_dir(config));
     for folder in Path::new(&recipe.cwd).ancestors() {
         if Some(folder.as_os_str()) != config.variable("HOME") {
             roots.extend(WORKSPACE_FILES.map(|name| folder.join(name)));

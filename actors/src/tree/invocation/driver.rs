@@ -15,11 +15,11 @@ use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 use tokio::task::AbortHandle;
 
-use super::{Approver, InvocationMsg, LiveSession, Publisher, Recorder, reader};
+use super::{Approver, InvocationMsg, LiveSession, Publisher, Recorder, history, reader};
 use crate::api::script::{JobStep, Manifest, Order};
 use crate::api::{ExitReason, Millis, Park, Result, Snapshot};
 use crate::host::omp::Stdin;
-use crate::host::{blocking, clock, folders, measures};
+use crate::host::{clock, measures};
 use crate::tree::actor::{Tasks, answer, post};
 use crate::tree::scripts::{Job, Loaded, Scripts};
 use crate::tree::spending::Spending;
@@ -239,7 +239,7 @@ impl State {
                 publisher.add_call(call);
             }
             Effect::LimitHit(limit) => publisher.limit_hit(session.snapshot(), limit),
-            Effect::Publish(event) => publisher.publish(event.reason, event.session),
+            Effect::Publish(event) => publisher.publish(event.reason, self.with_own_history(event.session).await),
             Effect::Approval(approval) => {
                 publisher.approval_changed(approval);
                 approver.changed(session.clone());
@@ -255,7 +255,7 @@ impl State {
                     answer(caller, result);
                 }
             }
-            Effect::RemoveSpareFile(path) => blocking(move || folders::discard_file(path.as_ref())).await,
+            Effect::RemoveSpareFile(path) => history::discard_spare_file(session, path).await,
             Effect::FirstAnswer => session.invocation.tell(InvocationMsg::FirstAnswer),
             Effect::Fault(fault) => session.invocation.tell(InvocationMsg::Fault(fault)),
             Effect::Park(park) => {
@@ -267,6 +267,20 @@ impl State {
                 session.invocation.tell(InvocationMsg::End(Ending { error, ..reason.into() }))
             }
         }
+    }
+
+    /// A session whose omp names a conversation that it may not have keeps the one that it had, and is ended.
+    async fn with_own_history(&self, mut next: Arc<Snapshot>) -> Arc<Snapshot> {
+        let Links { session, recorder, .. } = &self.links;
+        let present = session.snapshot();
+        if let Some(id) = next.omp_session_id.as_ref().filter(|id| Some(*id) != present.omp_session_id.as_ref())
+            && let Err(cause) = history::claim(session, &recorder.ledger, id).await
+        {
+            let error = Some(format!("omp cannot have the conversation {id}: {cause}").into());
+            session.invocation.tell(InvocationMsg::End(Ending { error, ..ExitReason::Crashed.into() }));
+            Arc::make_mut(&mut next).omp_session_id.clone_from(&present.omp_session_id);
+        }
+        next
     }
 
     fn write(&self, id: &str, request: &Request) {

@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 use tokio::time::timeout;
 
-use super::{Context, Progress, worktree};
+use super::{Context, Progress, history, worktree};
 use crate::api::{Error, ExitReason, Snapshot};
 use crate::host::{blocking, cgroup, folders, keeper, measures};
 use crate::text::Untrusted;
@@ -55,6 +55,7 @@ pub(super) async fn sweep(context: &Context, ending: &mut Ending, remains: Remai
         *ending = ExitReason::OutOfMemory.into();
     }
     await_driver(context).await;
+    history::put_away(context).await;
     explain(ending, &report, remains.stderr).await;
     settle_approvals(context).await;
     if let Some(following) = remains.recorder {

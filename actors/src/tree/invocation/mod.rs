@@ -10,6 +10,7 @@ mod actor;
 mod driver;
 mod ending;
 mod floors;
+mod history;
 mod kept;
 mod parking;
 mod prepare;

@@ -6,7 +6,7 @@ use lemon_omp_protocol::queue::Fault;
 use lemon_omp_protocol::session::{self, Ending, Handover};
 
 use super::ending::{self, Remains};
-use super::{Context, Progress};
+use super::{Context, Progress, history};
 use crate::api::{Entry, ExitReason, Park, Update};
 use crate::host::omp::{Installed, Plan};
 use crate::host::{blocking, clock, folders};
@@ -69,7 +69,7 @@ pub(super) async fn run_if_omp_is_broken(context: Context, plan: Arc<Plan>, rema
 async fn next_plan(context: &Context, plan: &Plan, handover: Handover, had_leftovers: bool) -> Plan {
     let Handover { session_file, mut with_history, without_history, cut_off } = handover;
     let session = context.session.snapshot();
-    let Some(file) = blocking(move || session_file.filter(|file| file.is_file())).await else {
+    let Some(file) = history::file_to_resume(&context.session, plan, session_file).await else {
         return plan.going_on(&session, None, without_history);
     };
     if had_leftovers || !cut_off.is_empty() {

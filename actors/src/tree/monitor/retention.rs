@@ -65,7 +65,7 @@ fn in_our_folder(config: &Config) -> Vec<SessionFile> {
         return Vec::new();
     }
     let mut files = history::scan(config, |_, _| true).files;
-    files.retain(|file| file.source == Source::Lemon);
+    files.retain(|file| file.source == Source::Lemon && file.open_in.is_none());
     files
 }
 

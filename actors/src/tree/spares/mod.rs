@@ -17,7 +17,7 @@ use super::settings::Settings;
 use crate::api::Result;
 use crate::host::omp::{self, Launch, Launcher, Recipe, Worker};
 use crate::host::room::Room;
-use crate::host::{Config, blocking, folders, ids, keeper};
+use crate::host::{Config, blocking, folders, history, ids, keeper};
 
 /// A stale one is never handed out. This is only how soon a fresh one is ready.
 const CHECK_INTERVAL: Duration = Duration::from_secs(20);
@@ -134,7 +134,7 @@ impl Actor for SparesActor {
                 state.kind = Some(kind);
             }
             SparesMsg::EndAll(caller) => {
-                join_all(state.workers.drain(..).map(end)).await;
+                join_all(state.workers.drain(..).map(|worker| end(worker, state.arguments.settings.host()))).await;
                 answer(caller, ());
             }
         }
@@ -151,7 +151,7 @@ async fn check_regularly(spares: ActorRef<SparesMsg>, recipe: Recipe, config: Ar
     }
 }
 
-async fn end(Worker { stdin, stdout, process }: Worker) {
+async fn end(Worker { stdin, stdout, process }: Worker, config: Arc<Config>) {
     drop(stdin);
     drop(stdout);
     let Some(mut process) = process else { return };
@@ -160,7 +160,13 @@ async fn end(Worker { stdin, stdout, process }: Worker) {
     if !matches!(reaped, Ok(Ok(_))) {
         tracing::warn!("a spare's keeper was not seen to end");
     }
-    blocking(move || folders::discard_file(&process.record_path)).await;
+    blocking(move || {
+        if let Err(error) = history::put_away(&config.state_dir, &folders::worker_name(&process.record_path)) {
+            tracing::warn!(%error, "cannot remove a spare's history folder");
+        }
+        folders::discard_file(&process.record_path);
+    })
+    .await;
 }
 
 impl State {
@@ -169,7 +175,7 @@ impl State {
             if is_useful(&mut worker) {
                 self.workers.push_back(worker);
             } else {
-                self.tasks.spawn(end(worker));
+                self.tasks.spawn(end(worker, self.arguments.settings.host()));
             }
         }
     }

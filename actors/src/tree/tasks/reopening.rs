@@ -46,8 +46,7 @@ pub async fn continue_conversation(config: &Arc<Config>, session: &mut Snapshot,
     let Some(id) = session.omp_session_id.take() else { return false };
     let config = config.clone();
     let wanted = id.clone();
-    let mut scan = blocking(move || history::scan(&config, |header, _| header.id == wanted)).await;
-    let Some(file) = scan.files.pop() else { return false };
+    let Some(file) = blocking(move || history::find(&config, &wanted)).await else { return false };
     // omp resumes a session in the folder that its header names, so one that has moved goes on as a copy.
     if file.cwd == Path::new(&session.cwd) {
         plan.history = History::Resumed(id.clone());
