@@ -13,6 +13,7 @@
 //!     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
 //!         let supervisor = Supervisor::start(Config::new("/var/lib/my-bot/omp")).await?;
 //!         let omp = supervisor.operator().for_owner(&"chat:42".parse()?)?.with_min_approval_mode(ApprovalMode::Write);
+//!         let omp = omp.bound_to(vec!["/src/app".parse()?]).await?;
 //!         let mut events = omp.events();
 //!         omp.call(Start::new("/src/app".parse()?, "Fix the parser".parse()?)).await?;
 //!         loop {

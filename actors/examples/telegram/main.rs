@@ -41,12 +41,13 @@ async fn run() -> Result<(), Box<dyn Error>> {
     // A chat's worker has no use for a cloud machine's own credentials.
     config.environment.insert("AWS_EC2_METADATA_DISABLED".into(), "true".into());
     let supervisor = Supervisor::start(config).await?;
+    let in_folder = supervisor.operator().bound_to(vec![folder.clone().into()]).await?;
 
     let mut chats = HashMap::new();
     for id in variable("TELEGRAM_CHATS")?.split(',') {
         let id = ChatId(id.trim().parse()?);
         let (inbox, updates) = mpsc::channel(64);
-        let omp = supervisor.operator().for_owner(&format!("telegram:{id}").parse()?)?;
+        let omp = in_folder.for_owner(&format!("telegram:{id}").parse()?)?;
         tokio::spawn(Chat::new(bot.clone(), id, omp, folder.clone()).run(updates));
         chats.insert(id, inbox);
     }

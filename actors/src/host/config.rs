@@ -10,7 +10,7 @@ use lemon_omp_protocol::sandbox::SandboxSettings;
 
 use super::source::Source;
 use crate::api::wire::CallerEnvironment;
-use crate::api::{ApprovalMode, Budget, Dollars, Folder, Labels, Owner, OwnerKey, Slug, View};
+use crate::api::{ApprovalMode, Area, Budget, Dollars, Folder, Labels, Owner, OwnerKey, Slug, View};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -47,6 +47,8 @@ pub struct Config {
     /// The same for an owner, and for every `OWNER/…`.
     pub owner_min_approval_modes: BTreeMap<OwnerKey, ApprovalMode>,
     pub sandbox: SandboxSettings,
+    /// Where an owner, and every `OWNER/…`, may work. Folders are given by their real paths.
+    pub owner_folders: BTreeMap<OwnerKey, Vec<Area>>,
     /// Whether omp loads the extensions of the user and of the workspace, which run as code.
     pub extensions: bool,
     /// For each git command, and for a worktree's set-up command.
@@ -139,6 +141,7 @@ impl Config {
             approval_timeout: Some(Duration::from_secs(10 * 60)),
             min_approval_mode: None,
             owner_min_approval_modes: BTreeMap::new(),
+            owner_folders: BTreeMap::new(),
             sandbox: SandboxSettings::default(),
             extensions: true,
             git_timeout: Duration::from_secs(10 * 60),

@@ -9,6 +9,7 @@ use crate::api::results::BackedUp;
 
 /// `omp.backup`
 pub async fn backup(caller: &Caller, Backup { file }: Backup) -> Result<BackedUp> {
+    caller.require_unbound("a backup")?;
     let bytes = caller.services.ledger.back_up(Path::new(&*file)).await?;
     Ok(BackedUp { file, bytes })
 }

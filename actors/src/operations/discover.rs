@@ -135,7 +135,7 @@ impl Caller {
 
 /// `omp.sessions.discover`
 pub async fn discover(caller: &Caller, params: Discover) -> Result<Discovered> {
-    let folder = WorkingFolder::resolve(&params.cwd).await?;
+    let folder = WorkingFolder::resolve(caller, &params.cwd).await?;
     let workspace = Workspace::at(caller, &folder.path).await?;
     let offset = params.offset.unwrap_or(0);
     let limit = params.limit.map_or(20, usize::from);

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use serde_json::value::RawValue;
 
+use super::bounds::Bounds;
 use super::{Events, LocalCaller, Relay, Services};
 use crate::api::results::Token;
 use crate::api::script::{EVAL_COMMAND, command_name};
 use crate::api::{
-    self, ApprovalMode, Budget, Call, Class, DynHandler, Name, Operation, OwnerKey, Prompt, Result, Scope, View,
+    self, ApprovalMode, Area, Budget, Call, Class, DynHandler, Name, Operation, OwnerKey, Prompt, Result, Scope, View,
 };
 use crate::host::{Config, ids};
 use crate::tree::client::Client;
@@ -34,6 +35,10 @@ pub(super) struct Caller {
     pub budget: Budget,
     pub client: Arc<Client>,
     pub floor: Option<ApprovalMode>,
+    /// Those of its token, and those that were asked for. [`Caller::bounds`] adds the host's.
+    pub bounds: Bounds,
+    /// The one that its command was run in.
+    pub project: Option<Area>,
     pub relay: Option<Arc<dyn Relay>>,
     token: Option<Credential>,
 }
@@ -75,6 +80,7 @@ impl Caller {
                     .hint("put a blank before it to send it as text"));
             }
             self.require_no_floor("evaluating Lisp")?;
+            self.require_unbound("evaluating Lisp")?;
         }
         Ok(())
     }
@@ -98,6 +104,8 @@ impl Handle {
             budget: Budget::default(),
             client: Arc::default(),
             floor: None,
+            bounds: Bounds::default(),
+            project: None,
             relay: None,
             token: None,
         }))
@@ -109,7 +117,8 @@ impl Handle {
         Self(Arc::new(caller))
     }
 
-    /// A handle for one conversation. It sees only what it started; all else is "not found".
+    /// A handle for one conversation. It sees only what it started; all else is "not found". Unless it is
+    /// [bound](Self::bound_to) to other folders, it works only in the host's workspaces.
     ///
     /// # Errors
     /// If this handle is itself a conversation's.
@@ -157,13 +166,14 @@ impl Handle {
         let unknown = || {
             Class::Unauthorized.error("the token is unknown or revoked").hint("`lemon-omp token create NAME` makes one")
         };
-        let Token { name, scopes, owner, min_approval_mode, .. } =
+        let Token { name, scopes, owner, min_approval_mode, folders, .. } =
             self.find_token(digest.clone()).await?.ok_or_else(unknown)?;
         let namespace = owner.map(|key| self.0.view.key_of(&key)).transpose()?;
         Ok(self.with_scopes(&scopes).narrowed(|caller| {
             caller.name = format!("token {name}");
             caller.token = Some(Credential { name, digest });
             caller.floor = caller.floor.max(min_approval_mode);
+            caller.bounds.add(folders);
             if let Some(key) = namespace {
                 caller.confine(View::Namespace(key));
             }

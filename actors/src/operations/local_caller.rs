@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::bounds::Bounds;
 use super::events::{Gap, recap};
 use super::{Handle, once, resume, start};
 use crate::api::params::Start;
@@ -22,6 +23,8 @@ pub struct Identity {
     #[serde(default)]
     budget: Budget,
     floor: Option<ApprovalMode>,
+    #[serde(default)]
+    bounds: Bounds,
 }
 
 impl Identity {
@@ -40,7 +43,7 @@ impl LocalCaller {
         Self(handle.narrowed(|caller| caller.relay = None))
     }
 
-    /// This host's own floor still holds for it.
+    /// This host's own floor and bounds still hold for it.
     pub(super) fn with_identity(operator: &Handle, identity: Identity) -> Self {
         Self(operator.with_scopes(&identity.scopes).narrowed(|caller| {
             caller.view = identity.view;
@@ -48,6 +51,7 @@ impl LocalCaller {
             caller.shares_history = identity.shares_history;
             caller.budget = identity.budget.or(caller.budget);
             caller.floor = caller.floor.max(identity.floor);
+            caller.bounds.add_all(identity.bounds);
         }))
     }
 
@@ -61,6 +65,7 @@ impl LocalCaller {
             shares_history: caller.shares_history,
             budget: caller.budget,
             floor: caller.floor(),
+            bounds: caller.bounds(),
         }
     }
 

@@ -56,9 +56,11 @@ impl Caller {
         }
     }
 
-    /// Refuses a session whose approval mode is looser than the caller's floor.
+    /// Refuses a session whose approval mode is looser than the caller's floor, or that works out of its bounds.
     pub(super) async fn find_open(&self, reference: &SessionRef) -> Result<Held> {
-        self.hold(self.find_open_in_any_mode(reference).await?)
+        let live = self.find_open_in_any_mode(reference).await?;
+        self.require_folder_of(&live.snapshot()).await?;
+        self.hold(live)
     }
 
     /// Only for an operation that gives the session no work, such as one that reads or stops it.

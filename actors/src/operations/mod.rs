@@ -5,6 +5,7 @@
 
 mod approvals;
 mod backup;
+mod bounds;
 mod bridge;
 pub mod chat;
 mod client;
@@ -30,6 +31,7 @@ mod queue;
 mod relay;
 mod restart;
 mod resume;
+mod sandbox;
 mod scrape;
 mod scripts;
 mod services;
@@ -88,6 +90,7 @@ handlers! {
     backup::backup(Backup) -> BackedUp;
     status::models(Models) -> ModelList;
     bridge::bridge(CheckBridge) -> BridgeReport;
+    sandbox::sandbox(CheckSandbox) -> SandboxReport;
     cost::cost(Cost) -> CostReport;
     task_add::add_tasks(AddTasks) -> TaskList;
     task_review::review(Review) -> TaskList;

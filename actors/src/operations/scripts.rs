@@ -16,6 +16,7 @@ async fn run(caller: &Caller, session: Option<&Snapshot>, point: Point, argument
 pub async fn evaluate(caller: &Caller, params: Evaluate) -> Result<Evaluated> {
     // It can define hooks, which later run as the operator.
     caller.require_no_floor("evaluating Lisp")?;
+    caller.require_unbound("evaluating Lisp")?;
     let session = match &params.id {
         Some(id) => Some(caller.find_open(id).await?.snapshot()),
         None => {
@@ -51,7 +52,7 @@ pub async fn reload(caller: &Caller, _: Reload) -> Result<Reloaded> {
 /// `omp.scripts.settings`
 pub async fn settings(caller: &Caller, params: GetSettings) -> Result<SettingList> {
     let repo = match &params.cwd {
-        Some(cwd) => Some(WorkingFolder::resolve(cwd).await?.repo),
+        Some(cwd) => Some(WorkingFolder::resolve(caller, cwd).await?.repo),
         None => None,
     };
     caller.services.scripts.load_for(repo.as_deref()).await?;

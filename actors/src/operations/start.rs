@@ -12,12 +12,12 @@ use super::places::WorkingFolder;
 use crate::api::params::{Place, Start, StartMany};
 use crate::api::results::{OneSession, TaskResult, TaskResults};
 use crate::api::{
-    ApprovalMode, Budget, Code, Error, Folder, ModelSelector, Requirements, Result, Revision, SessionId, Snapshot,
-    Status, limits,
+    ApprovalMode, Budget, Code, Error, Folder, ModelSelector, Requirements, Result, Revision, SandboxLevel, SessionId,
+    Snapshot, Status, limits,
 };
 use crate::host::git::{LeftBehind, Origin, attachments};
 use crate::host::omp::{Installed, Plan};
-use crate::host::{clock, ids};
+use crate::host::{blocking, clock, ids, sandbox};
 use crate::text::Untrusted;
 use crate::tree::client::ClientLink;
 use crate::tree::invocation::LiveSession;
@@ -37,8 +37,9 @@ impl Draft {
     }
 
     async fn of(caller: &Caller, mut session: Snapshot, cwd: &Folder) -> Result<Self> {
-        let folder = WorkingFolder::resolve(cwd).await?;
+        let folder = WorkingFolder::resolve(caller, cwd).await?;
         Installed::find(&caller.config).await?;
+        session.sandbox = sandbox_level(caller).await?;
         session.cwd = folder.path;
         session.repo = folder.repo;
         session.host = caller.config.host_name.clone();
@@ -71,6 +72,7 @@ impl Draft {
 
     /// Gives it a new worktree. Its prompt must be set by now.
     pub async fn isolate(&mut self, caller: &Caller, origin: Origin, left_behind: &LeftBehind) -> Result<()> {
+        caller.require_folder(&origin.checkout).await?;
         let path = origin.place(&caller.config, &self.session.id).await?;
         let named = attachments::named(&origin, self.plan.prompt.as_deref().unwrap_or_default());
         if let Some(notice) = left_behind.notice(&named) {
@@ -129,6 +131,12 @@ async fn admit_in_order(caller: Caller, drafts: Vec<Draft>, ledger_is_sound: Res
 async fn until_started(session: Held) -> Result<Arc<Snapshot>> {
     session.until_started().await?;
     Ok(session.snapshot())
+}
+
+async fn sandbox_level(caller: &Caller) -> Result<SandboxLevel> {
+    let config = caller.config.clone();
+    let owner = caller.view.owner();
+    blocking(move || sandbox::level_for(&config, &owner)).await
 }
 
 fn blank(caller: &Caller) -> Result<Snapshot> {

@@ -67,7 +67,7 @@ async fn draft(
         Place::Folder(folder) => folder,
         Place::Named(needs) => start::workspace(caller, &needs)?,
     };
-    let folder = WorkingFolder::resolve(&folder).await?;
+    let folder = WorkingFolder::resolve(caller, &folder).await?;
     let project = projects.settings(caller, &folder.path).await?;
     let start = Start {
         base: given.base.or(project.target.clone()),

@@ -23,6 +23,7 @@ pub async fn send_to_task(caller: &Caller, params: SendToTask) -> Result<Receipt
 
 async fn deliver(caller: Caller, SendToTask { id, message, mode, .. }: SendToTask) -> Result<Receipt> {
     let found = caller.find(&id).await?;
+    caller.require_folder_of(&found.snapshot()).await?;
     let id = found.snapshot().id.clone();
     let is_task = caller.task_of(&id).is_some();
     if let Found::Live(live) = &found
@@ -170,6 +171,7 @@ impl Caller {
         let mut orders = Vec::new();
         for record in records {
             let checkout = &record.origin.checkout;
+            self.require_folder(checkout).await?;
             // A checkout that is gone would seem to have no settings, and so no check.
             let is_there = folders::is_dir(checkout).await;
             let project = if is_there { Some(rules_of(projects.settings(self, checkout).await?)) } else { None };

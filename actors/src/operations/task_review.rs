@@ -21,10 +21,20 @@ impl Caller {
         folder: Option<&Folder>,
         is_wanted: impl Fn(&TaskRecord) -> bool,
     ) -> Result<Vec<Arc<TaskRecord>>> {
-        let Some(folder) = folder else { return Ok(self.visible_tasks(is_wanted)) };
-        let folder = WorkingFolder::resolve(folder).await?;
+        let Some(folder) = folder else { return Ok(self.within_bounds(self.visible_tasks(is_wanted)).await) };
+        let folder = WorkingFolder::resolve(self, folder).await?;
         let repository = Repository::containing(&self.config, &folder.path).await?;
         Ok(self.visible_tasks(|record| record.origin.repository == repository && is_wanted(record)))
+    }
+
+    async fn within_bounds(&self, records: Vec<Arc<TaskRecord>>) -> Vec<Arc<TaskRecord>> {
+        let mut within = Vec::new();
+        for record in records {
+            if self.require_folder(&record.origin.checkout).await.is_ok() {
+                within.push(record);
+            }
+        }
+        within
     }
 }
 
@@ -41,6 +51,7 @@ pub async fn review(caller: &Caller, params: Review) -> Result<TaskList> {
 pub async fn get_task(caller: &Caller, params: GetTask) -> Result<TaskReport> {
     let services = &caller.services;
     let record = caller.task(&params.id).await?;
+    caller.require_folder(&record.origin.checkout).await?;
     let id = record.id.clone();
     let (brief, check_output) =
         services.ledger.run(move |store| Ok((store.brief::<Brief>(&id)?, store.check_output(&id)?))).await?;

@@ -9,7 +9,7 @@ use crate::tree::ledger::Store;
 
 /// `omp.tokens.create`
 pub async fn create_token(caller: &Caller, params: CreateToken) -> Result<NewToken> {
-    let CreateToken { name, scopes, owner, min_approval_mode } = params;
+    let CreateToken { name, scopes, owner, min_approval_mode, folders } = params;
     let scopes = scopes.unwrap_or(vec![Scope::Read, Scope::Write, Scope::Approvals]);
     if let Some(lacking) = scopes.iter().find(|scope| !caller.scopes.contains(scope)) {
         return Err(Class::Forbidden.error(format!("a caller without the scope {lacking} cannot hand it out")));
@@ -22,6 +22,7 @@ pub async fn create_token(caller: &Caller, params: CreateToken) -> Result<NewTok
         scopes,
         owner,
         min_approval_mode: min_approval_mode.max(caller.floor()),
+        folders: caller.areas_to_hand_out(folders).await?,
         created_at: clock::unix_ms(),
     };
     let token = ids::named("lomp", 32)?.to_string();

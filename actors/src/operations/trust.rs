@@ -10,7 +10,7 @@ use crate::tree::scripts;
 
 /// `omp.scripts.trust`
 pub async fn trust(caller: &Caller, params: Trust) -> Result<Trusted> {
-    let repo = WorkingFolder::resolve(&params.cwd).await?.repo;
+    let repo = WorkingFolder::resolve(caller, &params.cwd).await?.repo;
     let settings = project::read_valid(&repo).await?;
     let script = if params.only_settings == Some(true) { None } else { read_script(&repo).await? };
     if settings.is_none() && script.is_none() {
@@ -25,6 +25,7 @@ pub async fn trust(caller: &Caller, params: Trust) -> Result<Trusted> {
     }
     if params.confirm.is_some() {
         caller.require_no_floor("trusting a project's files")?;
+        caller.require_unbound("trusting a project's files")?;
         // The script comes first, so that nothing is recorded if it does not load.
         if let Some(script) = &script {
             caller.services.scripts.trust(repo.clone(), script.text.clone()).await?;
@@ -39,7 +40,7 @@ pub async fn trust(caller: &Caller, params: Trust) -> Result<Trusted> {
 
 /// `omp.scripts.distrust`
 pub async fn distrust(caller: &Caller, params: Distrust) -> Result<Done> {
-    let repo = WorkingFolder::resolve(&params.cwd).await?.repo;
+    let repo = WorkingFolder::resolve(caller, &params.cwd).await?.repo;
     let had_settings = project::record(caller, &repo, None).await?;
     let had_script = caller.services.scripts.distrust(&repo).await?;
     if had_settings || had_script {

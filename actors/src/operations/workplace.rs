@@ -6,7 +6,7 @@ use super::Caller;
 use super::discover::Workspace;
 use super::places::repo_of;
 use super::start::Draft;
-use crate::api::{Code, Remedy, Result, Revision, Snapshot, Worktree};
+use crate::api::{Class, Code, Remedy, Result, Revision, Snapshot, Worktree};
 use crate::host::git::{self, Origin, Repository, WorktreeRecord, has_git_entry, join_subfolder, worktree_around};
 use crate::host::history::SessionFile;
 use crate::host::{blocking, folders};
@@ -31,13 +31,15 @@ pub async fn settle_in(
     // Without the ledger, only the folder's name tells.
     let looks_isolated = last_run.is_none() && worktree_around(&file.cwd).is_some();
     if worktree.is_some() || looks_isolated {
-        return stay_isolated(caller, draft, &file.cwd, worktree, request).await;
+        stay_isolated(caller, draft, &file.cwd, worktree, request).await?;
+        return caller.require_folder_of(&draft.session).await;
     }
     let old = file.cwd.display().to_string();
     if !folders::exists(&file.cwd).await {
         let given = draft.session.cwd.clone();
         draft.session.add_notice(&format!("{old} is gone, so a copy of the session works in {given} instead").into());
     } else if request.may_go_elsewhere || is_in_workspace(workspace, &file.cwd).await {
+        caller.require_folder(&old).await?;
         draft.session.repo = repo_of(&old).await;
         draft.session.cwd = old;
     } else {
@@ -110,6 +112,11 @@ fn subfolder_in_worktree(folder: &Path) -> String {
 async fn record_around(caller: &Caller, folder: &Path) -> Result<Option<WorktreeRecord>> {
     let Some((name, _)) = worktree_around(folder) else { return Ok(None) };
     let Some(record) = caller.worktree_record(&name).await? else { return Ok(None) };
+    // The folder comes from a history file, which its worker could write.
+    if !caller.view.sees(&record.owner) {
+        return Err(Class::Forbidden.error(format!("the session worked in {name}, which is another owner's worktree")));
+    }
+    caller.require_folder(&record.origin.checkout).await?;
     Ok(Some(caller.services.janitor.locate(&caller.config, record, None).await?))
 }
 

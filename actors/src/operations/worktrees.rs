@@ -29,6 +29,7 @@ impl Caller {
         };
         match self.worktree_record(worktree.name()).await? {
             Some(record) if self.view.sees(&record.owner) => {
+                self.require_folder(&record.origin.checkout).await?;
                 self.services.janitor.locate(&self.config, record, None).await
             }
             _ if let Some(task) = self.task_of(&session.id).filter(|task| !task.has_job()) => {
@@ -64,6 +65,9 @@ impl Caller {
     }
 
     async fn inspect(&self, record: WorktreeRecord) -> Result<Option<(WorktreeRecord, KeptWorktree)>> {
+        if self.require_folder(&record.origin.checkout).await.is_err() {
+            return Ok(None);
+        }
         let janitor = &self.services.janitor;
         // One that cannot be followed is listed where it was.
         let record = janitor.locate(&self.config, record.clone(), None).await.unwrap_or(record);

@@ -1,6 +1,7 @@
 //! Our operations, their data and their errors. These types are the wire format.
 
 mod approval;
+mod area;
 mod budget;
 mod client;
 mod conversation;
@@ -34,6 +35,7 @@ mod words;
 mod worktree;
 
 pub use approval::*;
+pub use area::AreaKind;
 pub use budget::*;
 pub use client::*;
 pub use conversation::*;

@@ -30,6 +30,8 @@ params! {
 
     pub struct CheckBridge {}
 
+    pub struct CheckSandbox {}
+
     pub struct Backup {
         /// On the daemon's host. It must not exist yet.
         pub file: Folder,
@@ -447,6 +449,8 @@ params! {
         pub owner: Option<OwnerKey>,
         /// No session that it starts has a looser mode.
         pub min_approval_mode: Option<ApprovalMode>,
+        /// It works only in these. Unless given: a bound caller's own, or else the workspaces and the project at the `cwd` of `connect`.
+        pub folders: Option<Vec<Area>>,
     }
 
     pub struct ListTokens {}

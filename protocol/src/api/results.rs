@@ -180,6 +180,18 @@ results! {
         pub cure: Option<String>,
     }
 
+    pub struct SandboxReport {
+        /// What the caller's sessions get.
+        pub level: super::SandboxLevel,
+        /// The most that the host allows.
+        pub host_level: super::SandboxLevel,
+        /// Why that is not `full`.
+        pub obstacle: Option<String>,
+        /// No session of another owner than the operator starts with less.
+        pub level_for_owners: super::SandboxLevel,
+        pub network: super::Network,
+    }
+
     pub struct ModelList {
         pub models: Vec<Model>,
     }
@@ -503,6 +515,8 @@ results! {
         pub scopes: Vec<Scope>,
         pub owner: Option<OwnerKey>,
         pub min_approval_mode: Option<ApprovalMode>,
+        /// It works only in these.
+        pub folders: Vec<super::Area>,
         pub created_at: Millis,
     }
 

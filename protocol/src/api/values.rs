@@ -48,7 +48,7 @@ macro_rules! checked_strings {
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
         #[serde(try_from = "String")]
         #[schemars(inline)]
-        pub struct $name(String);
+        pub struct $name(pub(super) String);
 
         impl TryFrom<String> for $name {
             type Error = BadValue;
@@ -141,6 +141,12 @@ checked_strings! {
 
     /// At most 128 bytes.
     Name(text) { require_text(text, 128) }
+
+    /// Where a caller may work: an absolute path, a workspace's name, `workspaces` for all of those, or `anywhere`.
+    Area(text) {
+        let is_known = text.parse::<Folder>().is_ok() || text.parse::<Slug>().is_ok();
+        require(is_known, "must be an absolute path, a workspace's name, `workspaces` or `anywhere`")
+    }
 
     /// Names a host, a workspace or a label: at most 64 letters, digits, dashes, underscores and inner dots.
     Slug(text) {

@@ -129,6 +129,10 @@ pub struct Connect {
     /// Lets that owner find and resume the history that has no owner. Only the operator may ask for it.
     pub share_history: bool,
     pub min_approval_mode: Option<ApprovalMode>,
+    /// Works only in these, as far as its token may.
+    pub folders: Option<Vec<super::Area>>,
+    /// Where its command was run. An owner that nothing binds, and a new token, get the project there.
+    pub cwd: Option<super::Folder>,
     pub surroundings: Option<CallerEnvironment>,
     pub role: Option<String>,
     /// With or without `operator.` in front. All of them unless given.

@@ -59,7 +59,9 @@ impl Format for Token {
     }
 
     fn prepare(document: &mut Document) -> Result<()> {
-        document.require(&["/scopes", "/owner", "/minApprovalMode"])
+        document.require(&["/scopes", "/owner", "/minApprovalMode"])?;
+        // One from before tokens could be bound.
+        document.default_to(json!({"folders": [api::Area::anywhere()]}))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Which daemon to talk to, and as whom.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
@@ -24,6 +26,8 @@ pub struct Target {
     address: DaemonAddress,
     /// What to ask for in the handshake.
     pub connect: Connect,
+    /// The daemon is told of them as if this process had them.
+    pub variables: BTreeMap<OsString, OsString>,
 }
 
 #[derive(Clone)]
@@ -69,13 +73,16 @@ impl Target {
             token = variable("LEMON_CONTROL_PLANE_OPERATOR_TOKEN");
         }
         let owner = variable("LEMON_OMP_OWNER").map(TryInto::try_into).transpose();
+        let is_local = !matches!(address, DaemonAddress::Network(_));
+        let cwd = std::env::current_dir().ok().filter(|_| is_local);
         let connect = Connect {
+            cwd: cwd.and_then(|cwd| cwd.to_str()?.parse().ok()),
             auth: Some(Auth { token }),
             owner: owner.map_err(|rule| Class::InvalidParams.error(format!("LEMON_OMP_OWNER {rule}")))?,
             client: Some(ClientName { id: None, name: Some("lemon-omp".to_owned()) }),
             ..Connect::default()
         };
-        Ok(Self { address, connect })
+        Ok(Self { address, connect, variables: BTreeMap::new() })
     }
 
     /// `None` for a daemon that is not this command's to start.
@@ -132,7 +139,7 @@ impl Target {
     }
 
     fn handshake(&self, wants_events: bool, is_own_daemon: bool) -> Connect {
-        let surroundings = environment::surroundings(is_own_daemon);
+        let surroundings = environment::surroundings(is_own_daemon, &self.variables);
         Connect { events: Some(wants_events), surroundings: Some(surroundings), ..self.connect.clone() }
     }
 

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use lemon_omp_client::Target;
 use lemon_omp_protocol::api::{ApprovalMode, Folder, OwnerKey, Result, failure};
 use lemon_omp_settings::StateDir;
-use lemon_omp_settings::options::absolute_folder;
+use lemon_omp_settings::options::{AreaOptions, absolute_folder};
 use rmcp::ServiceExt;
 use server::McpServer;
 
@@ -25,6 +25,8 @@ pub struct McpArgs {
     /// The loosest approval mode that the model may choose: yolo, write or always-ask
     #[arg(long, value_name = "MODE")]
     min_approval_mode: Option<ApprovalMode>,
+    #[command(flatten)]
+    areas: AreaOptions,
 }
 
 impl McpArgs {
@@ -38,6 +40,8 @@ impl McpArgs {
         target.connect.owner = Some(owner);
         target.connect.share_history = true;
         target.connect.min_approval_mode = self.min_approval_mode;
+        target.connect.cwd = Some(cwd.clone());
+        target.connect.folders = self.areas.areas()?;
         let service = McpServer::new(target, cwd).serve(rmcp::transport::stdio()).await.map_err(failure)?;
         service.waiting().await.map_err(failure)?;
         Ok(())

@@ -46,6 +46,12 @@ impl Authenticator {
         if let Some(mode) = connect.min_approval_mode {
             handle = handle.with_min_approval_mode(mode);
         }
+        if let Some(folder) = &connect.cwd {
+            handle = handle.run_in(folder.clone()).await;
+        }
+        if let Some(areas) = &connect.folders {
+            handle = handle.bound_to(areas.clone()).await?;
+        }
         if connect.share_history {
             handle = handle.sharing_history();
         }

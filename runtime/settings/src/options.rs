@@ -6,7 +6,8 @@ use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use lemon_omp_protocol::api::{
-    ApprovalMode, BadValue, Budget, Class, Dollars, Folder, Labels, ModelSelector, Result, Revision, Slug, Thinking,
+    ApprovalMode, Area, BadValue, Budget, Class, Dollars, Folder, Labels, ModelSelector, Result, Revision, Slug,
+    Thinking,
 };
 
 use crate::value;
@@ -100,6 +101,35 @@ impl BudgetArgs {
             max_time_ms: self.max_time,
             max_memory_bytes: self.max_memory,
         }
+    }
+}
+
+// Where a token or an owner may work. A doc comment would become the help of the commands that take these.
+#[derive(clap::Args)]
+pub struct AreaOptions {
+    /// Let it work only in this folder; repeat it for more [default: this project, and the host's workspaces]
+    #[arg(long, value_name = "DIR")]
+    folder: Vec<PathBuf>,
+    /// Likewise, in this workspace on any host
+    #[arg(long, value_name = "NAME")]
+    workspace: Vec<Slug>,
+    /// Let it work in any folder, the home folder too
+    #[arg(long, conflicts_with_all = ["folder", "workspace"])]
+    anywhere: bool,
+}
+
+impl AreaOptions {
+    /// `None` leaves the choice to the daemon.
+    pub fn areas(&self) -> Result<Option<Vec<Area>>> {
+        if self.anywhere {
+            return Ok(Some(vec![Area::anywhere()]));
+        }
+        let mut areas = Vec::new();
+        for folder in &self.folder {
+            areas.push(absolute_folder(folder)?.into());
+        }
+        areas.extend(self.workspace.iter().cloned().map(Area::from));
+        Ok((!areas.is_empty()).then_some(areas))
     }
 }
 

@@ -17,8 +17,13 @@ pub const NATS: &str = "LEMON_OMP_NATS";
 pub const SWITCHES: [&str; 2] = ["LEMON_OMP_BEHIND_TLS_PROXY", "LEMON_OMP_DELEGATED_CGROUP"];
 
 /// They hold KEY=VALUE pairs, so their flags may be repeated, and in a file they may be tables.
-pub const PAIRS: [&str; 4] =
-    ["LEMON_OMP_LABELS", "LEMON_OMP_WORKSPACES", "LEMON_OMP_OWNER_DAILY_COSTS", "LEMON_OMP_OWNER_MIN_APPROVAL_MODES"];
+pub const PAIRS: [&str; 5] = [
+    "LEMON_OMP_LABELS",
+    "LEMON_OMP_WORKSPACES",
+    "LEMON_OMP_OWNER_DAILY_COSTS",
+    "LEMON_OMP_OWNER_MIN_APPROVAL_MODES",
+    "LEMON_OMP_OWNER_FOLDERS",
+];
 
 /// They hold lists, so their flags may be repeated, and in a file they may be arrays. Flags, variables and the file add up.
 pub const LISTS: [&str; 4] =
@@ -119,6 +124,8 @@ table! { |set, value|
         => set.config.min_approval_mode = Some(value.checked()?);
     Host "LEMON_OMP_OWNER_MIN_APPROVAL_MODES", "The same for some owners, as KEY=MODE,KEY=MODE"
         => set.config.owner_min_approval_modes = value.pairs()?;
+    Host "LEMON_OMP_OWNER_FOLDERS", "Where some owners may work, as KEY=FOLDER:WORKSPACE,KEY=anywhere [default: the workspaces, and the project that the command is run in]"
+        => set.config.owner_folders = value.owner_folders()?;
     Session "LEMON_OMP_SANDBOX", "How workers are confined: `full`, `files`, `off`, or `auto` for the most that the host allows [default: auto]"
         => set.config.sandbox.level = sandbox_level(value)?;
     Host "LEMON_OMP_SANDBOX_FOR_OWNERS", "The least level at which a session of another owner may start [default: full]"
@@ -131,8 +138,8 @@ table! { |set, value|
         => set.config.sandbox.variables.extend(value.list()?);
     Session "LEMON_OMP_NETWORK", "For public hosts that are not listed: `public` allows them, `ask` asks a person, `none` refuses [default: public]"
         => set.config.sandbox.network = value.checked()?;
-    Session "LEMON_OMP_NETWORK_ALLOW", "Hosts that a worker can always reach, as HOST,HOST:PORT"
-        => set.config.sandbox.hosts.extend(value.items().map(str::to_owned));
+    Session "LEMON_OMP_NETWORK_ALLOW", "Hosts that a worker can always reach, as NAME,*.SUFFIX,ADDRESS,RANGE, each with or without :PORT"
+        => set.config.sandbox.hosts.extend(value.list()?);
     Session "LEMON_OMP_MAX_PROCESSES", "How many processes and threads a worker may have [default: 4096]"
         => set.config.sandbox.max_processes = value.number(64)?;
     Process "LEMON_OMP_LISTEN", "Also serve WebSocket and HTTP at this HOST:PORT, or at this port of 127.0.0.1"

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use lemon_omp_protocol::api::{BadValue, Folder, Slug};
+use lemon_omp_protocol::api::{Area, BadValue, Folder, OwnerKey, Slug};
 pub use lemon_omp_protocol::setting::{bytes, duration, memory, milliseconds, retention, wait_time};
 use lemon_omp_protocol::setting::{checked, count, number};
 
@@ -86,6 +86,22 @@ impl SettingText<'_> {
             Ok((name, checked(&path.to_string_lossy())?))
         };
         each_once(self.text.split(',').map(workspace))
+    }
+
+    pub fn owner_folders(&self) -> Result<BTreeMap<OwnerKey, Vec<Area>>, String> {
+        let area = |text: &str| {
+            if !text.contains(['/', '~']) {
+                return checked(text);
+            }
+            let path = absolute(text.as_ref(), self.base)?;
+            checked(&path.canonicalize().unwrap_or(path).to_string_lossy())
+        };
+        let binding = |text: &str| {
+            let (key, areas) = text.rsplit_once('=').ok_or("it must be KEY=FOLDER:WORKSPACE,KEY=anywhere")?;
+            let areas: Result<_, String> = areas.split(':').map(str::trim).map(area).collect();
+            Ok((checked(key.trim())?, areas?))
+        };
+        each_once(self.text.split(',').map(binding))
     }
 
     pub fn path(&self) -> Result<PathBuf, String> {

@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use lemon_omp_actors::{Handle, ids};
 use lemon_omp_protocol::api::params::{CreateToken, RevokeToken};
 use lemon_omp_protocol::api::wire::{WEB_LINK, WebLink};
-use lemon_omp_protocol::api::{Class, Error, Result, Scope};
+use lemon_omp_protocol::api::{Area, Class, Error, Result, Scope};
 
 use crate::Web;
 use crate::error_page::ErrorPage;
@@ -101,8 +101,10 @@ pub async fn log_in(
     let link = web.links.redeem(&code).ok_or_else(|| not_logged_in("this link has been used, or is too old"))?;
     let scopes = link.maker.scopes().iter().copied().filter(|scope| BROWSER_SCOPES.contains(scope)).collect();
     let name = ids::named(TOKEN_KIND, 4)?;
-    let made =
-        link.maker.call(CreateToken { name, scopes: Some(scopes), owner: None, min_approval_mode: None }).await?;
+    // The browser stands for the link's maker, so it works wherever that one does.
+    let folders = (!link.maker.is_bound()).then(|| vec![Area::anywhere()]);
+    let token = CreateToken { name, scopes: Some(scopes), owner: None, min_approval_mode: None, folders };
+    let made = link.maker.call(token).await?;
     Ok(web.set_cookie(&headers, &made.token, COOKIE_SECONDS))
 }
 

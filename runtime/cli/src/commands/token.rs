@@ -1,7 +1,8 @@
 use lemon_omp_protocol::api::params::{CreateToken, ListTokens, RevokeToken};
-use lemon_omp_protocol::api::{ApprovalMode, Name, OwnerKey, Scope, results};
-use lemon_omp_settings::options::one_of;
+use lemon_omp_protocol::api::{ApprovalMode, Area, Name, OwnerKey, Scope, results};
+use lemon_omp_settings::options::{AreaOptions, one_of};
 
+use crate::exit::CommandError;
 use crate::table::{Cell, table};
 use crate::{CommandContext, CommandResult, format};
 
@@ -25,6 +26,8 @@ enum TokenAction {
         /// The loosest approval mode that its sessions may have
         #[arg(long, value_name = "MODE", ignore_case = true, value_parser = one_of::<ApprovalMode>(ApprovalMode::WORDS))]
         min_approval_mode: Option<ApprovalMode>,
+        #[command(flatten)]
+        areas: AreaOptions,
     },
     /// List the tokens
     List,
@@ -36,9 +39,14 @@ impl TokenArgs {
     pub async fn run(self, context: &CommandContext) -> CommandResult {
         let screen = context.screen;
         match self.action {
-            TokenAction::Create { name, scope, owner, min_approval_mode } => {
-                let created = context.call(CreateToken { name, scopes: scope, owner, min_approval_mode }).await?;
+            TokenAction::Create { name, scope, owner, min_approval_mode, areas } => {
+                let folders = areas.areas().map_err(CommandError::Usage)?;
+                let advice =
+                    if folders.is_none() { "; --folder, --workspace and --anywhere choose others" } else { "" };
+                let token = CreateToken { name, scopes: scope, owner, min_approval_mode, folders };
+                let created = context.call(token).await?;
                 let exit = screen.result(&created, |created| created.token.clone());
+                screen.remark(&format!("it works in {}{advice}", format::path(&Area::list(&created.about.folders))));
                 screen.remark("keep it now: it cannot be shown again");
                 exit
             }
@@ -46,7 +54,9 @@ impl TokenArgs {
                 let list = context.call(ListTokens {}).await?;
                 screen.result(&list, |list| match &list.tokens[..] {
                     [] => "no tokens; `lemon-omp token create NAME` makes one".to_owned(),
-                    tokens => table(&["NAME", "AGE", "SCOPES", "OWNER", "LEAST MODE"], tokens.iter().map(row)),
+                    tokens => {
+                        table(&["NAME", "AGE", "SCOPES", "OWNER", "LEAST MODE", "FOLDERS"], tokens.iter().map(row))
+                    }
                 })
             }
             TokenAction::Revoke { name } => {
@@ -64,5 +74,6 @@ fn row(token: &results::Token) -> Vec<Cell> {
         Cell::new(token.scopes.iter().map(|scope| scope.as_str()).collect::<Vec<_>>().join(",")),
         Cell::new(format::or_dash(token.owner.as_ref())),
         Cell::new(format::or_dash(token.min_approval_mode)),
+        Cell::prose(&token.folders.iter().map(|area| &**area).collect::<Vec<_>>().join(",").into()),
     ]
 }
