@@ -64,6 +64,11 @@ impl Client {
         ClientLink { client: Arc::downgrade(self), session }
     }
 
+    pub fn until_dropped(&self) -> impl Future<Output = ()> + use<> {
+        let mut alive = self.has_overflowed.subscribe();
+        async move { while alive.changed().await.is_ok() {} }
+    }
+
     /// Empty where no session is left to hear from.
     pub async fn take(&self) -> Result<Vec<SessionUpdate>> {
         loop {

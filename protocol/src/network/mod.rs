@@ -14,6 +14,6 @@ mod zone;
 pub use destination::Destination;
 pub use listed::ListedHost;
 pub use mirrors::mirrors_in;
-pub use rules::{Refusal, Rules, Verdict};
+pub use rules::{MAX_LOCAL_SERVICES, Refusal, Rules, Verdict};
 pub use url::Host;
 pub use zone::Zone;

@@ -6,6 +6,8 @@ use std::fmt;
 use super::{Destination, ListedHost, Zone};
 use crate::api::Network;
 
+/// Each takes up to two sockets, which are passed in one message.
+pub const MAX_LOCAL_SERVICES: usize = 100;
 /// Names that no public DNS has.
 const PRIVATE_SUFFIXES: [&str; 5] = [".internal", ".local", ".localdomain", ".lan", ".home.arpa"];
 
@@ -105,6 +107,7 @@ impl Rules {
         let mut services: Vec<_> = self.entries().filter_map(|entry| entry.local_service()).collect();
         services.sort_by_key(Destination::port);
         services.dedup_by_key(|service| service.port());
+        services.truncate(MAX_LOCAL_SERVICES);
         services
     }
 

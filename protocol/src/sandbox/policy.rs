@@ -1,6 +1,6 @@
 //! The orders that a keeper enforces.
 
-use std::net::{Ipv4Addr, SocketAddrV4};
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,8 @@ pub struct Policy {
     pub max_processes: u64,
     /// A private folder for the keeper's own use, such as for what is written to the caches.
     pub staging: PathBuf,
+    /// On its own loopback, where services of the host's are to appear.
+    pub local_doors: Vec<SocketAddr>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

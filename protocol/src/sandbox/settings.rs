@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use crate::api::{BadValue, Network, SandboxLevel};
+use crate::network::ListedHost;
 
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -20,7 +21,7 @@ pub struct SandboxSettings {
     pub variables: Vec<VariablePattern>,
     pub network: Network,
     /// It reaches these whatever `network` says.
-    pub hosts: Vec<String>,
+    pub hosts: Vec<ListedHost>,
     /// For each worker. Threads count too.
     pub max_processes: u64,
 }

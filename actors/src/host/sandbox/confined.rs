@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
+use super::proxy::{Proxy, WayOut};
 use crate::host::{Scratch, blocking, keeper, lock};
 
 /// A keeper answers at once, unless it is stopped or a disk hangs.
@@ -17,6 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub struct Confined {
     line: Arc<Mutex<Line>>,
     has_own_loopback: bool,
+    way_out: Arc<WayOut>,
     _scratch: Scratch,
 }
 
@@ -24,7 +26,7 @@ pub struct Confined {
 pub struct Doors {
     pub models: TcpListener,
     /// `None` where it shares the host's loopback. Anyone there can then connect to `models` too.
-    pub proxy: Option<TcpListener>,
+    pub proxy: Option<Proxy>,
 }
 
 /// The connection to the keeper, whose first message says that the sandbox is ready.
@@ -47,12 +49,17 @@ impl Line {
 
 impl Confined {
     /// With the keeper's end of the connection.
-    pub(super) fn new(scratch: Scratch, listener: Option<std::net::TcpListener>) -> io::Result<(Self, UnixStream)> {
+    pub(super) fn new(
+        scratch: Scratch,
+        listener: Option<std::net::TcpListener>,
+        way_out: WayOut,
+    ) -> io::Result<(Self, UnixStream)> {
         let (keeper, keepers_end) = UnixStream::pair()?;
         keeper.set_read_timeout(Some(PATIENCE))?;
         let has_own_loopback = listener.is_none();
         let line = Line { keeper, is_ready: false, listeners: listener.into_iter().collect() };
-        Ok((Self { line: Arc::new(Mutex::new(line)), has_own_loopback, _scratch: scratch }, keepers_end))
+        let way_out = Arc::new(way_out);
+        Ok((Self { line: Arc::new(Mutex::new(line)), has_own_loopback, way_out, _scratch: scratch }, keepers_end))
     }
 
     /// It fails if the keeper could not set the sandbox up, and then the keeper's stderr says why. It blocks.
@@ -70,7 +77,9 @@ impl Confined {
         });
         let mut listeners = listeners.await?.into_iter().map(for_tokio);
         let models = listeners.next().ok_or_else(|| io::Error::other("the sandbox's doors are taken"))??;
-        Ok(Doors { models, proxy: listeners.next().transpose()? })
+        let door = listeners.next().transpose()?;
+        let local_doors = listeners.collect::<io::Result<_>>()?;
+        Ok(Doors { models, proxy: door.map(|door| Proxy { way_out: self.way_out.clone(), door, local_doors }) })
     }
 
     /// Dials that port of the sandbox's own loopback.

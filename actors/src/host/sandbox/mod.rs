@@ -6,6 +6,7 @@
 mod confined;
 mod level;
 mod mounts;
+pub mod proxy;
 mod system;
 mod toolchains;
 mod variables;
@@ -18,8 +19,9 @@ use std::{fs, io};
 
 pub use confined::{Confined, Doors};
 use lemon_omp_protocol::sandbox::{Access, MODELS_ADDRESS, PROXY_ADDRESS, Policy};
-pub use level::{host_level, level_for};
+pub use level::{host_level, in_force as level_in_force, level_for};
 use mounts::Mounts;
+use proxy::WayOut;
 
 use super::keeper::Program;
 use super::{Config, Scratch};
@@ -39,6 +41,7 @@ pub struct Sandbox {
     /// The door for models, where the sandbox has no loopback of its own.
     listener: Option<TcpListener>,
     models_address: SocketAddr,
+    way_out: WayOut,
 }
 
 impl Sandbox {
@@ -66,7 +69,8 @@ impl Sandbox {
         system::offer(&mut mounts);
         let max_processes = config.sandbox.max_processes;
         let variables = BTreeMap::new();
-        Ok(Self { level, scratch, private, mounts, variables, max_processes, listener, models_address })
+        let way_out = WayOut::new(config);
+        Ok(Self { level, scratch, private, mounts, variables, max_processes, listener, models_address, way_out })
     }
 
     fn furnish(&mut self, config: &Config) -> io::Result<()> {
@@ -74,6 +78,7 @@ impl Sandbox {
         self.add_private_folders()?;
         system::hide_secrets(&mut self.mounts, config);
         toolchains::add(self, config)?;
+        self.open_way_out(config);
         for path in &config.sandbox.read {
             self.grant(path, Access::Read);
         }
@@ -82,6 +87,14 @@ impl Sandbox {
         }
         self.variables.extend(variables::named(config));
         Ok(())
+    }
+
+    fn open_way_out(&mut self, config: &Config) {
+        let Some(proxy) = self.proxy_address() else { return };
+        self.way_out.add_mirrors(toolchains::mirrors(config));
+        for (name, value) in self.way_out.variables(proxy) {
+            self.set_variable(name, value);
+        }
     }
 
     fn add_private_folders(&mut self) -> io::Result<()> {
@@ -147,8 +160,10 @@ impl Sandbox {
         let staging = self.private.join("staging");
         fs::create_dir(&staging).map_err(cannot_prepare)?;
         let mounts = self.mounts.resolve().map_err(cannot_prepare)?;
-        let policy = Policy { level: self.level, mounts, max_processes: self.max_processes, staging };
-        let (confined, keepers_end) = Confined::new(self.scratch, self.listener).map_err(cannot_prepare)?;
+        let local_doors = self.way_out.local_doors();
+        let policy = Policy { level: self.level, mounts, max_processes: self.max_processes, staging, local_doors };
+        let (confined, keepers_end) =
+            Confined::new(self.scratch, self.listener, self.way_out).map_err(cannot_prepare)?;
         Ok((program.confined(policy, self.variables, keepers_end), confined))
     }
 }

@@ -6,6 +6,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use lemon_omp_protocol::network::{Destination, mirrors_in};
 use lemon_omp_protocol::sandbox::{Access, without_secrets};
 
 use super::{Sandbox, real_home, variables};
@@ -24,6 +25,8 @@ const CACHES: &str = ".cargo/registry .cargo/git .npm/_cacache .npm/_npx .bun/in
 /// The private home gets a copy of each, without its log-ins.
 const SETTINGS: &str = ".cargo/config.toml .cargo/config .npmrc .yarnrc .yarnrc.yml .bunfig.toml .config/pip/pip.conf \
     .pip/pip.conf .config/uv/uv.toml .config/go/env .condarc .gemrc";
+/// Those for all users, which a worker reads where they are.
+const SYSTEM_SETTINGS: [&str; 4] = ["/etc/npmrc", "/usr/etc/npmrc", "/etc/pip.conf", "/etc/uv/uv.toml"];
 /// The variables that move one of those folders.
 const MOVED_BY: [(&str, &str); 7] = [
     (".cargo", "CARGO_HOME"),
@@ -60,6 +63,16 @@ pub fn add(sandbox: &mut Sandbox, config: &Config) -> io::Result<()> {
     }
     keep_cargos_path(sandbox, config);
     Ok(())
+}
+
+/// Those that the user's own settings name. A project's do not count, since a worker can write them.
+pub fn mirrors(config: &Config) -> Vec<Destination> {
+    let files = found(config, SETTINGS).into_iter().map(|(_, path)| path).chain(SYSTEM_SETTINGS.map(PathBuf::from));
+    let mut settings: Vec<_> = files.filter_map(|path| fs::read_to_string(path).ok()).collect();
+    for (name, value) in variables::harmless(config) {
+        settings.push(format!("{}={}", name.display(), value.display()));
+    }
+    settings.iter().flat_map(|text| mirrors_in(text)).collect()
 }
 
 /// Never a folder that holds the home, or one of ours.

@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use super::InvocationMsg;
 use super::driver::DriverMsg;
 use super::floors::Floors;
+use super::ports::Ports;
 use super::ring::Ring;
 use super::runner::Asked;
 use crate::api::{
@@ -38,6 +39,7 @@ pub struct LiveSession {
     pub(super) asked: OnceLock<Asked>,
     pub(super) invocation: Address<InvocationMsg>,
     pub(super) driver: Address<DriverMsg>,
+    pub(super) ports: Ports,
     /// Admission writes it. It is here so that a slot outlives admission's crash.
     pub(super) queue_place: watch::Sender<QueuePlace>,
 
@@ -125,6 +127,7 @@ impl LiveSession {
             asked: OnceLock::new(),
             invocation: Address::default(),
             driver: Address::default(),
+            ports: Ports::default(),
             queue_place: watch::Sender::new(QueuePlace::Waiting),
             snapshot: watch::Sender::new(first.clone()),
             settled: watch::Sender::new(first),

@@ -3,23 +3,33 @@
 //! A socket stays in the namespace that it was made in, so no process has to relay.
 
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 
+use lemon_omp_protocol::network::MAX_LOCAL_SERVICES;
 use lemon_omp_protocol::sandbox::{MODELS_ADDRESS, PROXY_ADDRESS};
 use nix::errno::Errno;
 use nix::libc;
 use nix::sys::socket::{AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType};
 use nix::sys::socket::{recvmsg, sendmsg, socket};
 
-/// Every message is this byte, with up to two sockets.
+/// Every message is this byte, with some sockets.
 const MESSAGE: [u8; 1] = [0];
+const MAX_SOCKETS: usize = 2 + 2 * MAX_LOCAL_SERVICES;
 
-/// Sends the listeners for models and for the proxy, which also says that the sandbox is ready.
-pub(super) fn open(supervisor: &UnixStream) -> io::Result<()> {
+/// Sends the listeners for models, for the proxy and for local services, which also says that the sandbox is ready.
+pub(super) fn open(supervisor: &UnixStream, local_doors: &[SocketAddr]) -> io::Result<()> {
     raise_loopback()?;
-    let listeners = [TcpListener::bind(MODELS_ADDRESS)?.into(), TcpListener::bind(PROXY_ADDRESS)?.into()];
+    let mut listeners = vec![TcpListener::bind(MODELS_ADDRESS)?.into(), TcpListener::bind(PROXY_ADDRESS)?.into()];
+    for address in local_doors {
+        match TcpListener::bind(address) {
+            Ok(listener) => listeners.push(listener.into()),
+            // The host may have no IPv6.
+            Err(_) if address.is_ipv6() => {}
+            Err(error) => return Err(io::Error::other(format!("{address}, of the setting network_allow: {error}"))),
+        }
+    }
     send(supervisor, &listeners)
 }
 
@@ -46,7 +56,7 @@ pub fn request_sockets(mut keeper: &UnixStream) -> io::Result<Vec<OwnedFd>> {
 pub fn receive_sockets(keeper: &UnixStream) -> io::Result<Vec<OwnedFd>> {
     let mut byte = MESSAGE;
     let mut content = [IoSliceMut::new(&mut byte)];
-    let mut room = nix::cmsg_space!([RawFd; 2]);
+    let mut room = nix::cmsg_space!([RawFd; MAX_SOCKETS]);
     let message = loop {
         match recvmsg::<()>(keeper.as_raw_fd(), &mut content, Some(&mut room), MsgFlags::MSG_CMSG_CLOEXEC) {
             Err(Errno::EINTR) => {}

@@ -42,7 +42,7 @@ pub fn after_fork(policy: &Policy, supervisor: &UnixStream) -> io::Result<Restra
     namespaces::enter().map_err(failed("make namespaces"))?;
     root::build(policy)?;
     let restraints = Restraints::new(None, Some(policy.max_processes))?;
-    doors::open(supervisor).map_err(failed("set up the loopback"))?;
+    doors::open(supervisor, &policy.local_doors).map_err(failed("set up the loopback"))?;
     Ok(restraints)
 }
 
