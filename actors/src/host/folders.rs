@@ -94,6 +94,20 @@ pub fn remove(folder: &Path) -> io::Result<()> {
     }
 }
 
+/// The same, though folders in it are closed even to their owner, as an overlay's and Go's are.
+pub(crate) fn remove_scratch(folder: &Path) -> io::Result<()> {
+    if remove(folder).is_ok() {
+        return Ok(());
+    }
+    let mut unopened = vec![folder.to_owned()];
+    while let Some(next) = unopened.pop() {
+        std::fs::set_permissions(&next, Permissions::from_mode(0o700))?;
+        let below = readable_entries(&next).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        unopened.extend(below.map(|entry| entry.path()));
+    }
+    remove(folder)
+}
+
 /// The files at or below `part`, from `root`; a link counts as the file that it leads to. `None` past either limit.
 pub(crate) fn files_within(root: &Path, part: &Path, most_files: usize, most_bytes: u64) -> Option<Vec<PathBuf>> {
     let mut files = Vec::new();
@@ -114,17 +128,20 @@ pub(crate) fn files_within(root: &Path, part: &Path, most_files: usize, most_byt
 pub(crate) fn copy_new(from: &Path, to: &Path, files: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
     let mut copied = Vec::new();
     for file in files {
-        let copy = to.join(file);
-        let is_taken = copy.symlink_metadata().is_ok();
-        if is_taken || file.ancestors().any(|parent| is_other_than_folder(&to.join(parent))) {
-            continue;
-        }
-        std::fs::create_dir_all(copy.parent().unwrap_or(to))?;
         let with_name = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", file.display()));
-        std::fs::copy(from.join(file), copy).map_err(with_name)?;
-        copied.push(file.clone());
+        if File::open(from.join(file)).and_then(|original| copy_if_new(original, to, file)).map_err(with_name)? {
+            copied.push(file.clone());
+        }
     }
     Ok(copied)
+}
+
+/// Returns false if `root` has that name already, or a link on the way to it.
+pub(crate) fn copy_if_new(mut original: File, root: &Path, name: &Path) -> io::Result<bool> {
+    let mode = original.metadata()?.permissions().mode();
+    let Some(mut copy) = super::beneath::create(root, name, mode)? else { return Ok(false) };
+    io::copy(&mut original, &mut copy)?;
+    Ok(true)
 }
 
 /// Whether a file or a link is there. A link is not followed.

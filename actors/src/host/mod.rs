@@ -1,5 +1,6 @@
 //! All that touches this machine: processes, files, git and omp. Nothing here knows an actor.
 
+pub mod beneath;
 pub mod cgroup;
 pub mod check_command;
 pub mod checkout;

@@ -73,7 +73,7 @@ async fn recorded(caller: &Caller, checkout: &str) -> Result<Option<ProjectFile>
 
 async fn read(checkout: &str) -> Result<Option<ProjectFile>> {
     let path = file_in(checkout);
-    match scripts::read(&path).await {
+    match scripts::read_in_project(&path).await {
         Ok(text) => Ok(text.map(|text| ProjectFile { path, text })),
         Err(error) => Err(Code::SettingsRefused.error(error).hint("it must be a small, readable file in UTF-8")),
     }

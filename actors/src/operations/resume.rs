@@ -14,7 +14,7 @@ use super::start::{Draft, is_isolated};
 use super::workplace::{Request, settle_in};
 use crate::api::params::Resume;
 use crate::api::results::OneSession;
-use crate::api::{Class, Code, Error, Folder, OmpSessionRef, Prompt, Remedy, Result};
+use crate::api::{Class, Code, Entry, Error, Folder, OmpSessionRef, Prompt, Remedy, Result, SandboxLevel, Snapshot};
 use crate::host::history::{Scan, SessionFile};
 use crate::host::{blocking, folders};
 use crate::text::Untrusted;
@@ -84,8 +84,7 @@ pub async fn draft_resume(caller: &Caller, params: Resume, copies: Copies) -> Re
     };
     settle_in(caller, &mut draft, &workspace, &file, before, request).await?;
     if draft.plan.origin.is_some() {
-        let file = file.clone();
-        draft.plan.earlier_prompts = blocking(move || file.first_prompts()).await.unwrap_or_default();
+        draft.plan.earlier_prompts = earlier_prompts(caller, &file, before).await?;
     }
     let id = file.header.id;
     let is_in_place = Path::new(&draft.session.cwd) == file.cwd;
@@ -94,6 +93,24 @@ pub async fn draft_resume(caller: &Caller, params: Resume, copies: Copies) -> Re
     draft.plan.stored = Some(file.path);
     draft.source = Some(id);
     Ok(draft)
+}
+
+/// The files that they name are copied from the checkout. So they are not read from a history that a confined worker
+/// has written, but from our own log of it, and of the conversation that it is a copy of.
+async fn earlier_prompts(caller: &Caller, file: &SessionFile, last_run: Option<&Snapshot>) -> Result<String> {
+    if last_run.is_none_or(|run| run.sandbox == SandboxLevel::Off) {
+        let file = file.clone();
+        return Ok(blocking(move || file.first_prompts()).await.unwrap_or_default());
+    }
+    let mut prompts = String::new();
+    for id in file.header.parent.iter().chain([&file.header.id]).cloned() {
+        for entry in caller.services.ledger.run(move |store| store.first_messages_to(&id)).await? {
+            if let Entry::Message { text, .. } = entry {
+                prompts.extend([&text, "\n"]);
+            }
+        }
+    }
+    Ok(prompts)
 }
 
 async fn newest_copy(caller: &Caller, mut file: SessionFile) -> Result<SessionFile> {

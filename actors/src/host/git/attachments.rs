@@ -3,13 +3,14 @@
 //! They are copied in and count as the set-up's, so they stay out of the diff unless the worker changes them. A queued
 //! task's wait in the state folder, so it gets them as they were when it was queued.
 
+use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use lemon_omp_protocol::mentions::mentions;
 
 use super::{Origin, WorktreeRecord};
 use crate::api::{Code, Error, Prompt, Result, SessionId};
-use crate::host::{Config, blocking, folders};
+use crate::host::{Config, beneath, blocking, folders};
 
 /// For each mention.
 const MAX_FILES: usize = 1000;
@@ -24,7 +25,7 @@ pub struct Attachments {
 #[derive(Default)]
 pub struct Copied {
     pub files: Vec<PathBuf>,
-    /// One for each path that was too large.
+    /// One for each path that was too large, or that leads out of the checkout.
     pub notices: Vec<String>,
 }
 
@@ -143,16 +144,31 @@ impl Attachments {
         blocking(move || self.copy(&root)).await.map_err(not_copied)
     }
 
-    fn copy(&self, root: &Path) -> std::io::Result<Copied> {
+    fn copy(&self, root: &Path) -> io::Result<Copied> {
         let mut copied = Copied::default();
         for path in &self.paths {
-            match folders::files_within(&self.source, path, MAX_FILES, MAX_BYTES) {
-                Some(files) => copied.files.extend(folders::copy_new(&self.source, root, &files)?),
-                None => copied.notices.push(too_large(path)),
+            let Some(files) = folders::files_within(&self.source, path, MAX_FILES, MAX_BYTES) else {
+                copied.notices.push(too_large(path));
+                continue;
+            };
+            let mut has_link_out = false;
+            for file in files {
+                let Some(original) = beneath::open_in_checkout(&self.source, &file)? else {
+                    has_link_out = true;
+                    continue;
+                };
+                if folders::copy_if_new(original, root, &file)? {
+                    copied.files.push(file);
+                }
             }
+            copied.notices.extend(has_link_out.then(|| leads_out(path)));
         }
         Ok(copied)
     }
+}
+
+fn leads_out(path: &Path) -> String {
+    format!("@{} was not copied to the worktree where a link leads out of the checkout; use --attach", path.display())
 }
 
 fn too_large(path: &Path) -> String {
@@ -160,6 +176,6 @@ fn too_large(path: &Path) -> String {
     format!("@{} was not copied to the worktree: it has more than {limit}; name it by its full path", path.display())
 }
 
-fn not_copied(error: std::io::Error) -> Error {
+fn not_copied(error: io::Error) -> Error {
     Code::WorktreeFailed.error(format!("cannot copy a file that the message names with @: {error}"))
 }

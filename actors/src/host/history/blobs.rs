@@ -9,7 +9,7 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 
 use super::files::{self, Copier};
-use crate::host::ids;
+use crate::host::{beneath, ids};
 
 const REFERENCE: &[u8] = b"blob:sha256:";
 const DIGEST_LENGTH: usize = 64;
@@ -18,7 +18,7 @@ const CHUNK_BYTES: usize = 256 << 10;
 /// Copies those that this session file refers to.
 pub fn lend(copier: &mut Copier, session_file: &File, store: &Path, folder: &Path) -> io::Result<()> {
     for name in references(session_file)? {
-        if let Some(blob) = files::open_below(store, Path::new(&name))? {
+        if let Some(blob) = beneath::open(store, Path::new(&name))? {
             copier.lend(&blob, &folder.join(name))?;
         }
     }
@@ -32,7 +32,7 @@ pub fn keep(copier: &mut Copier, folder: &Path, store: &Path) -> io::Result<()> 
         if !is_digest(name.as_os_str().as_encoded_bytes()) || target.exists() {
             continue;
         }
-        if let Some(blob) = files::open_below(folder, &name)?
+        if let Some(blob) = beneath::open(folder, &name)?
             && let Some(copy) = copier.stage(&blob, &target)?
             && name == Path::new(&digest(copy.as_file())?)
         {

@@ -1,13 +1,10 @@
-//! Reading and copying files from a folder that a worker can write, where any name may be a link or a pipe.
+//! Listing and copying history files, within bounds, since a worker may have made them.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use nix::errno::Errno;
-use nix::fcntl::{OFlag, openat};
-use nix::sys::stat::Mode;
 use tempfile::NamedTempFile;
 
 use crate::host::folders;
@@ -17,26 +14,6 @@ const MAX_ENTRIES: usize = 20_000;
 /// For one run. A sparse file costs its maker nothing.
 const MAX_BYTES: u64 = 2 << 30;
 
-/// `None` unless it is a regular file that is reached through no link below `root`.
-pub fn open_below(root: &Path, relative: &Path) -> io::Result<Option<File>> {
-    const FLAGS: OFlag = OFlag::O_NOFOLLOW.union(OFlag::O_NONBLOCK).union(OFlag::O_CLOEXEC);
-    let mut file = match File::open(root) {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {
-            return Ok(None);
-        }
-        opened => opened?,
-    };
-    for part in relative.components() {
-        let Component::Normal(name) = part else { return Ok(None) };
-        file = match openat(&file, name, FLAGS, Mode::empty()) {
-            Ok(next) => next.into(),
-            Err(Errno::ENOENT | Errno::ELOOP | Errno::ENOTDIR | Errno::EACCES | Errno::ENXIO) => return Ok(None),
-            Err(error) => return Err(error.into()),
-        };
-    }
-    Ok(file.metadata()?.is_file().then_some(file))
-}
-
 /// The regular files in `part` of `root`, as paths from `root`.
 pub fn list_below(root: &Path, part: &Path) -> Vec<PathBuf> {
     let entries = walkdir::WalkDir::new(root.join(part)).follow_root_links(false).max_depth(MAX_DEPTH);
@@ -44,7 +21,7 @@ pub fn list_below(root: &Path, part: &Path) -> Vec<PathBuf> {
     files.filter_map(|file| Some(file.path().strip_prefix(root).ok()?.to_owned())).collect()
 }
 
-pub fn is_unchanged(one: &Metadata, other: &Metadata) -> bool {
+fn is_unchanged(one: &Metadata, other: &Metadata) -> bool {
     one.len() == other.len() && one.modified().ok() == other.modified().ok()
 }
 

@@ -21,7 +21,7 @@ pub use self::run::{Run, put_away, put_away_abandoned, put_away_earlier};
 use crate::api::{LastStatus, Millis, Source};
 use crate::host::folders::readable_entries;
 use crate::host::places;
-use crate::host::{Config, SessionDir, clock};
+use crate::host::{Config, SessionDir, beneath, clock};
 
 /// The title's slot and a header with the longest path.
 const HEADER_BYTES: usize = 5 << 10;
@@ -175,7 +175,7 @@ fn tail(file: &File, most: u64) -> io::Result<(u64, Vec<u8>)> {
 impl SessionFile {
     fn open(&self) -> io::Result<File> {
         let name = Path::new(self.path.file_name().unwrap_or_default());
-        let present = self.open_in.as_ref().map(|folder| files::open_below(folder, name)).transpose()?;
+        let present = self.open_in.as_ref().map(|folder| beneath::open(folder, name)).transpose()?;
         present.flatten().map_or_else(|| File::open(&self.path), Ok)
     }
 
@@ -186,7 +186,7 @@ impl SessionFile {
         self.open_in.as_deref().into_iter().chain(self.path.parent()).find_map(|root| {
             let parts = files::list_below(root, own_folder);
             let part = parts.iter().find(|part| part.file_name().is_some_and(|own| own == &*name))?;
-            files::open_below(root, part).ok()?
+            beneath::open(root, part).ok()?
         })
     }
 

@@ -17,7 +17,7 @@ use super::{SessionFile, blobs, read_header};
 use crate::api::Source;
 use crate::host::folders::{self, readable_entries};
 use crate::host::places;
-use crate::host::{Config, clock};
+use crate::host::{Config, beneath, clock};
 
 /// omp makes a new one only when an extension or a command tells it to.
 const MAX_CONVERSATIONS: usize = 100;
@@ -116,7 +116,7 @@ impl Run {
         let header = read_header(&file).ok_or_else(|| io::Error::other("it is damaged, and has no header"))?;
         lend(&file, name)?;
         for part in files::list_below(root, &name.with_extension("")) {
-            if let Some(file) = files::open_below(root, &part)? {
+            if let Some(file) = beneath::open(root, &part)? {
                 lend(&file, &part)?;
             }
         }
@@ -195,7 +195,7 @@ impl Run {
     /// Its conversations as they are now.
     pub fn files(&self) -> Vec<SessionFile> {
         let describe = |(id, path): (&str, PathBuf)| {
-            let file = files::open_below(&self.sessions_dir(), path.file_name()?.as_ref()).ok()??;
+            let file = beneath::open(&self.sessions_dir(), path.file_name()?.as_ref()).ok()??;
             let header = read_header(&file).filter(|header| self.is_true(header, id))?;
             Some(SessionFile {
                 path,
@@ -258,7 +258,7 @@ impl Run {
 
     fn keep_conversation(&self, copier: &mut Copier, id: &str, path: &Path) -> io::Result<()> {
         let name = Path::new(path.file_name().unwrap_or_default());
-        let Some(file) = files::open_below(&self.sessions_dir(), name)? else { return Ok(()) };
+        let Some(file) = beneath::open(&self.sessions_dir(), name)? else { return Ok(()) };
         let resumed = self.resumed.as_ref().filter(|resumed| resumed.id == id);
         if resumed.is_some_and(|it| file.metadata().and_then(|file| file.modified()).ok() == Some(it.modified)) {
             return Ok(());
@@ -282,7 +282,7 @@ impl Run {
     fn keep_companions(&self, copier: &mut Copier, path: &Path) -> io::Result<()> {
         let (Some(folder), Some(name)) = (path.parent(), path.file_stem()) else { return Ok(()) };
         for part in files::list_below(&self.sessions_dir(), name.as_ref()) {
-            if let Some(file) = files::open_below(&self.sessions_dir(), &part)? {
+            if let Some(file) = beneath::open(&self.sessions_dir(), &part)? {
                 copier.keep(&file, &folder.join(part))?;
             }
         }
@@ -293,7 +293,7 @@ impl Run {
     fn keep_unclaimed(&self, copier: &mut Copier, folder: &Path) -> io::Result<()> {
         for name in self.file_names() {
             if session_id_in(&name).is_some_and(|id| !self.owns(id))
-                && let Some(file) = files::open_below(&self.sessions_dir(), &name)?
+                && let Some(file) = beneath::open(&self.sessions_dir(), &name)?
             {
                 copier.keep(&file, &folder.join(name))?;
             }

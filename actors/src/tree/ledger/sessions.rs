@@ -8,7 +8,7 @@ use rusqlite::{OptionalExtension, Result, Row, named_params, params};
 
 use super::records::Column;
 use super::{Store, VISIBLE, ViewParams};
-use crate::api::{ApprovalMode, LogEntry, Millis, SessionId, Snapshot, Status, Usage, View, Worktree};
+use crate::api::{ApprovalMode, Entry, LogEntry, Millis, SessionId, Snapshot, Status, Usage, View, Worktree};
 use crate::host::omp::Plan;
 use crate::text::Untrusted;
 
@@ -170,6 +170,13 @@ impl Store {
     pub fn last_run_of(&self, omp_session_id: &str) -> Result<Option<Snapshot>> {
         let sql = "SELECT rowid, snapshot FROM sessions WHERE omp_session_id = ? ORDER BY rowid DESC LIMIT 1";
         Ok(self.records(sql, [omp_session_id])?.pop())
+    }
+
+    /// The first messages that callers have sent to the sessions that had this stored session open.
+    pub fn first_messages_to(&self, omp_session_id: &str) -> Result<Vec<Entry>> {
+        let sql = "SELECT log.rowid, entry FROM sessions JOIN log ON log.session = sessions.id
+                   WHERE omp_session_id = ? AND entry ->> '$.kind' = 'message' ORDER BY sessions.rowid, seq LIMIT 50";
+        self.records(sql, [omp_session_id])
     }
 
     /// The entries after `after` and up to `through`, as many as fit a page, and whether they are all.

@@ -1,14 +1,16 @@
 //! Which text is loaded. The ledger holds the last good text of the state folder's init file, and the trusted text of
 //! each project's; a project's file itself is never run, because workers can write it.
 
+use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
 
 use super::Scripts;
 use super::actor::ScriptsMsg;
 use crate::api::script::{InitFile, ScriptScope, ToScripts};
 use crate::api::{Code, Error, Result};
-use crate::host::blocking;
+use crate::host::{beneath, blocking};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -29,9 +31,24 @@ pub fn project_file(repo: &str) -> String {
 }
 
 /// `None` if there is no such file.
-pub async fn read(path: &str) -> Result<Option<String>> {
-    let file = path.to_owned();
-    match blocking(move || read_bounded(&file)).await {
+async fn read(path: &str) -> Result<Option<String>> {
+    // A pipe of that name must not block.
+    read_with(path, |path| File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path)).await
+}
+
+/// The same for a file in a checkout's `.lemon`, whose text a caller may be shown.
+pub async fn read_in_project(path: &str) -> Result<Option<String>> {
+    read_with(path, |path| {
+        let checkout = path.ancestors().nth(2).unwrap_or(path);
+        let opened = beneath::open_in_checkout(checkout, path.strip_prefix(checkout).unwrap_or(path))?;
+        opened.ok_or_else(|| io::Error::other("it is no plain file, or is a link that leads out of the checkout"))
+    })
+    .await
+}
+
+async fn read_with(path: &str, open: fn(&Path) -> io::Result<File>) -> Result<Option<String>> {
+    let file = PathBuf::from(path);
+    match blocking(move || io::read_to_string(open(&file)?.take(MAX_BYTES + 1))).await {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
         Err(error) => Err(Code::ScriptFailed
             .error(format!("cannot read {path}: {error}"))
@@ -42,12 +59,6 @@ pub async fn read(path: &str) -> Result<Option<String>> {
         // A comment ends only at a newline, and would swallow a whole file of bare returns.
         Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))),
     }
-}
-
-fn read_bounded(path: &str) -> io::Result<String> {
-    // A pipe of that name must not block.
-    let file = std::fs::File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path)?;
-    io::read_to_string(file.take(MAX_BYTES + 1))
 }
 
 impl Scripts {

@@ -12,7 +12,7 @@ mod process;
 use std::sync::Arc;
 
 use actor::{Arguments, ScriptsActor, ScriptsMsg};
-pub use files::{project_file, read};
+pub use files::{project_file, read_in_project};
 use futures_util::future::BoxFuture;
 pub use job::Job;
 pub use loaded::Loaded;

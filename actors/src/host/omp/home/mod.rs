@@ -89,6 +89,12 @@ pub fn furnish(sandbox: &mut Sandbox, config: &Config, recipe: &Recipe) -> Resul
         sandbox.hide(path);
     }
 
+    if let Some(real_home) = config.variable("HOME").and_then(|home| std::fs::canonicalize(home).ok())
+        && context_above(workspace).any(|file| file.starts_with(&real_home) && file.is_file())
+    {
+        // For the bridge, since omp's search upward ends at the home folder.
+        sandbox.set_variable("LEMON_OMP_USER_HOME", real_home);
+    }
     let home = sandbox.home_inside();
     // To omp an empty variable is an unset one.
     for name in places::VARIABLES {
@@ -126,10 +132,8 @@ fn fill(mirror: &mut Mirror, config: &Config, workspace: &Path) -> io::Result<Ve
         }
         mirror.link(&home.join(".config/opencode/plugins"), Path::new(".config/opencode/plugins"))?;
     }
-    for folder in workspace.ancestors().skip(1) {
-        for name in CONTEXT_FILES {
-            mirror.show_text(&folder.join(name))?;
-        }
+    for file in context_above(workspace) {
+        mirror.show_text(&file)?;
     }
 
     let mut overlays = Vec::new();
@@ -139,6 +143,10 @@ fn fill(mirror: &mut Mirror, config: &Config, workspace: &Path) -> io::Result<Ve
         overlays.push(place);
     }
     Ok(overlays)
+}
+
+fn context_above(workspace: &Path) -> impl Iterator<Item = PathBuf> {
+    workspace.ancestors().skip(1).flat_map(|folder| CONTEXT_FILES.map(|name| folder.join(name)))
 }
 
 fn add_agent(mirror: &mut Mirror, folder: &Path, place: &Path) -> io::Result<()> {
