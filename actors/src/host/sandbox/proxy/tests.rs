@@ -11,7 +11,7 @@ use super::{Proxy, Unattended, WayOut, doors};
 use crate::host::Config;
 
 /// Set aside for documentation, and so it counts as public. Only the tests' own upstream proxy is ever asked for it.
-const FAR: &str = "192.0.2.1";
+const FAR: &str = "198.51.100.71";
 const OK: &str = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\nKeep-Alive: timeout=5\r\n\r\nhi";
 
 struct Served {
@@ -154,7 +154,7 @@ async fn a_socks_proxy_is_honoured_too() {
     served.write_all(&[5, 0]).await.unwrap();
     let mut request = [0; 10];
     served.read_exact(&mut request).await.unwrap();
-    assert_eq!(request, [5, 1, 0, 1, 192, 0, 2, 1, 0, 80]);
+    assert_eq!(request, [5, 1, 0, 1, 198, 51, 100, 71, 0, 80]);
     served.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).await.unwrap();
     assert!(read_until(&mut served, "\r\n\r\n").await.starts_with("GET /a "));
     write(&mut served, OK).await;
