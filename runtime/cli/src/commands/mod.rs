@@ -18,6 +18,7 @@ pub mod log;
 pub mod merge;
 pub mod models;
 pub mod pause;
+pub mod port;
 pub mod publish;
 pub mod remove;
 pub mod repl;
