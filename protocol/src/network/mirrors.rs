@@ -1,4 +1,4 @@
-//! Finding the package mirrors that a user's own settings name.
+//! What a user's settings for package managers say of the network: their mirrors, and a proxy.
 
 use super::Destination;
 
@@ -21,6 +21,16 @@ pub fn mirrors_in(settings: &str) -> Vec<Destination> {
         }
     }
     mirrors
+}
+
+/// A proxy in there would win over the sandbox's, and cannot be reached from inside.
+pub fn without_proxy(settings: &str) -> String {
+    let sets_proxy = |line: &str| {
+        let name = line.split(['=', ':', ' ']).find(|word| !word.is_empty()).unwrap_or_default();
+        let name = name.to_ascii_lowercase().replace(['-', '_', '.', '"'], "");
+        ["proxy", "httpproxy", "httpsproxy", "noproxy"].contains(&name.as_str())
+    };
+    settings.lines().filter(|line| !sets_proxy(line)).map(|line| format!("{line}\n")).collect()
 }
 
 fn urls_in(line: &str) -> impl Iterator<Item = &str> {

@@ -13,7 +13,7 @@ mod zone;
 
 pub use destination::Destination;
 pub use listed::ListedHost;
-pub use mirrors::mirrors_in;
+pub use mirrors::{mirrors_in, without_proxy};
 pub use rules::{MAX_LOCAL_SERVICES, Refusal, Rules, Verdict};
 pub use url::Host;
 pub use zone::Zone;

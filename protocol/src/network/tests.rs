@@ -185,3 +185,10 @@ fn mirrors_are_found_in_each_tools_settings_and_other_urls_are_not() {
         assert_eq!(mirrors_in(settings), expected.split(' ').map(destination).collect::<Vec<_>>(), "{settings}");
     }
 }
+
+#[test]
+fn a_package_managers_own_proxy_is_taken_out_and_its_mirror_stays() {
+    let kept = "registry=http://proxy.example\nGOPROXY=http://a\n[http]\n";
+    let proxies = "https-proxy=http://p\n  proxy = \"p\"\nhttpProxy: p\nhttp.proxy = 'p'\nproxy \"p\"\nnoproxy=a";
+    assert_eq!(without_proxy(&format!("{kept}{proxies}")), kept);
+}

@@ -68,6 +68,7 @@ fn npm_ci_jest_vite_and_chromium_work_behind_the_hosts_proxy() {
     world.sh(&format!("git add . && git commit -qm Project && npm cache add {jest}"));
     let jest_downloads = mirror.requests_with(&jest).len();
     let cache = contents(&world, ".npm");
+    world.sh(&format!("echo proxy={} >> ~/.npmrc", mirror.url()));
 
     let steps = [
         Step::bash("npm ci && npm test"),

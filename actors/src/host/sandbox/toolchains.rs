@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use lemon_omp_protocol::network::{Destination, mirrors_in};
+use lemon_omp_protocol::network::{Destination, mirrors_in, without_proxy};
 use lemon_omp_protocol::sandbox::{Access, without_secrets};
 
 use super::{Sandbox, real_home, variables};
@@ -57,7 +57,10 @@ pub fn add(sandbox: &mut Sandbox, config: &Config) -> io::Result<()> {
         }
     }
     for (name, path) in found(config, SETTINGS) {
-        if let Ok(settings) = fs::read_to_string(path) {
+        if let Ok(mut settings) = fs::read_to_string(path) {
+            if sandbox.proxy_address().is_some() {
+                settings = without_proxy(&settings);
+            }
             fs::write(place_in_home(sandbox, name)?, without_secrets(&settings))?;
         }
     }
