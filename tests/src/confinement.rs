@@ -43,6 +43,12 @@ impl World {
         self.with(name, value).with_item(VARIABLES, name)
     }
 
+    /// For a client of another world's daemon, which would refuse this world's settings.
+    pub fn without_sandbox_settings(mut self) -> Self {
+        self.environment.retain(|name, _| !name.starts_with(LEVEL));
+        self
+    }
+
     fn with_item(self, list: &str, item: &str) -> Self {
         let items: Vec<_> = self.items(list).chain([item]).collect();
         let joined = items.join(",");

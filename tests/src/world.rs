@@ -119,7 +119,8 @@ pub struct World {
     /// Has one commit, with `README.md` and a `.gitignore` for `.env` and `build/`.
     pub repo: PathBuf,
     pub state: PathBuf,
-    /// The test, its workers and its checks can all write here, and know it as `$SHARED`.
+    /// The test, its workers and its checks can all write here, and know it as `$OMP_SHARED`. A daemon that is
+    /// started on demand keeps a variable of that name.
     pub shared: PathBuf,
     /// All that commands get: nothing is inherited, so no credential can reach omp.
     pub environment: BTreeMap<String, String>,
@@ -155,7 +156,7 @@ impl World {
         let mut world = Self { model, home, repo, state, shared: shared.clone(), environment, omp, root }
             .with_runners_sandbox()
             .with_writable(&shared)
-            .with_for_workers("SHARED", &shared)
+            .with_for_workers("OMP_SHARED", &shared)
             .with_for_workers("AWS_EC2_METADATA_DISABLED", "true")
             .with_for_workers("GIT_CONFIG_NOSYSTEM", "1");
         // Bun's optimising compiler takes a third of a short-lived omp's CPU. Benchmarks measure omp as users run it.
@@ -400,7 +401,7 @@ impl World {
 
     /// Every process that has this world's variables, sleeps for its nap, or is in a sandbox that shows a part of it.
     pub fn inhabitants(&self) -> Vec<Process> {
-        let marks = [format!("HOME={}", self.home.display()), format!("SHARED={}", self.shared.display())];
+        let marks = [format!("HOME={}", self.home.display()), format!("OMP_SHARED={}", self.shared.display())];
         let is_marked = |process: &Process| process.environment().iter().any(|variable| marks.contains(variable));
         let nap = self.nap();
         processes::all()

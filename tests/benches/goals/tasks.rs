@@ -8,7 +8,7 @@ use lemon_omp_tests::World;
 use crate::{figure, median, milliseconds, report};
 
 /// Each task passes alone. One that makes `bad` fails once the target has `strict`.
-const CHECK: &str = "echo >> $HOME/checks; test ! -e bad -o ! -e strict";
+const CHECK: &str = "echo >> $OMP_SHARED/checks; test ! -e bad -o ! -e strict";
 
 fn ready_tasks(count: usize, settings: &str, bad: Option<usize>) -> (World, Vec<String>) {
     let world = World::default().with_stand_in();
@@ -27,13 +27,13 @@ fn ready_tasks(count: usize, settings: &str, bad: Option<usize>) -> (World, Vec<
 /// The runs of the check, and the seconds.
 fn land_twenty(bad: Option<usize>) -> (usize, f64) {
     let (world, _) = ready_tasks(20, &format!("check = '{CHECK}'\nrepairs = 0\n"), bad);
-    world.sh("rm $HOME/checks; touch strict; git add strict; git commit -qm Strict");
+    world.sh("rm $OMP_SHARED/checks; touch strict; git add strict; git commit -qm Strict");
     let began = Instant::now();
     world.cli(&["land", "--ready"]).exits(bad.map_or(0, |_| 1));
     let seconds = began.elapsed().as_secs_f64();
     let landed = world.review().iter().filter(|task| task.state == TaskState::Landed).count();
     assert_eq!(landed, 20 - bad.iter().count());
-    (world.read(world.home.join("checks")).len(), seconds)
+    (world.read(world.shared.join("checks")).len(), seconds)
 }
 
 pub fn land() {

@@ -10,14 +10,14 @@ const ROUNDS: usize = 9;
 
 pub fn run() {
     // omp's own start varies by more than all that is measured here, so the clock stops as it is spawned.
-    let world = World::default().with_wrapper("touch \"$HOME/spawned\"; exit 1");
+    let world = World::default().with_wrapper("touch \"$OMP_SHARED/spawned\"; exit 1");
     for number in 0..10_000u64 {
         let line = |line: u64| format!("{:049x}\n", (number * 100 + line).wrapping_mul(0x9e37_79b9_7f4a_7c15));
         world.write(format!("src/{}/{number}.txt", number / 100), (0..100).map(line).collect::<String>());
     }
     world.sh("git -c gc.auto=0 add . && git -c gc.auto=0 commit -qm Files && git gc -q");
     world.cli(&["list"]).ok();
-    let marker = world.home.join("spawned");
+    let marker = world.shared.join("spawned");
     let until_spawned = |options: &[&str]| {
         world.sh("sync");
         let (began, start) = (Instant::now(), world.spawn(&[&["start"], options, &["Hello"]].concat()));

@@ -271,7 +271,8 @@ fn with_no_terminal_run_prints_the_command_to_use() {
 
 #[test]
 fn a_worker_cannot_answer_an_approval_through_the_socket_or_the_port() {
-    let mut world = World::default();
+    // A sandbox would keep both out of its reach, and this is about the daemon's own refusal.
+    let mut world = World::default().with_sandbox(SandboxLevel::Off);
     let address = world.listen();
     let asking = world.start(&ASK, [Step::bash("touch never")]);
     let approve = format!(

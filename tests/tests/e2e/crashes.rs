@@ -83,7 +83,7 @@ async fn a_crash_of_the_tasks_actor_or_the_janitor_in_a_check_only_runs_that_che
     let supervisor = Supervisor::start(config).await.unwrap();
     let omp = supervisor.operator();
     let mut task = world.shell_task("a", "echo once >> a");
-    task["check"] = json!(format!("! rm $HOME/hang || /bin/sleep {}", world.nap()));
+    task["check"] = json!(format!("! rm $OMP_SHARED/hang || /bin/sleep {}", world.nap()));
     let crash_in_check = async |victim| {
         let began = std::time::Instant::now();
         while world.sleepers().is_empty() {
@@ -96,10 +96,10 @@ async fn a_crash_of_the_tasks_actor_or_the_janitor_in_a_check_only_runs_that_che
         omp.call(GetTask { id: "a".parse().unwrap() }).await.unwrap().task
     };
 
-    world.sh("touch $HOME/hang");
+    world.sh("touch $OMP_SHARED/hang");
     omp.call(AddTasks { tasks: vec![serde_json::from_value(task).unwrap()], idempotency_key: None }).await.unwrap();
     assert_eq!(crash_in_check("tasks").await.state, TaskState::Ready);
-    world.sh("touch $HOME/hang");
+    world.sh("touch $OMP_SHARED/hang");
     omp.call(Land { ready: Some(true), ..Land::default() }).await.unwrap();
     assert_eq!(crash_in_check("janitor").await.state, TaskState::Landed);
     assert_eq!(world.sh("cat a; git worktree list | wc -l"), "once\n1");

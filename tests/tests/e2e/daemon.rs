@@ -152,11 +152,12 @@ fn a_daemon_that_loses_its_state_folder_or_socket_ends_its_worker_keeps_the_work
 #[test]
 fn a_worker_ignores_no_signal_though_the_command_that_started_the_daemon_did() {
     for begin in ["list", "serve >/dev/null 2>&1 &"] {
-        let world = World::default().with_wrapper("grep SigIgn /proc/$$/status | cut -f2 > ~/ignored\nexec omp \"$@\"");
+        let world = World::default()
+            .with_wrapper("grep SigIgn /proc/$$/status | cut -f2 > $OMP_SHARED/ignored\nexec omp \"$@\"");
         world.sh(&format!("trap '' INT QUIT HUP USR1; '{}' {begin}", built("lemon-omp").display()));
         eventually("the daemon listens", || world.socket().exists().then_some(()));
         world.run(&[], [Step::say("Done.")]);
-        let mask = world.read(world.home.join("ignored"));
+        let mask = world.read(world.shared.join("ignored"));
         // Signals 32 and 33 are the C library's own.
         assert_eq!(u64::from_str_radix(mask.trim(), 16).unwrap().trailing_zeros().min(31), 31, "{mask}");
     }

@@ -38,8 +38,8 @@ fn a_task_is_parked_repaired_and_landed_on_its_own_host() {
         Step::write("second.txt", "two\n"),
         Step::say("Mended."),
     ];
-    let check = format!("until test -e {}/../go-on; do /bin/sleep 0.1; done; test -e second.txt", b.repo.display());
-    let options = ["--workspace", "app", "--on", "b", "--name", "far", "--check", &check];
+    let check = "until test -e $OMP_SHARED/go-on; do /bin/sleep 0.1; done; test -e second.txt";
+    let options = ["--workspace", "app", "--on", "b", "--name", "far", "--check", check];
     let far = add(a, &[&options[..], &[&script(steps)]].concat());
     let id = far["id"].as_str().unwrap();
     add(a, &["--name", "near", &script([Step::write("near.txt", "near\n"), Step::say("Done.")])]);
@@ -51,7 +51,7 @@ fn a_task_is_parked_repaired_and_landed_on_its_own_host() {
     // Its session has ended by then, and the wait must go on all the same.
     eventually("its check runs", || (a.json(&["show", "far"]).json()["task"]["state"] == "checking").then_some(()));
     a.cli(&["wait", "far", "--timeout", "200ms"]).exits(124);
-    b.write("../go-on", "");
+    b.write(b.shared.join("go-on"), "");
     a.cli(&["wait", "far", "near"]).ok().says("after 1 repair");
     assert_eq!([a, b].map(|host| host.model.calls().len()), [2, 5]);
     assert_eq!(a.json(&["cost", "far"]).ok().json()["calls"], 5);

@@ -22,10 +22,7 @@ pub fn with_metrics(world: World) -> (World, String) {
 
 /// A turn with an approval, whose worktree is kept and whose leftover process needs SIGKILL.
 fn work(world: &World) -> String {
-    let line = format!(
-        "touch made; setsid /bin/sh -c 'trap \"\" TERM; touch ~/ready; /bin/sleep {}' >/dev/null 2>&1 &",
-        world.nap()
-    );
+    let line = format!("touch made; setsid /bin/sh -c 'trap \"\" TERM; /bin/sleep {}' >/dev/null 2>&1 &", world.nap());
     let id = world.start(&["--isolate", "--approval-mode", "write"], [Step::bash(&line), Step::say("Xyzzy.")]);
     world.cli(&["approve", &world.approvals(&id, 1)[0]]).ok();
     world.wait(&id);

@@ -188,7 +188,7 @@ fn the_command_line_reaches_a_daemon_over_tls_and_checks_its_certificate() {
     // The refusal comes before anything is bound.
     host.cli(&["serve", "--listen", "0.0.0.0:0"]).exits(1).says("--behind-tls-proxy");
     let mut host = host.with("LEMON_OMP_TLS_CERT", "cert.pem").with("LEMON_OMP_TLS_KEY", "key.pem");
-    let client = World::default().with("LEMON_OMP_URL", format!("wss://{}", host.listen()));
+    let client = World::default().without_sandbox_settings().with("LEMON_OMP_URL", format!("wss://{}", host.listen()));
     client.cli(&["list"]).exits(1).says("certificate");
     let client = client.with("SSL_CERT_FILE", host.repo.join("cert.pem"));
     assert_eq!(client.json(&["list"]).exits(1).error()["code"], "UNAUTHORIZED");

@@ -11,8 +11,8 @@ const TAKE_MAIN_IN: &str = "git add -A && git commit -qm Work && git merge -q --
 
 /// The repository, and the command that runs its tests.
 fn click() -> (World, String) {
-    let world = World::default();
     let installed = installed("tests/clients/install-click", "8.1.7");
+    let world = World::default().with_readable(installed.join("venv"));
     world.sh(&format!("git rm -q README.md && cp -r '{}'/click/. .", installed.display()));
     world.write(".gitignore", "__pycache__/\n.pytest_cache/\n");
     world.sh("git add . && git commit -qm 'Import click'");
@@ -39,7 +39,7 @@ fn backlog(world: &World) -> Value {
             "plural",
             "Add a helper that pluralises a noun",
             vec![
-                bash("echo run >> $HOME/ran").gated("limit"),
+                bash("echo run >> $OMP_SHARED/ran").gated("limit"),
                 Step::write(
                     "src/click/words.py",
                     "def plural(count, noun):\n    return noun if count == 1 else f'{noun}s'\n",
@@ -83,7 +83,8 @@ fn backlog(world: &World) -> Value {
             "tagline",
             "Put the tagline in the README's title",
             vec![
-                bash(&format!("echo run >> $HOME/ran; {}", title_of_readme("Composable commands"))).gated("restart"),
+                bash(&format!("echo run >> $OMP_SHARED/ran; {}", title_of_readme("Composable commands")))
+                    .gated("restart"),
                 say("Added the tagline."),
                 bash(&format!(
                     "{TAKE_MAIN_IN}; git checkout -q main README.rst; {}; git commit -qam Merge",
@@ -162,7 +163,7 @@ fn a_night_of_ten_tasks_is_reviewed_truly_and_lands_with_the_suite_green_on_ever
     world.model.open("restart");
     Ran::from(restart).ok();
     world.settle(&ids);
-    assert_eq!(world.read(world.home.join("ran")), "run\nrun\n");
+    assert_eq!(world.read(world.shared.join("ran")), "run\nrun\n");
 
     let morning = reviewed(&world);
     let mut expected = vec![("support", "asking"), ("two-dots", "failed"), ("fast-ci", "failed")];

@@ -48,14 +48,14 @@ fn an_accepted_task_and_its_attachment_survive_a_power_cut() {
     let mut world = World::default().with("LEMON_OMP_MIN_FREE_DISK", "1000T");
     let daemon = power_on(&world);
     world.write("notes/plan.txt", "As it was when queued");
-    world.model.assign("Follow", [Step::bash("cp notes/plan.txt ~/seen"), Step::say("Done.")]);
+    world.model.assign("Follow", [Step::bash("cp notes/plan.txt $OMP_SHARED/seen"), Step::say("Done.")]);
     let task = world.cli(&["start", "--queue", "--isolate", "Follow @notes/plan.txt"]).ok().stdout.trim().to_owned();
     cut_power(&world, daemon);
 
     world.write("notes/plan.txt", "Changed since");
     world.environment.remove("LEMON_OMP_MIN_FREE_DISK");
     assert_eq!(world.wait(&task).result.as_deref(), Some("Done."));
-    assert_eq!(world.read(world.home.join("seen")), "As it was when queued");
+    assert_eq!(world.read(world.shared.join("seen")), "As it was when queued");
 }
 
 #[test]

@@ -9,10 +9,11 @@ const COPY_PACKAGES: &str = r#"cp -a "$MAIN_CHECKOUT/node_modules" ."#;
 /// A repository with this `package.json`, in which npm stays off the network and nothing prints colours.
 fn npm_project(manifest: Value) -> World {
     let world = World::default()
-        .with("npm_config_offline", "true")
-        .with("npm_config_update_notifier", "false")
-        .with("npm_config_audit", "false")
-        .with("NO_COLOR", "1");
+        .with_for_workers("npm_config_offline", "true")
+        .with_for_workers("npm_config_update_notifier", "false")
+        .with_for_workers("npm_config_audit", "false")
+        .with("NO_COLOR", "1")
+        .with_readable(installed("tests/clients/install", "projects"));
     world.write("package.json", manifest.to_string());
     world.write(".gitignore", "node_modules/\n");
     world
@@ -46,21 +47,21 @@ fn jest_project(sum: &str) -> World {
 
 /// What the model was told by each tool of the last session.
 #[track_caller]
-fn tool_results<const COUNT: usize>(world: &World) -> [String; COUNT] {
+pub fn tool_results<const COUNT: usize>(world: &World) -> [String; COUNT] {
     let messages = world.model.last_call().messages;
     let results: Vec<_> = messages.into_iter().filter(|(role, _)| role == "tool").map(|(_, text)| text).collect();
     results.try_into().unwrap()
 }
 
 #[track_caller]
-fn assert_holds(output: &str, text: &str) {
+pub fn assert_holds(output: &str, text: &str) {
     assert!(output.contains(text), "no {text:?} in:\n{output}");
 }
 
 /// The `127.0.0.1:PORT` that vite prints when it is ready.
 fn vite_address(world: &World) -> String {
     eventually("vite listens", || {
-        let log = std::fs::read_to_string(world.home.join("vite.log")).ok()?;
+        let log = std::fs::read_to_string(world.shared.join("vite.log")).ok()?;
         let (_, rest) = log.split_once("http://")?;
         let (address, _) = rest.split_once('/')?;
         Some(address.to_owned())
@@ -136,7 +137,7 @@ fn vite_serves_and_watches_the_workers_files_and_vitest_passes_after_the_merge()
     commit(&world);
 
     let steps = [
-        Step::bash("setsid --fork npm run dev > ~/vite.log 2>&1"),
+        Step::bash("setsid --fork npm run dev > $OMP_SHARED/vite.log 2>&1"),
         Step::bash("npm test").gated("served"),
         Step::write("src/sum.js", &es_module(RIGHT_SUM)),
         Step::bash("npm test"),
@@ -170,7 +171,7 @@ fn a_husky_hook_refuses_a_bad_change_and_lets_a_good_one_land_with_no_set_up() {
     let world = jest_project(RIGHT_SUM);
     commit(&world);
     // husky finds jest in `node_modules/.bin`. That and its own `.husky/_` are ignored, so no worktree has them.
-    world.write(".husky/pre-commit", "jest\necho passed >> ~/hook-runs\n");
+    world.write(".husky/pre-commit", "jest\necho passed >> $OMP_SHARED/hook-runs\n");
     world.sh("git add . && git commit -qm Hook && node_modules/.bin/husky");
     assert_eq!(world.sh("git config core.hooksPath; git ls-files .husky"), ".husky/_\n.husky/pre-commit");
     let change_to = |sum| world.run(&["--isolate"], [Step::write("src/sum.js", &common_js(sum)), Step::say("Done.")]);
@@ -185,7 +186,7 @@ fn a_husky_hook_refuses_a_bad_change_and_lets_a_good_one_land_with_no_set_up() {
     let good_sum = "(a, b) => b + a";
     let good = change_to(good_sum);
     world.cli(&["merge", &good.id]).ok();
-    assert_holds(&world.read(world.home.join("hook-runs")), "passed");
+    assert_holds(&world.read(world.shared.join("hook-runs")), "passed");
     assert_eq!(world.read("src/sum.js"), common_js(good_sum));
     assert_eq!(world.sh("git diff --name-only HEAD~; git status --short"), "src/sum.js");
 }

@@ -154,12 +154,14 @@ fn nrepl_interrupts_a_loop_is_private_and_refuses_workers() {
     use std::os::unix::fs::PermissionsExt;
     let world = World::default();
     let socket = world.state.join("run/nrepl.sock");
+    let world = world.with_readable(&socket);
     let probe = format!(
-        "bun -e 'const s = require(\"net\").connect(\"{}\"); s.write(\"d2:op8:describee\"); s.on(\"data\", () => {{ console.log(\"ans\" + \"wered\"); s.end() }}).on(\"error\", () => {{}}).on(\"close\", () => console.log(\"clo\" + \"sed\"))'",
+        "bun -e 'const s = require(\"net\").connect(\"{}\"); s.write(\"d2:op8:describee\"); s.on(\"data\", () => {{ console.log(\"ans\" + \"wered\"); s.end() }}).on(\"connect\", () => console.log(\"conn\" + \"ected\")).on(\"error\", () => {{}}).on(\"close\", () => console.log(\"clo\" + \"sed\"))'",
         socket.display()
     );
     world.run(&[], [Step::bash(&probe)]);
-    assert!(world.model.last_call().mentions("closed") && !world.model.last_call().mentions("answered"));
+    let told = world.model.last_call();
+    assert!(told.mentions("connected\nclosed") && !told.mentions("answered"), "{:?}", told.messages.last());
     assert!(world.sh(&probe).contains("answered"));
     assert_eq!(socket.metadata().unwrap().permissions().mode() & 0o777, 0o600);
 

@@ -135,7 +135,7 @@ fn the_command_that_starts_the_daemon_lowers_no_floor_for_others() {
 #[test]
 fn a_task_that_outlives_its_daemon_still_loads_no_extension_and_declines_approvals() {
     let mut world = World::default().with("LEMON_OMP_EXTENSIONS", "off").with("LEMON_OMP_APPROVALS", "decline");
-    let loaded = world.home.join("loaded");
+    let loaded = world.shared.join("loaded");
     world.write(".omp/extensions/mark.ts", format!("export default () => Bun.write({loaded:?}, '');"));
     world.write(world.state.join("config.toml"), "min_free_disk = '1000T'");
     let id = world.start(&["--queue", "--approval-mode", "always-ask"], [Step::bash("touch ran"), Step::say("Done.")]);
@@ -186,15 +186,16 @@ fn what_cannot_take_effect_stops_a_start_and_nothing_else() {
 
 #[test]
 fn a_worker_and_its_set_up_get_their_own_callers_variables_and_none_is_stored() {
-    let world = World::default().with("LEMON_OMP_SPARES", "1");
+    let world =
+        World::default().with("LEMON_OMP_SPARES", "1").with_for_workers("FIRST", "").with_for_workers("SECOND", "");
     run_with(&world, &[("FIRST", "one"), ("LEMON_OMP_WORKTREE_SETUP", "false")], "Hello").ok();
     let world = world.with("SECOND", "two").with("UNUSED_SECRET", "never-on-disk");
-    world.run(&[], [Step::bash("echo [$FIRST$SECOND] > ~/worker"), Step::say("Done.")]);
-    assert_eq!(world.read(world.home.join("worker")), "[two]\n");
+    world.run(&[], [Step::bash("echo [$FIRST$SECOND] > $OMP_SHARED/worker"), Step::say("Done.")]);
+    assert_eq!(world.read(world.shared.join("worker")), "[two]\n");
 
-    world.write(world.state.join("config.toml"), "worktree_setup = 'echo [$FIRST$SECOND] > ~/set-up'");
+    world.write(world.state.join("config.toml"), "worktree_setup = 'echo [$FIRST$SECOND] > $OMP_SHARED/set-up'");
     world.run(&["--isolate", "--queue", "--idempotency-key", "once"], [Step::say("Done.")]);
-    assert_eq!(world.read(world.home.join("set-up")), "[two]\n");
+    assert_eq!(world.read(world.shared.join("set-up")), "[two]\n");
     world.sh(&format!("! grep -r never-on-disk '{}'", world.root().display()));
 }
 
@@ -209,7 +210,8 @@ fn models_are_those_of_the_callers_keys() {
 
 #[test]
 fn a_task_that_outlives_its_daemon_borrows_only_provider_keys_and_says_so() {
-    let world = World::default();
+    // A confined worker gets neither variable.
+    let world = World::default().with_sandbox(SandboxLevel::Off);
     world.write(world.state.join("config.toml"), "min_free_disk = '1000T'");
     let id =
         world.start(&["--queue"], [Step::bash("echo [$PROJECT_API_KEY$OPENAI_ORG_ID] > ~/seen"), Step::say("Done.")]);
@@ -225,9 +227,11 @@ fn a_task_that_outlives_its_daemon_borrows_only_provider_keys_and_says_so() {
 fn the_notify_command_can_use_the_daemon_and_a_worker_still_cannot() {
     let list = format!("'{}' list --all", built("lemon-omp").display());
     let world = World::default().with("LEMON_OMP_NOTIFY", format!("{list} > ~/new 2>&1; mv ~/new ~/heard"));
-    let from_worker = format!("{list} --state-dir '{}' > ~/refused 2>&1", world.state.display());
+    let socket = world.socket();
+    let world = world.with_readable(built("lemon-omp")).with_readable(socket);
+    let from_worker = format!("{list} --state-dir '{}' > $OMP_SHARED/refused 2>&1", world.state.display());
     let session = world.run(&[], [Step::bash(&from_worker), Step::say("Done.")]);
     let heard = eventually("it has run", || std::fs::read_to_string(world.home.join("heard")).ok());
     assert!(heard.contains(&*session.id), "{heard}");
-    assert!(world.read(world.home.join("refused")).contains("a worker cannot use"));
+    assert!(world.read(world.shared.join("refused")).contains("a worker cannot use"));
 }

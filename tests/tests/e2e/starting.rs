@@ -42,8 +42,9 @@ fn without_omp_every_surface_says_so_and_nothing_else_breaks() {
 }
 
 #[test]
-fn omp_gets_the_environment_without_our_variables_or_systemds() {
+fn with_no_sandbox_omp_gets_the_environment_without_our_variables_or_systemds() {
     let world = World::default()
+        .with_sandbox(SandboxLevel::Off)
         .with("LEMON_TOKEN", "secret")
         .with("NOTIFY_SOCKET", "/x")
         .with("GIT_INDEX_FILE", "/x")

@@ -7,30 +7,26 @@ use crate::prelude::*;
 
 const NAMES: [&str; 3] = ["first", "second", "clash"];
 
-/// Counts a step, and kills the daemon at the chosen one. Only this world's daemon has its id in that file.
-const STEP: &str = r#"[ -e "$HOME/fuse" ] || exit 0
-echo >> "$HOME/steps"
-[ "$(wc -l < "$HOME/steps")" -ge "$(cat "$HOME/fuse")" ] && rm "$HOME/fuse" 2>/dev/null && kill -9 "$(cat "$HOME/daemon")"
-exit 0"#;
+/// Counts a step. At the chosen one it waits while the test kills the daemon, which a confined check cannot reach.
+const STEP: &str = r#"cd "$OMP_SHARED"
+[ -e fuse ] || exit 0
+echo >> steps
+[ "$(wc -l < steps)" -ge "$(cat fuse)" ] && mv fuse blown 2>/dev/null || exit 0
+while [ -e blown ]; do sleep 0.01; done"#;
 
 fn world() -> World {
     let world = World::default().with_stand_in();
     let git = world.sh("command -v git");
-    world.write_script(world.home.join("bin/step"), STEP);
+    world.write_script(world.shared.join("bin/step"), STEP);
     // Only the daemon's git has this option.
     let wrapper = format!("case \"$*\" in *--no-optional-locks*) step 2>/dev/null;; esac\nexec {git} \"$@\"");
-    world.write_script(world.home.join("bin/git"), &wrapper);
-    let path = format!("{}/bin:{}", world.home.display(), world.environment["PATH"]);
+    world.write_script(world.shared.join("bin/git"), &wrapper);
+    let path = format!("{}/bin:{}", world.shared.display(), world.environment["PATH"]);
     let world = world.with("PATH", path);
     world.set_project(
-        "repairs = 0\ncheck = 'step; test ! -e first -o ! -e clash && git rev-parse HEAD >> $HOME/checked'\n",
+        "repairs = 0\ncheck = 'step; test ! -e first -o ! -e clash && git rev-parse HEAD >> $OMP_SHARED/checked'\n",
     );
     world
-}
-
-fn light_fuse(world: &World, steps: u64) {
-    world.write(world.home.join("daemon"), world.daemon().pid.to_string());
-    world.write(world.home.join("fuse"), steps.to_string());
 }
 
 /// Any command starts the next daemon. One that the kill cuts off is simply given again.
@@ -43,14 +39,31 @@ fn until_at_rest(world: &World) -> Vec<Task> {
     })
 }
 
-/// Returns whether the daemon was killed.
-fn has_blown(world: &World) -> bool {
-    std::fs::remove_file(world.home.join("fuse")).is_err()
+/// Kills the daemon if the fuse blows before the tasks are at rest. Returns them, and whether it did.
+fn with_kill(world: &World, begin: impl FnOnce() + Send) -> (Vec<Task>, bool) {
+    let daemon = world.daemon();
+    let blown = world.shared.join("blown");
+    std::thread::scope(|threads| {
+        let work = threads.spawn(|| {
+            begin();
+            until_at_rest(world)
+        });
+        let is_killed = eventually("the fuse blows, or all is done", || match blown.exists() {
+            true => Some(true),
+            false => work.is_finished().then_some(false),
+        });
+        if is_killed {
+            daemon.signal(Signal::SIGKILL);
+        }
+        world.sh("cd $OMP_SHARED; rm -f fuse blown");
+        (work.join().unwrap(), is_killed)
+    })
 }
 
 fn add(world: &World, names: &[&str]) {
-    let tasks =
-        names.iter().map(|name| world.shell_task(name, &format!("echo {name} >> {name}; echo $$ >> $HOME/turns")));
+    let tasks = names
+        .iter()
+        .map(|name| world.shell_task(name, &format!("echo {name} >> {name}; echo $$ >> $OMP_SHARED/turns")));
     world.add_tasks(tasks);
 }
 
@@ -69,15 +82,13 @@ fn a_kill_at_any_step_of_a_check_loses_no_work_and_repeats_no_turn() {
     at_each_step(|step| {
         let world = world();
         // The fuse is lit by the worker, as its last deed.
-        let command = format!("echo work >> first; echo $$ >> $HOME/turns; echo {step} > $HOME/fuse");
-        world.write(world.home.join("daemon"), world.daemon().pid.to_string());
-        world.add_tasks([world.shell_task("first", &command)]);
-        let task = until_at_rest(&world).remove(0);
-        let was_killed = has_blown(&world);
+        let command = format!("echo work >> first; echo $$ >> $OMP_SHARED/turns; echo {step} > $OMP_SHARED/fuse");
+        let (mut tasks, was_killed) = with_kill(&world, || _ = world.add_tasks([world.shell_task("first", &command)]));
+        let task = tasks.remove(0);
         // A kill before the end of its turn is stored leaves it interrupted.
         let is_interrupted = task.reason.as_deref().is_some_and(|reason| reason.contains("interrupted"));
         assert!(is_interrupted || (task.state == TaskState::Ready && task.check.as_str() == "passed"), "{task:#?}");
-        assert_eq!(world.sh("wc -l < $HOME/turns; git worktree list | wc -l"), "1\n2");
+        assert_eq!(world.sh("wc -l < $OMP_SHARED/turns; git worktree list | wc -l"), "1\n2");
         world.cli(&["diff", "first"]).ok().says("+work");
         was_killed
     });
@@ -89,16 +100,16 @@ fn a_kill_at_any_step_of_a_landing_lands_nothing_twice_or_unchecked_and_loses_no
         let world = world();
         add(&world, &NAMES);
         world.settle(&NAMES);
-        world.sh("rm $HOME/checked");
-        light_fuse(&world, step);
-        world.land_ready();
-        let tasks = until_at_rest(&world);
-        let was_killed = has_blown(&world);
+        world.sh("rm $OMP_SHARED/checked");
+        let (tasks, was_killed) = with_kill(&world, || {
+            world.write(world.shared.join("fuse"), step.to_string());
+            world.land_ready();
+        });
 
         let state_of = |name| tasks.iter().find(|task| task.label() == name).unwrap().state;
         assert_eq!(NAMES.map(state_of), [TaskState::Landed, TaskState::Landed, TaskState::Failed], "{tasks:#?}");
         assert_eq!(world.sh("git log --format=%s | cut -d: -f1 | xargs"), "second first Settings Start");
-        assert_eq!(world.sh("cat first second; git status --short; wc -l < $HOME/turns"), "first\nsecond\n3");
+        assert_eq!(world.sh("cat first second; git status --short; wc -l < $OMP_SHARED/turns"), "first\nsecond\n3");
         assert_every_tip_was_checked(&world);
         world.cli(&["diff", "clash"]).ok().says("+clash");
         assert_eq!(world.sh("git worktree list | grep -c merge- || true"), "0");
