@@ -7,7 +7,6 @@ use lemon_omp_protocol::task::{Fate, MergeQueue};
 use super::TaskRecord;
 use super::context::Context;
 use crate::api::{Code, MergeStyle, Result, SessionId};
-use crate::host::check_command::CheckCommand;
 use crate::text::Untrusted;
 use crate::tree::janitor::{Batch, BatchEntry, Setback, Tried, returned};
 
@@ -16,8 +15,8 @@ use crate::tree::janitor::{Batch, BatchEntry, Setback, Tried, returned};
 pub struct Line {
     pub queue: MergeQueue<SessionId>,
     pub is_busy: bool,
-    /// The project's check, and a commit that has passed it.
-    known_good: Option<(CheckCommand, String)>,
+    /// A commit that has passed the project's check, as it runs for this task.
+    known_good: Option<(Arc<TaskRecord>, String)>,
 }
 
 /// How tasks leave the queue, with the output of a check that says why.
@@ -28,18 +27,23 @@ pub struct Departures {
 }
 
 impl Line {
-    pub fn known_good(&self, check: Option<&CheckCommand>) -> Option<String> {
-        self.known_good.clone().filter(|(known, _)| Some(known) == check).map(|(_, commit)| commit)
+    pub fn known_good(&self, batch: &[Arc<TaskRecord>]) -> Option<String> {
+        self.known_good.clone().filter(|(known, _)| are_alike(known, newest(batch))).map(|(_, commit)| commit)
     }
 
     /// `waiting` is the whole queue.
-    pub fn settle(&mut self, batch: &[Arc<TaskRecord>], waiting: &[SessionId], tried: Result<Tried>) -> Departures {
+    pub fn settle(
+        &mut self,
+        batch: &[Arc<TaskRecord>],
+        waiting: &[Arc<TaskRecord>],
+        tried: Result<Tried>,
+    ) -> Departures {
         self.is_busy = false;
         let Tried { mut fates, setback, known_good } = tried.unwrap_or_else(|error| Tried {
             fates: batch.iter().map(|record| (record.id.clone(), returned(&error))).collect(),
             ..Tried::default()
         });
-        self.known_good = newest(batch).project.check.clone().zip(known_good);
+        self.known_good = batch.last().cloned().zip(known_good);
         let Some((members, setback)) = setback else { return Departures { fates, output: None } };
         let fate = match setback {
             Setback::TargetIsRed(run) => {
@@ -47,7 +51,9 @@ impl Line {
                 let target = newest(batch).origin.target_name();
                 let cause =
                     Untrusted::from(format!("{target} fails the check by itself ({how}); mend it, and land again"));
-                let others = waiting.iter().filter(|id| !fates.iter().any(|(settled, _)| settled == *id));
+                // With another environment or check the target may pass, and this output is not theirs to read.
+                let alike = waiting.iter().filter(|task| are_alike(task, newest(batch))).map(|task| &task.id);
+                let others = alike.filter(|id| !fates.iter().any(|(settled, _)| settled == *id));
                 let others: Vec<_> = others.map(|id| (id.clone(), Fate::Returned(cause.clone()))).collect();
                 fates.extend(others);
                 return Departures { fates, output: Some(run.output) };
@@ -69,10 +75,13 @@ impl Line {
 
 /// The first tasks, as far as they have one owner and the same settings. A batch runs with its owner's environment.
 pub fn alike(mut tasks: Vec<Arc<TaskRecord>>) -> Vec<Arc<TaskRecord>> {
-    let count =
-        tasks.chunk_by(|one, next| one.owner == next.owner && one.project == next.project).next().map_or(0, <[_]>::len);
+    let count = tasks.chunk_by(|one, next| are_alike(one, next)).next().map_or(0, <[_]>::len);
     tasks.truncate(count);
     tasks
+}
+
+fn are_alike(one: &TaskRecord, other: &TaskRecord) -> bool {
+    one.owner == other.owner && one.project == other.project
 }
 
 /// It stands for the batch, which is never empty.
@@ -111,4 +120,51 @@ async fn entry_of(context: &Context, record: &TaskRecord) -> Result<BatchEntry> 
         own_check: record.own_check.clone(),
         awaits: earlier.iter().map(|earlier| (earlier.id.clone(), earlier.label().to_owned())).collect(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use lemon_omp_protocol::task::{CheckRun, Progress};
+
+    use super::*;
+    use crate::api::{Owner, Snapshot};
+    use crate::host::git::{Origin, Repository};
+
+    fn task(number: u64, owner: Owner, setup: Option<&str>) -> Arc<TaskRecord> {
+        let session = Snapshot { owner, ..Snapshot::starting(SessionId::from_random(number << 32), String::new(), 0) };
+        let origin = Origin {
+            repository: Repository { common_dir: "/repo/.git".to_owned() },
+            checkout: "/repo".to_owned(),
+            head_ref: Some("refs/heads/main".to_owned()),
+            base: String::new(),
+            is_pinned: false,
+            subfolder: String::new(),
+            setup: None,
+        };
+        let mut task = TaskRecord::new(&session, origin, Progress::new(0, false));
+        task.project.setup = setup.map(str::to_owned);
+        Arc::new(task)
+    }
+
+    #[test]
+    fn what_a_check_says_of_the_target_holds_only_for_tasks_with_the_same_owner_and_settings() {
+        let guest = Owner::Agent { session_key: "guest".parse().unwrap() };
+        let waiting = [
+            task(1, Owner::Operator, None),
+            task(2, guest, None),
+            task(3, Owner::Operator, Some("npm ci")),
+            task(4, Owner::Operator, None),
+        ];
+        let failure = Some(Untrusted::new("exit status 1"));
+        let run = CheckRun { command: Untrusted::new("test"), failure, output: Untrusted::new("secret"), merged: None };
+        let setback = Some((vec![waiting[0].id.clone()], Setback::TargetIsRed(run)));
+        let tried = Tried { fates: Vec::new(), setback, known_good: Some("older".to_owned()) };
+
+        let mut line = Line::default();
+        let returned: Vec<_> =
+            line.settle(&waiting[..1], &waiting, Ok(tried)).fates.into_iter().map(|it| it.0).collect();
+        assert_eq!(returned, [waiting[0].id.clone(), waiting[3].id.clone()]);
+        let is_known = waiting.map(|task| line.known_good(&[task]).is_some());
+        assert_eq!(is_known, [true, false, false, true]);
+    }
 }

@@ -173,7 +173,7 @@ impl Schedule {
             let chosen = line.queue.next_batch(&waiting);
             let batch = landing::alike(chosen.iter().filter_map(|id| self.context.backlog.get(id)).collect());
             let ids: Vec<_> = batch.iter().map(|record| record.id.clone()).collect();
-            let known_good = line.known_good(landing::newest(&batch).project.check.as_ref());
+            let known_good = line.known_good(&batch);
             let at_work = format!("merging and checking a batch of {}", counted(ids.len() as u64, "task"));
             for id in &waiting {
                 let note = if ids.contains(id) { &at_work } else { "waiting in the merge queue" };
@@ -195,6 +195,7 @@ impl Schedule {
         tried: Result<Tried>,
     ) -> Vec<Change> {
         let waiting = self.merge_queues().remove(destination).unwrap_or_default();
+        let waiting: Vec<_> = waiting.iter().filter_map(|id| self.context.backlog.get(id)).collect();
         let line = self.lines.entry(destination.clone()).or_default();
         let Departures { mut fates, output } = line.settle(batch, &waiting, tried);
         // A shutdown ends checks and hooks. The next supervisor tries those tasks again.
