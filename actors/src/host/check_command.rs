@@ -7,9 +7,10 @@ use std::time::Duration;
 use lemon_omp_protocol::omp::StderrTail;
 use serde::{Deserialize, Serialize};
 
-use super::git::{Site, join_subfolder};
+use super::git::{Site, Workspace, join_subfolder};
 use super::keeper::{self, Program};
 use super::{Config, folders};
+use crate::api::{Code, Result};
 use crate::text::Untrusted;
 
 const KEPT_BYTES: usize = 256 << 10;
@@ -32,7 +33,13 @@ pub struct Checked {
 
 impl CheckCommand {
     /// It ends all that the command leaves running. An error says nothing about the work.
-    pub async fn run(&self, config: &Config, stage: &Site, stop: impl Future) -> io::Result<Checked> {
+    pub async fn run(
+        &self,
+        config: &Config,
+        workspace: &Workspace,
+        stage: &Site,
+        stop: impl Future,
+    ) -> Result<Checked> {
         let folder = join_subfolder(&stage.path, &self.folder);
         if !folders::is_dir(&folder).await {
             let failure = Some(format!("its folder {} is gone", self.folder));
@@ -42,6 +49,15 @@ impl CheckCommand {
             // One stream keeps the lines in order.
             .arguments(["-c", &format!("exec >&2\n{}", self.command)])
             .recorded(stage.keeper_record(config));
+        let ran = workspace.run(config, program, |program| self.follow(program, stop)).await?;
+        let unfinished = |error| Code::WorktreeFailed.error(format!("the check did not finish: {error}"));
+        let (failure, mut output) = ran.outcome.map_err(unfinished)?;
+        output.push(ran.refusals.as_bytes());
+        Ok(Checked { failure, output: output.all() })
+    }
+
+    /// Returns how it failed, and its output.
+    async fn follow(&self, program: Program, stop: impl Future) -> io::Result<(Option<String>, StderrTail)> {
         let (mut child, lifeline) = program.start().await?;
         drop(child.stdin.take());
         let reading = keeper::read_into(StderrTail::keeping(KEPT_BYTES), child.stderr.take());
@@ -56,7 +72,7 @@ impl CheckCommand {
             failure
         };
         let (failure, output) = tokio::join!(ending, reading);
-        Ok(Checked { failure: failure?, output: output.all() })
+        Ok((failure?, output))
     }
 
     fn too_slow(&self) -> String {

@@ -12,7 +12,7 @@ use crate::api::params::{Cancel, Close, Configure, SendMessage};
 use crate::api::results::{Cancelled, OneSession, Receipt};
 use crate::api::{Error, Prompt, Result, SendMode, SessionId, Snapshot, Status};
 use crate::host::git::attachments;
-use crate::tree::invocation::LiveSession;
+use crate::tree::invocation::{LiveSession, exchange_git};
 use crate::tree::tasks::TaskRecord;
 
 /// `omp.sessions.send`
@@ -26,6 +26,7 @@ pub(super) async fn deliver(caller: Caller, params: SendMessage) -> Result<Recei
     if caller.services.lifecycle.is_draining() {
         return Err(Error::shutting_down());
     }
+    exchange_git(&caller.services.ledger, &caller.config, &live.snapshot()).await;
     let message = with_named_files(&caller, &live, params.message).await?;
     match live.command(Command::Send(message, params.mode.unwrap_or(SendMode::Steer))).await? {
         Reply::Delivered(delivery) => {

@@ -90,9 +90,9 @@ impl Checkout {
         self.maybe(&["symbolic-ref", "--quiet", "HEAD"])
     }
 
-    /// Of the tracked files.
-    pub fn status(&self, options: &[&str]) -> io::Result<Vec<StatusEntry>> {
-        let listing = self.bytes(&[&STATUS[..], &["--untracked-files=no"], options].concat())?;
+    /// Of the tracked files. It does not look into submodules, where git would run with their settings.
+    pub fn status(&self) -> io::Result<Vec<StatusEntry>> {
+        let listing = self.bytes(&[&STATUS[..], &["--untracked-files=no", "--ignore-submodules=dirty"]].concat())?;
         Ok(git_plumbing::status_entries(&listing))
     }
 

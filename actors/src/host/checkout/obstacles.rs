@@ -61,7 +61,7 @@ fn endangered_files(checkout: &Checkout, step: &Step) -> io::Result<BTreeSet<Pat
     let replaced: BTreeSet<_> =
         changes.iter().filter(|change| change.old.is_file()).map(|change| &change.path).collect();
     let mut endangered = BTreeSet::new();
-    for entry in checkout.status(&["--ignore-submodules=dirty"])? {
+    for entry in checkout.status()? {
         // Anything staged may be a commit that the user is writing the message for.
         if entry.staged != b' ' || replaced.contains(&entry.path) {
             endangered.insert(entry.path);

@@ -14,7 +14,7 @@ pub fn undo(checkout: &Checkout, step: &Step) -> io::Result<()> {
     let changes = checkout.changes(&step.old, &step.new)?;
     let to_be_written: Vec<_> = changes.iter().filter(|change| change.new.is_file()).collect();
     let unlike_new = unlike_new(checkout, &to_be_written)?;
-    let unlike_old: BTreeSet<_> = checkout.status(&[])?.into_iter().map(|entry| entry.path).collect();
+    let unlike_old: BTreeSet<_> = checkout.status()?.into_iter().map(|entry| entry.path).collect();
     let mut doubtful = Vec::new();
     for change in to_be_written {
         let file = checkout.root.join(&change.path);

@@ -10,38 +10,54 @@ use super::{WorktreeRecord, nested};
 use crate::api::Result;
 use crate::host::{Config, blocking};
 
-const USUAL_NAMES: &str = "HEAD ORIG_HEAD FETCH_HEAD commondir gitdir index logs refs reftable info config.worktree";
+const USUAL_NAMES: &str =
+    "HEAD ORIG_HEAD FETCH_HEAD commondir gitdir index logs refs reftable info config.worktree lemon-omp";
+/// In a private git folder: what a worktree shares with its repository, and a link to the submodules.
+const USUAL_INSIDE: &str = "HEAD ORIG_HEAD FETCH_HEAD index logs refs info config.worktree config hooks objects \
+    packed-refs shallow lfs rr-cache description modules";
 
 /// Of each unusual file or folder, by name. What merely reading a repository changes is left out.
 pub async fn fingerprints(config: &Config, record: &WorktreeRecord) -> Result<BTreeMap<String, Fingerprint>> {
-    let admin_dir = record.admin_dir();
-    let limit = config.git_timeout;
-    blocking(move || take_fingerprints(&admin_dir, limit)).await
+    Ok(in_both_folders(config, record).await?.into_iter().collect())
 }
 
-fn take_fingerprints(admin_dir: &Path, limit: Duration) -> Result<BTreeMap<String, Fingerprint>> {
+/// The private git folder begins with a copy of the real one's, so a name may come twice.
+async fn in_both_folders(config: &Config, record: &WorktreeRecord) -> Result<Vec<(String, Fingerprint)>> {
+    let (admin_dir, private) = (record.admin_dir(), record.private_git().git_dir());
+    let limit = config.git_timeout;
+    blocking(move || {
+        let mut all = Vec::from_iter(take_fingerprints(&admin_dir, USUAL_NAMES, limit)?);
+        if private.exists() {
+            all.extend(take_fingerprints(&private, USUAL_INSIDE, limit)?);
+        }
+        Ok(all)
+    })
+    .await
+}
+
+fn take_fingerprints(admin_dir: &Path, usual: &str, limit: Duration) -> Result<BTreeMap<String, Fingerprint>> {
     let mut all = BTreeMap::new();
     for entry in admin_dir.read_dir().map_err(io_failure(admin_dir.display()))? {
         let entry = entry.map_err(io_failure(admin_dir.display()))?;
         let name = entry.file_name().to_string_lossy().into_owned();
-        if is_usual(&name) {
+        if usual.split(' ').any(|usual| usual == name) || name.starts_with("sharedindex.") {
             continue;
         }
         let path = entry.path();
         let files = files_below(admin_dir, &path, nested::is_cache).map_err(io_failure(path.display()))?;
+        // A sandbox needs this folder, in case it fills a submodule.
+        if files.is_empty() && name == "modules" {
+            continue;
+        }
         let manifest = Manifest::of_files(admin_dir, files, limit).map_err(io_failure(path.display()))?;
         all.insert(name, manifest.fingerprint());
     }
     Ok(all)
 }
 
-fn is_usual(name: &str) -> bool {
-    USUAL_NAMES.split(' ').any(|usual| usual == name) || name.starts_with("sharedindex.")
-}
-
 /// The unusual ones that are not as they were when the worker began.
 pub async fn changed(config: &Config, record: &WorktreeRecord) -> Result<Vec<String>> {
-    let mut now = fingerprints(config, record).await?;
-    now.retain(|name, fingerprint| record.git_files.get(name) != Some(fingerprint));
-    Ok(now.into_keys().collect())
+    let mut now = in_both_folders(config, record).await?;
+    now.retain(|(name, fingerprint)| record.git_files.get(name) != Some(fingerprint));
+    Ok(BTreeMap::from_iter(now).into_keys().collect())
 }

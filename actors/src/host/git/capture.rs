@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::command::Git;
 use super::index_copy::{IndexCopy, Objects};
-use super::{Frozen, SetupFiles, WorktreeRecord, submodules};
+use super::{Frozen, SetupFiles, WorktreeRecord, nested, submodules};
 use crate::api::{ChangedFile, Code, Result};
 use crate::host::Scratch;
 use crate::host::git_plumbing::{Difference, RAW_DIFF, StatusEntry, differences, fields, index_info, listing};
@@ -51,7 +51,9 @@ impl<'a> Capture<'a> {
         objects: Objects,
     ) -> Result<Self> {
         let origin = &record.origin;
-        let IndexCopy { git, has_folder, stray_folders, scratch } = IndexCopy::new(config, record, objects).await?;
+        record.exchange(config).await?;
+        let IndexCopy { git, has_folder, stray_folders, filled_submodules, scratch } =
+            IndexCopy::new(config, record, objects).await?;
         let tip = if has_folder { "HEAD".to_owned() } else { record.branch_ref() };
         let (head, target) = tokio::try_join!(git.resolve(&tip), origin.target(config))?;
         let head = head.ok_or_else(|| Code::NoWorktree.error(format!("{} has no commit any more", record.branch())))?;
@@ -63,7 +65,8 @@ impl<'a> Capture<'a> {
         let root = Path::new(&record.path);
         let mut left_out = BTreeSet::from_iter(stray_folders);
         if has_folder {
-            left_out.extend(stage_files(config, &git, root, &setup).await?);
+            left_out.extend(stage_files(&git, root, &setup).await?);
+            left_out.extend(nested::with_changes(config, record, filled_submodules).await);
         } else {
             git.run(&["read-tree", &head]).await?;
         }
@@ -224,24 +227,15 @@ impl Foundation {
     }
 }
 
-/// Brings the copied index up to the files. Returns the repositories in it that have uncommitted content.
-async fn stage_files(config: &Config, git: &Git<'_>, root: &Path, setup: &SetupFiles) -> Result<Vec<PathBuf>> {
+/// Brings the copied index up to the files. Returns the repositories in it that git does not track.
+async fn stage_files(git: &Git<'_>, root: &Path, setup: &SetupFiles) -> Result<Vec<PathBuf>> {
     let status = git.status(&["--untracked-files=all"]).await?;
     let sorted = blocking({
         let root = root.to_owned();
         let setup = setup.clone();
         move || Uncommitted::sort(&root, &setup, status)
     });
-    let Uncommitted { deleted, written, untracked_repositories, tracked_repositories } = sorted.await;
-
-    let mut left_out = untracked_repositories;
-    for repository in tracked_repositories {
-        let status = Git::at(config, root.join(&repository)).status(&["--untracked-files=normal"]).await;
-        let is_clean = status.is_ok_and(|entries| entries.is_empty());
-        if !is_clean {
-            left_out.push(repository);
-        }
-    }
+    let Uncommitted { deleted, written, untracked_repositories } = sorted.await;
     // Deletions first and unchecked: a folder or a link may stand in the old file's way.
     if !deleted.is_empty() {
         git.feed(&["update-index", "--force-remove", "-z", "--stdin"], &listing(deleted)).await?;
@@ -249,7 +243,7 @@ async fn stage_files(config: &Config, git: &Git<'_>, root: &Path, setup: &SetupF
     if !written.is_empty() {
         git.feed(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &listing(written)).await?;
     }
-    Ok(left_out)
+    Ok(untracked_repositories)
 }
 
 /// What `git status` lists, but for the set-up's files.
@@ -258,8 +252,6 @@ struct Uncommitted {
     deleted: Vec<PathBuf>,
     written: Vec<PathBuf>,
     untracked_repositories: Vec<PathBuf>,
-    /// They may be among the written too.
-    tracked_repositories: Vec<PathBuf>,
 }
 
 impl Uncommitted {
@@ -273,10 +265,6 @@ impl Uncommitted {
             if path.as_os_str().as_bytes().ends_with(b"/") {
                 sorted.untracked_repositories.push(path);
                 continue;
-            }
-            let on_disk = root.join(&path);
-            if !on_disk.is_symlink() && on_disk.join(".git").exists() {
-                sorted.tracked_repositories.push(path.clone());
             }
             match unstaged {
                 b' ' => {}

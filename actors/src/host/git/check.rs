@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use super::command::Git;
 use super::errors::io_failure;
 use super::fingerprint::{Fingerprint, all_files};
-use super::{SetupFiles, WorktreeRecord, admin, nested};
+use super::{SetupFiles, WorktreeRecord, admin, nested, submodules};
 use crate::api::{Result, Worktree, counted, limits};
 use crate::host::{Config, blocking};
 use crate::text::Untrusted;
@@ -28,8 +28,13 @@ impl Counts {
         let range = format!("{}..{}", record.origin.base, record.branch_ref());
         let count_commits = ["rev-list", "--count", &range];
         let (status, commits) = tokio::join!(git.status(&["--untracked-files=all"]), shared_git.text(&count_commits));
+        let mut dirty: Option<BTreeSet<_>> = status.ok().map(|all| all.into_iter().map(|entry| entry.path).collect());
+        if let Some(dirty) = &mut dirty {
+            let filled = submodules::filled(config, record.path.as_ref()).await.unwrap_or_default();
+            dirty.extend(nested::with_changes(config, record, filled).await);
+        }
         Self {
-            dirty: status.ok().map(|entries| entries.len() as u64),
+            dirty: dirty.map(|paths| paths.len() as u64),
             commits: commits.ok().and_then(|count| count.parse().ok()),
         }
     }
@@ -115,6 +120,9 @@ async fn hidden_work(git: &Git<'_>, record: &WorktreeRecord) -> Result<Option<&'
     if !staged.is_empty() {
         return Ok(Some("changes are staged"));
     }
+    if let Some(inside) = record.private_git().hidden_work().await {
+        return Ok(Some(inside));
+    }
     if !git.private_tips().await?.is_empty() {
         return Ok(Some("it has refs of its own"));
     }
@@ -130,6 +138,7 @@ async fn is_staged_in_a_submodule(config: &Config, record: &WorktreeRecord) -> R
     let modules = record.admin_dir().join("modules");
     for git_dir in blocking(move || nested::git_dirs_below(&modules)).await {
         let git = Git::at(config, &git_dir).with("GIT_DIR", &git_dir).with("GIT_WORK_TREE", &git_dir);
+        let git = git.nested_in(record.private_git());
         if !git.text(&["diff-index", "--cached", "--name-only", "HEAD", "--"]).await?.is_empty() {
             return Ok(true);
         }
@@ -143,7 +152,7 @@ pub async fn remove_untouched(config: &Config, record: &WorktreeRecord) -> Resul
     if record.has_folder().await {
         let mut remove = vec!["worktree", "remove"];
         // Git takes the set-up's files and any submodule for work; the fingerprints have shown that they are not.
-        if record.was_set_up || !record.git_files.is_empty() {
+        if record.was_set_up || !record.git_files.is_empty() || record.private_git().exists().await {
             remove.push("--force");
         }
         remove.push(&record.path);

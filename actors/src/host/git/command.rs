@@ -6,9 +6,15 @@ use std::fmt::Display;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use super::enclosed;
+use super::private::PrivateGit;
 use crate::api::{Code, Error, Result};
 use crate::host::git_plumbing::{self, SETTINGS};
 use crate::host::keeper::{Output, Program};
+use crate::host::sandbox::Confined;
 use crate::host::{Config, blocking};
 
 #[derive(Clone)]
@@ -18,11 +24,18 @@ pub struct Git<'a> {
     variables: Vec<(&'static str, OsString)>,
     /// `None` leaves the repository's setting as it is.
     hooks: Option<PathBuf>,
+    /// Set for a repository inside that one's worktree.
+    nested_in: Option<PrivateGit>,
 }
 
 impl<'a> Git<'a> {
     pub fn at(config: &'a Config, folder: impl Into<PathBuf>) -> Self {
-        Self { config, folder: folder.into(), variables: Vec::new(), hooks: Some("/dev/null".into()) }
+        Self { config, folder: folder.into(), variables: Vec::new(), hooks: Some("/dev/null".into()), nested_in: None }
+    }
+
+    /// For a repository whose settings a worker can write. They can name any command, so this git is confined.
+    pub fn nested_in(self, worktree: PrivateGit) -> Self {
+        Self { nested_in: Some(worktree), ..self }
     }
 
     pub fn with(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
@@ -43,19 +56,32 @@ impl<'a> Git<'a> {
 
     /// Fails only where git did not run to its end.
     pub async fn output(&self, arguments: &[&str], input: &[u8]) -> Result<Output> {
-        self.output_until(arguments, input, std::future::pending::<()>()).await
+        let program = self.program(arguments).await?;
+        let (program, _sandbox) = match &self.nested_in {
+            Some(worktree) => self.confine(worktree, program).await?,
+            None => (program, None),
+        };
+        program.run(input, self.config.git_timeout).await.map_err(|error| self.unfinished(arguments, error))
     }
 
-    pub async fn output_until(&self, arguments: &[&str], input: &[u8], stop: impl Future) -> Result<Output> {
-        let program = self.program(executable(self.config).await?).arguments(arguments);
-        program.run_until(input, self.config.git_timeout, stop).await.map_err(|error| match error.kind() {
+    /// Boxed, because confining it runs git too.
+    fn confine<'b>(
+        &'b self,
+        worktree: &'b PrivateGit,
+        program: Program,
+    ) -> BoxFuture<'b, Result<(Program, Option<Confined>)>> {
+        enclosed::for_nested_git(self.config, worktree, program).boxed()
+    }
+
+    pub fn unfinished(&self, arguments: &[&str], error: std::io::Error) -> Error {
+        match error.kind() {
             ErrorKind::TimedOut => self.failure(arguments, error).hint("raise LEMON_OMP_GIT_TIMEOUT_MS"),
             _ => self.failure(arguments, error),
-        })
+        }
     }
 
-    fn program(&self, executable: PathBuf) -> Program {
-        let mut program = Program::new(self.config, executable, &self.folder);
+    pub async fn program(&self, arguments: &[&str]) -> Result<Program> {
+        let mut program = Program::new(self.config, executable(self.config).await?, &self.folder);
         for setting in SETTINGS {
             program = program.arguments(["-c", setting]);
         }
@@ -65,7 +91,7 @@ impl<'a> Git<'a> {
         for (name, value) in &self.variables {
             program = program.variable(name, value);
         }
-        program.arguments(["--no-optional-locks"])
+        Ok(program.arguments(["--no-optional-locks"]).arguments(arguments))
     }
 
     pub async fn feed(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {

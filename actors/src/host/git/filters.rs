@@ -33,7 +33,7 @@ pub async fn copy_keys(checkout: &Git<'_>, git_dir: PathBuf) -> Result<()> {
     })
 }
 
-fn copy_foreign_files(source: &Path, git_dir: &Path) -> std::io::Result<()> {
+pub fn copy_foreign_files(source: &Path, git_dir: &Path) -> std::io::Result<()> {
     for entry in source.read_dir()? {
         let name = entry?.file_name();
         if !belongs_to_git(&name.to_string_lossy()) {

@@ -6,17 +6,19 @@ use nix::unistd::{AccessFlags, access};
 
 use super::command::Git;
 use super::errors::{in_one_line, io_failure};
-use super::{Origin, WorktreeRecord};
+use super::{Origin, Workspace, WorktreeRecord};
 use crate::api::Result;
+use crate::host::keeper::Program;
 use crate::host::{Config, blocking, folders};
 
 /// Of a hooks folder that is copied.
-const MAX_FILES: usize = 1000;
-const MAX_BYTES: u64 = 64 << 20;
+pub const MAX_FILES: usize = 1000;
+pub const MAX_BYTES: u64 = 64 << 20;
 
 pub struct Hooks<'a> {
     config: &'a Config,
     folder: PathBuf,
+    checkout: PathBuf,
     /// The events of the hooks that newer gits take from the settings.
     configured: Vec<String>,
 }
@@ -30,7 +32,7 @@ impl<'a> Hooks<'a> {
             None => Path::new(&origin.repository.common_dir).join("hooks"),
         };
         let configured = git.settings(r"^hook\..*\.event$").await?.into_iter().map(|(_, event)| event).collect();
-        Ok(Self { config, folder, configured })
+        Ok(Self { config, folder, checkout: origin.checkout.clone().into(), configured })
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -45,20 +47,47 @@ impl<'a> Hooks<'a> {
         blocking(move || files.iter().any(|file| access(file, AccessFlags::X_OK).is_ok())).await
     }
 
-    /// Runs it in `folder`, if the user has it. Fails with the hook's own words.
-    pub async fn run(&self, folder: &str, name: &str, arguments: &[&str], stop: impl Future) -> Result<(), String> {
+    /// Runs it in `folder` of the workspace, if the user has it. Fails with the hook's own words.
+    pub async fn run(
+        &self,
+        workspace: &Workspace,
+        folder: &str,
+        name: &str,
+        arguments: &[&str],
+        stop: impl Future,
+    ) -> Result<(), String> {
         if !self.has_any(&[name]).await {
             return Ok(());
         }
         let git = Git::at(self.config, folder).with("GIT_EDITOR", ":").with_hooks(&self.folder);
         let command = [&["hook", "run", "--ignore-missing", name, "--"], arguments].concat();
-        let outcome = match git.output_until(&command, &[], stop).await {
-            Ok(output) => output.success(),
-            Err(error) => Err(in_one_line(&error)),
+        let program = git.program(&command).await.map_err(|error| in_one_line(&error))?;
+        let run = |program: Program| async {
+            let output = program.run_until(&[], self.config.git_timeout, stop).await;
+            output.map_err(|error| in_one_line(&git.unfinished(&command, error)))?.success()
         };
-        let Err(said) = outcome else { return Ok(()) };
+        let workspace = workspace.clone().reading(self.files_for(name).await);
+        let ran = workspace.run(self.config, program, run).await.map_err(|error| in_one_line(&error))?;
+        let Err(said) = &ran.outcome else { return Ok(()) };
         tracing::warn!(hook = name, folder, "a hook failed");
-        Err(said)
+        Err(ran.explain(said))
+    }
+
+    /// The folder of hooks, and the script that this one is a link to. Git passes over a hook that it cannot see. In
+    /// the checkout they come with the top folder that they are in, where husky and its like keep the rest.
+    async fn files_for(&self, name: &str) -> Vec<PathBuf> {
+        let (folder, checkout) = (self.folder.clone(), self.checkout.clone());
+        let hook = folder.join(name);
+        blocking(move || {
+            let top_of = |file: &PathBuf| {
+                let top = file.canonicalize().ok()?.strip_prefix(&checkout).ok()?.iter().next()?.to_owned();
+                (top != ".git").then(|| checkout.join(top))
+            };
+            let mut files = vec![folder, hook];
+            files.extend(files.iter().filter_map(top_of).collect::<Vec<_>>());
+            files
+        })
+        .await
     }
 }
 

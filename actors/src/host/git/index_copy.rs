@@ -24,6 +24,7 @@ pub struct IndexCopy<'a> {
     pub has_folder: bool,
     /// Folders of submodules that are not checked out, and not empty either.
     pub stray_folders: Vec<PathBuf>,
+    pub filled_submodules: Vec<PathBuf>,
     pub scratch: Scratch,
 }
 
@@ -44,8 +45,9 @@ impl<'a> IndexCopy<'a> {
         if objects == Objects::Scratch {
             git = git.with("GIT_OBJECT_DIRECTORY", scratch.path().join("objects"));
         }
-        let stray_folders = if has_folder { clear_flags(&git, &record.path).await? } else { Vec::new() };
-        Ok(Self { git, has_folder, stray_folders, scratch })
+        let Hidden { stray_folders, filled_submodules, .. } =
+            if has_folder { clear_flags(&git, &record.path).await? } else { Hidden::default() };
+        Ok(Self { git, has_folder, stray_folders, filled_submodules, scratch })
     }
 }
 
@@ -68,17 +70,16 @@ pub fn borrow_objects(scratch: &Path, repository: &Repository) -> io::Result<()>
     fs::write(info.join("alternates"), format!("{}/objects\n", repository.common_dir))
 }
 
-/// Returns the stray folders.
-async fn clear_flags(git: &Git<'_>, root: &str) -> Result<Vec<PathBuf>> {
+async fn clear_flags(git: &Git<'_>, root: &str) -> Result<Hidden> {
     let rows = git.bytes(&["ls-files", "-z", "-v", "--stage"]).await?;
     let root = PathBuf::from(root);
     let hidden = blocking(move || Hidden::find(&root, &rows)).await;
-    for (flag, paths) in [("--no-assume-unchanged", hidden.assumed), ("--no-skip-worktree", hidden.skipped)] {
+    for (flag, paths) in [("--no-assume-unchanged", &hidden.assumed), ("--no-skip-worktree", &hidden.skipped)] {
         if !paths.is_empty() {
             git.feed(&["update-index", flag, "-z", "--stdin"], &listing(paths)).await?;
         }
     }
-    Ok(hidden.stray_folders)
+    Ok(hidden)
 }
 
 /// The entries of an index that `git status` does not look at.
@@ -87,6 +88,7 @@ struct Hidden {
     assumed: Vec<PathBuf>,
     skipped: Vec<PathBuf>,
     stray_folders: Vec<PathBuf>,
+    filled_submodules: Vec<PathBuf>,
 }
 
 impl Hidden {
@@ -104,15 +106,15 @@ impl Hidden {
             if letter.eq_ignore_ascii_case(&b's') && root.join(name).symlink_metadata().is_ok() {
                 hidden.skipped.push(name.to_owned());
             }
-            if row.get(2..8) == Some(SUBMODULE_MODE.as_bytes()) && is_stray(&root.join(name)) {
+            if row.get(2..8) != Some(SUBMODULE_MODE.as_bytes()) || root.join(name).is_symlink() {
+                continue;
+            }
+            if root.join(name).join(".git").exists() {
+                hidden.filled_submodules.push(name.to_owned());
+            } else if root.join(name).read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
                 hidden.stray_folders.push(name.to_owned());
             }
         }
         hidden
     }
-}
-
-fn is_stray(submodule: &Path) -> bool {
-    let has_entries = submodule.read_dir().is_ok_and(|mut entries| entries.next().is_some());
-    has_entries && !submodule.join(".git").exists()
 }

@@ -37,6 +37,7 @@ impl Frozen {
     pub async fn adopt(&self, config: &Config, record: &WorktreeRecord) -> Result<()> {
         let shared = record.shared_git(config);
         let branch = record.branch_ref();
+        record.exchange(config).await?;
         if self.commit == self.head || shared.resolve(&branch).await?.as_ref() != Some(&self.head) {
             return Ok(());
         }
@@ -52,7 +53,7 @@ impl Frozen {
         if is_checked_out {
             git.run(&["reset", "--quiet", "--mixed"]).await?;
         }
-        Ok(())
+        record.exchange(config).await
     }
 }
 

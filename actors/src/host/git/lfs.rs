@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Repository;
 use super::command::Git;
+use super::private::large_file_store;
 use crate::api::Result;
 use crate::host::{blocking, folders};
 
@@ -18,7 +19,7 @@ pub async fn pointed_to(
     revisions: &str,
 ) -> Result<BTreeMap<String, Option<PathBuf>>> {
     let setting = git.maybe(&["config", "lfs.storage"]).await?;
-    let store = Path::new(&repository.common_dir).join(setting.as_deref().unwrap_or("lfs")).join("objects");
+    let store = large_file_store(repository.common_dir.as_ref(), setting.as_deref());
     if !folders::is_dir(&store).await {
         return Ok(BTreeMap::new());
     }

@@ -71,6 +71,7 @@ pub async fn find_moved(record: &WorktreeRecord, seen: Option<Repository>) -> Op
 /// Makes the worktree, its submodules and git's folders for them point at each other again.
 pub async fn repair_links(config: &Config, moved: &WorktreeRecord) -> Result<()> {
     if moved.has_folder().await {
+        moved.put_back_git_file().await?;
         moved.shared_git(config).run(&["worktree", "repair", &moved.path]).await?;
         submodules::relink(config, Path::new(&moved.path), &moved.admin_dir()).await?;
     }

@@ -11,6 +11,9 @@ use super::{WorktreeRecord, has_git_entry};
 use crate::api::Result;
 use crate::host::{Config, blocking};
 
+/// Only for a git that is confined.
+const RECURSIVE: &str = "--ignore-submodules=none";
+
 pub struct NestedRepository {
     /// From the worktree's root. For a submodule whose folder is gone or emptied, its name.
     pub path: PathBuf,
@@ -34,6 +37,18 @@ pub async fn find(record: &WorktreeRecord) -> Vec<NestedRepository> {
     .await
 }
 
+/// Those of these submodules that have uncommitted content, at any depth, or that git cannot read.
+pub async fn with_changes(config: &Config, record: &WorktreeRecord, submodules: Vec<PathBuf>) -> Vec<PathBuf> {
+    let mut changed = Vec::new();
+    for path in submodules {
+        let status = record.nested_git(config, &path).status(&["--untracked-files=normal", RECURSIVE]).await;
+        if !status.is_ok_and(|entries| entries.is_empty()) {
+            changed.push(path);
+        }
+    }
+    changed
+}
+
 /// Every `.git` below the root's own.
 fn git_entries_below(root: &Path) -> Vec<PathBuf> {
     let is_in_git_dir =
@@ -50,9 +65,10 @@ fn with_files(root: &Path) -> Vec<NestedRepository> {
 /// A `.git` is the git folder itself, or a file that names it.
 fn repository_of(root: &Path, git_entry: &Path) -> Option<NestedRepository> {
     let folder = git_entry.parent()?;
-    let git_dir = match std::fs::read_to_string(git_entry) {
-        Ok(text) => folder.join(text.strip_prefix("gitdir: ")?.trim_end()),
-        Err(_) => git_entry.to_owned(),
+    let git_dir = if git_entry.is_file() {
+        folder.join(std::fs::read_to_string(git_entry).ok()?.strip_prefix("gitdir: ")?.trim_end())
+    } else {
+        git_entry.to_owned()
     };
     let git_dir = git_dir.canonicalize().ok().filter(|git_dir| git_dir.join("HEAD").is_file())?;
     Some(NestedRepository { path: folder.strip_prefix(root).ok()?.to_owned(), git_dir, has_files: true })
@@ -76,7 +92,10 @@ pub fn is_cache(path: &Path) -> bool {
 impl NestedRepository {
     pub fn git<'a>(&self, config: &'a Config, record: &WorktreeRecord) -> Git<'a> {
         let folder = if self.has_files { Path::new(&record.path).join(&self.path) } else { self.git_dir.clone() };
-        Git::at(config, &folder).with("GIT_DIR", &self.git_dir).with("GIT_WORK_TREE", folder)
+        Git::at(config, &folder)
+            .with("GIT_DIR", &self.git_dir)
+            .with("GIT_WORK_TREE", folder)
+            .nested_in(record.private_git())
     }
 
     /// Its commits that neither a remote nor the repository at the same place in the checkout has, one to a line.

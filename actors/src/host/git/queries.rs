@@ -51,9 +51,9 @@ impl Git<'_> {
         Ok(tips.lines().map(|tip| format!("^{tip}\n")).collect())
     }
 
-    /// Whatever the user's settings hide.
+    /// Whatever the user's settings hide. It does not look into submodules, where git would run with their settings.
     pub async fn status(&self, options: &[&str]) -> Result<Vec<StatusEntry>> {
-        let listing = self.bytes(&[&STATUS[..], &["--ignore-submodules=none"], options].concat()).await?;
+        let listing = self.bytes(&[&STATUS[..], &["--ignore-submodules=dirty"], options].concat()).await?;
         Ok(git_plumbing::status_entries(&listing))
     }
 

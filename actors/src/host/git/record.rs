@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::command::Git;
 use super::fingerprint::{Fingerprint, Manifest};
 use super::origin::short_name;
+use super::private::PrivateGit;
 use super::repository::branch_of;
-use super::{Frozen, Origin, Site, admin, refusal};
+use super::{Frozen, Origin, Site, Workspace, admin, refusal};
 use crate::api::{Millis, Owner, Result, SessionId, Snapshot, Worktree};
 use crate::host::{Config, blocking, checkout};
 use crate::text::Untrusted;
@@ -118,6 +119,34 @@ impl WorktreeRecord {
         self.site().git(config)
     }
 
+    pub fn private_git(&self) -> PrivateGit {
+        PrivateGit::new(self.site(), Some(self.branch_ref()))
+    }
+
+    /// For a repository in this folder of it.
+    pub fn nested_git<'a>(&self, config: &'a Config, folder: impl AsRef<Path>) -> Git<'a> {
+        Git::at(config, Path::new(&self.path).join(folder)).nested_in(self.private_git())
+    }
+
+    pub async fn workspace(&self, config: &Config) -> Result<Workspace> {
+        Workspace::in_worktree(config, self.private_git(), &self.origin.checkout).await
+    }
+
+    /// Brings over what a confined worker has done in git. All that reads or judges its work begins with this.
+    pub async fn exchange(&self, config: &Config) -> Result<()> {
+        self.private_git().exchange(config).await
+    }
+
+    /// The same between turns, where a failure must not stop the session.
+    pub async fn try_exchange(&self, config: &Config) {
+        self.private_git().tolerate(self.exchange(config).await);
+    }
+
+    /// For one in which nothing runs any more.
+    pub async fn put_back_git_file(&self) -> Result<()> {
+        self.private_git().on_disk(PrivateGit::put_back_git_file).await
+    }
+
     pub fn shared_git<'a>(&self, config: &'a Config) -> Git<'a> {
         self.origin.repository.git(config)
     }
@@ -166,6 +195,7 @@ impl WorktreeRecord {
 
     /// Fails if the worker has left it in the middle of an operation, or on another branch.
     pub async fn require_mergeable(&self, config: &Config) -> Result<()> {
+        self.exchange(config).await?;
         if !self.has_folder().await {
             return Ok(());
         }
@@ -177,6 +207,7 @@ impl WorktreeRecord {
         }
         let branch = git.head_ref().await?;
         if branch != Some(self.branch_ref()) {
+            let branch = branch.or(self.private_git().workers_branch().await);
             let message = format!("{} is on {}, not on {}", self.path, short_name(branch.as_deref()), self.branch());
             return Err(refusal::new(message, "switch back to it there, and merge the other branch into it"));
         }

@@ -19,7 +19,7 @@ const EVERY_FILE: [&str; 2] = ["--untracked-files=all", "--ignored=matching"];
 
 pub async fn loss(config: &Config, record: &WorktreeRecord) -> Loss {
     let mut loss = Loss { path: record.path.clone(), branch: record.branch(), ..Loss::default() };
-    let mut listings = vec![list_nested(config, record, &mut loss).await];
+    let mut listings = vec![record.exchange(config).await, list_nested(config, record, &mut loss).await];
     if is_in_repository(config, record).await {
         listings.push(list_commits(config, record, &mut loss).await);
         listings.push(list_files(config, record, &mut loss).await);
@@ -52,7 +52,7 @@ fn shorten(list: &mut Vec<Untrusted>) {
 /// Those that only this worktree's refs and reflogs reach.
 async fn list_commits(config: &Config, record: &WorktreeRecord, loss: &mut Loss) -> Result<()> {
     let shared = record.shared_git(config);
-    let own = shared.clone().with("GIT_DIR", record.admin_dir());
+    let own = record.site().refs_git(config);
     let has_admin_dir = record.presence().await.has_admin_dir;
     let mut tips = Vec::new();
     if has_admin_dir {
@@ -136,6 +136,7 @@ async fn remove_with_git(config: &Config, record: &WorktreeRecord) -> Result<()>
     let git = record.shared_git(config);
     let presence = record.presence().await;
     if presence.has_admin_dir {
+        record.put_back_git_file().await?;
         if presence.has_folder && !has_git_entry(&record.path).await {
             restore_git_file(&git).await?;
         }

@@ -1,22 +1,24 @@
 //! Looking at a worker's work. Nothing here changes it.
 
 use super::capture::{Capture, MergeResult};
-use super::{WorktreeRecord, nested, removal};
+use super::private::{STASHES, WORKERS_REFS};
+use super::{WorktreeRecord, nested, removal, submodules};
 use crate::api::results::Changes;
 use crate::api::{Code, Remedy, Result};
 use crate::host::Config;
+use crate::host::git_plumbing::{RAW_DIFF, differences};
 
 const MAX_PATCH_BYTES: usize = 32 << 20;
 
 /// What a merge would bring to the target. Where it would conflict, what the worker did since it last took the target in.
-pub async fn diff(record: &WorktreeRecord, work: &Capture<'_>, with_patch: bool) -> Result<Changes> {
+pub async fn diff(config: &Config, record: &WorktreeRecord, work: &Capture<'_>, with_patch: bool) -> Result<Changes> {
     let result = work.try_merge(&work.target).await?;
     let (from, to) = match &result {
         MergeResult::Clean(merged) => (&work.target, merged),
         MergeResult::Conflicts(_) => (work.starting_point(), &work.tree),
     };
     let files = work.changed_files(from, to).await?;
-    let patch = if with_patch { Some(patch(record, work, from, to).await?) } else { None };
+    let patch = if with_patch { Some(patch(config, record, work, from, to).await?) } else { None };
     let base = from.clone();
     let conflicts = match result {
         MergeResult::Clean(_) => Vec::new(),
@@ -25,8 +27,15 @@ pub async fn diff(record: &WorktreeRecord, work: &Capture<'_>, with_patch: bool)
     Ok(Changes { base, state: work.state(), files, conflicts, left_out: work.left_out.clone(), patch })
 }
 
-async fn patch(record: &WorktreeRecord, work: &Capture<'_>, from: &str, to: &str) -> Result<String> {
-    let patch = work.git.bytes(&["diff-tree", "-r", "--patch", "--find-renames", "--submodule=diff", from, to]).await?;
+async fn patch(config: &Config, record: &WorktreeRecord, work: &Capture<'_>, from: &str, to: &str) -> Result<String> {
+    let of_files = ["diff-tree", "-r", "--patch", "--find-renames", "--ignore-submodules=all", from, to];
+    let mut patch = work.git.bytes(&of_files).await?;
+    let all = [&["diff-tree", "-r", "--ignore-submodules=none"], &RAW_DIFF[..], &[from, to]].concat();
+    for change in differences(&work.git.bytes(&all).await?) {
+        if change.old.is_submodule() || change.new.is_submodule() {
+            patch.extend(submodules::patch(config, record, &change).await);
+        }
+    }
     if patch.len() > MAX_PATCH_BYTES {
         let message = format!("the patch is {} MiB, and the limit is {}", patch.len() >> 20, MAX_PATCH_BYTES >> 20);
         return Err(Code::WorktreeFailed
@@ -47,12 +56,25 @@ pub async fn is_merged(config: &Config, record: &WorktreeRecord, work: &Capture<
     if !is_in_history && !was_squashed && !would_change_nothing(work).await? {
         return Ok(false);
     }
+    if has_side_work(config, record, &work.head).await? {
+        return Ok(false);
+    }
     for repository in nested::find(record).await {
         if !repository.unshared_commits(config, record).await?.is_empty() {
             return Ok(false);
         }
     }
     Ok(true)
+}
+
+/// A confined worker's other branches and stashes go with its worktree.
+async fn has_side_work(config: &Config, record: &WorktreeRecord, head: &str) -> Result<bool> {
+    if !record.private_git().exists().await {
+        return Ok(false);
+    }
+    let [branches, stashes] = [WORKERS_REFS, STASHES].map(|prefix| format!("--glob={prefix}*"));
+    let unshared = ["rev-list", "-1", &branches, &stashes, "--not", head, "--branches", "--tags", "--remotes", "--"];
+    Ok(!record.site().refs_git(config).text(&unshared).await?.is_empty())
 }
 
 /// Whether removing it would lose nothing but files that git ignores.

@@ -5,14 +5,16 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::command::Git;
+use super::private::PrivateGit;
 use super::repository::{BRANCH_PREFIX, Repository};
-use super::{filters, submodules};
+use super::workspace::links_into;
+use super::{Workspace, filters, submodules};
 use crate::api::{Code, Error, Result};
 use crate::host::keeper::{self, Program};
 use crate::host::{Config, folders};
 
 /// Where a worktree is, or is about to be.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Site {
     pub repository: Repository,
     /// The last part of its path as it was made, and so the name of git's folder for it.
@@ -62,6 +64,16 @@ impl Site {
         Git::at(config, &self.path).with("GIT_DIR", self.admin_dir()).with("GIT_WORK_TREE", &self.path)
     }
 
+    /// For its HEAD and its own refs, which outlast its folder.
+    pub fn refs_git<'a>(&self, config: &'a Config) -> Git<'a> {
+        self.repository.git(config).with("GIT_DIR", self.admin_dir())
+    }
+
+    /// For a stage, which has no branch.
+    pub async fn workspace(&self, config: &Config, checkout: &str) -> Result<Workspace> {
+        Workspace::in_worktree(config, PrivateGit::new(self.clone(), None), checkout).await
+    }
+
     /// Writes the files of one that is registered. Returns what could not be made as it is in `checkout`.
     pub async fn fill(&self, config: &Config, checkout: &str) -> Result<Vec<String>> {
         let git = self.git(config);
@@ -79,22 +91,39 @@ impl Site {
         folders::keeper_record(&config.state_dir, &self.name)
     }
 
-    /// Runs the set-up command, and ends what it leaves running.
-    pub async fn set_up(&self, config: &Config, command: &str, checkout: &str, stop: impl Future) -> Result<()> {
+    /// Runs the set-up command, which can read the checkout, and ends what it leaves running.
+    pub async fn set_up(
+        &self,
+        config: &Config,
+        workspace: Workspace,
+        command: &str,
+        checkout: &str,
+        stop: impl Future,
+    ) -> Result<()> {
         let proof = self.keeper_record(config);
         let program = Program::new(config, "/bin/sh", Path::new(&self.path))
             // One stream keeps the lines in order, and only the end of stderr is kept.
             .arguments(["-c", &format!("exec >&2\n{command}")])
             .variable("MAIN_CHECKOUT", checkout)
             .recorded(proof.clone());
-        let ran = program.run_until(&[], config.git_timeout, stop).await;
+        let workspace = workspace.reading([checkout.into()]);
+        let run = |program: Program| async move {
+            let output = program.run_until(&[], config.git_timeout, stop).await;
+            output.map_err(|error| error.to_string())?.success()
+        };
+        let ran = workspace.run(config, program, run).await?;
         let report = keeper::await_report(&proof).await;
-        let output = ran.map_err(setup_failure)?;
-        output.success().map_err(setup_failure)?;
+        if let Err(said) = &ran.outcome {
+            return Err(setup_failure(ran.explain(said)));
+        }
         if !report.swept {
             return Err(setup_failure("its keeper was killed"));
         }
-        Ok(())
+        workspace.exchange(config).await?;
+
+        let Some(private) = workspace.private_git() else { return Ok(()) };
+        let checkout = PathBuf::from(checkout);
+        private.on_disk(move |it| it.add_linked_paths(links_into(&checkout, Path::new(&it.site.path)))).await
     }
 
     /// Only for one that no worker has seen, so that nothing in it is work.

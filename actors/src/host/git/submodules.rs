@@ -7,8 +7,10 @@ use std::path::{Component, Path, PathBuf};
 
 use super::command::Git;
 use super::errors::io_failure;
+use super::private::{Hostile, bring_large_files, large_file_store};
 use super::{SetupFiles, WorktreeRecord, filters, has_git_entry};
 use crate::api::{Code, Result};
+use crate::host::git_plumbing::Difference;
 use crate::host::{Config, blocking};
 
 pub struct Submodule {
@@ -33,6 +35,42 @@ pub async fn declared(config: &Config, root: &Path) -> Result<Vec<Submodule>> {
         (is_inside(name) && is_inside(&path)).then(|| Submodule { name: name.to_owned(), path: path.into() })
     };
     Ok(settings.into_iter().filter_map(submodule).collect())
+}
+
+/// The folders of those that are checked out.
+pub async fn filled(config: &Config, root: &Path) -> Result<Vec<PathBuf>> {
+    let mut filled = Vec::new();
+    for Submodule { path, .. } in declared(config, root).await? {
+        if has_git_entry(root.join(&path)).await {
+            filled.push(path);
+        }
+    }
+    Ok(filled)
+}
+
+/// As `git diff --submodule=diff` shows it, which would run git in the submodule unconfined.
+pub async fn patch(config: &Config, record: &WorktreeRecord, change: &Difference) -> Vec<u8> {
+    let Difference { path, old, new } = change;
+    let name = path.display();
+    let heading = |note: &str| format!("Submodule {name} {:.7}..{:.7}{note}\n", old.object, new.object).into_bytes();
+    if !new.is_submodule() {
+        return heading(" (submodule deleted)");
+    }
+    if !has_git_entry(Path::new(&record.path).join(path)).await {
+        return heading(" (commits not present)");
+    }
+    let git = record.nested_git(config, path);
+    let from = if old.is_submodule() {
+        old.object.clone()
+    } else {
+        git.text(&["hash-object", "-t", "tree", "--stdin"]).await.unwrap_or_default()
+    };
+    let [source, destination] = [format!("--src-prefix=a/{name}/"), format!("--dst-prefix=b/{name}/")];
+    let diff = ["diff-tree", "-r", "--patch", "--submodule=diff", &source, &destination, &from, &new.object];
+    match git.bytes(&diff).await {
+        Ok(patch) => [heading(":"), patch].concat(),
+        Err(_) => heading(" (commits not present)"),
+    }
 }
 
 /// Fills those that are filled in `checkout`, at any depth. Returns a notice for each that it could not.
@@ -113,13 +151,18 @@ async fn rewrite_git_file(submodule: &Path, git_dir: &Path) -> std::io::Result<b
     let git_file = submodule.join(".git");
     let git_dir = git_dir.to_owned();
     blocking(move || {
-        let is_linked = git_file.is_file() && git_dir.is_dir();
+        let is_linked = git_file.is_file() && git_dir.is_dir() && [&git_file, &git_dir].into_iter().all(has_no_link);
         if is_linked {
             std::fs::write(git_file, format!("gitdir: {}\n", git_dir.display()))?;
         }
         Ok(is_linked)
     })
     .await
+}
+
+/// A worker may have made one, to have us write elsewhere.
+fn has_no_link(path: &PathBuf) -> bool {
+    path.canonicalize().is_ok_and(|real| real == *path) && !path.join("config").is_symlink()
 }
 
 /// Gives the checkout's submodule the commit that a merge is about to point to. Returns what the user should know.
@@ -143,7 +186,8 @@ pub async fn carry(
         return Ok(format!("the submodule {name} is now at {commit:.12}; {update}"));
     }
     let new_commits = format!("{commit}\n{}", git.excluded_tips().await?);
-    if setup.occur_in(&Git::at(config, &ours), &new_commits, path).await? {
+    let workers = record.nested_git(config, path);
+    if setup.occur_in(&workers, &new_commits, path).await? {
         return Err(Code::MergeRefused
             .error(format!(
                 "nothing was merged, because the worker's commits in the submodule {name} hold files of the set-up"
@@ -151,11 +195,25 @@ pub async fn carry(
             .hint(format!("have the worker rewrite those commits without them, or do that in {}", ours.display())));
     }
     let branch = format!("{}-{commit:.7}", record.branch());
-    let fetch = ["-c", "protocol.file.allow=always", "-c", "protocol.version=2", "fetch", "--quiet", "--no-tags"];
-    let from = ours.display().to_string();
-    git.run(&[&fetch[..], &["--no-write-fetch-head", &from, &format!("{commit}:refs/heads/{branch}")]].concat())
-        .await?;
+    let objects =
+        workers.feed(&["rev-list", "--objects", "--ignore-missing", "--stdin"], new_commits.as_bytes()).await?;
+    let pack = workers.feed(&["pack-objects", "--quiet", "--stdout"], &objects).await?;
+    git.feed(&["index-pack", "--strict", "--stdin"], &pack).await?;
+    git.run(&["rev-list", "--objects", "--quiet", commit, "--not", "--all"]).await?;
+    carry_large_files(&git, &workers, record).await?;
+    git.run(&["update-ref", &format!("refs/heads/{branch}"), commit]).await?;
     Ok(format!(
         "the submodule {name} is now at {commit:.12}, kept on its branch {branch}, which you must push; {update}"
     ))
+}
+
+/// A confined worker's submodule has an LFS store of its own.
+async fn carry_large_files(users: &Git<'_>, workers: &Git<'_>, record: &WorktreeRecord) -> Result<()> {
+    let modules = record.private_git().modules();
+    let git_dir = PathBuf::from(workers.text(&["rev-parse", "--absolute-git-dir"]).await?);
+    let Ok(folder) = git_dir.strip_prefix(&modules).map(|name| name.join("lfs/objects")) else { return Ok(()) };
+    let common_dir = users.text(&["rev-parse", "--path-format=absolute", "--git-common-dir"]).await?;
+    let store = large_file_store(common_dir.as_ref(), users.maybe(&["config", "lfs.storage"]).await?.as_deref());
+    let copied = blocking(move || bring_large_files(&Hostile::open(&modules, &modules)?, &folder, &store)).await;
+    copied.map_err(io_failure(git_dir.display()))
 }

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use super::{Context, Services};
-use crate::api::{Code, Result, Worktree};
-use crate::host::blocking;
-use crate::host::git::{Origin, WorktreeRecord, attachments, check};
+use crate::api::{Code, Result, SandboxLevel, Snapshot, Status, Worktree};
+use crate::host::git::{Origin, Workspace, WorktreeRecord, attachments, check, worktree_around};
 use crate::host::omp::Plan;
+use crate::host::{Config, blocking};
 use crate::text::Untrusted;
+use crate::tree::ledger::Ledger;
 
 /// Keeps the files that a queued task's prompt names as they are now.
 pub(super) async fn set_attachments_aside(Context { session, publisher, .. }: &Context, plan: &Plan) -> Result<()> {
@@ -36,6 +37,43 @@ pub(super) async fn make_ready(context: &Context, plan: &Plan) -> Result<()> {
         attachments::drop_aside(config, &session.id).await;
     }
     Ok(())
+}
+
+/// What its sandbox is to get. A session that was started in another's worktree shares that one's private git folder.
+pub(super) async fn workspace(Context { session, services, .. }: &Context) -> Result<Workspace> {
+    let snapshot = session.snapshot();
+    match record_around(&services.ledger, &snapshot).await? {
+        Some(record) => record.workspace(&session.config).await,
+        None => Workspace::in_folder(&session.config, &snapshot.cwd).await,
+    }
+}
+
+/// Brings the worker's commits over after each turn.
+pub(super) async fn follow_turns(Context { session, services, .. }: Context) {
+    let mut snapshots = session.watch_snapshot();
+    while snapshots.wait_for(|session| session.status == Status::Running).await.is_ok() {
+        let turn_ended = snapshots.wait_for(|session| session.status != Status::Running).await;
+        let Ok(snapshot) = turn_ended.map(|snapshot| snapshot.clone()) else { return };
+        exchange_git(&services.ledger, &session.config, &snapshot).await;
+    }
+}
+
+/// Makes a confined worker's git and the user's agree: it sees their branches, and they see its commits.
+pub async fn exchange_git(ledger: &Ledger, config: &Config, session: &Snapshot) {
+    if session.sandbox != SandboxLevel::Off
+        && !session.status.has_ended()
+        && let Ok(Some(record)) = record_around(ledger, session).await
+    {
+        record.try_exchange(config).await;
+    }
+}
+
+async fn record_around(ledger: &Ledger, session: &Snapshot) -> Result<Option<WorktreeRecord>> {
+    let own = session.worktree.as_ref().map(|worktree| worktree.name().to_owned());
+    let visited = || worktree_around(Path::new(&session.cwd)).map(|(id, _)| id.to_string());
+    let Some(name) = own.or_else(visited) else { return Ok(None) };
+    let record = ledger.run(move |store| store.worktree(&name)).await?;
+    Ok(record.filter(|record| record.holds(session)))
 }
 
 /// Has it checked, and removed if it holds nothing. Returns what became of it.

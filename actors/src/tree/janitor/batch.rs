@@ -286,7 +286,7 @@ impl<'a> Run<'a> {
         let (tasks, commit) = (chain.links.len(), chain.tip());
         tracing::info!(tasks, checkout = origin.checkout, into = origin.target_name(), commit, "landed");
         let hook_note = match updated_checkout {
-            Some(folder) => landing::run_post_hook(self.checker.context, self.hooks, &folder, PostHook::Merge).await,
+            Some(folder) => landing::run_post_hook(self.checker.context, self.hooks, PostHook::Merge(&folder)).await,
             None => None,
         };
         let mut fates = Vec::new();

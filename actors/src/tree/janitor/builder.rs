@@ -7,7 +7,10 @@ use lemon_omp_protocol::task::CheckRun;
 use super::context::Context;
 use super::recovery;
 use crate::api::{Error, Result};
-use crate::host::git::{Hooks, Intent, Moving, Registration, Site, WorktreeRecord, io_failure, node_modules, refusal};
+use crate::host::git::{
+    Hooks, Intent, MessageFile, Moving, Registration, Site, Workspace, WorktreeRecord, io_failure, node_modules,
+    refusal,
+};
 use crate::host::{blocking, folders, ids};
 
 const PREPARE_MESSAGE: &str = "prepare-commit-msg";
@@ -85,8 +88,10 @@ impl<'a> Builder<'a> {
         let tree = format!("{tip}^{{tree}}");
         let draft = CommitDraft { kind: CommitKind::Work, tree, parents: vec![tip.to_owned()], message: String::new() };
         let stage = self.stage(&draft).await?;
-        let ran = self.run_hook(&stage, draft.kind.first_hook(), &[]).await;
+        let workspace = self.workspace(&stage).await?;
+        let ran = self.run_hook(&workspace, &stage, draft.kind.first_hook(), &[]).await;
         self.objection = None;
+        workspace.exchange(&self.context.config).await?;
         Ok(ran.is_err())
     }
 
@@ -191,9 +196,14 @@ impl<'a> Builder<'a> {
         let config = &self.context.config;
         let origin = &self.record.origin;
         match origin.setup_command(config) {
-            Some(command) => stage.set_up(config, command, &origin.checkout, stop).await,
-            None => node_modules::lend(config, stage, lenders).await,
+            Some(command) => stage.set_up(config, self.workspace(stage).await?, command, &origin.checkout, stop).await,
+            None => node_modules::lend(config, stage, lenders, &origin.checkout).await,
         }
+    }
+
+    /// For what is to run in the stage as it is now.
+    pub async fn workspace(&self, stage: &Site) -> Result<Workspace> {
+        stage.workspace(&self.context.config, self.checkout()).await
     }
 
     pub async fn scrap_stage(&mut self) {
@@ -202,29 +212,35 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// In the order of `git commit` and `git merge`. Only a commit takes in what its hook has staged.
+    /// Only a commit takes in what its hook has staged.
     async fn run_hooks(&mut self, stage: &Site, draft: &mut CommitDraft) -> Result<()> {
-        self.run_hook(stage, draft.kind.first_hook(), &[]).await?;
-
-        let file = stage.admin_dir().join(draft.kind.message_file());
-        let name = file.display().to_string();
-        write_line(file.clone(), draft.message.trim_end()).await.map_err(io_failure(&name))?;
-        self.run_hook(stage, PREPARE_MESSAGE, &[&name, draft.kind.message_source()]).await?;
-        self.run_hook(stage, CHECK_MESSAGE, &[&name]).await?;
-        let message = blocking(move || std::fs::read(file)).await.map_err(io_failure(&name))?;
-        draft.message = String::from_utf8_lossy(&message).into_owned();
-
+        let config = &self.context.config;
+        let workspace = self.workspace(stage).await?;
+        let message = self.run_each_hook(&workspace, stage, draft).await;
+        workspace.exchange(config).await?;
+        draft.message = message?;
         if draft.kind == CommitKind::Work {
-            draft.tree = stage.git(&self.context.config).text(&["write-tree"]).await?;
+            draft.tree = stage.git(config).text(&["write-tree"]).await?;
         }
         Ok(())
     }
 
-    async fn run_hook(&mut self, stage: &Site, name: &str, arguments: &[&str]) -> Result<()> {
+    /// In the order of `git commit` and `git merge`. Returns the message.
+    async fn run_each_hook(&mut self, workspace: &Workspace, stage: &Site, draft: &CommitDraft) -> Result<String> {
+        self.run_hook(workspace, stage, draft.kind.first_hook(), &[]).await?;
+
+        let file = MessageFile::new(workspace, stage, draft.kind.message_file());
+        let name = file.path().display().to_string();
+        file.write(draft.message.trim_end()).await?;
+        self.run_hook(workspace, stage, PREPARE_MESSAGE, &[&name, draft.kind.message_source()]).await?;
+        self.run_hook(workspace, stage, CHECK_MESSAGE, &[&name]).await?;
+        file.read().await
+    }
+
+    async fn run_hook(&mut self, workspace: &Workspace, stage: &Site, name: &str, arguments: &[&str]) -> Result<()> {
         let lifecycle = &self.context.lifecycle;
-        let Err(said) = self.hooks.run(&stage.path, name, arguments, lifecycle.until_stopping()).await else {
-            return Ok(());
-        };
+        let ran = self.hooks.run(workspace, &stage.path, name, arguments, lifecycle.until_stopping()).await;
+        let Err(said) = ran else { return Ok(()) };
         let refused = refusal::to_mend(format!("nothing was merged, because the {name} hook failed: {said}"));
         if ![PREPARE_MESSAGE, CHECK_MESSAGE].contains(&name) && !lifecycle.is_stopping() {
             let command = format!("git hook run {name}").into();

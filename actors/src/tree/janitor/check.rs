@@ -8,6 +8,7 @@ use crate::host::git::{DiskUsage, SetupFiles, WorktreeRecord};
 
 pub async fn run(context: &Context, session: SessionId, worktree: Worktree, is_swept: bool) -> Result<Worktree> {
     let Some(record) = context.load(worktree.name()).await? else { return Ok(without_record(worktree).await) };
+    let brought_over = bring_over(context, &session, &record).await;
     let counts = Counts::of(&context.config, &record).await;
     let worktree = Worktree {
         path: record.path.clone(),
@@ -16,7 +17,11 @@ pub async fn run(context: &Context, session: SessionId, worktree: Worktree, is_s
         commits: counts.commits,
         ..worktree
     };
-    let reason = match reason_to_keep(context, &session, &record, counts, is_swept).await {
+    let verdict = match brought_over {
+        Ok(()) => reason_to_keep(context, &session, &record, counts, is_swept).await,
+        Err(error) => Err(error),
+    };
+    let reason = match verdict {
         Ok(Some(reason)) => reason,
         Err(error) => format!("it could not be checked: {error}"),
         Ok(None) => match remove(context, &record).await {
@@ -27,6 +32,13 @@ pub async fn run(context: &Context, session: SessionId, worktree: Worktree, is_s
     let worktree = kept(worktree, reason);
     record_as_kept(context, record, &worktree).await;
     Ok(worktree)
+}
+
+async fn bring_over(context: &Context, session: &SessionId, record: &WorktreeRecord) -> Result<()> {
+    if context.users_of(record).iter().all(|user| user.id == *session) {
+        record.put_back_git_file().await?;
+    }
+    record.exchange(&context.config).await
 }
 
 async fn without_record(worktree: Worktree) -> Worktree {

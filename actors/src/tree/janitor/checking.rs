@@ -51,7 +51,7 @@ impl Checker<'_> {
     ) -> Result<Vec<CheckRun>> {
         let Some(first) = checks.first() else { return Ok(Vec::new()) };
         let runs = match self.prepare(builder, commit).await? {
-            Ok(stage) => self.run_all(&stage, checks).await,
+            Ok(stage) => self.run_all(builder, &stage, checks).await,
             Err(error) if self.interest.is_lost(self.context) || self.prepare(builder, base).await?.is_err() => {
                 Err(error)
             }
@@ -75,12 +75,12 @@ impl Checker<'_> {
         Ok(set_up.map(|()| stage))
     }
 
-    async fn run_all(&self, stage: &Site, checks: &[CheckCommand]) -> Result<Vec<CheckRun>> {
+    async fn run_all(&self, builder: &Builder<'_>, stage: &Site, checks: &[CheckCommand]) -> Result<Vec<CheckRun>> {
+        let workspace = builder.workspace(stage).await?;
         let mut runs = Vec::new();
         for check in checks {
-            let ran = check.run(&self.context.config, stage, self.interest.until_lost(self.context)).await;
-            let checked =
-                ran.map_err(|error| Code::WorktreeFailed.error(format!("the check did not finish: {error}")))?;
+            let stop = self.interest.until_lost(self.context);
+            let checked = check.run(&self.context.config, &workspace, stage, stop).await?;
             let has_failed = checked.failure.is_some();
             metrics::counter!(measures::CHECKS, "result" => if has_failed { "failed" } else { "passed" }).increment(1);
             runs.push(run_of(check, checked));

@@ -42,7 +42,8 @@ pub async fn set_up(context: &Context, created: Created, command: String) -> Res
     let Created { mut record, checked_out, .. } = created;
     // It is stopped by being dropped, when its session leaves.
     let no_stop = std::future::pending::<()>();
-    record.site().set_up(&context.config, &command, &record.origin.checkout, no_stop).await?;
+    let workspace = record.workspace(&context.config).await?;
+    record.site().set_up(&context.config, workspace, &command, &record.origin.checkout, no_stop).await?;
     let set_up = record.take_baseline(&context.config).await?;
     let made = SetupFiles::between(&checked_out, &set_up);
     record.was_set_up = !made.is_empty();

@@ -12,7 +12,7 @@ use super::context::Context;
 use super::recovery;
 use crate::api::{Code, Error, Remedy, Result};
 use crate::host::checkout::{Outcome, Step};
-use crate::host::git::{Capture, Frozen, Hooks, Moving, Objects, Target, WorktreeRecord, refusal};
+use crate::host::git::{Capture, Frozen, Hooks, Moving, Objects, Target, Workspace, WorktreeRecord, refusal};
 use crate::text::Untrusted;
 
 /// How often it is all built again because the target has moved.
@@ -54,18 +54,33 @@ pub async fn move_target(
 }
 
 /// It cannot take the merge back, so its failure is only a note.
-pub async fn run_post_hook(context: &Context, hooks: &Hooks<'_>, folder: &str, hook: PostHook) -> Option<Untrusted> {
-    let (name, arguments) = match hook {
-        PostHook::Commit => ("post-commit", &[][..]),
-        PostHook::Merge => ("post-merge", &["0"][..]),
+pub async fn run_post_hook(context: &Context, hooks: &Hooks<'_>, hook: PostHook<'_>) -> Option<Untrusted> {
+    let config = &context.config;
+    let (name, arguments, folder) = match hook {
+        PostHook::Commit(worktree) => ("post-commit", &[][..], &*worktree.path),
+        PostHook::Merge(checkout) => ("post-merge", &["0"][..], checkout),
     };
-    let said = hooks.run(folder, name, arguments, context.lifecycle.until_stopping()).await.err()?;
+    if !hooks.has_any(&[name]).await {
+        return None;
+    }
+    let workspace = match hook {
+        PostHook::Commit(worktree) => worktree.workspace(config).await,
+        PostHook::Merge(checkout) => Workspace::in_folder(config, checkout).await,
+    };
+    let said = match workspace {
+        Ok(workspace) => {
+            hooks.run(&workspace, folder, name, arguments, context.lifecycle.until_stopping()).await.err()?
+        }
+        Err(error) => error.to_string(),
+    };
     Some(format!("the merge stands, but the {name} hook failed: {said}").into())
 }
 
-pub enum PostHook {
-    Commit,
-    Merge,
+/// Each with the place that it runs in.
+#[derive(Clone, Copy)]
+pub enum PostHook<'a> {
+    Commit(&'a WorktreeRecord),
+    Merge(&'a str),
 }
 
 pub fn kept_moving(record: &WorktreeRecord) -> Error {

@@ -52,10 +52,10 @@ async fn merge(context: &Context, record: &WorktreeRecord, request: &Merge) -> R
         report.notes.push(format!("the worktree was not brought up to date: {error}").into());
     }
     if report.commit.is_some() && builder.has_committed_work() && record.has_folder().await {
-        report.notes.extend(landing::run_post_hook(context, &hooks, &record.path, PostHook::Commit).await);
+        report.notes.extend(landing::run_post_hook(context, &hooks, PostHook::Commit(record)).await);
     }
     if let Some(checkout) = updated_checkout {
-        report.notes.extend(landing::run_post_hook(context, &hooks, &checkout, PostHook::Merge).await);
+        report.notes.extend(landing::run_post_hook(context, &hooks, PostHook::Merge(&checkout)).await);
     }
     Ok(report)
 }

@@ -8,7 +8,7 @@ use crate::text::Untrusted;
 
 pub async fn diff(context: &Context, record: WorktreeRecord, with_patch: bool) -> Result<Changes> {
     let work = context.capture(&record, Objects::Scratch).await?;
-    git::review::diff(&record, &work, with_patch).await
+    git::review::diff(&context.config, &record, &work, with_patch).await
 }
 
 pub async fn bundle(context: &Context, record: WorktreeRecord, have: Vec<CommitId>) -> Result<Bundled> {
