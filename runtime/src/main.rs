@@ -75,7 +75,7 @@ fn run(arguments: CommandLine, screen: cli::Screen) -> cli::CommandResult {
 fn run_command(command: TopCommand, runtime: &Runtime, screen: cli::Screen, state_dir: StateDir) -> cli::CommandResult {
     match command {
         TopCommand::Client(command) => {
-            return runtime.block_on(command.run(&cli::CommandContext { screen, state_dir }));
+            return runtime.block_on(command.run(&cli::CommandContext::new(screen, state_dir)));
         }
         TopCommand::Serve(serve) => runtime.block_on(serve.run(state_dir.path, script_host()))?,
         TopCommand::Tui(tui) => runtime.block_on(tui.run(&state_dir))?,

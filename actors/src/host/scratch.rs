@@ -28,7 +28,7 @@ impl Drop for Scratch {
         let folder = std::mem::take(&mut self.0);
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
         runtime.spawn_blocking(move || {
-            if let Err(error) = folders::remove(&folder) {
+            if let Err(error) = folders::remove_scratch(&folder) {
                 tracing::warn!(folder = %folder.display(), %error, "cannot remove a scratch folder");
             }
         });

@@ -23,6 +23,7 @@ mod local_host;
 mod lookup;
 mod once;
 mod places;
+mod port;
 mod primitives;
 mod project;
 mod publish;
@@ -113,6 +114,7 @@ handlers! {
     primitives::set_mode(SetMode) -> OneSession;
     primitives::rename(Rename) -> OneSession;
     primitives::resolve_path(ResolvePath) -> ResolvedPath;
+    port::forward_port(ForwardPort) -> ForwardedPort;
     primitives::transcript(GetTranscript) -> Messages;
     primitives::append(Append) -> Done;
     primitives::set_transcript(SetTranscript) -> Done;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Handle;
 use crate::api::params::{
-    AddTasks, CheckBridge, GetStatus, Land, Merge, Models, Open, Resume, Retry, SendToTask, SetMode, Start, StartMany,
+    AddTasks, CheckBridge, CheckSandbox, GetStatus, Land, Merge, Models, Open, Resume, Retry, SendToTask, SetMode, Start, StartMany,
 };
 use crate::api::wire::CallerEnvironment;
 use crate::api::{Error, Operation, Result, Scope};
@@ -20,7 +20,8 @@ const STARTING: [&str; 7] = [
     CheckBridge::SPEC.method,
 ];
 /// These go on with the last settings that could be used.
-const READING: [&str; 6] = [
+const READING: [&str; 7] = [
+    CheckSandbox::SPEC.method,
     SendToTask::SPEC.method,
     Land::SPEC.method,
     GetStatus::SPEC.method,

@@ -24,7 +24,7 @@ pub fn take(state_dir: &Path) -> Result<Lock, Failure> {
     }
     let lock = Lock(file);
     let scratch = folders::scratch_dir(state_dir);
-    if let Err(error) = folders::remove(&scratch) {
+    if let Err(error) = folders::remove_scratch(&scratch) {
         tracing::warn!(%error, "cannot remove what an earlier supervisor left in its scratch folder");
     }
     folders::make_private(&scratch).map_err(unusable)?;

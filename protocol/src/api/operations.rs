@@ -143,6 +143,8 @@ operations! {
     "omp.models" Read: models(Models) -> ModelList, [NotInstalled, CatalogFailed];
     /// Starts omp with the bridge, and says what the bridge can do on it. It makes no model call.
     "omp.bridge" Read: bridge(CheckBridge) -> BridgeReport, [NotInstalled, StartupFailed];
+    /// Which sandbox a session would get. It fails where a start would be refused for that.
+    "omp.sandbox" Read: sandbox(CheckSandbox) -> SandboxReport, [StartupFailed];
     /// What the model calls cost, from the ledger.
     "omp.cost" Read: cost(Cost) -> CostReport, [];
     /// Checks every task, and then queues them all, each for a worktree of its own. They come back in the order given.
@@ -214,6 +216,9 @@ operations! {
     "omp.sessions.rename" Write: rename(Rename) -> OneSession, [SessionNotFound, SessionNotRunning];
     /// A path as the session's tools would read it: a relative one starts at its `cwd`.
     "omp.sessions.resolvePath" Read: resolve_path(ResolvePath) -> ResolvedPath, [SessionNotFound];
+    /// Opens a port on the host's loopback that leads to one of the worker's, until the caller's connection or the
+    /// session ends. Every user of the host can connect to it. In a fleet, ask the session's own host.
+    "omp.sessions.port" Admin: forward_port(ForwardPort) -> ForwardedPort, [SessionNotFound, SessionNotRunning, SessionNotReady, Rejected];
     /// What the model sees, without the system message and without a tool call that has no result yet.
     "omp.sessions.transcript" Read: transcript(GetTranscript) -> Messages, [SessionNotFound, SessionNotRunning, Unsupported];
     /// Adds messages for the next model call. While tools run, they wait for the results.
@@ -242,9 +247,9 @@ operations! {
     "omp.scripts.eval" Admin: evaluate(Evaluate) -> Evaluated, [SessionNotFound, ScriptFailed];
     /// Loads the init files afresh, for the open sessions too. One that fails keeps its last good definitions.
     "omp.scripts.reload" Admin: reload(Reload) -> Reloaded, [ScriptFailed];
-    /// Shows a project's init file and settings. With `confirm` it records those texts, which hold from then on.
+    /// Shows a project's init file, settings and code for omp. With `confirm` it records those texts, which hold from then on.
     "omp.scripts.trust" Admin: trust(Trust) -> Trusted, [NotFound, ScriptFailed, SettingsRefused];
-    /// Forgets a project's init file and settings.
+    /// Forgets a project's init file, settings and code for omp.
     "omp.scripts.distrust" Admin: distrust(Distrust) -> Done, [NotFound];
     /// The scripts' settings with their values. Secrets are left out.
     "omp.scripts.settings" Read: settings(GetSettings) -> SettingList, [ScriptFailed];

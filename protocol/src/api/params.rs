@@ -1,6 +1,8 @@
 //! The parameters of each operation. Those that start work refuse unknown keys: a mistyped `approvalMode` or
 //! `isolate` must not pass as absent.
 
+use std::num::NonZeroU16;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -295,6 +297,14 @@ params! {
         pub path: String,
     }
 
+    pub struct ForwardPort {
+        pub id: SessionRef,
+        /// On the worker's own loopback.
+        pub port: NonZeroU16,
+        /// On the host. Any free one unless given.
+        pub local_port: Option<NonZeroU16>,
+    }
+
     pub struct GetTranscript {
         pub id: SessionRef,
     }
@@ -386,11 +396,11 @@ params! {
     pub struct Reload {}
 
     pub struct Trust {
-        /// Any folder of the project.
+        /// Any folder of the project. The code for omp is that of this folder.
         pub cwd: Folder,
         /// The `confirm` of an earlier call. Without it nothing is recorded.
         pub confirm: Option<Name>,
-        /// Leaves `init.scm` out.
+        /// Leaves out `init.scm` and the workspace's own code.
         pub only_settings: Option<bool>,
     }
 

@@ -373,6 +373,14 @@ results! {
         pub path: String,
     }
 
+    pub struct ForwardedPort {
+        pub id: SessionId,
+        /// `ADDRESS:PORT`, on the loopback of the daemon's host.
+        pub address: String,
+        /// False where the worker shares the host's loopback, so that this is its server's own address.
+        pub forwarded: bool,
+    }
+
     pub struct Messages {
         pub messages: Vec<ChatMessage>,
     }
@@ -441,6 +449,9 @@ results! {
         pub text: Option<String>,
         /// `.lemon/config.toml`, if there is one.
         pub settings: Option<ProjectFile>,
+        /// The files that omp would run there with no approval.
+        #[serde(default)]
+        pub code: Vec<ProjectFile>,
         pub trusted: bool,
         /// Pass this back to trust exactly these texts.
         pub confirm: Name,

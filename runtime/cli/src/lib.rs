@@ -9,6 +9,7 @@ mod input;
 mod local_repository;
 mod progress;
 mod review;
+mod sandbox;
 mod screen;
 mod several;
 mod table;
@@ -16,6 +17,9 @@ mod task_file;
 #[cfg(test)]
 mod tests;
 mod turn;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 
 use commands::*;
 pub use exit::{CommandResult, EXIT_STATUSES, ExitStatus};
@@ -94,6 +98,8 @@ commands! {
     Resume(resume::ResumeArgs),
     /// Show what an isolated worker changed
     Diff(diff::DiffArgs),
+    /// Print a local URL that leads to a worker's own server, such as its dev server
+    Port(port::PortArgs),
     /// Merge an isolated worker's work into its checkout
     Merge(merge::MergeArgs),
     /// Push a branch for each task, and open or update its pull request
@@ -153,11 +159,19 @@ impl Default for ClientCommand {
 pub struct CommandContext {
     pub screen: Screen,
     pub state_dir: StateDir,
+    /// Those that its flags stand for.
+    variables: BTreeMap<OsString, OsString>,
 }
 
 impl CommandContext {
+    pub fn new(screen: Screen, state_dir: StateDir) -> Self {
+        Self { screen, state_dir, variables: BTreeMap::new() }
+    }
+
     fn target(&self) -> Result<Target> {
-        Target::find(&self.state_dir)
+        let mut target = Target::find(&self.state_dir)?;
+        target.variables.clone_from(&self.variables);
+        Ok(target)
     }
 
     async fn connect(&self) -> Result<Client> {

@@ -73,8 +73,8 @@ macro_rules! routes {
 
 routes! {
     here: health(Health), status(GetStatus), shutdown(Shutdown), restart(Restart), backup(Backup),
-        models(Models), discover(Discover), prune(Prune),
-        bridge(CheckBridge), open(Open), updates(GetUpdates), answer(AnswerRequest), render(Render),
+        models(Models), discover(Discover), prune(Prune), forward_port(ForwardPort),
+        bridge(CheckBridge), sandbox(CheckSandbox), open(Open), updates(GetUpdates), answer(AnswerRequest), render(Render),
         reload(Reload), trust(Trust), distrust(Distrust), settings(GetSettings),
         create_token(CreateToken), tokens(ListTokens), revoke_token(RevokeToken);
     to_the_session: get_task(GetTask), send_to_task(SendToTask),

@@ -80,6 +80,7 @@ fn add_session(lines: &mut LabelledLines, session: &Snapshot, how_to_merge: Opti
     lines.add("model", [format::model(session)]);
     lines.add("owner", session.owner.key());
     lines.add("approvals", [approvals(session)]);
+    lines.add("sandbox", [session.sandbox]);
     lines.add("pending", pending(session));
     lines.add("time", [time(session)]);
     lines.add("usage", [usage(&session.usage)]);

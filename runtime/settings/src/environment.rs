@@ -72,9 +72,10 @@ pub(crate) fn as_told(setting: Option<&Definition>, text: &str) -> String {
     }
 }
 
-/// Of this process. Only a daemon of the same user is given all its variables.
-pub fn surroundings(is_own_daemon: bool) -> CallerEnvironment {
-    let variables: Vec<_> = std::env::vars_os().collect();
+/// Of this process, with those `added` by flags. Only a daemon of the same user is given all its variables.
+pub fn surroundings(is_own_daemon: bool, added: &BTreeMap<OsString, OsString>) -> CallerEnvironment {
+    let own = std::env::vars_os().filter(|(name, _)| !added.contains_key(name));
+    let variables: Vec<_> = own.chain(added.clone()).collect();
     let mut settings = BTreeMap::new();
     for (name, text) in variables.iter().filter(|(name, _)| is_meant_as_setting(name)) {
         let name = name.to_string_lossy();

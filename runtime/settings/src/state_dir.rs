@@ -6,6 +6,7 @@ use lemon_omp_protocol::api::{Result, failure};
 
 use crate::value::absolute;
 
+#[derive(Clone)]
 pub struct StateDir {
     pub path: PathBuf,
     /// Nobody named it, so a system service takes its place.

@@ -87,6 +87,22 @@ fn killing_either_half_of_the_keeper_leaves_no_process() {
 }
 
 #[test]
+fn killing_both_halves_of_the_keeper_leaves_no_process() {
+    let scene = Scene::new();
+    let [outer, inner, _] = worker(&scene.world);
+    // Stopped first, so that it has no moment to sweep.
+    inner.signal(Signal::SIGSTOP);
+    outer.signal(Signal::SIGKILL);
+    inner.signal(Signal::SIGKILL);
+    eventually("no sleeper is left", || scene.world.sleepers().is_empty().then_some(()));
+    scene.world.until(&scene.id, |session| session.status.has_ended());
+    let Scene { mut bystander, .. } = scene;
+    assert_eq!(bystander.try_wait().unwrap(), None);
+    bystander.kill().unwrap();
+    bystander.wait().unwrap();
+}
+
+#[test]
 fn a_stopped_half_of_the_keeper_does_not_hold_up_a_close() {
     for half in 0..2 {
         let scene = Scene::new();

@@ -6,7 +6,7 @@ use lemon_omp_protocol::queue::Fault;
 use lemon_omp_protocol::session::{Carryover, History};
 use serde::{Deserialize, Serialize};
 
-use crate::api::{ApprovalMode, ModelSelector, Prompt, Snapshot, Thinking};
+use crate::api::{ApprovalMode, ModelSelector, Network, Prompt, SandboxLevel, Snapshot, Thinking};
 use crate::host::Config;
 use crate::host::git::Origin;
 
@@ -26,9 +26,13 @@ pub struct Plan {
     pub is_mode_chosen: bool,
     /// Nobody attends it, so it closes after its turn. A parked session keeps what it had.
     pub is_queued: bool,
-    /// Its caller's settings go with a restart, but these two must hold.
+    /// Its caller's settings go with a restart, but these four must hold.
     pub is_without_extensions: bool,
     pub declines_approvals: bool,
+    #[serde(default)]
+    pub least_sandbox: Option<SandboxLevel>,
+    #[serde(default)]
+    pub network: Network,
     /// The number of the task's turn that this is.
     pub task_turn: Option<u64>,
     /// Set where a worktree is to be made.
@@ -83,6 +87,8 @@ impl Plan {
     pub fn note_restrictions(&mut self, config: &Config) {
         self.is_without_extensions = !config.extensions;
         self.declines_approvals = config.approval_timeout.is_none();
+        self.least_sandbox = config.sandbox.level;
+        self.network = config.sandbox.network;
     }
 
     pub fn restrict(&self, config: &mut Config) {
@@ -92,6 +98,13 @@ impl Plan {
         if self.declines_approvals {
             config.approval_timeout = None;
         }
+        config.sandbox.network = config.sandbox.network.max(self.network);
+        // No choice means the most that the host allows, which only a choice of `full` can be above.
+        config.sandbox.level = match (self.least_sandbox, config.sandbox.level) {
+            (Some(SandboxLevel::Full), _) | (_, Some(SandboxLevel::Full)) => Some(SandboxLevel::Full),
+            (None, _) | (_, None) => None,
+            (then, now) => then.max(now),
+        };
     }
 }
 

@@ -40,6 +40,7 @@ pub struct AddArgs {
 impl AddArgs {
     /// Only the ids go to stdout, for `id=$(lemon-omp add …)`.
     pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let context = &self.options.sandbox.applied_to(context)?;
         if let [word] = &self.prompt[..]
             && std::path::Path::new(word).is_file()
         {

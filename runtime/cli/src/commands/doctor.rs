@@ -2,9 +2,9 @@ use std::path::Path;
 
 use lemon_omp_actors::SessionDir;
 use lemon_omp_client::Client;
-use lemon_omp_protocol::api::params::{CheckBridge, GetStatus, Models};
-use lemon_omp_protocol::api::results::{HostStatus, ModelList};
-use lemon_omp_protocol::api::{Error, Limit, Result, counted, failure};
+use lemon_omp_protocol::api::params::{CheckBridge, CheckSandbox, GetStatus, Models};
+use lemon_omp_protocol::api::results::{HostStatus, ModelList, SandboxReport};
+use lemon_omp_protocol::api::{Error, Limit, Result, SandboxLevel, counted, failure};
 use lemon_omp_protocol::text::Untrusted;
 use lemon_omp_settings::{Flags, Inputs};
 use nix::unistd::{AccessFlags, access};
@@ -97,6 +97,7 @@ async fn check_daemon(report: &mut DoctorReport, client: &Client) -> Result<()> 
     let status = client.call(GetStatus {}).await?;
     report.add("daemon", Ok(format!("pid {}, {} of {} sessions open", status.pid, status.live, status.max_sessions)));
     report.add("ledger", super::status::ledger(&status.ledger).map(|()| "sound".to_owned()));
+    report.add("sandbox", client.call(CheckSandbox {}).await.map(|found| sandbox(&found)));
     report.add("omp", omp(&status));
     if !status.available {
         return Ok(());
@@ -122,6 +123,25 @@ fn omp(status: &HostStatus) -> Result<String> {
         Some((what, cure)) => problem(what, cure),
         None => problem(&text, "reinstall omp"),
     })
+}
+
+/// A lesser level is no failure, since the operator's sessions start at any.
+fn sandbox(report: &SandboxReport) -> String {
+    let mut lines = vec![match report.level {
+        SandboxLevel::Full => format!("full: files, processes and the network ({})", report.network),
+        SandboxLevel::Files => "files: workers share this host's network and its processes".to_owned(),
+        SandboxLevel::Off => "off: workers have all the rights and keys of the daemon's user".to_owned(),
+    }];
+    if report.level < report.host_level {
+        lines.push(format!("the setting `sandbox` asks for that; this host allows {}", report.host_level));
+    } else if let Some(obstacle) = &report.obstacle {
+        lines.push(obstacle.clone());
+        lines.push("docs/security.md shows how to allow `full` on Ubuntu, under systemd and in Docker".to_owned());
+    }
+    if report.level < report.level_for_owners {
+        lines.push("other owners' sessions are refused, unless `sandbox_for_owners` is lowered".to_owned());
+    }
+    lines.join("\n")
 }
 
 fn usable_models(list: &ModelList) -> Result<String> {

@@ -5,6 +5,7 @@ use super::start::announce;
 use crate::attach::AttachArgs;
 use crate::exit::CommandError;
 use crate::input::{folder, prompt};
+use crate::sandbox::SandboxArgs;
 use crate::{CommandContext, CommandResult};
 
 #[derive(clap::Args)]
@@ -13,6 +14,8 @@ pub struct ResumeArgs {
     id: OmpSessionRef,
     #[command(flatten)]
     options: SessionArgs,
+    #[command(flatten)]
+    sandbox: SandboxArgs,
     #[command(flatten)]
     attach: AttachArgs,
     /// Tell the model to finish its unfinished work
@@ -24,6 +27,7 @@ pub struct ResumeArgs {
 
 impl ResumeArgs {
     pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let context = &self.sandbox.applied_to(context)?;
         let options = self.options;
         if self.prompt.is_empty() && !self.attach.is_empty() {
             return Err(CommandError::usage("--attach needs a prompt to go with"));

@@ -23,6 +23,7 @@ pub struct RunArgs {
 impl RunArgs {
     /// The first signal cancels the turn and closes the session. A second one leaves at once.
     pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let context = &self.start.options.sandbox.applied_to(context)?;
         let params = self.start.params(context).await?;
         let (client, mut events) = context.connect_with_events().await?;
         let mut signals = Signals::new([SIGINT, SIGTERM])?;

@@ -4,6 +4,7 @@ use lemon_omp_settings::options::{PlacementArgs, SessionArgs};
 
 use crate::attach::AttachArgs;
 use crate::input::{folder, prompt};
+use crate::sandbox::SandboxArgs;
 use crate::{CommandContext, CommandResult, format};
 
 #[derive(clap::Args)]
@@ -14,6 +15,8 @@ pub struct StartOptions {
     pub placement: PlacementArgs,
     #[command(flatten)]
     pub attach: AttachArgs,
+    #[command(flatten)]
+    pub sandbox: SandboxArgs,
     /// Wait for a slot if the host is full, and close after the turn
     #[arg(long)]
     queue: bool,
@@ -25,7 +28,7 @@ pub struct StartOptions {
 #[derive(clap::Args)]
 pub struct StartArgs {
     #[command(flatten)]
-    options: StartOptions,
+    pub options: StartOptions,
     /// What to do; `-` reads it from stdin
     #[arg(required = true)]
     prompt: Vec<String>,
@@ -33,13 +36,14 @@ pub struct StartArgs {
 
 impl StartArgs {
     pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let context = &self.options.sandbox.applied_to(context)?;
         let params = self.params(context).await?;
         let started = context.call(params).await?;
         announce(context, &started)
     }
 
     pub async fn params(self, context: &CommandContext) -> CommandResult<params::Start> {
-        let StartOptions { session: options, placement, attach, queue, idempotency_key } = self.options;
+        let StartOptions { session: options, placement, attach, queue, idempotency_key, .. } = self.options;
         let prompt = prompt(&self.prompt)?;
         let attached = attach.read(context).await?;
         Ok(params::Start {

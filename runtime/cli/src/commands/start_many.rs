@@ -13,6 +13,7 @@ use crate::attach::AttachArgs;
 use crate::hints;
 use crate::table::{Cell, table};
 use crate::task_file::{Defaults, WrittenTasks};
+use crate::sandbox::SandboxArgs;
 use crate::{CommandContext, CommandResult, ExitStatus, format};
 
 /// Leaves room for the rest of the request.
@@ -22,6 +23,8 @@ pub const MAX_BATCH_BYTES: usize = MAX_REQUEST_BYTES - 1000;
 pub struct StartManyArgs {
     #[command(flatten)]
     options: SessionArgs,
+    #[command(flatten)]
+    sandbox: SandboxArgs,
     #[command(flatten)]
     placement: PlacementArgs,
     /// One task's prompt; give it once for each
@@ -42,6 +45,7 @@ pub struct StartManyArgs {
 
 impl StartManyArgs {
     pub async fn run(self, context: &CommandContext) -> CommandResult {
+        let context = &self.sandbox.applied_to(context)?;
         let tasks = self.tasks(context).await?;
         let (client, mut events) = context.connect_with_events().await?;
         let mut started = self.submit(&client, tasks).await?;

@@ -154,6 +154,7 @@ fn facts(session: &Snapshot) -> Markup {
         ("Model", format::model(session)),
         ("Owner", session.owner.key().map(ToString::to_string).unwrap_or_default()),
         ("Approvals", details::approvals(session)),
+        ("Sandbox", session.sandbox.to_string()),
         ("Usage", format::usage(&session.usage)),
         ("Budget", details::budget(&session.budget)),
         ("Time", details::time(session)),
