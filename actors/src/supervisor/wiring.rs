@@ -14,6 +14,7 @@ use crate::tree::approvals::{self, Approvals};
 use crate::tree::board::Board;
 use crate::tree::catalog::Catalog;
 use crate::tree::events::EventBus;
+use crate::tree::gateway::Gateway;
 use crate::tree::janitor::{self, Janitor};
 use crate::tree::ledger::Ledger;
 use crate::tree::lifecycle::Lifecycle;
@@ -48,6 +49,7 @@ pub fn wire(config: Arc<Config>, launcher: Arc<dyn Launcher>, instance: Name) ->
     let catalog = Catalog::default();
     let notifier = Notifier::default();
     let scripts = Scripts::new(config.clone(), ledger.clone());
+    let gateway = Gateway::default();
     let spares = Spares::default();
     let janitor = Janitor::default();
     let janitor_arguments = janitor::Arguments {
@@ -90,6 +92,7 @@ pub fn wire(config: Arc<Config>, launcher: Arc<dyn Launcher>, instance: Name) ->
     let invocation_services = Arc::new(invocation::Services {
         launcher: launcher.clone(),
         approver: Arc::new(approvals.clone()),
+        gateway: gateway.clone(),
         janitor: janitor.clone(),
         ledger: ledger.clone(),
         notifier: notifier.clone(),
@@ -115,7 +118,8 @@ pub fn wire(config: Arc<Config>, launcher: Arc<dyn Launcher>, instance: Name) ->
         monitor::part(monitor::Arguments { config: config.clone(), settings: settings.clone(), board, ledger }),
         notifier.part(lifecycle.clone()),
         scripts.part(operations_for_scripts(Handle::operator(services.clone(), config))),
-        spares.part(spares::Arguments { launcher, settings, lifecycle }),
+        gateway.part(),
+        spares.part(spares::Arguments { launcher, gateway, settings, lifecycle }),
         janitor.part(janitor_arguments),
         backlog.part(tasks_arguments),
     ];

@@ -9,6 +9,7 @@ pub mod board;
 pub mod catalog;
 pub mod client;
 pub mod events;
+pub mod gateway;
 pub mod invocation;
 pub mod janitor;
 pub mod ledger;

@@ -119,6 +119,14 @@ pub struct Manifest {
     pub options: Options,
 }
 
+impl Manifest {
+    /// Without the scripts' `api-key` and `base-url`, and without the settings, which list the latter.
+    pub fn without_provider(&self) -> Self {
+        let options = Options { api_key: None, base_url: None, ..self.options.clone() };
+        Self { options, settings: Vec::new(), ..self.clone() }
+    }
+}
+
 impl Default for Manifest {
     fn default() -> Self {
         let setting = |(name, value, doc)| Setting {

@@ -81,6 +81,12 @@ pub struct Usage {
     /// The tokens of calls to models with no listed price, which `cost` leaves out. Absent if there are none.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub unpriced_tokens: u64,
+    /// The tokens of calls that a subscription pays for, which `cost` leaves out. Absent if there are none.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub subscription_tokens: u64,
+    /// The tokens of calls whose usage the provider did not report, and so is our estimate. Absent if there are none.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub estimated_tokens: u64,
 }
 
 fn is_zero(count: &u64) -> bool {
@@ -88,13 +94,25 @@ fn is_zero(count: &u64) -> bool {
 }
 
 impl Usage {
-    /// The cost in words, which never pass unpriced calls off as free.
+    /// The cost in words, which pass off no call as free and no estimate as exact.
     pub fn price(&self) -> String {
-        match (self.unpriced_tokens, self.cost.0) {
-            (0, _) => self.cost.to_string(),
-            (_, 0) => "unpriced".to_owned(),
-            _ => format!("{} + unpriced", self.cost),
+        let mut parts = Vec::new();
+        if self.cost.0 > 0 || self.is_all_in_cost() {
+            parts.push(self.cost.to_string());
         }
+        if self.unpriced_tokens > 0 {
+            parts.push("unpriced".to_owned());
+        }
+        if self.subscription_tokens > 0 {
+            parts.push("subscription".to_owned());
+        }
+        let mark = if self.estimated_tokens > 0 { "~" } else { "" };
+        format!("{mark}{}", parts.join(" + "))
+    }
+
+    /// Whether `cost` leaves out no call.
+    pub fn is_all_in_cost(&self) -> bool {
+        self.unpriced_tokens == 0 && self.subscription_tokens == 0
     }
 }
 
@@ -106,6 +124,8 @@ impl AddAssign for Usage {
         self.cache_write = self.cache_write.saturating_add(more.cache_write);
         self.total_tokens = self.total_tokens.saturating_add(more.total_tokens);
         self.unpriced_tokens = self.unpriced_tokens.saturating_add(more.unpriced_tokens);
+        self.subscription_tokens = self.subscription_tokens.saturating_add(more.subscription_tokens);
+        self.estimated_tokens = self.estimated_tokens.saturating_add(more.estimated_tokens);
         self.cost.0 = self.cost.0.saturating_add(more.cost.0);
     }
 }

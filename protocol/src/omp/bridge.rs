@@ -53,7 +53,7 @@ pub enum FromBridge {
 /// A model call that has ended.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct CallReport {
     pub subagent: Option<Untrusted>,
     pub provider: Untrusted,
@@ -61,6 +61,10 @@ pub struct CallReport {
     #[serde(deserialize_with = "super::message::usage")]
     #[cfg_attr(test, schemars(with = "super::message::ReportedUsage"))]
     pub usage: Usage,
+    /// The provider did not report all of that.
+    pub is_estimate: bool,
+    /// It was made with a log-in, and not with a key.
+    pub is_subscription: bool,
 }
 
 /// What the bridge can do on this omp.

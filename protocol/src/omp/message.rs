@@ -112,6 +112,6 @@ pub(super) fn usage<'de, D: Deserializer<'de>>(field: D) -> Result<Usage, D::Err
         cache_write: count(reported.cache_write),
         total_tokens: count(reported.total_tokens),
         cost: reported.cost.total.unwrap_or_default(),
-        unpriced_tokens: 0,
+        ..Usage::default()
     })
 }

@@ -4,6 +4,7 @@ pub mod bridge;
 pub mod catalog;
 mod decoder;
 pub mod frame;
+pub mod gateway;
 pub mod history;
 mod json;
 pub mod message;

@@ -65,7 +65,7 @@ impl Session {
         let Message { text, stop_reason, error_status, error_message, usage, provider, model, .. } = message;
         if !self.omp.bridge().counts_calls {
             let provider = provider.unwrap_or_default();
-            self.count_call(CallReport { subagent: None, provider, model: model.unwrap_or_default(), usage });
+            self.count_call(CallReport { provider, model: model.unwrap_or_default(), usage, ..CallReport::default() });
         }
         let request_tokens = usage.input.saturating_add(usage.cache_read).saturating_add(usage.cache_write);
         self.note_context(request_tokens);

@@ -1,13 +1,16 @@
 //! Counting model calls, and stopping them at a limit.
 //!
-//! The bridge reports each call, and asks before the next. Where it cannot, calls are counted from omp's frames, and
+//! A confined worker's calls pass the gateway, which asks before each request to a provider and reports it. Nothing that
+//! the worker says is then counted. The bridge also asks before each call, where a turn can end with its history whole.
+//!
+//! With no gateway, the bridge's reports are counted. Where it cannot make them, calls are counted from omp's frames, and
 //! a call past the limit is cut off as it begins.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{DailyLimit, Deadline, Effect, Session};
-use crate::api::{Dollars, LimitKind, ModelCall, Usage, limits};
+use super::{DailyLimit, Deadline, Effect, Reply, RequestId, Session, Ticket};
+use crate::api::{Code, Dollars, LimitKind, ModelCall, Usage, limits};
 use crate::omp::bridge::CallReport;
 use crate::omp::catalog::is_free;
 use crate::text::Untrusted;
@@ -24,6 +27,12 @@ pub(super) struct Meter {
     in_flight: BTreeSet<Option<Untrusted>>,
     /// Likewise for compaction. A report does not say which of an agent's two calls it is for.
     compacting: BTreeSet<Option<Untrusted>>,
+    /// The gateway has asked at least once, and so does all the counting.
+    has_gateway: bool,
+    /// Those that the gateway has under way.
+    requests: BTreeSet<RequestId>,
+    /// Those that a provider has served since the last prompt.
+    requests_of_prompt: u64,
     is_winding_down: bool,
     is_out_of_time: bool,
     daily_limit: DailyLimit,
@@ -36,6 +45,7 @@ impl Meter {
 
     pub fn resume_prompt(&mut self, calls_of_prompt: u64) {
         self.calls_of_prompt = calls_of_prompt;
+        self.requests_of_prompt = calls_of_prompt;
     }
 
     pub fn take_back_call(&mut self) {
@@ -69,31 +79,70 @@ impl Meter {
     }
 
     pub fn calls_of_prompt(&self) -> u64 {
-        self.calls_of_prompt
+        self.calls_of_prompt.max(self.requests_of_prompt)
     }
 }
 
 impl Session {
+    /// For what omp says of a call.
     pub(super) fn count_call(&mut self, call: CallReport) {
         let was_spent = self.spent_limit().is_some();
         let was_let_through = self.meter.is_under_way(&call.subagent);
         self.meter.end_call(&call.subagent);
-        if call.usage != Usage::default() {
+        if !self.meter.has_gateway {
             self.record_call(call);
-        }
-        if let Some(limit) = self.spent_limit() {
-            self.note_limit(limit);
             // Some of omp's agents load no extension, and so never ask.
-            if was_spent && !was_let_through {
+            if let Some(limit) = self.spent_limit().filter(|_| was_spent && !was_let_through) {
                 self.wind_down(limit);
             }
         }
         self.stop_if_wound_down();
     }
 
+    pub(super) fn admit_request(&mut self, ticket: Ticket, request: RequestId, agent: Option<Untrusted>) {
+        self.meter.has_gateway = true;
+        let requests = self.meter.requests_of_prompt + self.meter.requests.len() as u64;
+        let Some(limit) = self.limit_after(requests) else {
+            self.meter.requests.insert(request);
+            return self.callers.answer(ticket, Ok(Reply::Done));
+        };
+        let refusal = Code::BudgetExceeded.error(format!("No call was made, because of {}", limit.in_words()));
+        self.callers.answer(ticket, Err(refusal));
+        // A turn that has ended with its last allowed call was not stopped by that limit.
+        if limit != LimitKind::Turns || self.phase.turn().is_some() {
+            self.meter.end_call(&agent);
+            self.wind_down(limit);
+        }
+    }
+
+    pub(super) fn count_request(&mut self, request: RequestId, report: CallReport) {
+        self.meter.requests.remove(&request);
+        if report.usage != Usage::default() {
+            self.meter.requests_of_prompt += 1;
+        }
+        self.record_call(report);
+        self.stop_if_wound_down();
+    }
+
+    /// One that has cost nothing gets no row.
     fn record_call(&mut self, call: CallReport) {
-        let CallReport { subagent, provider, model, mut usage } = call;
-        if usage.cost == Dollars::default() && !is_free(&provider, &model) {
+        if call.usage != Usage::default() {
+            self.add_row(call);
+        }
+        if let Some(limit) = self.spent_limit() {
+            self.note_limit(limit);
+        }
+    }
+
+    fn add_row(&mut self, call: CallReport) {
+        let CallReport { subagent, provider, model, mut usage, is_estimate, is_subscription } = call;
+        if is_estimate {
+            usage.estimated_tokens = usage.total_tokens;
+        }
+        if is_subscription {
+            usage.subscription_tokens = usage.total_tokens;
+            usage.cost = Dollars::default();
+        } else if usage.cost == Dollars::default() && !is_free(&provider, &model) {
             usage.unpriced_tokens = usage.total_tokens;
             if self.snapshot.usage.unpriced_tokens == 0 {
                 self.notice(&format!(
@@ -128,8 +177,12 @@ impl Session {
     }
 
     pub(super) fn limit_on_next_call(&self) -> Option<LimitKind> {
+        self.limit_after(self.meter.calls_of_prompt())
+    }
+
+    fn limit_after(&self, calls_of_prompt: u64) -> Option<LimitKind> {
         let max_turns = self.snapshot.budget.max_turns.or(self.options.manifest.options.max_turns);
-        let is_out_of_turns = max_turns.is_some_and(|most| self.meter.calls_of_prompt >= most.get());
+        let is_out_of_turns = max_turns.is_some_and(|most| calls_of_prompt >= most.get());
         self.spent_limit().or(is_out_of_turns.then_some(LimitKind::Turns))
     }
 
@@ -148,7 +201,7 @@ impl Session {
     }
 
     pub(super) fn meter_new_prompt(&mut self) {
-        self.meter.calls_of_prompt = 0;
+        self.meter.resume_prompt(0);
         self.snapshot.limit = self.spent_limit();
     }
 
@@ -197,6 +250,7 @@ impl Session {
         }
         self.meter.is_out_of_time = true;
         self.meter.forget_calls();
+        self.meter.requests.clear();
         self.wind_down(LimitKind::Time);
         self.abort_directives();
     }
@@ -221,7 +275,7 @@ impl Session {
     }
 
     fn stop_if_wound_down(&mut self) {
-        if self.meter.is_winding_down && self.meter.in_flight.is_empty() && self.meter.compacting.is_empty() {
+        if self.meter.is_winding_down && !self.meter.has_calls_under_way() && self.meter.requests.is_empty() {
             self.begin_stop();
         }
     }

@@ -11,7 +11,7 @@ use crate::api::{
     ModelCall, ModelSelector, Name, Park, Prompt, Result, SendMode, SessionEvent, Thinking, Update,
 };
 use crate::network::Destination;
-use crate::omp::bridge::{Announcement, Directive};
+use crate::omp::bridge::{Announcement, CallReport, Directive};
 use crate::omp::{Frame, Request};
 use crate::queue::Fault;
 use crate::text::Untrusted;
@@ -66,8 +66,14 @@ impl Ticket {
     pub const START: Self = Self(0);
 }
 
+/// Names a request to a provider, among those that a worker has under way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RequestId(pub u64);
+
 #[derive(Clone, Debug)]
 pub enum Command {
+    /// The gateway is about to make a request for this agent. It is refused at a limit.
+    AdmitRequest(RequestId, Option<Untrusted>),
     Send(Prompt, SendMode),
     Cancel,
     Configure(Option<ModelSelector>, Option<Thinking>),
@@ -128,6 +134,8 @@ pub enum Input {
     Command(Ticket, Command),
     /// It comes before whatever could lead to a model call.
     DailyLimit(DailyLimit),
+    /// It follows each `AdmitRequest`, also after omp's output has ended.
+    RequestEnded(RequestId, CallReport),
     /// Nobody waits for this answer any more.
     CallerLeft(Ticket),
     /// The scripts have changed.

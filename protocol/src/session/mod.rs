@@ -46,7 +46,7 @@ pub use approvals::Approval;
 pub use carryover::Carryover;
 use deadlines::Deadline;
 pub use ending::{Ending, conclude, parked};
-pub use interface::{Command, DailyLimit, Effect, History, Input, Now, Reply, SessionOptions, Ticket};
+pub use interface::{Command, DailyLimit, Effect, History, Input, Now, Reply, RequestId, SessionOptions, Ticket};
 pub use parking::Handover;
 use phase::Phase;
 pub use questions::QUESTION_WITHDRAWN;
@@ -139,6 +139,7 @@ impl Session {
                 self.on_event(PhaseEvent::Caller(ticket, command));
             }
             Input::DailyLimit(limit) => self.meter.set_daily_limit(limit),
+            Input::RequestEnded(request, report) => self.count_request(request, report),
             Input::CallerLeft(ticket) => self.on_event(PhaseEvent::CallerLeft(ticket)),
             Input::Manifest(manifest) => self.on_event(PhaseEvent::Scripts(manifest)),
             Input::Script(job, step) => self.on_event(PhaseEvent::Job(job, step)),

@@ -49,7 +49,8 @@ impl Session {
             // To go on would be to go on without the operator's rules.
             self.end(ExitReason::Crashed, Some(problem.into()));
         } else {
-            self.tell_bridge(Directive::Adopt(manifest));
+            // omp takes a provider only as it starts.
+            self.tell_bridge(Directive::Adopt(Arc::new(manifest.without_provider())));
             self.tell_offer();
         }
     }

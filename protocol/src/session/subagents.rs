@@ -96,6 +96,7 @@ impl Session {
             provider: Untrusted::new(provider),
             model: Untrusted::new(model),
             usage,
+            ..CallReport::default()
         });
     }
 

@@ -84,6 +84,7 @@ impl Session {
             (_, Caller(ticket, Command::ShowApproval(id))) => self.show_approval(ticket, &id),
             (_, Caller(ticket, Command::Decide(id, decision, by))) => self.decide(ticket, &id, decision, by),
             (Closing(_), Caller(ticket, _)) => self.callers.answer(ticket, Err(Error::not_running(&self.snapshot.id))),
+            (_, Caller(ticket, Command::AdmitRequest(request, agent))) => self.admit_request(ticket, request, agent),
             (Booting { .. }, Caller(ticket, _)) => self.refuse_as_starting(ticket),
             // Until omp has taken the first prompt, the start may still fail.
             (_, Caller(ticket, Command::Send(..) | Command::Cancel)) if !self.has_started => {

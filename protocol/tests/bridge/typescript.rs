@@ -8,12 +8,13 @@ use serde_json::Value;
 use super::{FromBridge, NumberedDirective, PendingWork, Setup};
 use crate::api::results::{Completion, Messages, ToolResult};
 use crate::api::script::JobStep;
+use crate::omp::gateway::{FromGateway, ToGateway};
 use crate::text::Untrusted;
 
 const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../actors/src/host/omp/bridge/protocol.d.ts");
 
 const HEADER: &str = "\
-// What the bridge and lemon-omp say to each other. Generated from protocol/src/omp/bridge.rs; do not edit.
+// What the bridge and the gateway say to lemon-omp, and hear from it. Generated from protocol/src/omp/; do not edit.
 // To write it anew: UPDATE_DOCS=1 cargo test -p lemon-omp-protocol --lib
 // biome-ignore-all format: generated
 ";
@@ -57,6 +58,8 @@ fn declarations() -> String {
     generator.subschema_for::<FromBridge>();
     generator.subschema_for::<Answers>();
     generator.subschema_for::<DirectiveResults>();
+    generator.subschema_for::<ToGateway>();
+    generator.subschema_for::<FromGateway>();
     let mut definitions: Vec<_> = generator.definitions().iter().collect();
     definitions.sort_by_key(|(name, _)| type_name(name));
 

@@ -86,9 +86,9 @@ fn cost_is_grouped_and_bounded_in_time_and_an_unpriced_call_is_not_free() {
     total                 3   3,300  $0.0045 + unpriced
     ");
     insta::assert_snapshot!(world.cli(&["cost", "--by", "owner", "--csv"]).ok().stdout, @r"
-    owner,calls,input,output,cache_read,cache_write,total_tokens,unpriced_tokens,cost_usd
-    '=SUM(A1);'@x,1,1000,100,0,0,1100,0,0.0045
-    operator,2,2000,200,0,0,2200,1100,0
+    owner,calls,input,output,cache_read,cache_write,total_tokens,unpriced_tokens,cost_usd,subscription_tokens,estimated_tokens
+    '=SUM(A1);'@x,1,1000,100,0,0,1100,0,0.0045,0,0
+    operator,2,2000,200,0,0,2200,1100,0,0,0
     ");
     let repos = world.json(&["cost", "--by", "repo", "--since", "7d"]).json()["rows"].take();
     assert_eq!((&repos[1]["key"], &repos[1]["calls"]), (&json!(world.repo), &json!(2)));

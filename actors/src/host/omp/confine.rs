@@ -20,11 +20,12 @@ pub(super) fn confine(
     };
     home::furnish(&mut sandbox, config, recipe)?;
     let program = program.arguments(recipe.storage.inside(&mut sandbox, launch)?.arguments());
+    launch.pass.furnish(&mut sandbox, config)?;
     sandbox.grant(bridge::folder(&config.state_dir), Access::Read);
     if let Some(setup) = setup {
         sandbox.grant(setup.path(), Access::Write);
     }
-    sandbox.grant(&recipe.cwd, Access::Write);
+    let held = recipe.workspace.give_to(&mut sandbox, config)?;
     let (program, confined) = sandbox.confine(program)?;
-    Ok((program, Some(confined)))
+    Ok((program, Some(confined.holding(held))))
 }

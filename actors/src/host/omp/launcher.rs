@@ -13,6 +13,7 @@ use tokio::process::Child;
 
 use super::Recipe;
 use super::confine::confine;
+use super::gateway::{Door, Pass};
 use crate::api::{Code, Result, SessionId, Snapshot};
 use crate::host::history::Run;
 use crate::host::keeper::{Lifeline, Program};
@@ -35,6 +36,7 @@ pub struct Launch {
     /// Where its keeper is to leave its proof.
     pub(crate) record: PathBuf,
     pub(crate) session: Option<Arc<Snapshot>>,
+    pub(crate) pass: Pass,
 }
 
 impl Launch {
@@ -69,6 +71,8 @@ pub struct Process {
     pub setup: Option<Scratch>,
     /// `None` where the sandbox is off.
     pub confined: Option<Arc<Confined>>,
+    /// Likewise.
+    pub door: Option<Door>,
 }
 
 impl Worker {
@@ -106,9 +110,11 @@ impl Launcher for KeeperLauncher {
     fn launch(&self, launch: Launch) -> Result<Worker> {
         let (program, setup) = launch.recipe.program(&launch.config)?;
         let (program, confined) = confine(&launch, program, setup.as_ref())?;
-        let Launch { config, recipe, record, session } = launch;
+        let Launch { config, recipe, record, session, pass } = launch;
+        let confined = confined.map(Arc::new);
+        let door = confined.clone().map(|confined| pass.open_door(confined, config.clone(), &recipe));
         let cgroup = session.and_then(|session| cgroup::create(&config, &session));
-        spawn(program.in_cgroup(cgroup), record, setup, confined.map(Arc::new))
+        spawn(program.in_cgroup(cgroup), record, setup, confined, door)
             .map_err(|error| Code::StartupFailed.error(format!("cannot start omp in {}: {error}", recipe.cwd)))
     }
 }
@@ -118,6 +124,7 @@ fn spawn(
     record_path: PathBuf,
     setup: Option<Scratch>,
     confined: Option<Arc<Confined>>,
+    door: Option<Door>,
 ) -> io::Result<Worker> {
     // A socket pair costs far less CPU than a pipe, at the rate at which omp writes.
     let (stdout, omps_end) = UnixStream::pair()?;
@@ -126,5 +133,9 @@ fn spawn(
     let (mut keeper, lifeline) = program.recorded(record_path.clone()).spawn(OwnedFd::from(omps_end).into())?;
     let stdin = Box::new(keeper.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?);
     let record = File::open(&record_path).ok();
-    Ok(Worker { stdin, stdout, process: Some(Process { keeper, lifeline, record_path, record, setup, confined }) })
+    Ok(Worker {
+        stdin,
+        stdout,
+        process: Some(Process { keeper, lifeline, record_path, record, setup, confined, door }),
+    })
 }

@@ -2,6 +2,7 @@
 
 mod bridge;
 mod confine;
+pub mod gateway;
 mod home;
 mod installed;
 mod launcher;
@@ -9,6 +10,7 @@ mod plan;
 mod recipe;
 mod stamp;
 mod storage;
+pub mod workspace_code;
 
 pub use bridge::check as check_bridge;
 pub use installed::Installed;

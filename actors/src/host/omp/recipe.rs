@@ -7,13 +7,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lemon_omp_protocol::omp::bridge::Setup;
+use lemon_omp_protocol::sandbox::SandboxSettings;
 
 use super::storage::Storage;
+use super::workspace_code::Guard;
 use super::{Installed, Plan, bridge, unwritable};
 use crate::api::script::{Manifest, Options};
-use crate::api::{Data, ModelSelector, Result, Snapshot};
+use crate::api::{Data, ModelSelector, Result, SandboxLevel, Snapshot};
+use crate::host::git::Workspace;
 use crate::host::keeper::Program;
-use crate::host::{Config, Scratch, history};
+use crate::host::{Config, Scratch, history, sandbox};
 
 /// Two that are equal give workers that can stand for each other.
 #[derive(Clone, PartialEq)]
@@ -22,9 +25,13 @@ pub struct Recipe {
     pub cwd: String,
     pub manifest: Arc<Manifest>,
     pub has_client: bool,
+    /// Set where omp must ask for approvals.
+    pub guard: Option<Guard>,
+    pub workspace: Workspace,
     pub(super) storage: Storage,
     arguments: Vec<OsString>,
     environment_digest: String,
+    sandbox: SandboxSettings,
 }
 
 impl Recipe {
@@ -47,14 +54,21 @@ impl Recipe {
             arguments: arguments(config, plan, session, model)?,
             manifest,
             has_client,
+            guard: None,
+            workspace: Workspace::default(),
             environment_digest: config.environment_digest(),
+            sandbox: config.sandbox.clone(),
         })
     }
 
     /// It lacks the arguments of `storage`, which depend on the sandbox. With it comes the folder of the files that it
     /// names, which must last as long as omp. It blocks.
     pub(super) fn program(&self, config: &Config) -> Result<(Program, Option<Scratch>)> {
-        let program = Program::new(config, &self.omp, Path::new(&self.cwd)).arguments(&self.arguments);
+        let program = match &self.guard {
+            Some(guard) => guard.program(config, &self.omp, Path::new(&self.cwd)),
+            None => Program::new(config, &self.omp, Path::new(&self.cwd)),
+        };
+        let program = program.arguments(&self.arguments);
         if !self.has_client && *self.manifest == Manifest::default() {
             return Ok((program, None));
         }
@@ -62,7 +76,10 @@ impl Recipe {
         let overlay = folder.path().join("config.yml");
         write(&overlay, Data::of(&limits(&self.manifest.options)))?;
         let setup = folder.path().join("bridge.json");
-        write(&setup, Data::of(&Setup { manifest: &self.manifest, has_client: self.has_client }))?;
+        // For a confined omp, the gateway has the provider.
+        let is_confined = sandbox::level_in_force(config)? != SandboxLevel::Off;
+        let manifest = if is_confined { &self.manifest.without_provider() } else { &*self.manifest };
+        write(&setup, Data::of(&Setup { manifest, has_client: self.has_client }))?;
         let program = program.arguments([Path::new("--config"), &overlay]).variable("LEMON_OMP_BRIDGE_SETUP", setup);
         Ok((program, Some(folder)))
     }

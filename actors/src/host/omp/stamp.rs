@@ -36,7 +36,7 @@ pub async fn stamp(config: &Config, recipe: &Recipe) -> String {
     ids::digest(&format!("{head:?} {} {files}", clock::unix_ms() / DAY_MS))
 }
 
-fn list(roots: &[PathBuf]) -> String {
+pub(super) fn list(roots: &[PathBuf]) -> String {
     let is_setting = |entry: &walkdir::DirEntry| {
         let name = entry.file_name().to_string_lossy();
         entry.depth() == 0 || !(SCRATCH.contains(&&*name) || name.contains(".db") || name.ends_with(".lock"))

@@ -20,19 +20,15 @@ pub struct Confined {
     has_own_loopback: bool,
     way_out: Arc<WayOut>,
     _scratch: Scratch,
-}
-
-/// The listeners that the program can reach. Whatever connects to them is that program, but see [`Doors::proxy`].
-pub struct Doors {
-    pub models: TcpListener,
-    /// `None` where it shares the host's loopback. Anyone there can then connect to `models` too.
-    pub proxy: Option<Proxy>,
+    held: Vec<Box<dyn Send + Sync>>,
 }
 
 /// The connection to the keeper, whose first message says that the sandbox is ready.
 struct Line {
     keeper: UnixStream,
     is_ready: bool,
+    models: Option<std::net::TcpListener>,
+    /// The proxy's.
     listeners: Vec<std::net::TcpListener>,
 }
 
@@ -40,7 +36,11 @@ impl Line {
     fn until_ready(&mut self) -> io::Result<()> {
         if !self.is_ready {
             let sockets = keeper::receive_sockets(&self.keeper)?;
-            self.listeners.extend(sockets.into_iter().map(std::net::TcpListener::from));
+            let mut listeners = sockets.into_iter().map(std::net::TcpListener::from);
+            if self.models.is_none() {
+                self.models = listeners.next();
+            }
+            self.listeners.extend(listeners);
             self.is_ready = true;
         }
         Ok(())
@@ -57,9 +57,15 @@ impl Confined {
         let (keeper, keepers_end) = UnixStream::pair()?;
         keeper.set_read_timeout(Some(PATIENCE))?;
         let has_own_loopback = listener.is_none();
-        let line = Line { keeper, is_ready: false, listeners: listener.into_iter().collect() };
+        let line = Line { keeper, is_ready: false, models: listener, listeners: Vec::new() };
         let way_out = Arc::new(way_out);
-        Ok((Self { line: Arc::new(Mutex::new(line)), has_own_loopback, way_out, _scratch: scratch }, keepers_end))
+        Ok((Self { line: Arc::new(Mutex::new(line)), has_own_loopback, way_out, _scratch: scratch, held: Vec::new() }, keepers_end))
+    }
+
+    /// Keeps something that the sandbox needs for as long as it lasts.
+    pub fn holding(mut self, needed: impl Send + Sync + 'static) -> Self {
+        self.held.push(Box::new(needed));
+        self
     }
 
     /// It fails if the keeper could not set the sandbox up, and then the keeper's stderr says why. It blocks.
@@ -67,19 +73,31 @@ impl Confined {
         lock(&self.line).until_ready()
     }
 
-    /// For a program that has been started. It fails if the sandbox could not be set up, and the second time.
-    pub async fn doors(&self) -> io::Result<Doors> {
-        let line = self.line.clone();
-        let listeners = blocking(move || {
-            let mut line = lock(&line);
-            line.until_ready()?;
-            io::Result::Ok(std::mem::take(&mut line.listeners))
-        });
-        let mut listeners = listeners.await?.into_iter().map(for_tokio);
-        let models = listeners.next().ok_or_else(|| io::Error::other("the sandbox's doors are taken"))??;
+    /// For a program that has been started, and once. Whatever connects there is that program, unless it shares the
+    /// host's loopback.
+    pub async fn models_door(&self) -> io::Result<TcpListener> {
+        let listener = self.when_ready(|line| line.models.take()).await?;
+        for_tokio(listener.ok_or_else(|| io::Error::other("the sandbox's door is taken"))?)
+    }
+
+    /// For a program that has been started. `None` where it shares the host's network, and the second time.
+    pub async fn proxy(&self) -> io::Result<Option<Proxy>> {
+        let listeners = self.when_ready(|line| std::mem::take(&mut line.listeners)).await?;
+        let mut listeners = listeners.into_iter().map(for_tokio);
         let door = listeners.next().transpose()?;
         let local_doors = listeners.collect::<io::Result<_>>()?;
-        Ok(Doors { models, proxy: door.map(|door| Proxy { way_out: self.way_out.clone(), door, local_doors }) })
+        Ok(door.map(|door| Proxy { way_out: self.way_out.clone(), door, local_doors }))
+    }
+
+    /// It fails if the sandbox could not be set up.
+    async fn when_ready<T: Send + 'static>(&self, take: fn(&mut Line) -> T) -> io::Result<T> {
+        let line = self.line.clone();
+        blocking(move || {
+            let mut line = lock(&line);
+            line.until_ready()?;
+            Ok(take(&mut line))
+        })
+        .await
     }
 
     /// Dials that port of the sandbox's own loopback.

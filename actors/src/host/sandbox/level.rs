@@ -47,7 +47,8 @@ pub fn level_for(config: &Config, owner: &Owner) -> Result<SandboxLevel> {
     Ok(level)
 }
 
-pub(super) fn in_force(config: &Config) -> Result<SandboxLevel> {
+/// It blocks.
+pub fn in_force(config: &Config) -> Result<SandboxLevel> {
     let level = match config.sandbox.level {
         Some(SandboxLevel::Off) => SandboxLevel::Off,
         chosen => within_hosts(chosen, host_level(config)?)?,

@@ -17,8 +17,8 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-pub use confined::{Confined, Doors};
-use lemon_omp_protocol::sandbox::{Access, MODELS_ADDRESS, PROXY_ADDRESS, Policy};
+pub use confined::Confined;
+use lemon_omp_protocol::sandbox::{Access, MODELS_ADDRESS, Mount, PROXY_ADDRESS, Policy};
 pub use level::{host_level, in_force as level_in_force, level_for};
 use mounts::Mounts;
 use proxy::WayOut;
@@ -38,6 +38,8 @@ pub struct Sandbox {
     mounts: Mounts,
     variables: BTreeMap<OsString, OsString>,
     max_processes: u64,
+    /// The real home, unless the operator has opened it.
+    guarded_home: Option<PathBuf>,
     /// The door for models, where the sandbox has no loopback of its own.
     listener: Option<TcpListener>,
     models_address: SocketAddr,
@@ -70,7 +72,7 @@ impl Sandbox {
         let max_processes = config.sandbox.max_processes;
         let variables = BTreeMap::new();
         let way_out = WayOut::new(config);
-        Ok(Self { level, scratch, private, mounts, variables, max_processes, listener, models_address, way_out })
+        Ok(Self { level, scratch, private, mounts, variables, max_processes, guarded_home: None, listener, models_address, way_out })
     }
 
     fn furnish(&mut self, config: &Config) -> io::Result<()> {
@@ -86,6 +88,9 @@ impl Sandbox {
             self.grant(path, Access::Write);
         }
         self.variables.extend(variables::named(config));
+        let opened: Vec<_> = config.sandbox.write.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        let home = real_home(config).and_then(|home| home.canonicalize().ok());
+        self.guarded_home = home.filter(|home| !opened.iter().any(|path| home.starts_with(path)));
         Ok(())
     }
 
@@ -161,11 +166,23 @@ impl Sandbox {
         fs::create_dir(&staging).map_err(cannot_prepare)?;
         let mounts = self.mounts.resolve().map_err(cannot_prepare)?;
         let local_doors = self.way_out.local_doors();
+        if let Some(home) = &self.guarded_home {
+            require_closed(home, &mounts)?;
+        }
         let policy = Policy { level: self.level, mounts, max_processes: self.max_processes, staging, local_doors };
         let (confined, keepers_end) =
             Confined::new(self.scratch, self.listener, self.way_out).map_err(cannot_prepare)?;
         Ok((program.confined(policy, self.variables, keepers_end), confined))
     }
+}
+
+/// Whoever can write the home folder has the user's keys, and the user's next shell.
+fn require_closed(home: &Path, mounts: &[Mount]) -> Result<()> {
+    let opening = mounts.iter().find(|mount| mount.access == Access::Write && home.starts_with(&mount.path));
+    let Some(Mount { path, .. }) = opening else { return Ok(()) };
+    Err(Code::StartupFailed
+        .error(format!("a worker in {} would get your home folder, which no sandbox can protect", path.display()))
+        .hint("work in a project's own folder, or turn the sandbox off for this session"))
 }
 
 fn cannot_prepare(cause: io::Error) -> Error {

@@ -10,6 +10,7 @@ use tokio::task::AbortHandle;
 
 use super::driver::{self, DriverMsg};
 use super::ending::{self, Remains};
+use super::network::Connections;
 use super::prepare::{self, Prepared};
 use super::{Arguments, Context, Progress, Provenance, Recorder, kept, parking};
 use crate::api::{
@@ -80,6 +81,8 @@ struct State {
     /// The files that omp was started with.
     setup: Option<Scratch>,
     confined: Option<Arc<Confined>>,
+    /// The task that serves its doors.
+    doors: Option<AbortHandle>,
 }
 
 enum Stage {
@@ -117,6 +120,7 @@ impl Actor for InvocationActor {
 
         let mut tasks = Tasks::new(myself.get_cell());
         watch_for_reasons_to_end(&context, &myself, &mut tasks);
+        tasks.spawn(super::worktree::follow_turns(context.clone()));
         let mut state = State {
             context,
             myself,
@@ -128,6 +132,7 @@ impl Actor for InvocationActor {
             lifeline: None,
             setup: None,
             confined: None,
+            doors: None,
         };
         match plan {
             Some(plan) => state.begin(plan),
@@ -296,7 +301,8 @@ impl State {
         let Prepared { plan, recipe, spare, may_have_spares, earlier_calls } = prepared;
         let options = self.options(&plan, &recipe, earlier_calls)?;
         self.runs += 1;
-        let Worker { stdin, stdout, process } = self.take_or_launch(spare, &recipe).await?;
+        let Worker { stdin, stdout, mut process } = self.take_or_launch(spare, &recipe).await?;
+        let door = process.as_mut().and_then(|process| process.door.take());
         let mut remains = process.map(|process| self.keep(process)).unwrap_or_default();
         remains.recorder = Some(self.tasks.spawn(self.context.recorder.clone().follow()));
         self.stage = Stage::Running(plan, remains);
@@ -304,11 +310,25 @@ impl State {
             self.order_spares(recipe);
         }
 
-        let arguments = driver::Arguments { links: self.links_for_driver(), options, stdin, stdout };
+        let arguments = driver::Arguments { links: self.links_for_driver(), options, stdin, stdout, door };
         let driver = driver::spawn(arguments, self.myself.get_cell()).await;
         self.context.session.driver.set(driver.map_err(|error| Code::StartupFailed.error(error))?);
+        self.serve_doors();
         tracing::info!(session = %self.context.session.id, "started");
         Ok(())
+    }
+
+    fn serve_doors(&mut self) {
+        let Some(confined) = self.confined.clone() else { return };
+        let session = self.context.session.clone();
+        session.ports.lead_to(&confined);
+        let serving = self.tasks.spawn(async move {
+            // The keeper's exit says why it has none.
+            let Ok(Some(proxy)) = confined.proxy().await else { return };
+            drop(confined);
+            proxy.serve(Arc::new(Connections::new(session))).await;
+        });
+        self.doors = Some(serving);
     }
 
     fn links_for_driver(&self) -> driver::Links {
@@ -355,6 +375,7 @@ impl State {
             recipe: recipe.clone(),
             record,
             session: Some(session.snapshot()),
+            pass: self.context.services.gateway.pass()?,
         };
         omp::launch(&self.context.services.launcher, order).await
     }
@@ -465,6 +486,9 @@ impl State {
         self.lifeline = None;
         self.setup = None;
         self.confined = None;
+        if let Some(doors) = self.doors.take() {
+            doors.abort();
+        }
         let recorder = self.context.recorder.clone();
         self.wait_in_queue(async move {
             // The first try may have failed.

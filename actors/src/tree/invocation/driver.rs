@@ -7,18 +7,23 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use lemon_omp_protocol::omp::bridge::CallReport;
 use lemon_omp_protocol::omp::{Frame, Request};
-use lemon_omp_protocol::session::{Command, Effect, Ending, Input, Now, Reply, Session, SessionOptions, Ticket};
+use lemon_omp_protocol::session::{
+    Command, Effect, Ending, Input, Now, Reply, RequestId, Session, SessionOptions, Ticket,
+};
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, RpcReplyPort, SpawnErr};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 use tokio::task::AbortHandle;
 
+use super::meter::DriverMeter;
 use super::{Approver, InvocationMsg, LiveSession, Publisher, Recorder, history, reader};
 use crate::api::script::{JobStep, Manifest, Order};
 use crate::api::{ExitReason, Millis, Park, Result, Snapshot};
 use crate::host::omp::Stdin;
+use crate::host::omp::gateway::Door;
 use crate::host::{clock, measures};
 use crate::tree::actor::{Tasks, answer, post};
 use crate::tree::scripts::{Job, Loaded, Scripts};
@@ -32,6 +37,7 @@ pub(super) struct Arguments {
     pub options: SessionOptions,
     pub stdin: Stdin,
     pub stdout: UnixStream,
+    pub door: Option<Door>,
 }
 
 /// All that it can reach beside omp.
@@ -53,6 +59,8 @@ pub enum DriverMsg {
     Frames(Vec<Frame>, OwnedSemaphorePermit),
     /// From the reader, last.
     OutputEnded,
+    /// From the worker's door to the models.
+    RequestEnded(RequestId, Box<CallReport>),
     /// From the timer, with the deadline that it was set for.
     Wake(Instant),
     /// From the script's job with this name.
@@ -86,6 +94,7 @@ struct State {
     last_ticket: Ticket,
     scripts: watch::Receiver<Loaded>,
     manifest: Arc<Manifest>,
+    door: Option<Door>,
 }
 
 struct Timer {
@@ -99,7 +108,10 @@ impl Actor for DriverActor {
     type Arguments = Arguments;
 
     async fn pre_start(&self, myself: ActorRef<DriverMsg>, arguments: Arguments) -> Result<State, ActorProcessingErr> {
-        let Arguments { links, options, stdin, stdout } = arguments;
+        let Arguments { links, options, stdin, stdout, door } = arguments;
+        if let Some(door) = &door {
+            door.admit_by(Arc::new(DriverMeter(myself.clone())));
+        }
         let mut tasks = Tasks::new(myself.get_cell());
         let (lines, unwritten) = mpsc::channel(MAX_UNWRITTEN_LINES);
         let writer = tasks.spawn(write(stdin, unwritten));
@@ -124,6 +136,7 @@ impl Actor for DriverActor {
             last_ticket: Ticket::START,
             scripts,
             manifest,
+            door,
         };
         state.set_timer();
         Ok(state)
@@ -167,7 +180,12 @@ impl State {
                     self.machine.handle(Input::Frame(frame), now);
                 }
             }
+            DriverMsg::RequestEnded(request, report) => self.machine.handle(Input::RequestEnded(request, *report), now),
             DriverMsg::OutputEnded => {
+                // The calls that this cuts off are then in the mailbox, which is worked off before the driver stops.
+                if let Some(door) = self.door.take() {
+                    door.close().await;
+                }
                 self.machine.handle(Input::OutputEnded, now);
                 self.links.session.end(ExitReason::Exited);
                 self.myself.drain().unwrap_or_else(|error| tracing::debug!(%error, "the driver was already stopping"));

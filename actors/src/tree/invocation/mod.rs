@@ -12,7 +12,10 @@ mod ending;
 mod floors;
 mod history;
 mod kept;
+mod meter;
+mod network;
 mod parking;
+mod ports;
 mod prepare;
 mod publisher;
 mod reader;
@@ -22,6 +25,7 @@ mod runner;
 mod session;
 #[cfg(test)]
 mod tests;
+mod workspace;
 mod worktree;
 
 use std::path::PathBuf;
@@ -35,9 +39,11 @@ use publisher::Publisher;
 use ractor::ActorCell;
 use recorder::Recorder;
 pub use session::{Lease, LiveSession, Provenance, RecentLog};
+pub use worktree::exchange_git;
 
 use super::actor::Port;
 use super::events::EventBus;
+use super::gateway::Gateway;
 use super::janitor::Janitor;
 use super::ledger::Ledger;
 use super::lifecycle::Lifecycle;
@@ -62,6 +68,7 @@ pub struct Arguments {
 pub struct Services {
     pub launcher: Arc<dyn Launcher>,
     pub approver: Arc<dyn Approver>,
+    pub gateway: Gateway,
     pub janitor: Janitor,
     pub ledger: Ledger,
     pub notifier: Notifier,

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use rusqlite::{Result, Row, named_params, params};
+use rusqlite::{Result, Row, ToSql, named_params, params, params_from_iter};
 
 use super::{Store, VISIBLE, ViewParams};
 use crate::api::results::CostRow;
 use crate::api::{Dollars, Grouping, Millis, ModelCall, SessionId, Snapshot, Usage, View};
 
 const HOUR_MS: Millis = 3600 * 1000;
-const FIGURES: &str = "input, output, cache_read, cache_write, tokens, unpriced, cost";
+const FIGURES: &str = "input, output, cache_read, cache_write, tokens, unpriced, cost, subscription, estimated";
 /// Far above any real call, and low enough that no sum overflows.
 const MAX_FIGURE: u64 = 1 << 44;
 
@@ -23,40 +23,34 @@ fn usage(row: &Row) -> Result<Usage> {
         total_tokens: row.get(4)?,
         unpriced_tokens: row.get(5)?,
         cost: Dollars::from_nanos(row.get(6)?),
+        subscription_tokens: row.get(7)?,
+        estimated_tokens: row.get(8)?,
     })
+}
+
+/// In the order of [`FIGURES`].
+fn figures(usage: &Usage) -> [u64; 9] {
+    let Usage { input, output, cache_read, cache_write, total_tokens, cost, .. } = *usage;
+    let Usage { unpriced_tokens: unpriced, subscription_tokens: subscription, estimated_tokens: estimated, .. } =
+        *usage;
+    [input, output, cache_read, cache_write, total_tokens, unpriced, cost.nanos(), subscription, estimated]
+        .map(|figure| figure.min(MAX_FIGURE))
 }
 
 impl Store {
     pub fn save_calls(&mut self, session: &Snapshot, calls: &[ModelCall]) -> Result<()> {
         let sql = format!(
             "INSERT INTO calls (session, number, at, owner, repo, agent, model, {FIGURES})
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
         );
         let owner = session.owner.key().map(|key| &**key);
         let transaction = self.connection.transaction()?;
         for ModelCall { number, at, agent, provider, model, usage } in calls {
-            let Usage { input, output, cache_read, cache_write, total_tokens, unpriced_tokens, cost } = *usage;
-            let [input, output, cache_read, cache_write, tokens, unpriced, cost] =
-                [input, output, cache_read, cache_write, total_tokens, unpriced_tokens, cost.nanos()]
-                    .map(|figure| figure.min(MAX_FIGURE));
             let model = format!("{provider}/{model}");
-            let row = params![
-                &*session.id,
-                number,
-                at,
-                owner,
-                session.repo,
-                agent.as_deref(),
-                model,
-                input,
-                output,
-                cache_read,
-                cache_write,
-                tokens,
-                unpriced,
-                cost
-            ];
-            transaction.prepare_cached(&sql)?.execute(row)?;
+            let origin = params![&*session.id, number, at, owner, session.repo, agent.as_deref(), model];
+            let figures = figures(usage);
+            let row = origin.iter().copied().chain(figures.iter().map(|figure| figure as &dyn ToSql));
+            transaction.prepare_cached(&sql)?.execute(params_from_iter(row))?;
         }
         transaction.commit()
     }
@@ -112,8 +106,8 @@ impl Store {
         // Summed here, because GROUP BY would sort every row first.
         let mut sums = HashMap::<String, (u64, Usage)>::new();
         while let Some(row) = rows.next()? {
-            let (calls, total) = sums.entry(row.get(8)?).or_default();
-            *calls += row.get::<_, u64>(7)?;
+            let (calls, total) = sums.entry(row.get(10)?).or_default();
+            *calls += row.get::<_, u64>(9)?;
             *total += usage(row)?;
         }
         Ok(sums.into_iter().map(|(key, (calls, usage))| CostRow { key, calls, usage }).collect())

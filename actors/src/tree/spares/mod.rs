@@ -12,6 +12,7 @@ use ractor::{Actor, ActorProcessingErr, ActorRef, RpcReplyPort};
 use tokio::task::AbortHandle;
 
 use super::actor::{Address, Part, Tasks, answer, post};
+use super::gateway::Gateway;
 use super::lifecycle::Lifecycle;
 use super::settings::Settings;
 use crate::api::Result;
@@ -29,6 +30,7 @@ pub struct Spares(Address<SparesMsg>);
 #[derive(Clone)]
 pub struct Arguments {
     pub launcher: Arc<dyn Launcher>,
+    pub gateway: Gateway,
     pub settings: Settings,
     pub lifecycle: Lifecycle,
 }
@@ -181,14 +183,15 @@ impl State {
     }
 
     async fn fill(&mut self, recipe: &Recipe, config: &Arc<Config>, room: Room) -> Result<()> {
-        let Arguments { launcher, settings, lifecycle } = &self.arguments;
+        let Arguments { launcher, gateway, settings, lifecycle } = &self.arguments;
         // Sessions come first, so a spare must leave room for one.
         let mut booting = 1;
         while self.owed > 0 && !lifecycle.is_draining() && room.check(&settings.limits(), booting).is_ok() {
             self.owed -= 1;
             booting += 1;
             let record = folders::scratch_dir(&config.state_dir).join(&*ids::named("spare", 6)?);
-            let order = Launch { config: config.clone(), recipe: recipe.clone(), record, session: None };
+            let pass = gateway.pass()?;
+            let order = Launch { config: config.clone(), recipe: recipe.clone(), record, session: None, pass };
             self.workers.push_back(omp::launch(launcher, order).await?);
         }
         Ok(())

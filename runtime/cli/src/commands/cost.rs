@@ -10,8 +10,18 @@ use crate::format::{self, BOLD, PLAIN, grouped};
 use crate::table::{Cell, table};
 use crate::{CommandContext, CommandResult, ExitStatus};
 
-const CSV_FIGURES: [&str; 8] =
-    ["calls", "input", "output", "cache_read", "cache_write", "total_tokens", "unpriced_tokens", "cost_usd"];
+const CSV_FIGURES: [&str; 10] = [
+    "calls",
+    "input",
+    "output",
+    "cache_read",
+    "cache_write",
+    "total_tokens",
+    "unpriced_tokens",
+    "cost_usd",
+    "subscription_tokens",
+    "estimated_tokens",
+];
 
 #[derive(clap::Args)]
 pub struct CostArgs {
@@ -86,11 +96,12 @@ fn csv(report: &CostReport) -> csv::Result<String> {
     sheet.write_field(report.by.as_str())?;
     sheet.write_record(CSV_FIGURES)?;
     for row in &report.rows {
-        let Usage { input, output, cache_read, cache_write, total_tokens, unpriced_tokens, cost } = row.usage;
+        let Usage { input, output, cache_read, cache_write, total_tokens, unpriced_tokens, cost, .. } = row.usage;
         let counts = [row.calls, input, output, cache_read, cache_write, total_tokens, unpriced_tokens];
         let mut record = vec![safe_for_spreadsheets(&row.key)];
         record.extend(counts.map(|count| count.to_string()));
         record.push(if unpriced_tokens == total_tokens { String::new() } else { f64::from(cost).to_string() });
+        record.extend([row.usage.subscription_tokens, row.usage.estimated_tokens].map(|count| count.to_string()));
         sheet.write_record(record)?;
     }
     drop(sheet);

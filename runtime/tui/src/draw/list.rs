@@ -77,7 +77,7 @@ fn cells(session: &Snapshot, is_wide: bool) -> Vec<String> {
 
 /// A plus stands for the tokens that have no price.
 fn short_cost(usage: &Usage) -> String {
-    if usage.unpriced_tokens > 0 && usage.cost.nanos() > 0 { format!("{}+", usage.cost) } else { usage.price() }
+    if !usage.is_all_in_cost() && usage.cost.nanos() > 0 { format!("{}+", usage.cost) } else { usage.price() }
 }
 
 fn summary(session: &Snapshot) -> String {

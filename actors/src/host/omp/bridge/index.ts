@@ -17,6 +17,7 @@ import {
 } from "./approvals.ts";
 import { type AgentState, areFunctions, ask, causeOf, outcomeOf, probe, shared, tell } from "./channel.ts";
 import { serveClient } from "./client.ts";
+import { readContextAbove } from "./context.ts";
 import { serveDirectives } from "./directives.ts";
 import { wrapModelCalls } from "./models.ts";
 import { attachToolNotes } from "./notes.ts";
@@ -28,8 +29,10 @@ import { registerTools, wrapTools } from "./tools.ts";
 import { Transcript } from "./transcript.ts";
 import type { Agent, Api, Context, Session, ToolCallEvent } from "./types.ts";
 import { countCalls, gateCalls, gateCompaction, mayCompact } from "./usage.ts";
+import { guardWorkspace, holdWorkspace } from "./workspace.ts";
 
-export default function bridge(pi: Api): void {
+export default async function bridge(pi: Api): Promise<void> {
+  await guardWorkspace(pi);
   const isMain = !shared.context;
   const state: AgentState = { calls: new Calls(), hidden: new Set() };
   let agent: Agent | undefined;
@@ -43,7 +46,12 @@ export default function bridge(pi: Api): void {
   if (isMain) registerAsk(pi);
   registerTools(pi, shared.manifest.tools, () => state.subagent);
   shared.firstOptions ??= shared.manifest.options;
-  applyProvider(pi, shared.firstOptions);
+  if (process.env.LEMON_OMP_MODELS) {
+    const { useGateway } = await import("./gateway/client.ts");
+    await useGateway(pi, "");
+  } else {
+    applyProvider(pi, shared.firstOptions);
+  }
   attachToolNotes(pi);
   if (isMain && shared.hasClient) serveClient(pi);
 
@@ -69,6 +77,7 @@ export default function bridge(pi: Api): void {
     shared.settings = session?.settings;
     // Where this fails no mode can be read, and the hello says so.
     await outcomeOf(() => openSettings(session.settings));
+    await outcomeOf(() => readContextAbove(pi, session));
     await dropAskIfDisabled(pi, session?.settings);
     probe(() => explainUnanswered(session));
     shared.mode = probe(() => settleMode(session.settings, pi.getFlag("lemon-bridge") === "chosen"));
@@ -113,6 +122,8 @@ export default function bridge(pi: Api): void {
     try {
       if (!agent && shared.mode !== "yolo") throw new Error("this subagent cannot be made to ask");
       holdApprovals(agent?.session.settings);
+      const reason = holdWorkspace(call);
+      if (reason) return { block: true, reason };
     } catch (error) {
       return { block: true, reason: `The tool did not run, because approvals cannot be enforced: ${causeOf(error)}` };
     }

@@ -24,12 +24,12 @@ macro_rules! sources {
 /// Checked at each start, because a worker could have changed or removed a file. It blocks.
 pub fn install(state_dir: &Path) -> Result<PathBuf> {
     let folder = folder(state_dir);
-    let sources = sources!("approvals" "channel" "client" "directives" "index" "messages" "models" "notes" "parking" "provider" "questions" "registry" "settings" "tools" "transcript" "types" "usage");
+    let sources = sources!("approvals" "capabilities" "channel" "client" "context" "directives" "discovery" "gateway/client" "gateway/main" "gateway/models" "gateway/relay" "gateway/tally" "gateway/wire" "index" "messages" "models" "notes" "parking" "provider" "questions" "registry" "settings" "tools" "transcript" "types" "usage" "workspace");
     for (name, source) in sources {
         let path = folder.join(name);
         let is_current = std::fs::read_to_string(&path).is_ok_and(|installed| installed == source);
         if !is_current {
-            replace(&folder, &path, source).map_err(unwritable(&path))?;
+            replace(&path, source).map_err(unwritable(&path))?;
         }
     }
     Ok(folder.join("index.ts"))
@@ -40,7 +40,8 @@ pub fn folder(state_dir: &Path) -> PathBuf {
 }
 
 /// In one step, since another omp may be loading it.
-fn replace(folder: &Path, path: &Path, source: &str) -> io::Result<()> {
+fn replace(path: &Path, source: &str) -> io::Result<()> {
+    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     folders::make_private(folder)?;
     let file = tempfile::NamedTempFile::new_in(folder)?;
     std::fs::write(&file, source)?;

@@ -1,11 +1,11 @@
 // Model calls: the scripts' hooks around each of the loop's, and the single call of `complete`.
 
 import * as ai from "@oh-my-pi/pi-ai";
-import { type AgentState, causeOf, hook, isUsed, probe, shared, tell } from "./channel.ts";
+import { type AgentState, causeOf, hook, isUsed, probe, shared } from "./channel.ts";
 import { blocksOf, fromChat, noUsage, textOf, toChat } from "./messages.ts";
 import type { ChatMessage, Completion, CompletionRequest } from "./protocol.d.ts";
 import type { Agent, Message, Model, Prompt, Stream, StreamOptions } from "./types.ts";
-import { mayCall } from "./usage.ts";
+import { mayCall, reportCall } from "./usage.ts";
 
 /** A model call as scripts see it. */
 interface Request {
@@ -84,11 +84,11 @@ function withChunkHook(call: ModelCall, subagent?: string): ModelCall {
       return hook("on-chunk", batch, { subagent }).catch(() => {});
     });
   }
-  return { ...call, options: { ...call.options, onSseEvent } };
+  return { ...call, options: { ...call.options, onSseEvent, wantsChunks: true } };
 }
 
 function report({ provider, model, usage }: Message, subagent?: string): void {
-  tell({ call: { subagent, provider, model, usage } });
+  reportCall({ subagent, provider, model, usage });
 }
 
 /**
@@ -153,7 +153,7 @@ export function wrapModelCalls({ session: { agent } }: Agent, state: AgentState,
   const stream = agent.streamFn.bind(agent);
   function begin(call: ModelCall): Stream | Promise<Stream> {
     const { model, prompt, options } = withChunkHook(withoutReasoning(call), state.subagent);
-    return stream(model, prompt, options);
+    return stream(model, prompt, { ...options, subagent: state.subagent });
   }
   agent.streamFn = async (model, prompt, options) => {
     await beforeEach();
@@ -194,7 +194,7 @@ export async function complete(request: CompletionRequest, signal: AbortSignal):
     systemPrompt: request.system ? [request.system] : [],
     messages: fromChat(request.messages, model),
   };
-  const call = { model, prompt, options: { apiKey, signal } };
+  const call = { model, prompt, options: { apiKey, signal, subagent: COMPLETE } };
   const send = ({ model, prompt, options }: ModelCall): Promise<Message> => ai.completeSimple(model, prompt, options);
   const answer = await (isUsed("call-model") ? callThroughHook(call, COMPLETE, send) : send(call));
   report(answer, COMPLETE);

@@ -1,4 +1,4 @@
-// What the bridge and lemon-omp say to each other. Generated from protocol/src/omp/bridge.rs; do not edit.
+// What the bridge and the gateway say to lemon-omp, and hear from it. Generated from protocol/src/omp/; do not edit.
 // To write it anew: UPDATE_DOCS=1 cargo test -p lemon-omp-protocol --lib
 // biome-ignore-all format: generated
 
@@ -57,6 +57,10 @@ export interface CallReport {
   provider?: string;
   model?: string;
   usage?: ReportedUsage;
+  /** The provider did not report all of that. */
+  isEstimate?: boolean;
+  /** It was made with a log-in, and not with a key. */
+  isSubscription?: boolean;
 }
 
 export interface CallTool {
@@ -153,10 +157,28 @@ export type FromBridge =
   /** An agent is about to call the model. */
   | { gate: { subagent?: string | null; compaction?: boolean; resultsDue?: boolean } };
 
+export type FromGateway =
+  /** Before each request to a provider. One call makes several where omp tries again. */
+  | { mayRequest: Record<string, never> }
+  /** What that request has cost so far. */
+  | { tally: CallReport }
+  /** What it has cost in the end. That is nothing if the provider turned it down. */
+  | { served: CallReport }
+  /** For the worker. */
+  | { output: string }
+  | { end: Record<string, never> };
+
 export interface FunctionCall {
   name: string;
   /** A JSON object, as text. */
   arguments: string;
+}
+
+export interface GatewaySetup {
+  /** Whether to load the user's extensions, for the providers that they add. */
+  extensions: boolean;
+  /** The scripts' `base-url` and `api-key`, with the `model` whose provider they are for. */
+  provider: Options;
 }
 
 /** What the bridge can do on this omp. */
@@ -282,6 +304,17 @@ export interface Setup {
   manifest: Manifest;
   hasClient: boolean;
 }
+
+export type ToGateway =
+  /** First, and once. */
+  | { setup: GatewaySetup }
+  /** This and the next each begin an exchange. */
+  | { list: Record<string, never> }
+  /** `body` is as the worker has sent it. Calls share a provider's state only if they have the same `worker`. */
+  | { call: { worker: string; body: string } }
+  /** The yes to `mayRequest`. */
+  | { admit: Record<string, never> }
+  | { abort: Record<string, never> };
 
 export interface ToolCall {
   id: string;

@@ -1,9 +1,9 @@
-// The scripts' `base-url` and `api-key`, as a provider of omp's.
+// The scripts' `base-url` and `api-key`, as a provider of omp's; and how a provider is paid.
 
 import type { Options } from "./protocol.d.ts";
-import type { Api, Context } from "./types.ts";
+import type { Api, Context, ModelRegistry } from "./types.ts";
 
-export function applyProvider(pi: Api, options: Options): void {
+export function applyProvider(pi: Pick<Api, "registerProvider">, options: Options): void {
   const [, provider, id] = /^([^/]+)\/(.+)$/.exec(options.model ?? "") ?? [];
   const baseUrl = options["base-url"] ?? undefined;
   const apiKey = options["api-key"] ?? undefined;
@@ -23,4 +23,10 @@ export async function rebindModel(pi: Api, { model, modelRegistry }: Context): P
   const level = pi.getThinkingLevel();
   await pi.setModel(listed);
   pi.setThinkingLevel(level);
+}
+
+/** Whether omp calls it with a log-in. A key in `models.yml` comes before one. */
+export function isSubscription({ authStorage }: ModelRegistry, provider: string): boolean {
+  const origin = authStorage.keys?.source(provider) ?? authStorage.getCredentialOrigin?.(provider);
+  return origin?.kind === "oauth";
 }

@@ -16,6 +16,29 @@ export interface Model {
   api: string;
   baseUrl: string;
   compat?: Fields;
+  compatConfig?: Fields;
+  headers?: Record<string, string>;
+  resolveHeaders?(): Promise<Record<string, string> | undefined>;
+}
+
+type Origin = { kind: string } | undefined;
+
+export interface ModelRegistry {
+  authStorage: {
+    /** This and the next are gone in 18.3, which has the two after them. */
+    reload(): Promise<void>;
+    getCredentialOrigin?(provider: string): Origin;
+    credentials?: { reload(): Promise<void> };
+    keys?: { source(provider: string): Origin };
+  };
+  find(provider: string, id: string): Model | undefined;
+  getApiKey(model: Model): Promise<string | undefined>;
+  getAvailable(): Model[];
+  getDiscoverableProviders(): string[];
+  refreshProvider(name: string, strategy: string): Promise<void>;
+  registerProvider(name: string, provider: object): void;
+  /** What it returns gives the key, and a fresh one or another account's after a refusal. */
+  resolver(model: Model, sessionId?: string): (attempt: unknown) => Promise<string | undefined>;
 }
 
 export interface Context {
@@ -24,10 +47,7 @@ export interface Context {
   model?: Model;
   models: { resolve(selector: string): Model | undefined };
   sessionManager: unknown;
-  modelRegistry: {
-    find(provider: string, id: string): Model | undefined;
-    getApiKey(model: Model): Promise<string | undefined>;
-  };
+  modelRegistry: ModelRegistry;
 }
 
 export interface Api {
@@ -42,7 +62,15 @@ export interface Api {
   getActiveTools(): string[];
   setActiveTools(names: string[]): Promise<void>;
   /** Internal. */
-  pi: { AgentRegistry: { global(): { list(): Agent[] } }; convertToLlm(messages: Message[]): Message[] };
+  pi: {
+    VERSION: string;
+    AgentRegistry: { global(): { list(): Agent[] } };
+    convertToLlm(messages: Message[]): Message[];
+    Settings: { instance: Settings };
+    ModelRegistry: new (authStorage: unknown) => ModelRegistry;
+    discoverAuthStorage(): Promise<unknown>;
+    loadCliExtensionProviders(registry: ModelRegistry, settings: Settings, cwd: string): Promise<void>;
+  };
 }
 
 export type Block =
@@ -64,6 +92,7 @@ export interface Message {
   usage?: Usage;
   stopReason?: string;
   errorMessage?: string;
+  errorStatus?: number;
 }
 
 export interface Usage {
@@ -98,6 +127,10 @@ export interface StreamEvent {
   reason?: string;
   message?: Message;
   error?: Message;
+  /** The answer so far. */
+  partial?: Message;
+  contentIndex?: number;
+  delta?: string;
 }
 
 export interface Stream extends AsyncIterable<StreamEvent> {
@@ -108,6 +141,10 @@ export interface Stream extends AsyncIterable<StreamEvent> {
 export interface StreamOptions {
   signal?: AbortSignal;
   apiKey?: unknown;
+  sessionId?: string;
+  /** This and the next are ours, for the gateway's client. */
+  subagent?: string;
+  wantsChunks?: boolean;
   onSseEvent?(event: { data: string }, ...rest: unknown[]): void;
 }
 
@@ -127,6 +164,7 @@ export interface Session {
   settings: Settings;
   extensionRunner: Runner;
   abortCompaction(): void;
+  refreshBaseSystemPrompt(): Promise<void>;
   sendCustomMessage(message: { customType: string; content: string; display: boolean }): Promise<unknown>;
   yieldQueue: { has(kind: string): boolean };
   getToolByName(name: string): Tool | undefined;

@@ -4,8 +4,14 @@ import * as ai from "@oh-my-pi/pi-ai";
 import { areFunctions, ask, hook, isUsed, probe, shared, tell } from "./channel.ts";
 import { textOf } from "./messages.ts";
 import { areResultsDue } from "./parking.ts";
-import type { ReportedUsage } from "./protocol.d.ts";
+import type { CallReport, ReportedUsage } from "./protocol.d.ts";
+import { isSubscription } from "./provider.ts";
 import type { Agent, Api, Context, Report } from "./types.ts";
+
+export function reportCall(call: CallReport): void {
+  const registry = shared.context?.modelRegistry;
+  tell({ call: { ...call, isSubscription: probe(() => registry && isSubscription(registry, call.provider ?? "")) } });
+}
 
 /** Subagents inherit this hook, and it also sees compaction. omp waits for it, so a report precedes the next call. */
 export function countCalls({ id: main, session: { agent } }: Agent, context: Context): true {
@@ -28,7 +34,7 @@ export function countCalls({ id: main, session: { agent } }: Agent, context: Con
     shared.answers.delete(subagent);
     if (answer?.totalTokens === counted.totalTokens && answer.output === counted.outputTokens) usage.cost = answer.cost;
     else probe(() => price(context.modelRegistry.find(provider, model), usage));
-    tell({ call: { subagent, provider, model, usage } });
+    reportCall({ subagent, provider, model, usage });
   }
   agent.setTelemetry({ ...agent.telemetry, normalizeProvider: (provider: string) => provider, onChatUsage });
   return true;
