@@ -128,7 +128,7 @@ impl Model {
         std::fs::write(agent_dir.join("models.yml"), models.to_string())?;
         std::fs::write(
             agent_dir.join("config.yml"),
-            format!("{OFFLINE_SETTINGS}modelRoles:\n  default: mock/big\n{more_settings}"),
+            format!("{}modelRoles:\n  default: mock/big\n{more_settings}", offline_settings()),
         )
     }
 
@@ -167,6 +167,8 @@ impl Model {
     }
 }
 
-/// By default omp checks for updates, and probes local ports and cloud metadata for models.
-pub const OFFLINE_SETTINGS: &str = "startup:\n  checkUpdate: false\n\
-    disabledProviders: [amazon-bedrock, google-vertex, llama.cpp, lm-studio, ollama]\n";
+/// By default omp checks for updates, and looks for models at local ports, cloud metadata and its providers' sites.
+fn offline_settings() -> String {
+    let providers: Vec<_> = include_str!("providers.txt").split_whitespace().collect();
+    format!("startup:\n  checkUpdate: false\ndisabledProviders: [{}]\n", providers.join(", "))
+}

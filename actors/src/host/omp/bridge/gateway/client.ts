@@ -24,6 +24,8 @@ export default async function nested(pi: Api): Promise<void> {
 /** `usualAgent` is who makes the calls that name nobody. */
 export async function useGateway(pi: Api, usualAgent: string): Promise<void> {
   everywhere[LISTED] ??= listModels();
+  // The gateway has found the models. omp would ask a dozen sites for more, at each start, since its home is new.
+  pi.pi.ModelRegistry.prototype.refreshInBackground = () => {};
   const providers = await everywhere[LISTED];
   for (const { name, host, models } of providers) {
     // omp judges some things by the host. Nothing can be fetched by this scheme, so what bypasses the door fails at once.
