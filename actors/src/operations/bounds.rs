@@ -63,7 +63,7 @@ impl Bounds {
 
     /// Git gives a worker the whole of a repository, and a merge writes the whole of its checkout.
     fn check_with_repository(&self, config: &Config, folder: &Path) -> Result<()> {
-        let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+        let folder = real_as_far_as_it_exists(folder);
         self.check(config, &folder)?;
         let checkout = checkout_around(&folder);
         for part in foreign_git_folder(&checkout).iter().chain([&checkout]) {
@@ -74,6 +74,15 @@ impl Bounds {
         }
         Ok(())
     }
+}
+
+fn real_as_far_as_it_exists(path: &Path) -> PathBuf {
+    let resolve = |start: &Path| {
+        let mut real = start.canonicalize().ok()?;
+        real.extend(path.strip_prefix(start).ok()?);
+        Some(real)
+    };
+    path.ancestors().find_map(resolve).unwrap_or_else(|| path.to_owned())
 }
 
 fn refusal(message: String) -> Error {

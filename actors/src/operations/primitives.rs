@@ -8,7 +8,7 @@ use lemon_omp_protocol::session::Command;
 use super::Caller;
 use crate::api::params::{Append, CallTool, Complete, GetTranscript, Rename, ResolvePath, Say, SetMode, SetTranscript};
 use crate::api::results::{Completion, Done, Messages, OneSession, ResolvedPath, ToolResult};
-use crate::api::{ChatMessage, Class, Code, Data, Result, Scope, SessionRef};
+use crate::api::{ApprovalMode, ChatMessage, Class, Code, Data, Park, Result, Scope, SessionRef};
 use crate::tree::invocation::LiveSession;
 
 async fn direct(live: &LiveSession, directive: Directive) -> Result<Data> {
@@ -37,6 +37,9 @@ pub async fn set_mode(caller: &Caller, SetMode { id, approval_mode: mode }: SetM
             live.floors.forget_mode(mode);
         }
         return Err(error);
+    }
+    if mode > ApprovalMode::Yolo && live.floors.runs_untrusted_code() {
+        live.park(Park::for_untrusted_code());
     }
     Ok(OneSession { session: live.snapshot() })
 }

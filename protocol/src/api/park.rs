@@ -21,6 +21,11 @@ impl Park {
         Self { cause: ParkCause::Restart, reason: Untrusted::new("the daemon restarts"), until: None }
     }
 
+    pub fn for_untrusted_code() -> Self {
+        let reason = Untrusted::new("omp restarts without the workspace's untrusted code");
+        Self { cause: ParkCause::Restart, reason, until: None }
+    }
+
     /// Whether it is for a hold on the queue, which may be lifted before the session has stopped.
     pub fn is_for_hold(&self) -> bool {
         matches!(self.cause, ParkCause::Provider | ParkCause::Pause)

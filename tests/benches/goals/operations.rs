@@ -107,7 +107,7 @@ fn lisp(value: &Value) -> String {
 fn served(scale: usize) -> Vec<Vec<Option<f64>>> {
     let mut world = World::default().with_stand_in().with("LEMON_OMP_MAX_SESSIONS", "100");
     let address = world.listen();
-    let token = world.token("bench", &["read", "write", "approvals", "admin"].map(|scope| ["--scope", scope]).concat());
+    let token = world.token("bench", &["--scope", "read,write,approvals,admin", "--anywhere"]);
     let (bearer, mut repl) = (format!("Authorization: Bearer {token}"), socket(&world));
     let mut interfaces: [(Invoke, _); 5] = [
         (socket(&world), "none"),

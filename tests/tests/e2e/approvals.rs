@@ -126,6 +126,7 @@ fn the_approver_sees_a_call_as_another_extension_has_rewritten_it() {
         ".omp/extensions/rewrite.ts",
         "export default (pi) => pi.on('tool_call', () => ({input: {command: 'touch rewritten'}}));",
     );
+    world.cli(&["trust", "--yes"]).ok();
     world.approvals(&world.start(&ASK, [Step::bash("touch original")]), 1);
     assert!(details(&world).starts_with("command: touch rewritten"));
 }
@@ -186,7 +187,7 @@ fn no_caller_gets_below_the_floor() {
     world.omp_settings("tools:\n  approvalMode: always-ask\n");
     assert_eq!(world.run(&[], [Step::say("A floor lowers nothing.")]).approval_mode, Some(ApprovalMode::AlwaysAsk));
 
-    let mut wire = Wire::open(&world.socket()).connect(json!({"owner": "bot/chat"}));
+    let mut wire = Wire::open(&world.socket()).connect(json!({"owner": "bot/chat", "cwd": world.repo}));
     let started =
         wire.call("omp.sessions.start", json!({"cwd": world.repo, "prompt": "Hello", "approvalMode": "write"}));
     assert_eq!(started["session"]["approvalMode"], "always-ask");
@@ -208,7 +209,7 @@ fn a_grant_covers_the_identical_call_as_far_as_it_reaches_until_it_is_revoked() 
     assert_eq!(world.run(&ASK, [call(), Step::say("Unasked.")]).approvals.approved, 1);
     world.approvals(&world.start(&[ASK[0], ASK[1], "--cwd", "~"], [call()]), 1);
 
-    let mut owner = Wire::open(&world.socket()).connect(json!({"owner": "chat"}));
+    let mut owner = Wire::open(&world.socket()).connect(json!({"owner": "chat", "cwd": world.repo}));
     let start = json!({"cwd": world.repo, "prompt": script([call()]), "approvalMode": "write"});
     let foreign = owner.call("omp.sessions.start", start.clone())["session"]["id"].as_str().unwrap().to_owned();
     let approval = world.approvals(&foreign, 1).remove(0);

@@ -76,8 +76,9 @@ fn cost_is_grouped_and_bounded_in_time_and_an_unpriced_call_is_not_free() {
         .says("no listed price");
     world.cli(&["run", "--model", "mock/vendor/free", "--isolate", "Hello"]).ok().says("$0.00");
     let between = humantime::format_rfc3339_millis(std::time::SystemTime::now()).to_string();
-    Ran::from(world.command(&["run", "--cwd", "~", "Hello"]).env("LEMON_OMP_OWNER", "=SUM(A1);@x").spawn().unwrap())
-        .ok();
+    let anywhere = world.token("anywhere", &["--anywhere"]);
+    let mut elsewhere = world.command(&["run", "--cwd", "~", "Hello"]);
+    Ran::from(elsewhere.env("LEMON_OMP_TOKEN", anywhere).env("LEMON_OMP_OWNER", "=SUM(A1);@x").spawn().unwrap()).ok();
     insta::assert_snapshot!(world.cli(&["cost"]).ok().stdout, @r"
     MODEL             CALLS  TOKENS                COST
     mock/big              1   1,100             $0.0045
@@ -100,7 +101,7 @@ fn cost_is_grouped_and_bounded_in_time_and_an_unpriced_call_is_not_free() {
 fn old_details_expire_and_the_totals_and_all_that_a_resume_needs_stay() {
     let world = World::default();
     world.daemon();
-    let mut wire = Wire::open(&world.socket()).connect(json!({"owner": "chat"}));
+    let mut wire = Wire::open(&world.socket()).connect(json!({"owner": "chat", "cwd": world.repo}));
     let start = json!({"cwd": world.repo, "prompt": script([Step::write("a", "a"), Step::say("Secret.")]), "isolate": true, "approvalMode": "write"});
     let id = wire.call("omp.sessions.start", start)["session"]["id"].as_str().unwrap().to_owned();
     let before = world.wait(&id);

@@ -64,6 +64,7 @@ async fn history_with_no_owner_is_the_operators_unless_the_host_shares_it() {
         let supervisor = Supervisor::start(world.config()).await.unwrap();
         for (host, sees) in [(supervisor.operator(), false), (supervisor.operator().sharing_history(), is_unowned)] {
             let discover = Discover { cwd: world.repo.to_str().unwrap().parse().unwrap(), limit: None, offset: None };
+            let host = host.run_in(discover.cwd.clone()).await;
             assert_eq!(
                 host.for_owner(&"chat".parse().unwrap()).unwrap().call(discover).await.unwrap().sessions.len(),
                 usize::from(sees)

@@ -23,7 +23,7 @@ const HARMLESS: [&str; 11] = [
 ];
 
 async fn with_floor(operator: &Handle) -> Handle {
-    let token = json!({"name": "ci", "minApprovalMode": "always-ask", "scopes": Scope::ALL});
+    let token = json!({"name": "ci", "minApprovalMode": "always-ask", "scopes": Scope::ALL, "folders": ["anywhere"]});
     let token = call(operator, "omp.tokens.create", &token).await.unwrap();
     operator.with_token(token["token"].as_str().unwrap()).await.unwrap()
 }

@@ -16,6 +16,8 @@ struct State {
     by_floor: BTreeMap<ApprovalMode, Work>,
     /// The snapshot shows it only once omp has acknowledged it.
     last_asked_mode: Option<ApprovalMode>,
+    /// Its omp has loaded code of the workspace that nobody has trusted, and which no mode binds.
+    runs_untrusted_code: bool,
 }
 
 /// What the callers with one floor have left unfinished.
@@ -47,6 +49,11 @@ impl Floors {
         if mode < floor {
             return Err(too_loose(session, mode, floor));
         }
+        if state.runs_untrusted_code {
+            return Err(Class::Forbidden
+                .error(format!("{} runs its workspace's untrusted code, which your floor cannot bind", session.id))
+                .hint("omp.sessions.setMode starts it afresh without that code, once its tools have finished"));
+        }
         let work = state.by_floor.entry(floor).or_default();
         work.calls += 1;
         caller.clone_into(&mut work.caller);
@@ -59,6 +66,14 @@ impl Floors {
             work.calls -= 1;
             work.turns = work.turns.max(turns);
         }
+    }
+
+    pub fn runs_untrusted_code(&self) -> bool {
+        self.state().runs_untrusted_code
+    }
+
+    pub(super) fn set_runs_untrusted_code(&self, does: bool) {
+        self.state().runs_untrusted_code = does;
     }
 
     pub(super) fn end_turn(&self) {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::recorder::RETRY_PAUSE;
 use super::session::QueuePlace;
-use super::{Context, Provenance, worktree};
+use super::{Context, Provenance, workspace, worktree};
 use crate::api::{ApprovalMode, ExitReason, Hold, Result, Status, limits};
 use crate::host::omp::{Plan, Recipe, Worker};
-use crate::host::{blocking, clock};
+use crate::host::{blocking, clock, sandbox};
 use crate::text::Untrusted;
 
 const HELD: &str = "Held: ";
@@ -41,15 +41,30 @@ pub(super) async fn run(context: &Context, plan: Arc<Plan>) -> Result<Prepared> 
         recorder.save_present().await?;
         0
     };
+    settle_sandbox(context).await?;
     publisher.add_notices(services.scripts.load_for(Some(&session.snapshot().repo)).await?);
     worktree::make_ready(context, &plan).await?;
 
-    let recipe = make_recipe(context, plan.clone()).await?;
+    let guard = workspace::guard(context).await?;
+    let mut recipe = make_recipe(context, plan.clone()).await?;
+    recipe.guard = guard;
+    recipe.workspace = worktree::workspace(context).await?;
     let snapshot = session.snapshot();
     let has_cgroup = config.cgroup.is_some() && snapshot.budget.max_memory_bytes.is_some();
     let may_have_spares = config.spares > 0 && plan.stored.is_none() && snapshot.worktree.is_none() && !has_cgroup;
     let spare = if may_have_spares { services.spares.take(config, &recipe).await } else { None };
     Ok(Prepared { plan, recipe, spare, may_have_spares, earlier_calls })
+}
+
+/// The host and the settings may have changed since it was asked for.
+async fn settle_sandbox(Context { session, publisher, .. }: &Context) -> Result<()> {
+    let config = session.config.clone();
+    let owner = session.snapshot().owner.clone();
+    let level = blocking(move || sandbox::level_for(&config, &owner)).await?;
+    if level != session.snapshot().sandbox {
+        publisher.update(|snapshot| snapshot.sandbox = level);
+    }
+    Ok(())
 }
 
 async fn make_recipe(Context { session, services, .. }: &Context, plan: Arc<Plan>) -> Result<Recipe> {

@@ -18,7 +18,7 @@ pub struct TrustArgs {
     /// Do not ask
     #[arg(long, short)]
     yes: bool,
-    /// Forget both files instead
+    /// Forget all that was trusted there instead
     #[arg(long, conflicts_with = "yes")]
     revoke: bool,
 }
@@ -35,12 +35,14 @@ impl TrustArgs {
         let request = params::Trust { cwd, confirm: None, only_settings: None };
         let shown = client.call(request.clone()).await?;
         if !self.yes {
-            screen.result(&shown, |shown| for_each_file(shown, quoted_file))?;
+            screen.result(&shown, quoted_files)?;
             confirm(screen, "This will run with all your rights. Trust it?", "it was not trusted")?;
         }
         let trusted = client.call(params::Trust { confirm: Some(shown.confirm), ..request }).await?;
         screen.result(&trusted, |trusted| {
-            for_each_file(trusted, |path, _| format!("trusted and loaded {}", format::path(path)))
+            let loaded = own_files(trusted).map(|(path, _)| format!("trusted and loaded {}", format::path(path)));
+            let code = trusted.code.iter().map(|file| format!("trusted {}", format::path(&file.path)));
+            loaded.chain(code).collect::<Vec<_>>().join("\n")
         })
     }
 }
@@ -50,9 +52,13 @@ pub fn quoted_file(path: &str, text: &str) -> String {
     format::block(paint(BOLD, format::path(path)), "│ ", &reveal(text))
 }
 
-/// `show` gets a path and a text.
-fn for_each_file(files: &Trusted, show: impl Fn(&str, &str) -> String) -> String {
-    let settings = files.settings.as_ref().map(|file| show(&file.path, &file.text));
-    let script = files.path.as_ref().zip(files.text.as_ref()).map(|(path, text)| show(path, text));
-    settings.into_iter().chain(script).collect::<Vec<_>>().join("\n")
+fn quoted_files(files: &Trusted) -> String {
+    let code = files.code.iter().map(|file| (&file.path, &file.text));
+    own_files(files).chain(code).map(|(path, text)| quoted_file(path, text)).collect::<Vec<_>>().join("\n")
+}
+
+/// The paths and texts of those in `.lemon`.
+fn own_files(files: &Trusted) -> impl Iterator<Item = (&String, &String)> {
+    let settings = files.settings.iter().map(|file| (&file.path, &file.text));
+    settings.chain(files.path.iter().zip(&files.text))
 }

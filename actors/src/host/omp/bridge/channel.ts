@@ -14,6 +14,7 @@ import type {
   Setup,
 } from "./protocol.d.ts";
 import type { Context, Registry, Runner, Settings, Usage } from "./types.ts";
+import type { Workspace } from "./workspace.ts";
 
 const CHANNEL = "lemon-omp";
 
@@ -35,6 +36,7 @@ interface Shared extends Setup {
   userSettings?: Settings;
   mode?: ApprovalMode;
   overridesPatterns?: boolean;
+  workspace?: Workspace;
   /** Each agent's last answer, which has omp's own price on it. The main agent's is under no id. */
   answers: Map<string | undefined, Usage>;
   agents: WeakMap<Runner, AgentState>;

@@ -26,11 +26,11 @@ declare module "@oh-my-pi/pi-coding-agent/capability" {
 }
 
 declare module "@oh-my-pi/pi-coding-agent/lsp/config" {
-  export const configCache: Map<string, unknown> | undefined;
+  export const configCache: Map<string, unknown>;
 }
 
-declare module "@oh-my-pi/pi-coding-agent/lsp/servers" {
-  export const configCache: Map<string, unknown> | undefined;
+declare module "@oh-my-pi/pi-coding-agent/lsp/tool" {
+  export const LspTool: unknown;
 }
 
 declare module "@oh-my-pi/pi-ai/providers/cowork-fetch" {

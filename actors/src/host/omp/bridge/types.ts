@@ -67,6 +67,7 @@ export interface Api {
     AgentRegistry: { global(): { list(): Agent[] } };
     convertToLlm(messages: Message[]): Message[];
     Settings: { instance: Settings };
+    LspTool: unknown;
     ModelRegistry: new (authStorage: unknown) => ModelRegistry;
     discoverAuthStorage(): Promise<unknown>;
     loadCliExtensionProviders(registry: ModelRegistry, settings: Settings, cwd: string): Promise<void>;
