@@ -44,7 +44,10 @@ impl Pass {
     pub(super) fn furnish(&self, sandbox: &mut Sandbox, config: &Config) -> Result<()> {
         sandbox.set_variable("LEMON_OMP_MODELS", format!("http://{}/{}", sandbox.models_address(), self.secret));
         let client = bridge::folder(&config.state_dir).join("gateway/client.ts");
-        let loader = format!("export {{ default }} from {};\n", Data::of(&client).json());
+        // omp lends its own packages only along relative imports. For any other, bun would download the latest.
+        let depth = sandbox.home_inside().join(home::AGENT_DIR).join("extensions").components().count();
+        let relative = format!("{}{}", vec![".."; depth].join("/"), client.display());
+        let loader = format!("export {{ default }} from {};\n", Data::of(&relative).json());
         let extensions = sandbox.home().join(home::AGENT_DIR).join("extensions");
         write_loader(&extensions, &loader).map_err(unwritable(&extensions))
     }
