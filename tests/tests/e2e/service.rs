@@ -59,6 +59,8 @@ fn the_installed_package_has_sound_units_and_runs_a_session_for_an_unprivileged_
     let ran =
         Ran::from(trial.arg(script([Step::bash("id -un > who"), Step::say("Installed.")])).output().unwrap()).ok();
     insta::assert_snapshot!(ran.stdout, @r"
+    --replace --skip-cache /etc/apparmor.d/lemon-omp
+      userns,
     2
     660 lemon-omp
     Installed.
