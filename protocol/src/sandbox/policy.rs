@@ -37,6 +37,8 @@ pub enum Access {
     Write,
     /// It can be written, but the changes stay in the sandbox.
     Cache,
+    /// The names in it and below it can be read. At the level `full` it adds nothing, since all that is there can be listed.
+    List,
     /// It looks empty, and a write there fails.
     Hidden,
     /// Another file or folder of the host stands in its place.

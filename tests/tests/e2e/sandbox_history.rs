@@ -2,13 +2,6 @@
 
 use crate::prelude::*;
 
-/// Large enough for omp to store it apart from the conversation.
-fn image() -> Vec<u8> {
-    let comment = [&[255], &[b'x'; 255][..]].concat().repeat(8);
-    let screen = b"GIF89a\xff\0\xff\0\x80\0\0\0\0\0\xff\xff\xff!\xfe";
-    [screen, &comment[..], b"\0,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;"].concat()
-}
-
 fn image_in(call: &ModelRequest) -> Option<String> {
     Some(call.body.to_string().split_once("data:image/")?.1.split('"').next()?.to_owned())
 }
@@ -78,14 +71,14 @@ fn the_model_is_sent_the_same_inside_and_no_key_is_there() {
 #[test]
 fn a_conversation_with_an_image_and_a_subagent_goes_from_level_to_level_and_sees_no_other() {
     let world = World::default();
-    world.write("shot.gif", image());
+    world.write("shot.png", std::fs::read(project().join("docs/pictures/panel.png")).unwrap());
     let others = world.state.join("sessions/2026_other.jsonl");
     world.write(&others, "ANOTHER'S");
     let kid = Step::subagent("Kid", [Step::hand_back("FROM-THE-KID")]);
-    let prompt = format!("@shot.gif {}", script([kid, Step::say("Sent."), Step::say("Back.")]));
-    let id = world.json(&["start", "--sandbox", "full", &prompt]).ok().session().id;
+    let look_at_image = Step::tool("read", json!({"path": "shot.png"}));
+    let id = world.start(&["--sandbox", "full"], [look_at_image, kid, Step::say("Sent."), Step::say("Back.")]);
     let first = world.wait(&id);
-    let sent_image = image_in(&world.model.calls()[0]).unwrap();
+    let sent_image = image_in(&world.model.calls()[1]).unwrap();
     world.cli(&["subagent", &id, "Kid"]).ok().says("FROM-THE-KID");
     world.cli(&["discover"]).ok().says(&omp_id(&first)[..13]);
     world.cli(&["close", &id]).ok();

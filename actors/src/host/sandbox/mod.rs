@@ -134,6 +134,11 @@ impl Sandbox {
         self.mounts.offer(path.into(), Access::Read);
     }
 
+    /// Lets a folder be listed, unless more can be done with it anyway.
+    pub fn offer_listing(&mut self, folder: impl Into<PathBuf>) {
+        self.mounts.offer_first(folder.into(), Access::List);
+    }
+
     pub fn hide(&mut self, path: impl Into<PathBuf>) {
         self.grant(path, Access::Hidden);
     }

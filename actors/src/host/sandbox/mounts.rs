@@ -27,6 +27,11 @@ impl Mounts {
         self.offers.push(Mount { path, access });
     }
 
+    /// It gives way to the other offers too.
+    pub fn offer_first(&mut self, path: PathBuf, access: Access) {
+        self.offers.insert(0, Mount { path, access });
+    }
+
     pub fn grant(&mut self, path: PathBuf, access: Access) {
         self.grants.push(Mount { path, access });
     }

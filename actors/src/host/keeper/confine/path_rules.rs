@@ -40,6 +40,7 @@ pub fn of(mounts: &[Mount]) -> Result<RulesetCreated, Box<dyn Error>> {
     for Mount { path, access } in mounts {
         match access {
             Access::Read | Access::Cache => allow(&mut rules, path, read, &hidden)?,
+            Access::List => allow(&mut rules, path, AccessFs::ReadDir.into(), &[])?,
             Access::Write => allow(&mut rules, path, write, &hidden)?,
             Access::Hidden | Access::Link(_) | Access::ReadFrom(_) | Access::WriteFrom(_) => {}
         }

@@ -48,6 +48,7 @@ impl<'a> Root<'a> {
             Access::Write => mounting::bind(path, &target),
             Access::WriteFrom(source) => mounting::bind(source, &target),
             Access::Cache => cache(path, &target, &self.staging.join(number.to_string())),
+            Access::List => Ok(()),
             Access::Hidden => self.hide(path, target),
             Access::Link(content) => link(content, &target),
         }

@@ -70,6 +70,7 @@ const SETTINGS: [&str; 13] = [
 const OTHER_AGENTS: [&str; 8] =
     [".agent", ".agents", ".codeium/windsurf", ".codex", ".config/opencode", ".copilot", ".cursor", ".gemini"];
 const PLUGINS: [&str; 5] = ["cache", "installed_plugins.json", "marketplaces", "node_modules", "package.json"];
+const SCRIPTS: [&str; 4] = ["cjs", "js", "mjs", "ts"];
 /// omp looks for them in each folder above the workspace.
 const CONTEXT_FILES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 
@@ -83,6 +84,9 @@ pub fn furnish(sandbox: &mut Sandbox, config: &Config, recipe: &Recipe) -> Resul
             .hint("mend that file, or start with --sandbox off")
     })?;
     for path in installation::paths(config, &recipe.omp).into_iter().chain(mirror.readable) {
+        if let Some(folder) = folder_to_list(&path) {
+            sandbox.offer_listing(folder);
+        }
         sandbox.offer(path);
     }
     for path in mirror.hidden {
@@ -143,6 +147,13 @@ fn fill(mirror: &mut Mirror, config: &Config, workspace: &Path) -> io::Result<Ve
         overlays.push(place);
     }
     Ok(overlays)
+}
+
+/// Bun finds a script or a `node_modules` by listing the folder that holds it. The names in omp's own would tell of history.
+fn folder_to_list(path: &Path) -> Option<&Path> {
+    let is_script = path.extension().is_some_and(|extension| SCRIPTS.iter().any(|script| extension == *script));
+    let folder = path.parent().filter(|folder| !folder.join("sessions").exists());
+    folder.filter(|_| is_script || path.ends_with("node_modules"))
 }
 
 fn context_above(workspace: &Path) -> impl Iterator<Item = PathBuf> {
