@@ -49,6 +49,11 @@ impl Process {
         read(self.pid, "mountinfo").lines().any(|mount| mount.split(' ').nth(4) == path.to_str())
     }
 
+    /// The gateway is an omp too, but has no bridge.
+    pub fn is_worker(&self) -> bool {
+        self.command.contains("--lemon-bridge")
+    }
+
     pub fn is_alive(&self) -> bool {
         Self::find(self.pid).is_some_and(|now| now.name == self.name)
     }

@@ -83,7 +83,7 @@ impl Host {
         assert_eq!(self.read(&["approvals"])["pending"], serde_json::json!([]));
         let left = || {
             let (daemon, mut left) = (self.daemon(), self.world.inhabitants());
-            // The script process and the two halves of its keeper may stay.
+            // The script process and the two halves of its keeper may stay. The gateway must leave by itself.
             let mut above =
                 left.iter().find(|process| process.command.ends_with("lisp-host")).map(|process| process.pid);
             while let Some(at) = left.iter().position(|process| Some(process.pid) == above) {

@@ -151,9 +151,7 @@ fn a_conversation_outlives_its_worker_its_worktree_and_the_daemon_and_stays_isol
     let mut editor = Editor::open(&world, &["--isolate"]);
     let end_worker = |command: &[&str]| {
         world.cli(command).ok();
-        eventually("it is gone", || {
-            world.inhabitants().iter().all(|process| !process.command.contains("--mode rpc")).then_some(())
-        });
+        eventually("it is gone", || (!world.inhabitants().iter().any(Process::is_worker)).then_some(()));
     };
     end_worker(&["close", &only_session(&world).id]);
     editor.prompt("The first");

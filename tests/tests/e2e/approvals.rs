@@ -207,7 +207,8 @@ fn a_grant_covers_the_identical_call_as_far_as_it_reaches_until_it_is_revoked() 
     world.wait(&second);
     world.cli(&["stop"]).ok();
     assert_eq!(world.run(&ASK, [call(), Step::say("Unasked.")]).approvals.approved, 1);
-    world.approvals(&world.start(&[ASK[0], ASK[1], "--cwd", "~"], [call()]), 1);
+    world.sh("mkdir ../elsewhere");
+    world.approvals(&world.start(&[ASK[0], ASK[1], "--cwd", "../elsewhere"], [call()]), 1);
 
     let mut owner = Wire::open(&world.socket()).connect(json!({"owner": "chat", "cwd": world.repo}));
     let start = json!({"cwd": world.repo, "prompt": script([call()]), "approvalMode": "write"});

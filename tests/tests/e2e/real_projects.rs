@@ -58,13 +58,13 @@ pub fn assert_holds(output: &str, text: &str) {
     assert!(output.contains(text), "no {text:?} in:\n{output}");
 }
 
-/// The `127.0.0.1:PORT` that vite prints when it is ready.
-fn vite_address(world: &World) -> String {
+/// The one that vite prints when it is ready.
+fn vite_port(world: &World) -> u16 {
     eventually("vite listens", || {
         let log = std::fs::read_to_string(world.shared.join("vite.log")).ok()?;
-        let (_, rest) = log.split_once("http://")?;
-        let (address, _) = rest.split_once('/')?;
-        Some(address.to_owned())
+        let (_, rest) = log.split_once("http://127.0.0.1:")?;
+        let (port, _) = rest.split_once('/')?;
+        port.parse().ok()
     })
 }
 
@@ -144,7 +144,8 @@ fn vite_serves_and_watches_the_workers_files_and_vitest_passes_after_the_merge()
         Step::say("Fixed.").gated("served again"),
     ];
     let run = world.spawn(&["--json", "run", "--isolate", &script(steps)]);
-    let address = vite_address(&world);
+    let port = vite_port(&world);
+    let (forwarding, address) = world.forward("omp_", port);
     for path in ["/", "/src/sum.js"] {
         let answer = http(&address, &format!("GET {path}"), &[], "");
         assert_eq!(answer.status, 200, "{answer:?}");
@@ -157,6 +158,7 @@ fn vite_serves_and_watches_the_workers_files_and_vitest_passes_after_the_merge()
     eventually("vite serves the edit", || served().contains(RIGHT_SUM).then_some(()));
     world.model.open("served again");
     let session = Ran::from(run).ok().session();
+    Ran::from(forwarding).ok();
     let [_, before, _, after] = tool_results(&world);
     assert_holds(&before, "expected -1 to be 5");
     assert_holds(&after, "Tests  1 passed (1)");

@@ -70,7 +70,8 @@ fn a_projects_file_runs_only_as_it_was_trusted_and_only_for_that_project() {
     write("three");
     world.cli(&["stop"]).ok();
     world.cli(&["run", "--isolate", "/hi"]).ok().says("Hello two").says("has changed");
-    world.cli(&["run", "--cwd", "~", "/hi"]).ok().says("There is no script.");
+    world.sh("mkdir ../elsewhere");
+    world.cli(&["run", "--cwd", "../elsewhere", "/hi"]).ok().says("There is no script.");
     world.cli(&["trust", "--revoke"]).ok();
     world.cli(&["run", "/hi"]).ok().says("There is no script.");
 }

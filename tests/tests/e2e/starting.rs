@@ -59,9 +59,10 @@ fn with_no_sandbox_omp_gets_the_environment_without_our_variables_or_systemds() 
 }
 
 #[test]
-fn a_session_in_the_home_folder_works_there_and_its_history_is_private() {
+fn a_session_in_the_home_folder_works_there_with_no_sandbox_and_its_history_is_private() {
     let world = World::default();
-    world.run(&["--cwd", world.home.to_str().unwrap()], [Step::bash("touch here"), Step::say("Done.")]);
+    world.cli(&["run", "--cwd", "~", "Hello"]).exits(1).says("would get your home folder");
+    world.run(&["--cwd", "~", "--sandbox", "off"], [Step::bash("touch here"), Step::say("Done.")]);
     assert!(world.home.join("here").exists());
     let mode = |path: &str| world.state.join(path).metadata().unwrap().permissions().mode() & 0o777;
     assert_eq!(["", "sessions", "run", "run/daemon.sock", "ledger.db"].map(mode), [0o700, 0o700, 0o700, 0o600, 0o600]);
