@@ -70,7 +70,8 @@ fn public_hosts_pass_through_the_hosts_proxy_and_the_hosts_loopback_is_closed_un
     let [public, local, direct, plain, tunnelled, later] = tool_results(&world);
     assert_holds(&public, "far awayfar away");
     assert!(!public.contains("secret") && !public.contains(&proxy.url()), "{public}");
-    assert_eq!(proxy.requests_with(LOGIN).len(), 2);
+    let logged_in = proxy.requests_with(LOGIN);
+    assert_eq!(logged_in.len(), 2, "{logged_in:#?}");
     assert_holds(&local, "listed service");
     for refused in [&direct, &plain, &tunnelled] {
         assert_holds(refused, CURE);

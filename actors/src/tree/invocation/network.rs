@@ -26,7 +26,7 @@ const MAX_UNDECIDED: usize = 16;
 const DENIAL_LASTS: Duration = Duration::from_secs(60);
 /// By then a program may give up, and the model is told why it waited.
 const LONG_WAIT: Duration = Duration::from_secs(5);
-const BRIDGE_PATIENCE: Duration = Duration::from_secs(1);
+const BRIDGE_PATIENCE: Duration = Duration::from_secs(5);
 
 /// For one run of omp.
 pub(super) struct Connections {
