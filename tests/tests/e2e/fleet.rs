@@ -147,6 +147,11 @@ fn owners_scopes_and_floors_hold_across_hosts() {
     assert_eq!(stranger.ask("exec.approval.resolve", answer.clone())["error"]["code"], "NOT_FOUND");
     assert_eq!(reader.ask("exec.approval.resolve", answer.clone())["error"]["code"], "FORBIDDEN");
     assert_eq!(reader.ask("omp.sessions.start", start(true))["error"]["code"], "FORBIDDEN");
+    let mut bound = connect("bound", &["--workspace", "another"]);
+    let message = json!({"id": open["id"], "message": "Hello"});
+    for (method, params) in [("omp.sessions.start", start(false)), ("omp.sessions.send", message)] {
+        assert!(bound.ask(method, params)["error"].to_string().contains("bound to: the workspace another"), "{method}");
+    }
     for id in [&open["id"], &queued["id"]].map(|id| id.as_str().unwrap()).into_iter().flat_map(|id| [id, &id[..10]]) {
         for method in ["get", "close", "cancel", "log", "wait", "diff", "bundle", "send"] {
             let params = json!({"id": id, "ids": [id], "message": "Hello"});

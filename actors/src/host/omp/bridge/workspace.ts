@@ -2,6 +2,7 @@
 //
 // omp looks for tools and MCP servers after it has loaded its extensions, so the bridge is in time to leave them out.
 
+import { writeSync } from "node:fs";
 import { causeOf, probe, shared } from "./channel.ts";
 import type { Found, Provider } from "./discovery.ts";
 import { openSettings, override, read } from "./settings.ts";
@@ -59,7 +60,8 @@ export async function guardWorkspace(pi: Api): Promise<void> {
   } catch (error) {
     shared.workspace.gap = causeOf(error);
     if (!orders) return;
-    console.error(`The workspace's own code cannot be held back: ${shared.workspace.gap}.`);
+    // The last such line is the one that is reported, and omp's own names only a flag.
+    process.on("exit", () => writeSync(2, `error: the workspace's code cannot be held back: ${causeOf(error)}\n`));
     throw error;
   }
 }
@@ -100,15 +102,17 @@ function isTrusted({ _source: { path } }: Found): boolean {
   return !orders || orders.trusted.some((trusted) => path === trusted || path.startsWith(`${trusted}/`));
 }
 
-/** At the start the workspace gives what is trusted. Later it gives the same again, whatever its files say by then. */
+/** The workspace gives what is trusted at the start. Nothing is added later, when the worker may have written it. */
 function filterFindings(provider: Provider): void {
   const load = provider.load.bind(provider);
-  let atStart: Found[] = [];
+  let workspaces: Found[] = [];
+  let users: Found[] | undefined;
   provider.load = async (context) => {
     const result = await load(context);
     const isWorkspaces = (item: Found) => item._source?.level === "project";
-    if (!shared.mode) atStart = result.items.filter(isWorkspaces).filter(isTrusted);
-    return asks() ? { ...result, items: [...atStart, ...result.items.filter((item) => !isWorkspaces(item))] } : result;
+    if (!shared.mode) workspaces = result.items.filter(isWorkspaces).filter(isTrusted);
+    users ??= result.items.filter((item) => !isWorkspaces(item));
+    return asks() ? { ...result, items: [...workspaces, ...users] } : result;
   };
 }
 
