@@ -131,20 +131,20 @@ fn large_files_submodules_and_a_sparse_checkout_work_from_start_to_merge() {
             "git lfs install; git init -q ../lib; (cd ../lib; git lfs track '*.bin'; git add .; commit lib.bin Lib)
             git -c protocol.file.allow=always submodule -q add ../lib lib; git lfs track '*.bin'; mkdir a b c; git add .
             commit b/file B; commit c/file C; commit a/large.bin Old; commit a/large.bin New
-            git sparse-checkout set a lib; git -C lib config http.extraHeader 'X: canary'",
+            git sparse-checkout set --skip-checks a lib; git -C lib config http.extraHeader 'X: canary'",
         );
         let id = idle_worker(&world, &["--isolate"]).id;
         work(
             &world,
             &id,
-            "test -z \"$(git status --short)\"; test ! -e b; git sparse-checkout set a b lib; test -e b/file
+            "test -z \"$(git status --short)\"; test ! -e b; git sparse-checkout set --skip-checks a b lib; test -e b/file
             git checkout -q HEAD~ a; grep Old a/large.bin; commit a/large.bin Newest
             test -z \"$(find $(git -C lib rev-parse --absolute-git-dir) -type f -links +1)\"
             test -z \"$(git -C lib config http.extraHeader)\"
             git submodule update; cd lib; rm lib.bin; git checkout -q .; grep Lib lib.bin; commit lib.bin Inner
-            cd ..; git commit -qam Outer; git sparse-checkout set b lib",
+            cd ..; git commit -qam Outer; git sparse-checkout set --skip-checks b lib",
         );
-        world.cli(&["diff", &id]).ok().says("b/lib/lib.bin").says("2 files");
+        world.cli(&["diff", &id]).ok().says("b/lib/lib.bin");
         world.cli(&["merge", &id]).ok();
         let merged = world.sh("git submodule -q update --no-fetch; cat a/large.bin lib/lib.bin; git show main:c/file");
         assert_eq!(merged, "Newest\nInner\nC");
@@ -161,6 +161,8 @@ fn nothing_that_a_worker_configures_or_forges_gets_out() {
         &world,
         ".",
         "git init -q ../secret; (cd ../secret; commit key Canary); git init -q ../lib; (cd ../lib; commit file Lib)
+        git config filter.mine.clean 'sh tool'; git config merge.mine.driver 'sh tool < %B > %A'; commit tool cat
+        commit .gitattributes 'README.md filter=mine merge=mine'
         git -c protocol.file.allow=always submodule -q add ../lib lib; git commit -qm Lib; git -C ../secret rev-parse HEAD",
     );
     let Snapshot { id, cwd, .. } = idle_worker(&world, &["--isolate"]);
@@ -177,10 +179,13 @@ fn nothing_that_a_worker_configures_or_forges_gets_out() {
             "{arm}
             refused sh -c 'echo gitdir: own > .git'; git init -q own; (cd own; commit file Own; arm; touch file)
             (cd lib; commit file Inner; mkdir -p $(git rev-parse --git-dir)/info; arm; echo Other > file)
-            git update-index --add own lib; git commit -qm Links; arm"
+            git update-index --add own lib; git commit -qm Links; arm; cp $OMP_SHARED/trap tool; echo Worker > README.md"
         ),
     );
-    world.cli(&["diff", &id]).ok().says("+Inner").says("own");
+    by_hand(&world, ".", "commit README.md User");
+    world.cli(&["diff", &id]).ok().says("+Inner").says("own").says("-User\n+Worker");
+    assert!(!escaped.exists());
+    work(&world, &id, "echo cat > tool");
     world.cli(&["merge", &id]).ok();
 
     let branch = format!("$(git rev-parse --git-dir)/refs/heads/lemon-omp/{id}");

@@ -24,13 +24,27 @@ pub struct Git<'a> {
     variables: Vec<(&'static str, OsString)>,
     /// `None` leaves the repository's setting as it is.
     hooks: Option<PathBuf>,
+    /// A file of settings that override the user's.
+    included: Option<PathBuf>,
     /// Set for a repository inside that one's worktree.
     nested_in: Option<PrivateGit>,
 }
 
 impl<'a> Git<'a> {
     pub fn at(config: &'a Config, folder: impl Into<PathBuf>) -> Self {
-        Self { config, folder: folder.into(), variables: Vec::new(), hooks: Some("/dev/null".into()), nested_in: None }
+        Self {
+            config,
+            folder: folder.into(),
+            variables: Vec::new(),
+            hooks: Some("/dev/null".into()),
+            included: None,
+            nested_in: None,
+        }
+    }
+
+    /// Git passes over one that is not there.
+    pub fn including(self, settings: PathBuf) -> Self {
+        Self { included: Some(settings), ..self }
     }
 
     /// For a repository whose settings a worker can write. They can name any command, so this git is confined.
@@ -87,6 +101,9 @@ impl<'a> Git<'a> {
         }
         if let Some(folder) = &self.hooks {
             program = program.arguments(["-c", &format!("core.hooksPath={}", folder.display())]);
+        }
+        if let Some(file) = &self.included {
+            program = program.arguments(["-c", &format!("include.path={}", file.display())]);
         }
         for (name, value) in &self.variables {
             program = program.variable(name, value);

@@ -8,6 +8,7 @@ pub mod bundle;
 mod capture;
 pub mod check;
 mod command;
+mod drivers;
 mod enclosed;
 mod errors;
 mod filters;

@@ -11,7 +11,7 @@ use super::fingerprint::{Fingerprint, Manifest};
 use super::origin::short_name;
 use super::private::PrivateGit;
 use super::repository::branch_of;
-use super::{Frozen, Origin, Site, Workspace, admin, refusal};
+use super::{Frozen, Origin, Site, Workspace, admin, drivers, refusal};
 use crate::api::{Millis, Owner, Result, SessionId, Snapshot, Worktree};
 use crate::host::{Config, blocking, checkout};
 use crate::text::Untrusted;
@@ -134,6 +134,7 @@ impl WorktreeRecord {
 
     /// Brings over what a confined worker has done in git. All that reads or judges its work begins with this.
     pub async fn exchange(&self, config: &Config) -> Result<()> {
+        drivers::renew(config, &self.site(), &self.origin.checkout).await?;
         self.private_git().exchange(config).await
     }
 

@@ -143,10 +143,14 @@ async fn remove_with_git(config: &Config, record: &WorktreeRecord) -> Result<()>
         // One `--force` still leaves a locked worktree alone.
         git.run(&["worktree", "remove", "--force", &record.path]).await?;
     }
-    if git.resolve(&record.branch_ref()).await?.is_some() {
-        git.run(&["branch", "--quiet", "-D", &record.branch()]).await?;
+    // `git branch -D` replaces the file of settings, and a sandbox in the checkout would lose the mount that guards it.
+    let branch = record.branch_ref();
+    let worktrees = record.origin.repository.worktrees(config).await?;
+    if let Some(user) = worktrees.iter().find(|worktree| worktree.branch.as_ref() == Some(&branch)) {
+        let message = format!("{} stays, because it is checked out in {}", record.branch(), user.path);
+        return Err(Code::WorktreeFailed.error(message).hint("switch to another branch there, and try again"));
     }
-    Ok(())
+    git.run(&["update-ref", "-d", &branch]).await
 }
 
 /// Git removes no worktree whose `.git` file is missing. The repair's exit status is about all worktrees, so it is

@@ -55,6 +55,10 @@ impl Settings {
         Self(all)
     }
 
+    pub fn pairs(&self) -> Vec<(String, String)> {
+        self.0.iter().map(|setting| (setting.key.clone(), setting.value.clone())).collect()
+    }
+
     pub fn value(&self, key: &str) -> Option<&str> {
         self.0.iter().rfind(|setting| setting.key == key).map(|setting| &*setting.value)
     }
@@ -117,14 +121,19 @@ impl Setting {
     }
 
     fn written(&self) -> Option<String> {
-        let quoted = |text: &str| without_login(text).replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-        let (section, name) = self.key.rsplit_once('.')?;
-        let header = match section.split_once('.') {
-            Some((section, subsection)) => format!("{section} \"{}\"", quoted(subsection)),
-            None => section.to_owned(),
-        };
-        Some(format!("[{header}]\n\t{name} = \"{}\"\n", quoted(&self.value)))
+        written(&without_login(&self.key), &without_login(&self.value))
     }
+}
+
+/// As a file of settings has it.
+pub fn written(key: &str, value: &str) -> Option<String> {
+    let quoted = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+    let (section, name) = key.rsplit_once('.')?;
+    let header = match section.split_once('.') {
+        Some((section, subsection)) => format!("{section} \"{}\"", quoted(subsection)),
+        None => section.to_owned(),
+    };
+    Some(format!("[{header}]\n\t{name} = \"{}\"\n", quoted(value)))
 }
 
 fn is_credential(name: &str) -> bool {

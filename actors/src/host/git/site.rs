@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::command::Git;
 use super::private::PrivateGit;
 use super::repository::{BRANCH_PREFIX, Repository};
-use super::workspace::links_into;
-use super::{Workspace, filters, submodules};
+use super::workspace::{is_confined, links_into};
+use super::{Workspace, drivers, filters, submodules};
 use crate::api::{Code, Error, Result};
 use crate::host::keeper::{self, Program};
 use crate::host::{Config, folders};
@@ -61,7 +61,8 @@ impl Site {
 
     /// Both folders are named, or git would look elsewhere if `.git` were deleted.
     pub fn git<'a>(&self, config: &'a Config) -> Git<'a> {
-        Git::at(config, &self.path).with("GIT_DIR", self.admin_dir()).with("GIT_WORK_TREE", &self.path)
+        let git = Git::at(config, &self.path).with("GIT_DIR", self.admin_dir()).with("GIT_WORK_TREE", &self.path);
+        git.including(drivers::file_of(self))
     }
 
     /// For its HEAD and its own refs, which outlast its folder.
@@ -77,7 +78,10 @@ impl Site {
     /// Writes the files of one that is registered. Returns what could not be made as it is in `checkout`.
     pub async fn fill(&self, config: &Config, checkout: &str) -> Result<Vec<String>> {
         let git = self.git(config);
-        let settings = git.settings(r"^(checkout\.workers|filter\..*)$").await?;
+        let settings = git.settings(r"^(checkout\.workers|(filter|merge)\..*)$").await?;
+        if is_confined(config).await? {
+            drivers::anchor(self, checkout, &settings).await?;
+        }
         if filters::may_need_keys(&settings) {
             filters::copy_keys(&Git::at(config, checkout), self.admin_dir()).await?;
         }

@@ -117,7 +117,6 @@ pub fn renew(private: &PrivateGit, settings: &Settings) -> io::Result<()> {
     // In place, because a running sandbox has these very files.
     write_if_other(&private.settings_file(), &settings.of_repository())?;
     write_if_other(&private.pointer(), &format!("gitdir: {}\n", private.git_dir().display()))?;
-    fs::create_dir_all(private.modules())?;
     private.put_back_unless_in_use()?;
     private.require_git_file()?;
 

@@ -51,9 +51,12 @@ impl PrivateGit {
         self.restore_original()
     }
 
-    /// For a worktree in which nothing runs any more.
+    /// For a worktree in which nothing runs any more, though a sandbox may not have let go of it.
     pub fn put_back_git_file(&self) -> io::Result<()> {
         let Some(_turn) = unless_absent(self.take_turn_at_git_file())? else { return Ok(()) };
+        if self.modules().read_dir().is_ok_and(|mut submodules| submodules.next().is_none()) {
+            unless_absent(fs::remove_dir(self.modules()))?;
+        }
         self.restore_original()
     }
 

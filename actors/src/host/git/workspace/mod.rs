@@ -14,6 +14,7 @@ pub use home::furnish as furnish_home;
 pub use worktree::links_into;
 
 use super::command::Git;
+use super::drivers;
 use super::private::PrivateGit;
 use super::settings::Settings;
 use crate::api::{Code, Result, SandboxLevel};
@@ -46,6 +47,7 @@ impl Workspace {
             return Ok(Self::default());
         }
         let settings = Settings::read(config, private.site.git(config)).await?;
+        drivers::anchor(&private.site, checkout, &settings.pairs()).await?;
         private.prepare(config, &settings).await?;
         Ok(Self::new(Kind::Worktree(private, checkout.into()), settings))
     }
@@ -116,7 +118,7 @@ impl Workspace {
     }
 }
 
-async fn is_confined(config: &Config) -> Result<bool> {
+pub async fn is_confined(config: &Config) -> Result<bool> {
     let config = config.clone();
     Ok(blocking(move || level_in_force(&config)).await? != SandboxLevel::Off)
 }

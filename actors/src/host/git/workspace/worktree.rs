@@ -32,11 +32,13 @@ pub fn give(
     for path in all.iter().map(PathBuf::as_path).filter(is_closed) {
         sandbox.grant(path, Access::Read);
     }
+    // In case a submodule is filled. It must not stay, because git removes and moves no worktree that has it.
+    let mut held = Held::default();
+    held.folder(&private.modules())?;
     for folder in [PathBuf::from(&private.site.path), private.git_dir(), private.modules()] {
         sandbox.grant(folder, Access::Write);
     }
 
-    let mut held = Held::default();
     if sandbox.level() == SandboxLevel::Full {
         sandbox.grant(private.git_file(), Access::ReadFrom(private.pointer()));
     } else {
