@@ -9,24 +9,24 @@ use crate::prelude::*;
 /// The repository is prepared with one shell line, and the worker runs another.
 fn after(world: &World, prepare: &str, work: &str) -> Worktree {
     world.sh(prepare);
-    world.write_script("../work", &format!("set -e\n{work}"));
-    let session =
-        world.run(&["--isolate"], [Step::bash(world.root().join("work").to_str().unwrap()), Step::say("Done.")]);
+    let file = world.shared.join("work");
+    world.write_script(&file, &format!("set -e\n{work}"));
+    let session = world.run(&["--isolate"], [Step::bash(file.to_str().unwrap()), Step::say("Done.")]);
     assert!(!session.recent_tools[0].is_error, "{}", world.cli(&["log", &session.id]).stdout);
     session.worktree.unwrap()
 }
 
 const SUBMODULE: &str = "git init -q ../lib && git -C ../lib commit -q --allow-empty -m Lib && \
                          git -c protocol.file.allow=always submodule add -q ../lib lib && git commit -qm Lib";
-const EMPTY_SUBMODULE: &str = "git init -q ../lib && git -C ../lib commit -q --allow-empty -m Lib && \
-    git -c protocol.file.allow=always submodule add -q $PWD/../lib lib && git commit -qm Lib && git submodule -q deinit lib";
+const EMPTY_SUBMODULE: &str = "git init -q $OMP_SHARED/lib && git -C $OMP_SHARED/lib commit -q --allow-empty -m Lib && \
+    git -c protocol.file.allow=always submodule add -q $OMP_SHARED/lib lib && git commit -qm Lib && git submodule -q deinit lib";
 const COMMIT: &str = "echo work > new; git add new; git commit -qm Work";
 
 macro_rules! kept {
-    ($($name:ident: $prepare:expr, $work:expr => $reason:expr;)*) => {$(
+    ($world:expr; $($name:ident: $prepare:expr, $work:expr => $reason:expr;)*) => {$(
         #[test]
         fn $name() {
-            let world = World::default();
+            let world = $world;
             let worktree = after(&world, $prepare, &$work);
             assert!(worktree.reason.as_ref().is_some_and(|reason| reason.contains($reason)), "{worktree:#?}");
             assert!(worktree.kept == Some(true) && Path::new(&worktree.path).exists());
@@ -55,6 +55,7 @@ macro_rules! removed {
 }
 
 kept! {
+    World::default();
     an_edit_is_kept: "", "echo more >> README.md" => "1 uncommitted file";
     a_commit_is_kept: "", COMMIT => "1 commit";
     an_ignored_file_is_kept: "", "echo KEY=1 > .env" => "git ignores";
@@ -75,11 +76,18 @@ kept! {
     a_ref_of_the_worktrees_own_is_kept: "", "git update-ref refs/worktree/saved $(git commit-tree -m Work HEAD^{tree})" => "refs of its own";
     a_stash_is_kept: "", "echo work >> README.md; git stash -q" => "stash";
     a_half_done_merge_is_kept: "git branch side $(git commit-tree -p HEAD -m Side HEAD^{tree})", "git merge -q --no-ff --no-commit side" => "MERGE_HEAD";
-    a_locked_worktree_is_kept: "", "git worktree lock ." => "locked";
-    a_worktree_with_no_git_file_is_kept: "", "rm .git" => "does not list";
     what_a_process_saves_as_it_is_stopped_is_kept: "",
         "setsid sh -c 'trap \"sleep 0.2; echo result > saved; exit\" TERM; touch ~/ready; while :; do sleep 0.05; done' >/dev/null 2>&1 &\nuntil [ -e ~/ready ]; do sleep 0.01; done"
         => "1 uncommitted file";
+}
+
+// A confined worker cannot do the first two, and has the rest in a git folder of its own.
+kept! {
+    World::default().with_sandbox(SandboxLevel::Off);
+    a_locked_worktree_is_kept: "", "git worktree lock ." => "locked";
+    a_worktree_with_no_git_file_is_kept: "", "rm .git" => "does not list";
+    a_stash_in_the_users_repository_is_kept: "", "echo work >> README.md; git stash -q" => "stash";
+    a_commit_in_the_real_reflog_is_kept: "git config core.logAllRefUpdates false", format!("{COMMIT}; git reset -q --hard HEAD~") => "reflog";
 }
 
 removed! {

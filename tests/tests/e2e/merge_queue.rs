@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 /// Notes each run. It fails on a file named `bad`, and on `left` and `right` together.
-const CHECK: &str = "git rev-parse HEAD >> $HOME/checked; test ! -e bad && test ! -e left -o ! -e right";
+const CHECK: &str = "git rev-parse HEAD >> $OMP_SHARED/checked; test ! -e bad && test ! -e left -o ! -e right";
 
 fn project(more_settings: &str) -> World {
     let world = World::default().with_stand_in();
@@ -18,26 +18,27 @@ fn ready(world: &World, tasks: &[(&str, &str)]) {
     for (name, _) in tasks {
         world.settles_as(name, TaskState::Ready, "");
     }
-    world.sh("rm $HOME/checked");
+    world.sh("rm $OMP_SHARED/checked");
 }
 
 #[track_caller]
 pub fn assert_every_tip_was_checked(world: &World) {
-    let checked = world.read(world.home.join("checked"));
+    let checked = world.read(world.shared.join("checked"));
     let tips = world.sh("git reflog main --format='%H %gs' | grep 'by lemon-omp' | cut -d' ' -f1");
     assert!(!tips.is_empty() && tips.lines().all(|tip| checked.contains(tip)), "{tips}\n{checked}");
 }
 
 #[test]
 fn good_tasks_land_with_one_check_and_their_worktrees_go() {
-    let world = World::default().with_stand_in().with("LEMON_OMP_NOTIFY", "cat >> $HOME/notified");
+    let world = World::default().with_stand_in().with("LEMON_OMP_NOTIFY", "cat >> $OMP_SHARED/notified");
     world.set_project(&format!("check = '{CHECK}'"));
     ready(&world, &[("a", "touch a"), ("b", "touch b; git add b; git commit -qm wip; touch b2"), ("c", "touch c")]);
     world.sh("echo mine >> README.md; touch untracked");
     world.land_ready();
     assert!(world.settle(&["a", "b", "c"]).iter().all(|task| task.state == TaskState::Landed && !task.worktree_kept));
-    assert_eq!(world.sh("cat $HOME/checked"), world.sh("git rev-parse main"));
-    let told = |state| world.sh(&format!("grep task_settled $HOME/notified | grep -c '\"state\":\"{state}\"' || true"));
+    assert_eq!(world.sh("cat $OMP_SHARED/checked"), world.sh("git rev-parse main"));
+    let told =
+        |state| world.sh(&format!("grep task_settled $OMP_SHARED/notified | grep -c '\"state\":\"{state}\"' || true"));
     eventually("each was told once as ready and once as landed", || {
         (["ready", "landed"].map(told) == ["3", "3"]).then_some(())
     });
@@ -102,19 +103,21 @@ fn no_worker_is_blamed_for_a_target_that_is_red_by_itself_or_for_the_users_own_e
 #[test]
 fn a_target_that_moves_during_the_check_is_checked_again_and_need_not_be_checked_out() {
     let world = World::default().with_stand_in();
-    let commit_once = "test -e $HOME/may-move && rm $HOME/may-move && \
-        git update-ref refs/heads/main $(git commit-tree -p main -m Meanwhile main^{tree})";
-    world.set_project(&format!("target = 'main'\nmerge = 'merge'\ncheck = '{commit_once}; {CHECK}'\n"));
+    let pause = "while test -e $OMP_SHARED/pause; do touch $OMP_SHARED/paused; sleep 0.02; done";
+    world.set_project(&format!("target = 'main'\nmerge = 'merge'\ncheck = '{pause}; {CHECK}'\n"));
     world.sh("git switch -qc elsewhere");
     ready(&world, &[("a", "touch a; git add a; git commit -qm 'My own words'")]);
-    world.sh("touch $HOME/may-move");
+    world.sh("touch $OMP_SHARED/pause");
     world.land_ready();
+    eventually("the check has begun", || world.shared.join("paused").exists().then_some(()));
+    world
+        .sh("git update-ref refs/heads/main $(git commit-tree -p main -m Meanwhile main^{tree}); rm $OMP_SHARED/pause");
     world.settles_as("a", TaskState::Landed, "");
     assert_eq!(
         world.sh("git log -1 --format=%s main^1; git log -1 --format=%s main^2; ls"),
         "Meanwhile\nMy own words\nREADME.md"
     );
-    assert_eq!(world.sh("wc -l < $HOME/checked"), "2");
+    assert_eq!(world.sh("wc -l < $OMP_SHARED/checked"), "2");
     assert_every_tip_was_checked(&world);
 }
 
@@ -139,13 +142,13 @@ fn a_hook_that_refuses_the_files_sends_the_task_back_and_one_that_refuses_the_me
 #[test]
 fn the_queue_outlives_the_daemon_and_a_stopped_check_is_no_verdict() {
     let world = World::default().with_stand_in();
-    world.set_project(&format!("check = 'test ! -e $HOME/hang || /bin/sleep {}; {CHECK}'\n", world.nap()));
+    world.set_project(&format!("check = 'test ! -e $OMP_SHARED/hang || /bin/sleep {}; {CHECK}'\n", world.nap()));
     ready(&world, &[("a", "touch a")]);
-    world.sh("touch $HOME/hang");
+    world.sh("touch $OMP_SHARED/hang");
     world.land_ready();
     world.await_sleepers(1);
     world.cli(&["stop"]).ok();
-    world.sh("rm $HOME/hang; test ! -e a");
+    world.sh("rm $OMP_SHARED/hang; test ! -e a");
     assert_eq!(world.settles_as("a", TaskState::Landed, "").repairs, 0);
     assert_every_tip_was_checked(&world);
 }

@@ -48,17 +48,17 @@ fn merge_commits_the_rest_with_the_users_hooks_and_spares_unrelated_work() {
     for hook in ["pre-commit", "pre-merge-commit"] {
         world.write_script(
             format!(".git/hooks/{hook}"),
-            &format!("echo {hook} >> ~/hooks; test -e ~/allow-{hook} || {{ echo {hook} says no; exit 1; }}"),
+            &format!("test -e $OMP_SHARED/allow-{hook} || {{ echo {hook} says no; exit 1; }}"),
         );
     }
     world.sh("echo mine > untracked; echo more >> .gitignore");
     let before = state(&world, &path);
     assert_eq!(code(world.json(&["merge", &id]).says("pre-commit says no"), 1), "OMP_MERGE_REFUSED");
     assert_eq!(state(&world, &path), before);
-    world.sh("touch ~/allow-pre-commit");
+    world.sh("touch $OMP_SHARED/allow-pre-commit");
     world.cli(&["merge", &id, "-m", "-Move it"]).exits(1).says("pre-merge-commit says no");
     assert_eq!(state(&world, &path), before);
-    world.sh("touch ~/allow-pre-merge-commit");
+    world.sh("touch $OMP_SHARED/allow-pre-merge-commit");
     world.cli(&["merge", &id, "-m", "Take it"]).ok().says("into main");
     assert_eq!(
         world.sh("git log --topo-order --format=%s; cat README.md/b; git status --short"),

@@ -144,14 +144,14 @@ fn a_task_starts_only_after_all_that_it_names_and_lands_only_after_them() {
     world.add_tasks([
         after(world.shell_task("last", "cat one two > both; echo changed > one"), &["second", "first"]),
         world.shell_task("first", "echo 1 > one"),
-        world.shell_task("second", "test -e $HOME/allowed && echo 2 > two"),
+        world.shell_task("second", "test -e $OMP_SHARED/allowed && echo 2 > two"),
     ]);
     world.settles_as("second", TaskState::Failed, "it changed nothing");
     world.settles_as("last", TaskState::Waiting, "for second, which has failed");
     assert_eq!(world.wire().call("omp.sessions.log", json!({"id": "last", "follow": true}))["more"], false);
     world.cli(&["show", "last"]).ok().says("second");
 
-    world.write(world.home.join("allowed"), "");
+    world.write(world.shared.join("allowed"), "");
     world.wire().call("omp.tasks.retry", json!({"failed": true}));
     assert_eq!(world.settles_as("last", TaskState::Ready, "").diff.unwrap().files, 2);
     world.sh(&format!("echo >> {}/README.md", world.show("second").cwd));
@@ -228,10 +228,10 @@ fn a_task_that_is_closed_in_its_turn_keeps_its_cost() {
 #[test]
 fn a_set_up_that_fails_without_the_work_too_costs_no_repair_and_a_retry_only_checks() {
     let world = World::default().with_stand_in();
-    world.set_project("setup = 'test ! -e $HOME/offline'\ncheck = 'true'\n");
-    world.add_tasks([world.shell_task("a", "touch a $HOME/offline")]);
+    world.set_project("setup = 'test ! -e $OMP_SHARED/offline'\ncheck = 'true'\n");
+    world.add_tasks([world.shell_task("a", "touch a $OMP_SHARED/offline")]);
     world.settles_as("a", TaskState::Failed, "could not be checked");
-    world.sh("rm $HOME/offline");
+    world.sh("rm $OMP_SHARED/offline");
     world.wire().call("omp.tasks.retry", json!({"failed": true}));
     assert_eq!(world.settles_as("a", TaskState::Ready, "").usage.total_tokens, TOKENS_PER_CALL);
 }
