@@ -29,8 +29,8 @@ pub struct SandboxSettings {
 impl Default for SandboxSettings {
     fn default() -> Self {
         Self {
-            level: Some(SandboxLevel::Off),
-            others_level: SandboxLevel::Off,
+            level: None,
+            others_level: SandboxLevel::Full,
             read: Vec::new(),
             write: Vec::new(),
             variables: Vec::new(),

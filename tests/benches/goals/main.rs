@@ -7,6 +7,7 @@ mod load;
 mod memory;
 mod network;
 mod operations;
+mod sandbox;
 mod screens;
 mod scripts;
 mod stage;
@@ -26,6 +27,9 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("idle", memory::idle),
     ("workers", memory::workers),
     ("start", starting::run),
+    ("confine", sandbox::confining),
+    ("build", sandbox::build),
+    ("gateway", sandbox::gateway),
     ("load", load::run),
     ("list", commands::list),
     ("discover", commands::discover),

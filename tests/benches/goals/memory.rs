@@ -64,7 +64,7 @@ fn overhead(world: &World) -> f64 {
     all.iter().filter(|process| !theirs.contains(&process.pid)).map(|process| mib(process.pid, "Pss:")).sum()
 }
 
-fn growth(world: &World, mut add_worker: impl FnMut(usize)) -> f64 {
+pub fn growth(world: &World, mut add_worker: impl FnMut(usize)) -> f64 {
     add_worker(0);
     let before = overhead(world);
     (1..=WORKERS).for_each(add_worker);

@@ -4,8 +4,8 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use lemon_omp_tests::{Step, World, script};
-use serde_json::json;
+use lemon_omp_tests::{Step, Wire, World, script};
+use serde_json::{Value, json};
 
 use crate::{median, report};
 
@@ -23,10 +23,7 @@ fn bare(world: &World, prompt: &str) -> f64 {
     (lines.count(), omp.wait().unwrap()).1.success().then_some(took.as_secs_f64() * 1e3).unwrap()
 }
 
-fn supervised(world: &World, prompt: &str) -> f64 {
-    let (mut wire, began) = (world.wire(), Instant::now());
-    let id = wire.call("omp.sessions.start", json!({"cwd": world.repo, "prompt": prompt}))["session"]["id"].take();
-    let mut cursor = json!(0);
+pub fn until_first_text(wire: &mut Wire, id: &Value, mut cursor: Value) {
     loop {
         let mut page =
             wire.call("omp.sessions.log", json!({"id": id, "after": cursor, "follow": true, "deltas": true}));
@@ -35,6 +32,12 @@ fn supervised(world: &World, prompt: &str) -> f64 {
         }
         cursor = page["cursor"].take();
     }
+}
+
+fn supervised(world: &World, prompt: &str) -> f64 {
+    let (mut wire, began) = (world.wire(), Instant::now());
+    let id = wire.call("omp.sessions.start", json!({"cwd": world.repo, "prompt": prompt}))["session"]["id"].take();
+    until_first_text(&mut wire, &id, json!(0));
     let took = began.elapsed();
     wire.call("omp.sessions.close", json!({"id": id}));
     took.as_secs_f64() * 1e3

@@ -239,7 +239,7 @@ fn a_write_elsewhere_fails_loudly_and_settings_and_flags_open_what_they_name() {
     let command = format!(
         "for path in {refused}; do mkdir $path 2>&1 | grep -c Read-only; done | tr -d '\\n'; echo
         cat {}/note ~/.npm/_cacache/package; echo new > {}/new; echo changed > ~/.npm/_cacache/package; cat ~/.npm/_cacache/package
-        echo $FROM_SHELL $GIVEN $UNNAMED; grep CapEff /proc/self/status; ls /proc/1/fd 2>&1 | grep -c denied
+        echo $FROM_SHELL $GIVEN $UNNAMED; grep CapEff /proc/self/status; cat /proc/1/environ 2>&1 | grep -c denied
         test -w /proc/sys/kernel/core_pattern || test -r /etc/shadow || echo closed",
         to_read.display(),
         to_write.display(),
