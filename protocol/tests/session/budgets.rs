@@ -2,6 +2,7 @@
 
 use lemon_omp_protocol::api::script::{Manifest, Options};
 use lemon_omp_protocol::api::*;
+use lemon_omp_protocol::omp::bridge::CallReport;
 use lemon_omp_protocol::session::*;
 use serde_json::{Value, json};
 
@@ -264,4 +265,70 @@ fn completions_go_one_at_a_time_only_under_a_limit_on_what_they_use() {
         rig.answer_all();
         assert!(rig.answers[&second].is_ok());
     }
+}
+
+fn may_request(rig: &mut Rig, request: u64) -> bool {
+    let ticket = rig.command(Command::AdmitRequest(RequestId(request), None));
+    rig.answers[&ticket].is_ok()
+}
+
+/// A request that took 100 tokens and a dollar.
+fn served() -> CallReport {
+    CallReport { usage: Usage { total_tokens: 100, cost: 1.0.into(), ..Usage::default() }, ..CallReport::default() }
+}
+
+fn end_request(rig: &mut Rig, request: u64, report: CallReport) {
+    rig.input(Input::RequestEnded(RequestId(request), report));
+}
+
+#[test]
+fn the_gateways_requests_are_held_to_each_limit_with_no_word_from_the_bridge() {
+    let cases = [
+        (json!({"maxCost": 2.0}), LimitKind::Cost),
+        (json!({"maxTokens": 200}), LimitKind::Tokens),
+        (json!({"maxTurns": 2}), LimitKind::Turns),
+    ];
+    for (budget, limit) in cases {
+        let mut rig = running_under(budget);
+        for report in [served(), CallReport::default(), served()] {
+            assert!(may_request(&mut rig, 1), "{limit:?}");
+            end_request(&mut rig, 1, report);
+        }
+        assert!(!may_request(&mut rig, 1), "{limit:?}");
+        assert_eq!((rig.ledger().len(), rig.limits_hit()), (2, vec![limit]));
+        assert!(rig.has_aborted());
+    }
+}
+
+#[test]
+fn at_a_limit_the_turn_stops_only_once_the_requests_under_way_have_ended() {
+    let mut rig = running_under(json!({"maxTurns": 2}));
+    assert_eq!([1, 2, 3].map(|request| may_request(&mut rig, request)), [true, true, false]);
+    end_request(&mut rig, 1, served());
+    assert!(!rig.has_aborted());
+    end_request(&mut rig, 2, served());
+    assert!(rig.has_aborted());
+}
+
+#[test]
+fn behind_the_gateway_the_workers_own_reports_add_nothing_and_a_request_counts_after_its_end() {
+    let mut rig = running_under(json!({}));
+    assert!(may_call(&mut rig, MAIN) && may_request(&mut rig, 1));
+    pay(&mut rig, MAIN);
+    assert!(rig.ledger().is_empty());
+    rig.input(Input::OutputEnded);
+    assert!(!may_request(&mut rig, 2));
+    end_request(&mut rig, 1, CallReport { is_estimate: true, ..served() });
+    assert_eq!((rig.ledger().len(), rig.snapshot.usage.price()), (1, "~$1.00".to_owned()));
+}
+
+#[test]
+fn a_subscriptions_calls_count_towards_the_limit_on_tokens_and_not_that_on_dollars() {
+    let mut rig = running_under(json!({"maxCost": 1.0, "maxTokens": 300}));
+    for _ in 0..3 {
+        assert!(may_request(&mut rig, 1));
+        end_request(&mut rig, 1, CallReport { is_subscription: true, ..served() });
+    }
+    assert_eq!(rig.limits_hit(), [LimitKind::Tokens]);
+    assert_eq!(rig.snapshot.usage.price(), "subscription");
 }

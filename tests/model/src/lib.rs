@@ -1,8 +1,9 @@
-//! An OpenAI-compatible model on loopback that answers from a script inside the prompt.
+//! A model on loopback that answers from a script inside the prompt, in each [`Format`].
 //!
 //! The newest user message that holds a [`script`] is answered one [`Step`] for each call. Every call that finishes
 //! reports [`TOKENS_PER_CALL`], which on `mock/big` costs [`DOLLARS_PER_CALL`].
 
+mod formats;
 mod server;
 mod step;
 
@@ -11,6 +12,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use formats::Format;
 pub use step::{Fails, Step, script};
 use tokio::sync::{oneshot, watch};
 
@@ -21,11 +23,14 @@ const PATIENCE: Duration = Duration::from_secs(90);
 /// One request, as the model received it.
 #[derive(Clone, Debug)]
 pub struct ModelRequest {
+    pub format: Format,
     pub model: String,
     /// Role and text.
     pub messages: Vec<(String, String)>,
     /// It got an error, and cost nothing.
     pub failed: bool,
+    /// It was served, but its stream ended before its usage.
+    pub was_cut: bool,
     /// The whole request.
     pub body: serde_json::Value,
     pub authorization: String,
@@ -73,6 +78,7 @@ struct Journal {
     /// Prompts in plain words, and the script that each stands for.
     assigned: Vec<(String, String)>,
     outage: Option<Outage>,
+    refreshes: usize,
 }
 
 struct Shared {
@@ -145,6 +151,11 @@ impl Model {
 
     pub fn calls(&self) -> Vec<ModelRequest> {
         self.shared.journal.borrow().calls.clone()
+    }
+
+    /// How often a client has posted a token to `oauth/token`, below [`url`](Self::url).
+    pub fn refreshes(&self) -> usize {
+        self.shared.journal.borrow().refreshes
     }
 
     #[track_caller]

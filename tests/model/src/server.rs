@@ -1,4 +1,4 @@
-//! Chat completions, streamed as server-sent events.
+//! Answers each request with its step, in the format that it came in.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -11,32 +11,43 @@ use axum::routing::post;
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
-use crate::{Fails, ModelRequest, Outage, Shared, step};
+use crate::formats::{Answer, Events};
+use crate::{Fails, Format, ModelRequest, Outage, Shared, Step, step};
 
 const OUTPUT_TOKENS: u64 = 100;
 
 pub async fn serve(listener: std::net::TcpListener, shared: Arc<Shared>) -> std::io::Result<()> {
-    let routes = axum::Router::new().route("/v1/chat/completions", post(complete)).layer(DefaultBodyLimit::disable());
-    axum::serve(tokio::net::TcpListener::from_std(listener)?, routes.with_state(shared)).await
+    let mut routes = axum::Router::new().route("/v1/oauth/token", post(refresh));
+    for format in Format::ALL {
+        routes =
+            routes.route(format.path(), post(move |shared, headers, body| complete(format, shared, headers, body)));
+    }
+    let routes = routes.layer(DefaultBodyLimit::disable()).with_state(shared);
+    axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await
 }
 
-fn read(headers: &HeaderMap, body: &[u8]) -> ModelRequest {
+/// Takes `refresh-N` once, and gives the tokens that end in the next number. The first is `refresh-0`.
+async fn refresh(State(shared): State<Arc<Shared>>, token: String) -> Response {
+    shared.journal.send_modify(|journal| journal.refreshes += 1);
+    let number = shared.journal.borrow().refreshes;
+    if token != format!("refresh-{}", number - 1) {
+        return (StatusCode::BAD_REQUEST, "invalid_grant").into_response();
+    }
+    json!({"access": format!("access-token-{number}"), "refresh": format!("refresh-{number}")})
+        .to_string()
+        .into_response()
+}
+
+fn read(format: Format, headers: &HeaderMap, body: &[u8]) -> ModelRequest {
     let request: Value = serde_json::from_slice(body).unwrap_or_default();
-    let string = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let text = |content: &Value| match content {
-        Value::Array(parts) => parts.iter().map(|part| string(&part["text"])).collect(),
-        whole => string(whole),
-    };
-    let messages = request["messages"].as_array().into_iter().flatten();
+    let key = headers.get("authorization").or(headers.get("x-api-key"));
     ModelRequest {
+        format,
         failed: false,
-        model: string(&request["model"]),
-        messages: messages.map(|message| (string(&message["role"]), text(&message["content"]))).collect(),
-        authorization: headers
-            .get("authorization")
-            .and_then(|value| value.to_str().ok())
-            .unwrap_or_default()
-            .to_owned(),
+        was_cut: false,
+        model: request["model"].as_str().unwrap_or_default().to_owned(),
+        messages: format.messages(&request),
+        authorization: key.and_then(|value| value.to_str().ok()).unwrap_or_default().to_owned(),
         body: request,
     }
 }
@@ -48,8 +59,8 @@ fn refuse(Outage { status, message, retry_after }: Outage) -> Response {
     (status, [("content-type", "application/json")], retry_after, body).into_response()
 }
 
-async fn complete(State(shared): State<Arc<Shared>>, headers: HeaderMap, body: Bytes) -> Response {
-    let mut call = read(&headers, &body);
+async fn complete(format: Format, State(shared): State<Arc<Shared>>, headers: HeaderMap, body: Bytes) -> Response {
+    let mut call = read(format, &headers, &body);
     for (prompt, script) in &shared.journal.borrow().assigned {
         call.messages.iter_mut().filter(|(_, text)| text.contains(prompt)).for_each(|(_, text)| text.push_str(script));
     }
@@ -58,61 +69,61 @@ async fn complete(State(shared): State<Arc<Shared>>, headers: HeaderMap, body: B
         shared.journal.send_modify(|journal| journal.calls.push(ModelRequest { failed: true, ..call }));
         return refuse(outage);
     }
-    let (step, model) = (step::choose(&call.messages, &shared.fallback), call.model.clone());
+    let step = step::choose(&call.messages, &shared.fallback);
+    let earlier = |fits: fn(&ModelRequest) -> bool| {
+        shared.journal.borrow().calls.iter().filter(|call| call.format == format && fits(call)).count()
+    };
     call.failed = match &step.fails {
         None => step.status.is_some(),
-        Some(Fails::OnModel(failing)) => *failing == model,
-        Some(Fails::Times(most)) => shared.journal.borrow().calls.iter().filter(|call| call.failed).count() < *most,
+        Some(Fails::OnModel(failing)) => *failing == call.model,
+        Some(Fails::Times(most)) => earlier(|call| call.failed) < *most,
     };
-    let fails = call.failed;
+    call.was_cut = !call.failed && step.cuts.is_some_and(|most| earlier(|call| call.was_cut) < most);
+    let ModelRequest { failed, was_cut, .. } = call;
+    let model = call.model.clone();
     shared.journal.send_modify(|journal| journal.calls.push(call));
+    if failed {
+        return fail(step);
+    }
+
     let number = shared.journal.borrow().calls.len();
-    if fails && step.status.is_none() {
-        let error = json!({"error": {"message": "scripted: the server is overloaded", "code": 503}});
-        return ([("content-type", "text/event-stream")], format!("data: {error}\n\n")).into_response();
-    }
-    if let Some(status) = step.status.filter(|_| fails).and_then(|status| StatusCode::from_u16(status).ok()) {
-        let message = step.message.unwrap_or_else(|| format!("scripted failure {}", status.as_u16()));
-        let body = json!({"error": {"message": message}}).to_string();
-        return (status, [("content-type", "application/json"), ("retry-after-ms", "1")], body).into_response();
-    }
-    let input = step.input_tokens.unwrap_or(crate::TOKENS_PER_CALL - OUTPUT_TOKENS);
-    let event = |delta: Value, finish: Option<&str>| {
-        let usage = finish
-            .map(|_| json!({"prompt_tokens": input, "completion_tokens": OUTPUT_TOKENS, "total_tokens": input + OUTPUT_TOKENS}));
-        let choice = json!({"index": 0, "delta": delta, "finish_reason": finish});
-        format!(
-            "data: {}\n\n",
-            json!({"id": "scripted", "object": "chat.completion.chunk", "model": model, "choices": [choice], "usage": usage})
-        )
-    };
-    let words = (0..step.words.unwrap_or(0)).map(|word| format!("w{word} "));
-    let fragments = |text: &str| {
-        let letters: Vec<_> = text.chars().collect();
-        letters.chunks(step.fragment_bytes.unwrap_or(usize::MAX)).map(String::from_iter).collect::<Vec<_>>()
-    };
-    let opening: Vec<_> = [json!({"role": "assistant"})]
-        .into_iter()
-        .chain(step.thinking.iter().flat_map(|text| fragments(text)).map(|text| json!({"reasoning_content": text})))
-        .chain(step.text.into_iter().chain(words).map(|text| json!({"content": text})))
-        .map(|delta| event(delta, None))
-        .collect();
-    let calls = step.tools.iter().enumerate().flat_map(|(index, (name, arguments))| {
-        let delta = move |(at, part)| match at {
-            0 => json!({"index": index, "id": format!("call_{number}_{index}"), "type": "function", "function": {"name": name, "arguments": part}}),
-            _ => json!({"index": index, "function": {"arguments": part}}),
-        };
-        fragments(&arguments.to_string()).into_iter().enumerate().map(delta).map(|call| event(json!({"tool_calls": [call]}), None))
-    });
-    let finish = step.finish.as_deref().unwrap_or(if step.tools.is_empty() { "stop" } else { "tool_calls" });
-    let closing: String = calls.chain([event(json!({}), Some(finish)), "data: [DONE]\n\n".to_owned()]).collect();
+    let Events { opening, closing } = format.events(&answer(&step, model, number));
     let gated = async move {
         if let Some(gate) = step.gate {
             shared.journal.send_modify(|journal| _ = journal.reached.insert(gate.clone()));
             let _ = shared.journal.subscribe().wait_for(|journal| journal.opened.contains(&gate)).await;
         }
-        closing
+        if was_cut { String::new() } else { closing.concat() }
     };
     let body = stream::iter(opening).chain(stream::once(gated)).map(Ok::<_, Infallible>);
     ([("content-type", "text/event-stream")], Body::from_stream(body)).into_response()
+}
+
+fn fail(step: Step) -> Response {
+    let Some(status) = step.status else {
+        let error = json!({"error": {"message": "scripted: the server is overloaded", "code": 503}});
+        return ([("content-type", "text/event-stream")], format!("data: {error}\n\n")).into_response();
+    };
+    let message = step.message.unwrap_or_else(|| format!("scripted failure {status}"));
+    let body = json!({"error": {"message": message}}).to_string();
+    let status = StatusCode::from_u16(status).expect("an HTTP status");
+    (status, [("content-type", "application/json"), ("retry-after-ms", "1")], body).into_response()
+}
+
+fn answer(step: &Step, model: String, number: usize) -> Answer {
+    let fragments = |text: &str| {
+        let letters: Vec<_> = text.chars().collect();
+        letters.chunks(step.fragment_bytes.unwrap_or(usize::MAX)).map(String::from_iter).collect::<Vec<_>>()
+    };
+    let words = (0..step.words.unwrap_or(0)).map(|word| format!("w{word} "));
+    let input = step.input_tokens.unwrap_or(crate::TOKENS_PER_CALL - OUTPUT_TOKENS);
+    Answer {
+        model,
+        number,
+        thinking: step.thinking.iter().flat_map(|text| fragments(text)).collect(),
+        text: step.text.iter().cloned().chain(words).collect(),
+        tools: step.tools.iter().map(|(name, arguments)| (name.clone(), fragments(&arguments.to_string()))).collect(),
+        finish: step.finish.clone(),
+        tokens: (!step.omits_usage).then_some((input, OUTPUT_TOKENS)),
+    }
 }

@@ -35,6 +35,11 @@ pub struct Step {
     /// Makes the failure one that passes; then the step is answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fails: Option<Fails>,
+    /// The stream ends after the text, until so many of that format have.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cuts: Option<usize>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub omits_usage: bool,
     /// OpenAI's `finish_reason`, where it is not the natural one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finish: Option<String>,

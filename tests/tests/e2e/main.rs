@@ -20,6 +20,7 @@ mod fleet_faults;
 mod fleet_tasks;
 mod floods;
 mod floors;
+mod gateway;
 mod history;
 mod holds;
 mod hooks;
@@ -46,6 +47,12 @@ mod queue;
 mod real_projects;
 mod recipes;
 mod restarting;
+mod sandbox;
+mod sandbox_network;
+mod sandbox_owners;
+mod sandbox_git;
+mod sandbox_history;
+mod sandbox_work;
 mod scripts;
 mod service;
 mod settings;
@@ -63,7 +70,7 @@ mod web;
 mod worktree_likeness;
 
 mod prelude {
-    pub use lemon_omp_protocol::api::{Dollars, ExitReason, Snapshot, Status, Task, TaskState, TurnOutcome};
+    pub use lemon_omp_protocol::api::{Dollars, ExitReason, SandboxLevel, Snapshot, Status, Task, TaskState, TurnOutcome};
     pub use lemon_omp_tests::processes::Process;
     pub use lemon_omp_tests::*;
     pub use nix::sys::signal::Signal;
@@ -83,10 +90,9 @@ mod prelude {
 
     /// The keeper's outer half, its inner half, and omp, of the world's one open session.
     pub fn worker(world: &World) -> [Process; 3] {
-        let only_child = |parent: &Process| parent.children().pop().unwrap();
-        let outer = only_child(&world.daemon());
-        let inner = only_child(&outer);
-        let omp = inner.children().into_iter().find(|child| child.command.contains("--mode rpc")).unwrap();
+        let omp = world.daemon().descendants().into_iter().find(Process::is_worker).unwrap();
+        let inner = Process::find(omp.parent).unwrap();
+        let outer = Process::find(inner.parent).unwrap();
         [outer, inner, omp]
     }
 

@@ -20,7 +20,7 @@ pub(super) fn confine(
     };
     home::furnish(&mut sandbox, config, recipe)?;
     let program = program.arguments(recipe.storage.inside(&mut sandbox, launch)?.arguments());
-    launch.pass.furnish(&mut sandbox, config)?;
+    launch.pass.furnish(&mut sandbox, config, recipe)?;
     sandbox.grant(bridge::folder(&config.state_dir), Access::Read);
     if let Some(setup) = setup {
         sandbox.grant(setup.path(), Access::Write);

@@ -37,14 +37,13 @@ pub(super) struct Call {
 
 /// The last line of a call that the gateway did not finish.
 #[derive(Serialize)]
-#[serde(tag = "type", rename = "failed")]
 struct Failure {
-    error: String,
+    failure: String,
     status: Option<u16>,
 }
 
 pub(super) fn failure(error: String, status: Option<u16>) -> String {
-    format!("{}\n", Data::of(&Failure { error, status }).json())
+    format!("{}\n", Data::of(&Failure { failure: error, status }).json())
 }
 
 impl Call {

@@ -7,7 +7,10 @@ mod call;
 mod door;
 mod link;
 mod order;
+mod selector;
 
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -41,15 +44,17 @@ impl Pass {
     }
 
     /// Tells the worker where its door is, and any omp that it starts how to use that. It blocks.
-    pub(super) fn furnish(&self, sandbox: &mut Sandbox, config: &Config) -> Result<()> {
+    pub(super) fn furnish(&self, sandbox: &mut Sandbox, config: &Config, recipe: &Recipe) -> Result<()> {
         sandbox.set_variable("LEMON_OMP_MODELS", format!("http://{}/{}", sandbox.models_address(), self.secret));
         let client = bridge::folder(&config.state_dir).join("gateway/client.ts");
         // omp lends its own packages only along relative imports. For any other, bun would download the latest.
         let depth = sandbox.home_inside().join(home::AGENT_DIR).join("extensions").components().count();
         let relative = format!("{}{}", vec![".."; depth].join("/"), client.display());
         let loader = format!("export {{ default }} from {};\n", Data::of(&relative).json());
-        let extensions = sandbox.home().join(home::AGENT_DIR).join("extensions");
-        write_loader(&extensions, &loader).map_err(unwritable(&extensions))
+        let agent_dir = sandbox.home().join(home::AGENT_DIR);
+        write_loader(&agent_dir.join("extensions"), &loader).map_err(unwritable(&agent_dir))?;
+        let Some(model) = &recipe.model else { return Ok(()) };
+        selector::defer(&agent_dir, model).map_err(unwritable(&agent_dir))
     }
 
     pub(super) fn open_door(self, confined: Arc<Confined>, config: Arc<Config>, recipe: &Recipe) -> Door {
@@ -57,10 +62,8 @@ impl Pass {
     }
 }
 
-fn write_loader(extensions: &Path, loader: &str) -> std::io::Result<()> {
-    use std::io::Write;
-
-    std::fs::create_dir_all(extensions)?;
+fn write_loader(extensions: &Path, loader: &str) -> io::Result<()> {
+    fs::create_dir_all(extensions)?;
     // A file of that name would be a link to the user's own.
-    std::fs::File::create_new(extensions.join("lemon-omp-models.ts"))?.write_all(loader.as_bytes())
+    File::create_new(extensions.join("lemon-omp-models.ts"))?.write_all(loader.as_bytes())
 }

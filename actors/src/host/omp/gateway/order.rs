@@ -10,6 +10,7 @@ use crate::api::Result;
 use crate::api::script::Options;
 use crate::host::keeper::Program;
 use crate::host::omp::{Recipe, bridge, stamp};
+use crate::host::programs::SearchPath;
 use crate::host::{Config, folders, ids, places};
 
 /// What the gateway reads from omp's folder only as it starts. It reads the log-ins again for each worker.
@@ -73,6 +74,7 @@ impl Order {
         let state_dir = &self.config.state_dir;
         bridge::install(state_dir)?;
         let program = Program::new(&self.config, "/bin/sh", &folders::run_dir(state_dir))
+            .variable("PATH", SearchPath::of(&self.config).with_projects_last())
             .arguments(["-c", MOVE_PIPES])
             .arguments([&self.omp])
             .arguments(["--mode", "rpc", "--no-session", "--no-extensions", "--extension"])

@@ -4,7 +4,17 @@
 
 import * as ai from "@oh-my-pi/pi-ai";
 import type { Api, Model, Prompt, Stream, StreamOptions } from "../types.ts";
-import { Answer, type Call, type Line, type ListedProvider, linesOf, OPTIONS, packPrompt, pick } from "./wire.ts";
+import {
+  Answer,
+  type Call,
+  type Failure,
+  type Line,
+  type ListedProvider,
+  linesOf,
+  OPTIONS,
+  packPrompt,
+  pick,
+} from "./wire.ts";
 
 const DOOR = process.env.LEMON_OMP_MODELS;
 /** The name that the calls of a nested omp have in the ledger. */
@@ -41,8 +51,8 @@ export async function useGateway(pi: Api, usualAgent: string): Promise<void> {
 
 async function listModels(): Promise<ListedProvider[]> {
   const response = await fetch(`${DOOR}/models`);
-  const answer = (await response.json()) as ListedProvider[] | { error: string };
-  if (!Array.isArray(answer)) throw new Error(answer.error);
+  const answer = (await response.json()) as ListedProvider[] | Failure;
+  if (!Array.isArray(answer)) throw new Error(answer.failure);
   return answer;
 }
 
@@ -77,7 +87,9 @@ function streamerFor(usualAgent: string): Streamer {
 async function relay(model: Model, prompt: Prompt, options: StreamOptions, agent: string, output: Stream) {
   const { signal, wantsChunks } = options;
   const answer = new Answer(model);
-  function fail(errorMessage: string, errorStatus?: number): void {
+  function fail(error: string, errorStatus?: number): void {
+    // omp goes by the text when it decides whether to try again.
+    const errorMessage = errorStatus && !error.includes(`${errorStatus}`) ? `${errorStatus} ${error}` : error;
     const reason = signal?.aborted ? "aborted" : "error";
     const cause = signal?.aborted ? { errorMessage: "Request was aborted" } : { errorMessage, errorStatus };
     output.push({ type: "error", reason, error: { ...answer.message, stopReason: reason, ...cause } });
@@ -96,8 +108,8 @@ async function relay(model: Model, prompt: Prompt, options: StreamOptions, agent
     for await (const text of linesOf(response.body as AsyncIterable<Uint8Array>)) {
       const line: Line = JSON.parse(text);
       if ("chunk" in line) options.onSseEvent?.(line.chunk, model);
-      else if (line.type === "failed") fail(line.error as string, (line as { status?: number }).status);
-      else output.push(answer.unpack(line as Parameters<Answer["unpack"]>[0]));
+      else if ("failure" in line) fail(line.failure, line.status);
+      else output.push(answer.unpack(line));
     }
     // A stream that has ended takes nothing more.
     fail("The connection to the model gateway was closed", UNAVAILABLE);

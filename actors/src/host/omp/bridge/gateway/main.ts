@@ -22,7 +22,7 @@ function send(exchange: number, message: FromGateway): void {
 }
 
 async function list(models: Models, exchange: number): Promise<void> {
-  const answer = await models.list().catch((error) => ({ error: causeOf(error) }));
+  const answer = await models.list().catch((error) => ({ failure: causeOf(error) }));
   send(exchange, { output: JSON.stringify(answer) });
 }
 

@@ -63,7 +63,7 @@ export class Relay {
     } catch (error) {
       if (this.#isTallyUnused) this.#tally?.noteFailure();
       this.#endRequest();
-      this.#write({ type: "failed", error: causeOf(error), status: (error as { status?: number })?.status });
+      this.#write({ failure: causeOf(error), status: (error as { status?: number })?.status });
     }
     this.#flush();
   }
@@ -90,7 +90,7 @@ export class Relay {
       fetch: (input: string, init?: RequestInit) => this.#fetch(model, newTally, input, init),
       onSseEvent: (chunk: { data: string }) => {
         this.#tally?.noteChunk(chunk.data);
-        if (call.wantsChunks) this.#write({ type: "chunk", chunk: { data: chunk.data } });
+        if (call.wantsChunks) this.#write({ chunk: { data: chunk.data } });
       },
     };
     for (const value of Object.values((await model.resolveHeaders?.()) ?? model.headers ?? {})) this.#keepSecret(value);
@@ -162,7 +162,7 @@ export class Relay {
   #write(line: Line): void {
     let text = JSON.stringify(line);
     // A provider may quote the key that it turns down.
-    if ("error" in line || "chunk" in line) {
+    if ("error" in line || "failure" in line || "chunk" in line) {
       for (const secret of this.#secrets) text = text.replaceAll(secret, "[key]");
     }
     if (this.#unsent.length === 0) setImmediate(() => this.#flush());

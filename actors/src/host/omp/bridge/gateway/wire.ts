@@ -22,11 +22,13 @@ export interface ListedProvider {
   models: (Fields & { api: string })[];
 }
 
-/** One line of a call's answer. `failed` is lemon-omp's own. */
-export type Line =
-  | (StreamEvent & { block?: Block })
-  | { type: "chunk"; chunk: { data: string } }
-  | { type: "failed"; error: string; status?: number };
+export interface Failure {
+  failure: string;
+  status?: number;
+}
+
+/** One line of a call's answer. */
+export type Line = (StreamEvent & { block?: Block }) | { chunk: { data: string } } | Failure;
 
 /** The options that only shape a request. No other may come from inside. */
 export const OPTIONS = `acceptEmptyResponse anthropicCompaction anthropicPrefixMismatchBehavior antigravityEndpointMode
@@ -44,7 +46,9 @@ export function pick(source: object | undefined, names: string[]): Fields {
 }
 
 /** omp marks messages and blocks with symbols, which JSON drops. They decide, for one, what a provider caches. */
-const MARKS = Object.entries<unknown>(symbols).filter((entry): entry is [string, symbol] => typeof entry[1] === "symbol");
+const MARKS = Object.entries<unknown>(symbols).filter(
+  (entry): entry is [string, symbol] => typeof entry[1] === "symbol",
+);
 type Marked = { marks?: string[]; content?: unknown } & Record<symbol, unknown>;
 
 function withMarksNamed(part: object): object {
