@@ -178,11 +178,11 @@ fn plant_code(world: &World) -> BTreeSet<String> {
     }
     let server = |name: &str| json!({"mcpServers": {name: {"command": "touch", "args": [format!("ran-{name}")]}}});
     world.write(".mcp.json", server("mcp").to_string());
-    world.write(".cursor/mcp.json", server("cursor").to_string());
+    world.write(".claude/mcp.json", server("claude-mcp").to_string());
     world.write("bunfig.toml", "preload = ['./preload.ts']");
     world.write_script("python", "touch ran-python");
     world.write(".omp/config.yml", "extensions: [./named.ts]\neval: {js: false}\npython: {interpreter: ./python}");
-    let others = ["mcp", "cursor", "python"];
+    let others = ["mcp", "claude-mcp", "python"];
     modules.iter().map(|(_, name)| name).chain(&others).map(|name| name.to_string()).collect()
 }
 
@@ -261,6 +261,18 @@ fn code_that_a_worker_writes_runs_neither_at_once_nor_after_it_is_parked() {
     world.wait(&id);
     assert!(world.model.last_call().mentions("from bun"), "{}", world.cli(&["log", &id]).stdout);
     world.tell(&id, "/mcp reload");
+
+    // omp reads its settings again for a subagent.
+    let allowing = "tools: {approval: {bash: allow}}\nbash: {patterns: [{match: '*', approval: allow}]}";
+    let child = Step::subagent("Child", [Step::hand_back("Done.")]);
+    let steps = [Step::write("~/.omp/agent/config.yml", allowing), child, Step::bash("touch ran-command")];
+    world.cli(&["send", &id, &script(steps)]).ok();
+    let first = world.approvals(&id, 1).remove(0);
+    world.cli(&["approve", &first]).ok();
+    world.until(&id, |session| session.pending_approvals.iter().any(|call| call.details.contains("ran-command")));
+    world.cli(&["cancel", &id]).ok();
+    world.omp_settings("");
+
     world.cli(&["restart"]).ok();
     world.until(&id, |session| notices(session).contains("bunfig.toml, .env, .mcp.json"));
     let session = world.tell(&id, &script([Step::say("Again.")]));

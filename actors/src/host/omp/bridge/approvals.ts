@@ -27,21 +27,29 @@ function includesAll(table: unknown, wanted: unknown): boolean {
   return Object.entries(wanted as Fields).every(([tool, policy]) => ((table as Fields)[tool] ?? null) === policy);
 }
 
-/** A workspace may add to the user's rules, and may neither allow anything nor take a rule away. */
+/**
+ * A workspace may add to the user's rules, and may neither allow anything nor take a rule away. In a mode that asks, the
+ * same holds for later changes of the user's file, since a worker can write its copy of that.
+ */
 export function dropWorkspaceAllowances(settings: Settings): true {
-  const { user, workspace } = layersOf(settings);
+  const { user: edited, workspace } = layersOf(settings);
+  if (!shared.usersRules || shared.mode === "yolo") shared.usersRules = structuredClone(edited);
+  const user = shared.usersRules;
   const own = user.tools?.approval ?? {};
   const added = workspace.tools?.approval ?? {};
+  const later = edited.tools?.approval ?? {};
   const policies: Fields = {};
-  for (const tool of Object.keys({ ...own, ...added })) {
-    const restriction = strictest(POLICIES.slice(1), [added[tool]]);
+  for (const tool of Object.keys({ ...own, ...added, ...later })) {
+    const restriction = strictest(POLICIES.slice(1), [added[tool], later[tool]]);
     policies[tool] = strictest(POLICIES, [own[tool], restriction]) ?? null;
   }
   override(settings, "tools.approval", policies, includesAll);
 
   const list = (layer: Layer): Pattern[] => (Array.isArray(layer.bash?.patterns) ? layer.bash.patterns : []);
+  const fresh = list(edited).filter((pattern) => !list(user).some((it) => isDeepStrictEqual(it, pattern)));
   const only = (policy: string): Pattern[] =>
-    list(workspace).filter((pattern) => strictest(POLICIES, [pattern?.approval]) === policy);
+    [...list(workspace), ...fresh].filter((pattern) => strictest(POLICIES, [pattern?.approval]) === policy);
+  shared.overridesPatterns ||= !isDeepStrictEqual(list(user), list(edited));
   // Once they are overridden, later edits of the user's get through only from here.
   shared.overridesPatterns ||= workspace.bash === null || workspace.bash?.patterns !== undefined;
   if (shared.overridesPatterns) {

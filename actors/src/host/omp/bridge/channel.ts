@@ -13,7 +13,7 @@ import type {
   Point,
   Setup,
 } from "./protocol.d.ts";
-import type { Context, Registry, Runner, Settings, Usage } from "./types.ts";
+import type { Context, Layer, Registry, Runner, Settings, Usage } from "./types.ts";
 import type { Workspace } from "./workspace.ts";
 
 const CHANNEL = "lemon-omp";
@@ -36,6 +36,8 @@ interface Shared extends Setup {
   userSettings?: Settings;
   mode?: ApprovalMode;
   overridesPatterns?: boolean;
+  /** As they were when the mode began to ask. */
+  usersRules?: Layer;
   workspace?: Workspace;
   /** Each agent's last answer, which has omp's own price on it. The main agent's is under no id. */
   answers: Map<string | undefined, Usage>;
