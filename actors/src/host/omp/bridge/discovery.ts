@@ -11,7 +11,8 @@ export interface Found {
 }
 
 export interface Provider {
-  load(context: unknown): Promise<{ items: Found[] }>;
+  id: string;
+  load(context: object): Promise<{ items: Found[] }>;
 }
 
 /** Whether these modules are the running omp's, and not copies that were loaded from its sources. */
@@ -20,9 +21,5 @@ export function isInUseBy(pi: Api): boolean {
 }
 
 export function providersOfCode(): Provider[] {
-  return ["tools", "mcps", "hooks", "extension-modules"].flatMap((kind) => {
-    const providers = getCapability(kind)?.providers;
-    if (!providers?.length) throw new Error(`omp has no providers of ${kind}`);
-    return providers;
-  });
+  return ["tools", "mcps", "hooks", "extension-modules"].flatMap((kind) => getCapability(kind).providers);
 }

@@ -18,11 +18,7 @@ declare module "@oh-my-pi/pi-coding-agent/config/registry" {
 }
 
 declare module "@oh-my-pi/pi-coding-agent/capability" {
-  export function getCapability(id: string): { providers: { id: string; load(context: object): unknown }[] };
-}
-
-declare module "@oh-my-pi/pi-coding-agent/capability" {
-  export function getCapability(kind: string): { providers: import("./discovery.ts").Provider[] } | undefined;
+  export function getCapability(id: string): { providers: import("./discovery.ts").Provider[] };
 }
 
 declare module "@oh-my-pi/pi-coding-agent/lsp/config" {
