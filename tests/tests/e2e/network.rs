@@ -193,7 +193,8 @@ fn the_command_line_reaches_a_daemon_over_tls_and_checks_its_certificate() {
     let client = client.with("SSL_CERT_FILE", host.repo.join("cert.pem"));
     assert_eq!(client.json(&["list"]).exits(1).error()["code"], "UNAUTHORIZED");
     let client = client.with("LEMON_OMP_TOKEN", host.token("laptop", &[]));
-    assert_eq!(client.cli(&["run", &script([Step::say("From afar.")])]).ok().stdout, "From afar.\n");
+    let run = ["run", "--cwd", host.repo.to_str().unwrap(), &script([Step::say("From afar.")])];
+    assert_eq!(client.cli(&run).ok().stdout, "From afar.\n");
     assert_eq!((host.model.calls().len(), client.state.exists()), (1, false));
 }
 

@@ -39,7 +39,10 @@ fn await_state(world: &World, name: &str, state: &str) {
 #[test]
 #[ignore = "needs gh"]
 fn a_task_becomes_one_commit_and_one_pull_request_and_never_replaces_anothers_commit() {
-    let mut world = World::default();
+    let world = World::default();
+    // Below, a hook stands in for a colleague who pushes.
+    let origin = world.root().join("origin.git");
+    let mut world = world.with_writable(origin);
     let forge = MockForge::start(&mut world);
     add_remote(&world, "origin", "https://github.test/acme/app.git");
     world.sh("echo private > diary && git add diary && git commit -qm Unpushed");
