@@ -16,6 +16,7 @@ pub mod keeper;
 pub mod measures;
 pub mod omp;
 mod places;
+mod programs;
 pub mod room;
 pub mod sandbox;
 mod scratch;

@@ -14,8 +14,9 @@ use lemon_omp_protocol::publishing::{RepositoryAddress, with_section};
 use tool::Tool;
 
 use super::Config;
+use super::blocking;
 use super::git::Route;
-use super::keeper::Program;
+use super::programs::SearchPath;
 use crate::api::results::PullRequest;
 use crate::api::{Code, Forge, Result};
 
@@ -99,7 +100,9 @@ async fn without_alias(config: &Config, address: RepositoryAddress) -> Repositor
     if !address.is_ssh {
         return address;
     }
-    let ssh = Program::new(config, "ssh", Path::new("/")).arguments(["-G", "--", &address.host]);
+    let search_path = SearchPath::of(config);
+    let Some(ssh) = blocking(move || search_path.find("ssh")).await else { return address };
+    let ssh = ssh.program(config, Path::new("/")).arguments(["-G", "--", &address.host]);
     let settings = ssh.run(&[], SSH_TIMEOUT).await.map(|output| output.stdout).unwrap_or_default();
     let settings = String::from_utf8_lossy(&settings);
     let real_host = settings.lines().find_map(|line| line.strip_prefix("hostname "));

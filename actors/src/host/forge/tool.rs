@@ -1,14 +1,14 @@
 //! Runs `gh api` or `glab api`.
 
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::api::{Code, Error, Forge, Result};
-use crate::host::keeper::Program;
+use crate::host::programs::{Found, SearchPath};
 use crate::host::{Config, blocking};
 
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -26,20 +26,20 @@ const QUIET: [(&str, &str); 6] = [
 pub struct Tool<'a> {
     config: &'a Config,
     pub forge: Forge,
-    executable: PathBuf,
+    found: Found,
     host: String,
 }
 
 impl<'a> Tool<'a> {
     pub async fn find(config: &'a Config, forge: Forge, host: &str) -> Result<Self> {
         let name = name_of(forge);
-        let search_path = config.variable("PATH").map(OsStr::to_owned);
-        let executable = blocking(move || which::which_in(name, search_path, "/")).await.map_err(|_| {
+        let search_path = SearchPath::of(config);
+        let found = blocking(move || search_path.find(name)).await.ok_or_else(|| {
             Code::PublishRefused
                 .error(format!("{name} is not installed, or not on the PATH"))
                 .hint(format!("install it and run `{name} auth login`, or only push the branch"))
         })?;
-        Ok(Self { config, forge, executable, host: host.to_owned() })
+        Ok(Self { config, forge, found, host: host.to_owned() })
     }
 
     /// The forge whose tool the user's variables aim at this host.
@@ -64,7 +64,7 @@ impl<'a> Tool<'a> {
     }
 
     async fn run<T: DeserializeOwned>(&self, arguments: &[&str], input: &[u8]) -> Result<T> {
-        let mut program = Program::new(self.config, &self.executable, Path::new("/"));
+        let mut program = self.found.program(self.config, Path::new("/"));
         for (name, value) in QUIET {
             program = program.variable(name, value);
         }

@@ -1,7 +1,7 @@
 //! Runs the `git` command. libgit2 knows no hooks, filters or sparse checkouts, and no timeout can cancel it. Even as a
 //! reader it passes over replace refs and the caller's own settings, as `tests/tests/libgit2.rs` shows.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -14,6 +14,7 @@ use super::private::PrivateGit;
 use crate::api::{Code, Error, Result};
 use crate::host::git_plumbing::{self, SETTINGS};
 use crate::host::keeper::{Output, Program};
+use crate::host::programs::{Found, SearchPath};
 use crate::host::sandbox::Confined;
 use crate::host::{Config, blocking};
 
@@ -57,6 +58,11 @@ impl<'a> Git<'a> {
         self
     }
 
+    /// For a repository that a worker could have made. Its settings can name a command to fetch missing objects with.
+    pub fn offline(self) -> Self {
+        self.with("GIT_ALLOW_PROTOCOL", "none")
+    }
+
     /// Only for what the user asked for by name.
     pub fn with_hooks(self, folder: &Path) -> Self {
         Self { hooks: Some(folder.to_owned()), ..self }
@@ -95,7 +101,7 @@ impl<'a> Git<'a> {
     }
 
     pub async fn program(&self, arguments: &[&str]) -> Result<Program> {
-        let mut program = Program::new(self.config, executable(self.config).await?, &self.folder);
+        let mut program = find(self.config).await?.program(self.config, &self.folder);
         for setting in SETTINGS {
             program = program.arguments(["-c", setting]);
         }
@@ -150,9 +156,9 @@ impl<'a> Git<'a> {
 }
 
 /// The git on the caller's `PATH`.
-pub async fn executable(config: &Config) -> Result<PathBuf> {
-    let search_path = config.variable("PATH").map(OsStr::to_owned);
-    blocking(move || which::which_in("git", search_path, "/")).await.map_err(|_| {
+pub async fn find(config: &Config) -> Result<Found> {
+    let search_path = SearchPath::of(config);
+    blocking(move || search_path.find("git")).await.ok_or_else(|| {
         Code::WorktreeFailed.error("git is not installed, or not on the PATH").hint("install git 2.38 or newer")
     })
 }

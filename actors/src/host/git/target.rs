@@ -86,7 +86,8 @@ impl<'a> Target<'a> {
 
     async fn ask(&self, action: Action) -> Result<Outcome> {
         let Some(checkout) = &self.checkout else { return self.move_branch_alone(action).await };
-        let request = StepRequest { git: command::executable(self.config).await?, checkout: checkout.into(), action };
+        let git = command::find(self.config).await?.executable;
+        let request = StepRequest { git, checkout: checkout.into(), action };
         match run_step_process(self.config, &request).await {
             Ok(outcome) => {
                 if let Outcome::Failed(cause) | Outcome::NotUndone(cause) = &outcome {
@@ -132,7 +133,9 @@ async fn find_checkout(config: &Config, origin: &Origin) -> Result<Option<String
 }
 
 async fn run_step_process(config: &Config, request: &StepRequest) -> io::Result<Outcome> {
-    let program = Program::ourselves(config).variable(ROLE_VARIABLE, "1").with_grace(GRACE);
+    let search_path = command::find(config).await.map_err(io::Error::other)?.search_path;
+    let program =
+        Program::ourselves(config).variable("PATH", search_path).variable(ROLE_VARIABLE, "1").with_grace(GRACE);
     let output = program.run(&serde_json::to_vec(request)?, config.git_timeout).await?;
     let report = output.success().map_err(io::Error::other)?;
     Ok(serde_json::from_slice(&report)?)

@@ -9,6 +9,7 @@ use lemon_omp_protocol::omp::install_command;
 
 use crate::api::{Code, Error, Result, limits};
 use crate::host::keeper::Program;
+use crate::host::programs::SearchPath;
 use crate::host::{Config, blocking, folders};
 use crate::text::Untrusted;
 
@@ -29,7 +30,7 @@ impl Installed {
     }
 
     pub fn find_blocking(config: &Config) -> Result<Self> {
-        let path = which::which_in(&config.omp, config.variable("PATH"), "/").map_err(|_| not_installed(config))?;
+        let path = SearchPath::of(config).find(&config.omp).ok_or_else(|| not_installed(config))?.executable;
         let modified = path.metadata().and_then(|file| file.modified()).ok();
         Ok(Self { path, modified })
     }
@@ -49,13 +50,19 @@ impl Installed {
         })
     }
 
+    pub(super) async fn outside_any_workspace(&self, config: &Config) -> Program {
+        let search_path = SearchPath::of(config);
+        let search_path = blocking(move || search_path.with_projects_last()).await;
+        Program::new(config, &self.path, &folders::run_dir(&config.state_dir)).variable("PATH", search_path)
+    }
+
     async fn run(&self, config: &Config, arguments: &[&str]) -> Result<Vec<u8>> {
         let failed = |cause: String| {
             Code::CatalogFailed
                 .error(format!("`omp {}` failed: {cause}", arguments.join(" ")))
                 .hint("run it yourself to see why")
         };
-        let program = Program::new(config, &self.path, &folders::run_dir(&config.state_dir)).arguments(arguments);
+        let program = self.outside_any_workspace(config).await.arguments(arguments);
         let output = program.run(&[], ANSWER_TIMEOUT).await.map_err(|error| failed(error.to_string()))?;
         output.success().map_err(failed)
     }

@@ -12,8 +12,6 @@ use crate::host::{Config, SessionDir};
 const READABLE: &str = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /etc/resolv.conf /etc/localtime /opt /sys /snap \
     /nix/store /nix/var/nix/profiles /gnu/store /run/current-system /home/linuxbrew/.linuxbrew /var/lib/dpkg \
     /var/lib/gems /var/lib/texmf /var/lib/ca-certificates /var/cache/fontconfig";
-/// Enough for /etc/ssh/ssh_host_rsa_key and /etc/pki/tls/private.
-const SECRETS_DEPTH: usize = 3;
 /// Hundreds of links and certificates, which are all public.
 const WITHOUT_SECRETS: [&str; 3] = ["/etc/alternatives", "/etc/fonts", "/etc/ssl/certs"];
 const READABLE_BY_ALL: u32 = 0o004;
@@ -40,7 +38,7 @@ pub fn hide_secrets(mounts: &mut Mounts, config: &Config) {
 /// What in /etc is closed to other users. Its owner or group may be the worker's.
 fn closed_settings() -> Vec<PathBuf> {
     let mut closed = Vec::new();
-    let mut entries = walkdir::WalkDir::new("/etc").min_depth(1).max_depth(SECRETS_DEPTH).into_iter();
+    let mut entries = walkdir::WalkDir::new("/etc").min_depth(1).into_iter();
     while let Some(entry) = entries.next() {
         let Some(entry) = entry.ok().filter(|entry| !entry.path_is_symlink()) else { continue };
         let is_closed = entry.metadata().is_ok_and(|found| found.permissions().mode() & READABLE_BY_ALL == 0);

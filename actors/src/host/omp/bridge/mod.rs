@@ -10,7 +10,6 @@ use lemon_omp_protocol::omp::{Decoder, Frame, install_command};
 use super::{Installed, unwritable};
 use crate::api::results::BridgeReport;
 use crate::api::{ApprovalMode, Code, Result};
-use crate::host::keeper::Program;
 use crate::host::{Config, blocking, folders};
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(25);
@@ -53,8 +52,9 @@ fn replace(path: &Path, source: &str) -> io::Result<()> {
 pub async fn check(config: &Config, omp: &Installed) -> Result<BridgeReport> {
     let state_dir = config.state_dir.clone();
     let extension = blocking(move || install(&state_dir)).await?;
-    let folder = folders::run_dir(&config.state_dir);
-    let program = Program::new(config, &omp.path, &folder)
+    let program = omp
+        .outside_any_workspace(config)
+        .await
         .arguments([
             "--mode",
             "rpc",

@@ -14,6 +14,7 @@ use crate::host::{Config, folders};
 /// How deep in a folder links are looked for. A plugin's own lie at `@scope/name`, and a skill's at `name/scripts/file`.
 const LINK_DEPTH: usize = 3;
 const MAX_IMPORTS: usize = 200;
+const KEY_FOLDERS: [&str; 6] = [".aws", ".config/gcloud", ".config/gh", ".gnupg", ".kube", ".ssh"];
 
 pub struct Mirror {
     pub readable: BTreeSet<PathBuf>,
@@ -24,20 +25,30 @@ pub struct Mirror {
     workspace: PathBuf,
     /// Nothing that holds one of these is shown, whatever leads to it.
     guarded: Vec<PathBuf>,
+    /// Nor is anything within one of these.
+    sealed: Vec<PathBuf>,
+    /// The workspace's checkout, whose files a worker may have written.
+    checkout: PathBuf,
     imports: BTreeSet<PathBuf>,
 }
 
 impl Mirror {
     pub fn new(config: &Config, private_home: &Path, workspace: &Path) -> Self {
         let real_home = config.variable("HOME").map(PathBuf::from);
-        let mut guarded = vec![config.state_dir.clone()];
-        guarded.extend(real_home.iter().flat_map(|home| [home.clone(), home.join(".ssh")]));
+        let mut sealed = vec![config.state_dir.clone()];
+        sealed.extend(real_home.iter().flat_map(|home| KEY_FOLDERS.map(|name| home.join(name))));
+        let mut guarded = sealed.clone();
+        guarded.extend(real_home.clone());
         guarded.extend(places::claude_dir(config));
         if let Some(agent_dir) = places::agent_dir(config) {
             guarded.extend(["agent.db", "models.yml", ".env"].map(|name| agent_dir.join(name)));
             guarded.push(agent_dir);
         }
+        let below_home = |folder: &&Path| !real_home.as_ref().is_some_and(|home| home.starts_with(folder));
+        let checkout = workspace.ancestors().take_while(below_home).filter(|root| root.join(".git").exists()).last();
         Self {
+            sealed: sealed.iter().filter_map(|path| fs::canonicalize(path).ok()).collect(),
+            checkout: checkout.unwrap_or(workspace).to_owned(),
             readable: BTreeSet::new(),
             hidden: BTreeSet::new(),
             private_home: private_home.to_owned(),
@@ -86,7 +97,8 @@ impl Mirror {
 
     /// Makes a context file readable where it is.
     pub fn show_text(&mut self, file: &Path) -> io::Result<()> {
-        if is_text(file) && self.show(file).is_some() {
+        // A worker could name any file in it, or make it a link. What it can write, it can read anyway.
+        if !file.starts_with(&self.checkout) && is_text(file) && self.show(file).is_some() {
             self.follow_imports(file, None)?;
         }
         Ok(())
@@ -101,6 +113,9 @@ impl Mirror {
         // What the worker can write stays writable, and the links that it makes there open nothing.
         if real.starts_with(&self.workspace) {
             return Some(real);
+        }
+        if self.sealed.iter().any(|sealed| real.starts_with(sealed)) {
+            return None;
         }
         let is_new = !self.readable.iter().any(|shown| real.starts_with(shown));
         self.readable.insert(path.to_owned());
@@ -127,6 +142,9 @@ impl Mirror {
     /// omp replaces `@path` in a context file with that file's text.
     fn follow_imports(&mut self, file: &Path, place: Option<&Path>) -> io::Result<()> {
         if !is_text(file) || self.imports.len() >= MAX_IMPORTS || !self.imports.insert(file.to_owned()) {
+            return Ok(());
+        }
+        if fs::canonicalize(file)?.starts_with(&self.checkout) {
             return Ok(());
         }
         let text = fs::read_to_string(file).unwrap_or_default();

@@ -70,7 +70,8 @@ fn the_set_up_is_found_wherever_the_variables_have_moved_it() {
 fn links_and_imports_are_followed_but_never_to_keys() {
     let host = Host::new(&[]);
     let shown = ["dotfiles/skills/a/SKILL.md", "elsewhere/b/SKILL.md", "home/notes/style.md", "home/src/AGENTS.md"];
-    let kept_out = ["home/.ssh/id", "home/.omp/agent/models.yml", "home/.omp/agent/agent.db", "home/token"];
+    let kept_out =
+        ["home/.ssh/id", "home/.omp/agent/models.yml", "home/.omp/agent/agent.db", "home/token", "home/diary.md"];
     for name in shown.iter().chain(&kept_out).chain(&["dotfiles/skills/a/.env"]) {
         host.write(name, "text");
     }
@@ -79,6 +80,9 @@ fn links_and_imports_are_followed_but_never_to_keys() {
     host.link("dotfiles/skills/b", "elsewhere/b");
     host.link("dotfiles/skills/home", "home");
     host.link("dotfiles/skills/models", "home/.omp/agent/models.yml");
+    host.link("dotfiles/skills/key", "home/.ssh/id");
+    host.link("home/.omp/agent/RULES.md", "home/src/app/planted.md");
+    host.write("home/src/app/planted.md", "@~/diary.md");
     host.link("home/src/CLAUDE.md", "home/token");
     host.link("home/src/app/rules/planted", "home/token");
     host.link("home/.omp/agent/rules", "home/src/app/rules");
