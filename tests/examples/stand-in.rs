@@ -133,6 +133,7 @@ fn turn(prompt: &str) {
 }
 
 fn main() {
+    nix::sys::prctl::set_name(&std::ffi::CString::new(format!("id {}", &SESSION_ID[..8])).unwrap()).unwrap();
     match std::env::args().nth(1).as_deref() {
         Some("--version") => return println!("omp/stand-in"),
         Some("models") => return println!("{}", json!({"models": []})),

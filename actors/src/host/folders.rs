@@ -1,9 +1,11 @@
 //! The layout of the state folder, and work on whole folders.
 
 use std::fs::{DirBuilder, DirEntry, File, Permissions};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
 
 use crate::api::SessionId;
 
@@ -36,6 +38,11 @@ pub(crate) fn attachments(state_dir: &Path, id: &SessionId) -> PathBuf {
     state_dir.join("attachments").join(&**id)
 }
 
+/// The images that `--attach` has sent.
+pub fn images(state_dir: &Path) -> PathBuf {
+    state_dir.join("images")
+}
+
 pub(crate) fn ledger(state_dir: &Path) -> PathBuf {
     state_dir.join("ledger.db")
 }
@@ -48,6 +55,20 @@ pub(crate) fn ledger_mark(state_dir: &Path) -> PathBuf {
 /// Puts a file's content, or a folder's list of names, on the disk.
 pub(crate) fn sync(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
+}
+
+/// Gives a file this content in one step. It is on the disk when this returns, and closed to other users.
+pub(crate) fn replace(file: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
+    let mut draft = NamedTempFile::new_in(file.parent().unwrap_or(file))?;
+    draft.write_all(content.as_ref())?;
+    install(draft, file)
+}
+
+/// The same for a draft that is written already.
+pub(crate) fn install(draft: NamedTempFile, file: &Path) -> io::Result<()> {
+    draft.as_file().sync_all()?;
+    draft.persist(file)?;
+    sync(file.parent().unwrap_or(file))
 }
 
 /// For a folder that may be new. An ancestor that cannot be synced is not ours, and so is not new.
@@ -124,13 +145,18 @@ pub(crate) fn files_within(root: &Path, part: &Path, most_files: usize, most_byt
     Some(files)
 }
 
-/// Copies those of `files` that `to` lacks, and returns them. It writes through no link.
-pub(crate) fn copy_new(from: &Path, to: &Path, files: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
+/// Copies those of `files` that `open` finds and `to` lacks, and returns them. It writes through no link.
+pub(crate) fn copy_new(
+    files: &[impl AsRef<Path>],
+    open: impl Fn(&Path) -> io::Result<Option<File>>,
+    to: &Path,
+) -> io::Result<Vec<PathBuf>> {
     let mut copied = Vec::new();
-    for file in files {
+    for file in files.iter().map(AsRef::as_ref) {
         let with_name = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", file.display()));
-        if File::open(from.join(file)).and_then(|original| copy_if_new(original, to, file)).map_err(with_name)? {
-            copied.push(file.clone());
+        let Some(original) = open(file).map_err(with_name)? else { continue };
+        if copy_if_new(original, to, file).map_err(with_name)? {
+            copied.push(file.to_owned());
         }
     }
     Ok(copied)

@@ -103,7 +103,7 @@ async fn keep_image(context: &CommandContext, name: &str, bytes: &[u8], extensio
              put it where the worker can read it, and name it as @path"
         )));
     }
-    let folder = context.state_dir.path.join("images");
+    let folder = folders::images(&context.state_dir.path);
     // By its content, so that a repeat with the same idempotency key is the same request.
     let copy = folder.join(&ids::hex(&Sha256::digest(bytes))[..32]).with_extension(extension);
     folders::make_private(&folder)?;

@@ -40,6 +40,10 @@ fn a_queued_and_isolated_task_gets_its_attachments_as_they_were() {
     let call = world.model.last_call();
     assert!(call.mentions("FIRST-NOTES"));
     assert!(call.body.to_string().contains("data:image/"));
+
+    let images = world.state.join("images");
+    let later = world.run(&[], [Step::bash(&format!("ls {}", images.display())), Step::say("Done.")]);
+    assert_eq!(world.model.last_call().mentions(".gif"), later.sandbox != SandboxLevel::Full);
 }
 
 #[test]

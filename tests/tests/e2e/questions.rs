@@ -75,7 +75,7 @@ fn an_unanswered_session_is_parked_through_a_restart_and_its_answers_continue_it
     let prompt = script([Step::bash("echo once >> steps"), two_questions(), Step::say("Thanks.")]);
     let parked = world.json(&["run", &prompt]).exits(5).session();
     let id = &*parked.id;
-    assert!(parked.is_parked_on_question() && world.daemon().children().is_empty());
+    assert!(parked.is_parked_on_question() && !world.inhabitants().iter().any(Process::is_worker));
     assert_eq!(world.json(&["status"]).json()["live"], 0);
 
     world.cli(&["stop"]).ok();

@@ -64,7 +64,7 @@ fn only_running(world: &World) -> String {
 
 #[test]
 fn sessions_go_on_under_the_new_program_and_its_settings_and_their_followers_see_only_a_delay() {
-    let world = World::default().with_init("(define loaded #true)");
+    let world = World::default().with_init("(define loaded #true)").with("LEMON_OMP_SANDBOX_ENV", "CALLERS_KEY");
     let installed = install(&world);
     let daemon = world.daemon();
     let idle = world.start(&[], [Step::say("Early.")]);
@@ -272,25 +272,27 @@ fn a_service_restarts_in_place_and_at_sigterm_parks_only_the_tasks_that_nobody_a
 
 #[test]
 fn a_task_is_checked_after_a_restart_with_the_variables_of_the_command_that_added_it() {
-    let world = World::default();
+    let world = World::default().with("LEMON_OMP_SANDBOX_ENV", "CALLERS_KEY");
+    let [steps, go] = ["steps", "go"].map(|name| world.shared.join(name));
     let check = format!(
-        "echo check >> {0}/steps; until [ -e {0}/go ]; do /bin/sleep 0.05; done; [ $CALLERS_KEY ]",
-        world.repo.display()
+        "echo check >> {}; until [ -e {} ]; do /bin/sleep 0.05; done; [ $CALLERS_KEY ]",
+        steps.display(),
+        go.display()
     );
     let task =
         json!({"cwd": world.repo, "prompt": script([Step::write("new", "text"), Step::say("Done.")]), "check": check});
     let mut add = world.command(&["call", "omp.tasks.add", &json!({"tasks": [task]}).to_string()]);
     let added = Ran::from(add.env("CALLERS_KEY", "Xyzzy").spawn().unwrap()).ok().json();
     let id = added["tasks"][0]["id"].as_str().unwrap();
-    until_step(&world, "check");
+    eventually("the check runs", || steps.exists().then_some(()));
     let wait = world.spawn(&["wait", id]);
 
     world.cli(&["restart"]).ok();
-    world.write("go", "");
+    world.write(go, "");
     Ran::from(wait).ok();
     let review = world.cli(&["call", "omp.tasks.review", "{}"]).ok().json();
     assert_eq!((&review["tasks"][0]["state"], world.model.calls().len()), (&json!("ready"), 2), "{review:#}");
-    assert_eq!(world.read("steps"), "check\ncheck\n");
+    assert_eq!(world.read(steps), "check\ncheck\n");
 }
 
 #[test]

@@ -11,7 +11,12 @@ fn spare(world: &World, other_than: Option<&Process>) -> Process {
 }
 
 fn omps(world: &World) -> Vec<Process> {
-    world.inhabitants().into_iter().filter(|process| process.command.contains("--mode rpc")).collect()
+    world.inhabitants().into_iter().filter(Process::is_worker).collect()
+}
+
+/// The stand-in names its process after its session, as soon as it runs.
+fn name_of(stand_in: &Process) -> String {
+    eventually("the stand-in has its name", || Some(Process::find(stand_in.pid)?.name.strip_prefix("id ")?.to_owned()))
 }
 
 /// The process id of the omp that ran the turn.
@@ -54,15 +59,16 @@ fn a_spare_is_never_used_once_omp_its_settings_or_the_head_has_changed() {
     let mut last = None;
     for change in changes {
         let waiting = spare(&world, last.as_ref());
+        let name = name_of(&waiting);
         world.sh(change);
-        // The stand-in names its session after its process.
-        assert_eq!(history() == waiting.pid.to_string(), change == "true", "{change}");
+        assert_eq!(history().starts_with(&name), change == "true", "{change}");
         last = Some(waiting);
     }
     let waiting = spare(&world, last.as_ref());
-    waiting.signal(Signal::SIGKILL);
+    let name = name_of(&waiting);
+    Process::find(waiting.pid).unwrap().signal(Signal::SIGKILL);
     eventually("its keeper is gone", || world.daemon().children().is_empty().then_some(()));
-    assert_ne!(history(), waiting.pid.to_string());
+    assert!(!history().starts_with(&name));
     spare(&world, Some(&waiting));
     kill_daemon(&world);
 }

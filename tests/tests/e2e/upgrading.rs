@@ -161,7 +161,7 @@ fn a_task_queued_by_the_old_release_runs_once_at_the_new_place_and_merges() {
     assert_eq!(world.model.calls().len(), 2);
 
     let place = world.home.join("lemon-omp-worktrees").join(QUEUED);
-    assert_eq!(world.read(world.home.join("queued-runs")), format!("{}\n", place.display()));
+    assert_eq!(world.read(place.join("queued.txt")), "queued\n");
     assert_eq!(Path::new(&session.cwd), place);
     assert_eq!(Path::new(&session.worktree.unwrap().path), place);
     world.cli(&["merge", QUEUED]).ok();

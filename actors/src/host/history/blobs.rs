@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use sha2::{Digest, Sha256};
@@ -13,7 +12,6 @@ use crate::host::{beneath, ids};
 
 const REFERENCE: &[u8] = b"blob:sha256:";
 const DIGEST_LENGTH: usize = 64;
-const CHUNK_BYTES: usize = 256 << 10;
 
 /// Copies those that this session file refers to.
 pub fn lend(copier: &mut Copier, session_file: &File, store: &Path, folder: &Path) -> io::Result<()> {
@@ -36,7 +34,7 @@ pub fn keep(copier: &mut Copier, folder: &Path, store: &Path) -> io::Result<()> 
             && let Some(copy) = copier.stage(&blob, &target)?
             && name == Path::new(&digest(copy.as_file())?)
         {
-            files::install(copy, &target)?;
+            folders::install(copy, &target)?;
         }
     }
     Ok(())
@@ -48,7 +46,7 @@ fn is_digest(name: &[u8]) -> bool {
 
 fn references(file: &File) -> io::Result<BTreeSet<String>> {
     let mut names = BTreeSet::new();
-    for_each_chunk(file, REFERENCE.len() + DIGEST_LENGTH, |chunk| {
+    files::for_each_chunk(file, REFERENCE.len() + DIGEST_LENGTH, |chunk| {
         let starts = memchr::memmem::find_iter(chunk, REFERENCE).map(|at| at + REFERENCE.len());
         let digests = starts.filter_map(|at| chunk.get(at..at + DIGEST_LENGTH)).filter(|name| is_digest(name));
         names.extend(digests.map(|name| String::from_utf8_lossy(name).into_owned()));
@@ -58,15 +56,6 @@ fn references(file: &File) -> io::Result<BTreeSet<String>> {
 
 fn digest(file: &File) -> io::Result<String> {
     let mut hasher = Sha256::new();
-    for_each_chunk(file, 0, |chunk| hasher.update(chunk))?;
+    files::for_each_chunk(file, 0, |chunk| hasher.update(chunk))?;
     Ok(ids::hex(&hasher.finalize()))
-}
-
-fn for_each_chunk(file: &File, overlap: usize, mut visit: impl FnMut(&[u8])) -> io::Result<()> {
-    let mut buffer = vec![0; CHUNK_BYTES + overlap];
-    for offset in (0..file.metadata()?.len()).step_by(CHUNK_BYTES) {
-        let count = file.read_at(&mut buffer, offset)?;
-        visit(&buffer[..count]);
-    }
-    Ok(())
 }

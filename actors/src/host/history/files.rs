@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -9,6 +10,7 @@ use tempfile::NamedTempFile;
 
 use crate::host::folders;
 
+const CHUNK_BYTES: usize = 256 << 10;
 const MAX_DEPTH: usize = 8;
 const MAX_ENTRIES: usize = 20_000;
 /// For one run. A sparse file costs its maker nothing.
@@ -19,6 +21,16 @@ pub fn list_below(root: &Path, part: &Path) -> Vec<PathBuf> {
     let entries = walkdir::WalkDir::new(root.join(part)).follow_root_links(false).max_depth(MAX_DEPTH);
     let files = entries.into_iter().take(MAX_ENTRIES).flatten().filter(|entry| entry.file_type().is_file());
     files.filter_map(|file| Some(file.path().strip_prefix(root).ok()?.to_owned())).collect()
+}
+
+/// Each chunk ends with the first `overlap` bytes of the next.
+pub fn for_each_chunk(file: &File, overlap: usize, mut visit: impl FnMut(&[u8])) -> io::Result<()> {
+    let mut buffer = vec![0; CHUNK_BYTES + overlap];
+    for offset in (0..file.metadata()?.len()).step_by(CHUNK_BYTES) {
+        let count = file.read_at(&mut buffer, offset)?;
+        visit(&buffer[..count]);
+    }
+    Ok(())
 }
 
 fn is_unchanged(one: &Metadata, other: &Metadata) -> bool {
@@ -72,17 +84,10 @@ impl Copier {
             return Ok(());
         }
         match self.stage(file, target)? {
-            Some(copy) => install(copy, target),
+            Some(copy) => folders::install(copy, target),
             None => Ok(()),
         }
     }
-}
-
-/// In one step, and on the disk when it returns.
-pub fn install(copy: NamedTempFile, target: &Path) -> io::Result<()> {
-    copy.as_file().sync_all()?;
-    copy.persist(target)?;
-    folders::sync(target.parent().unwrap_or(target))
 }
 
 /// Where a link leads, so that the link stays one.

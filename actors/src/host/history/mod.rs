@@ -5,6 +5,7 @@
 
 mod blobs;
 mod files;
+pub mod images;
 mod run;
 #[cfg(test)]
 mod tests;

@@ -5,7 +5,7 @@
 //! history is kept. So a file there was never a worker's to change, and its id and its folder are true.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -13,7 +13,7 @@ use lemon_omp_protocol::omp::history::{Header, is_session_id, session_id_in};
 use serde::{Deserialize, Serialize};
 
 use super::files::{self, Copier};
-use super::{SessionFile, blobs, read_header};
+use super::{SessionFile, blobs, images, read_header};
 use crate::api::Source;
 use crate::host::folders::{self, readable_entries};
 use crate::host::places;
@@ -75,7 +75,7 @@ impl Run {
         };
         // With no conversation in it yet, it need not be on the disk.
         File::create_new(&run.record)?.write_all(&serde_json::to_vec(&run)?)?;
-        for folder in [&run.folder, &run.sessions_dir(), &run.blobs_dir()] {
+        for folder in [&run.folder, &run.sessions_dir(), &run.blobs_dir(), &run.images_dir()] {
             fs::create_dir(folder)?;
         }
         Ok(run)
@@ -115,6 +115,7 @@ impl Run {
         let file = File::open(stored)?;
         let header = read_header(&file).ok_or_else(|| io::Error::other("it is damaged, and has no header"))?;
         lend(&file, name)?;
+        files::for_each_chunk(&file, images::REFERENCE_LENGTH, |chunk| self.lend_images(chunk))?;
         for part in files::list_below(root, &name.with_extension("")) {
             if let Some(file) = beneath::open(root, &part)? {
                 lend(&file, &part)?;
@@ -123,10 +124,14 @@ impl Run {
         Ok((folder.join(name), header))
     }
 
+    /// The attached images that this text names.
+    pub fn lend_images(&self, text: &[u8]) {
+        let state_dir = self.folder.ancestors().nth(2).unwrap_or(&self.folder);
+        images::lend(text, &folders::images(state_dir), &self.images_dir());
+    }
+
     fn save(&self) -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(self.record.parent().unwrap_or(&self.record))?;
-        file.write_all(&serde_json::to_vec(self)?)?;
-        files::install(file, &self.record)
+        folders::replace(&self.record, serde_json::to_vec(self)?)
     }
 }
 
@@ -164,6 +169,10 @@ impl Run {
 
     pub fn blobs_dir(&self) -> PathBuf {
         self.folder.join("blobs")
+    }
+
+    pub fn images_dir(&self) -> PathBuf {
+        self.folder.join("images")
     }
 
     /// It holds the conversation that is forked.
@@ -267,7 +276,7 @@ impl Run {
         let Some(copy) = copier.stage(&file, &target)? else { return Ok(()) };
         if !read_header(copy.as_file()).is_some_and(|header| self.is_true(&header, id)) {
             tracing::warn!(path = %target.display(), "a worker has changed its history's header; see the .rejected file");
-            return files::install(copy, &target.with_extension("rejected"));
+            return folders::install(copy, &target.with_extension("rejected"));
         }
         let present = target.metadata().and_then(|file| file.modified()).ok();
         if present.is_some() && present != resumed.map(|resumed| resumed.modified) {
@@ -275,7 +284,7 @@ impl Run {
             tracing::warn!(path = %other.display(), "another omp wrote to an open conversation; its version is kept here");
             Copier::default().keep(&File::open(&target)?, &other)?;
         }
-        files::install(copy, &target)
+        folders::install(copy, &target)
     }
 
     /// Its subagents' transcripts and its tools' long outputs, in a folder that is named as its file is.

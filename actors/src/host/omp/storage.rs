@@ -8,7 +8,7 @@ use lemon_omp_protocol::sandbox::Access;
 use lemon_omp_protocol::session::History;
 
 use super::{Launch, Plan, home};
-use crate::api::{Code, Result};
+use crate::api::{Code, Result, SandboxLevel};
 use crate::host::history::Run;
 use crate::host::sandbox::Sandbox;
 use crate::host::{Config, SessionDir, folders, places};
@@ -72,6 +72,11 @@ impl Storage {
         sandbox.grant(run.sessions_dir(), Access::Write);
         sandbox.grant(run.blobs_dir(), Access::Write);
         sandbox.grant(run.original_dir(), Access::Read);
+        let images = folders::images(&config.state_dir);
+        folders::make_private(&images)?;
+        // Landlock can put no folder in the place of another, nor allow a file that is yet to come.
+        let is_full = sandbox.level() == SandboxLevel::Full;
+        sandbox.grant(images, if is_full { Access::ReadFrom(run.images_dir()) } else { Access::Read });
         std::os::unix::fs::symlink(run.blobs_dir(), sandbox.home().join(home::AGENT_DIR).join("blobs"))?;
         Ok(Self { folder: Some(run.sessions_dir()), start })
     }

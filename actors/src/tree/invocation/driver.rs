@@ -248,7 +248,10 @@ impl State {
     async fn carry_out(&mut self, effect: Effect, now: Millis) {
         let Links { session, publisher, approver, spending, .. } = &self.links;
         match effect {
-            Effect::Write(id, request) => self.write(&id, &request),
+            Effect::Write(id, request) => {
+                history::lend_images(session, &request).await;
+                self.write(&id, &request);
+            }
             Effect::Log(entry) => publisher.log(entry, now),
             Effect::Update(update) => publisher.tell_client(update),
             Effect::Script(job, order) => self.order(job, order),

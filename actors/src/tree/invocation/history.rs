@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
+use lemon_omp_protocol::omp::Request;
 use lemon_omp_protocol::session::History;
 
 use super::{Context, LiveSession};
@@ -35,11 +36,25 @@ pub(super) async fn discard_spare_file(session: &LiveSession, named: PathBuf) {
     if !is_confined(session) {
         return blocking(move || folders::discard_file(&named)).await;
     }
+    with_run(session, move |run| run.discard(&named)).await;
+}
+
+/// Before omp gets the request, since it reads them at once.
+pub(super) async fn lend_images(session: &LiveSession, request: &Request) {
+    if let Request::Prompt { message, .. } = request
+        && history::images::digests_in(message.as_bytes()).next().is_some()
+    {
+        let message = message.clone();
+        with_run(session, move |run| run.lend_images(message.as_bytes())).await;
+    }
+}
+
+async fn with_run(session: &LiveSession, act: impl FnOnce(Run) + Send + 'static) {
     let config = session.config.clone();
     let name = session.id.clone();
     blocking(move || {
         if let Ok(Some(run)) = Run::named(&config.state_dir, &name) {
-            run.discard(&named);
+            act(run);
         }
     })
     .await
