@@ -2,25 +2,55 @@
 
 use std::fs::File;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::path::{Component, Path};
 
-use nix::errno::Errno;
-use nix::fcntl::{OFlag, openat};
-use nix::sys::stat::{Mode, mkdirat};
+use rustix::fs::{Mode, OFlags, mkdirat, openat};
+use rustix::io::Errno;
 
-const CAUTIOUS: OFlag = OFlag::O_NOFOLLOW.union(OFlag::O_NONBLOCK).union(OFlag::O_CLOEXEC);
+const CAUTIOUS: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
+/// A folder need not be readable to be passed through.
+const ON_THE_WAY: OFlags = CAUTIOUS.union(OFlags::DIRECTORY).union(OFlags::PATH);
+
+/// What a [`walk`] is to end at.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Goal {
+    Anything,
+    Folder,
+    /// It is made if it is missing, and so are those on its way.
+    MadeFolder,
+}
+
+/// Opens one name after the other, and neither follows a link nor climbs.
+pub fn walk(mut place: OwnedFd, path: &Path, goal: Goal) -> Result<OwnedFd, Errno> {
+    let last = if goal == Goal::Anything { CAUTIOUS } else { CAUTIOUS | OFlags::DIRECTORY };
+    let mut parts = path.components().peekable();
+    while let Some(part) = parts.next() {
+        let Component::Normal(name) = part else { return Err(Errno::ACCESS) };
+        if goal == Goal::MadeFolder
+            && let Err(error) = mkdirat(&place, name, Mode::from_raw_mode(0o777))
+            && error != Errno::EXIST
+        {
+            return Err(error);
+        }
+        let flags = if parts.peek().is_some() { ON_THE_WAY } else { last };
+        place = openat(&place, name, flags, Mode::empty())?;
+    }
+    Ok(place)
+}
 
 /// `None` unless it is a regular file that is reached through no link below `root`.
 pub fn open(root: &Path, relative: &Path) -> io::Result<Option<File>> {
-    let Some(mut file) = unless_barred(nix::fcntl::open(root, OFlag::O_CLOEXEC, Mode::empty()))? else {
+    let root = rustix::fs::open(root, OFlags::CLOEXEC, Mode::empty());
+    let Some(file) = unless_barred(root.and_then(|root| walk(root, relative, Goal::Anything)))? else {
         return Ok(None);
     };
-    for part in relative.components() {
-        let Component::Normal(name) = part else { return Ok(None) };
-        let Some(next) = unless_barred(openat(&file, name, CAUTIOUS, Mode::empty()))? else { return Ok(None) };
-        file = next;
-    }
     Ok(file.metadata()?.is_file().then_some(file))
+}
+
+/// The same for a path that had no link in it when it was checked, in case it has one by now.
+pub fn open_real(path: &Path) -> io::Result<Option<File>> {
+    open(Path::new("/"), path.strip_prefix("/").unwrap_or(path))
 }
 
 /// Follows a link only if it leads to another of the checkout's own files. A worker may have made it, to be brought
@@ -36,28 +66,20 @@ pub fn open_in_checkout(checkout: &Path, relative: &Path) -> io::Result<Option<F
 /// Makes the folders on its way too. `None` if its name is taken, or if anything but a folder is on its way.
 pub fn create(root: &Path, relative: &Path, mode: u32) -> io::Result<Option<File>> {
     let (Some(parent), Some(name)) = (relative.parent(), relative.file_name()) else { return Ok(None) };
-    let mut folder = File::open(root)?;
-    for part in parent.components() {
-        let Component::Normal(part) = part else { return Ok(None) };
-        match mkdirat(&folder, part, Mode::from_bits_truncate(0o777)) {
-            Ok(()) | Err(Errno::EEXIST) => {}
-            Err(error) => return Err(error.into()),
-        }
-        let opened = openat(&folder, part, CAUTIOUS | OFlag::O_DIRECTORY, Mode::empty());
-        let Some(next) = unless_barred(opened)? else { return Ok(None) };
-        folder = next;
-    }
-    let new = CAUTIOUS | OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL;
-    match openat(&folder, name, new, Mode::from_bits_truncate(mode & 0o777)) {
-        Err(Errno::EEXIST) => Ok(None),
+    let Some(folder) = unless_barred(walk(File::open(root)?.into(), parent, Goal::MadeFolder))? else {
+        return Ok(None);
+    };
+    let new = CAUTIOUS | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
+    match openat(&folder, name, new, Mode::from_raw_mode(mode & 0o777)) {
+        Err(Errno::EXIST) => Ok(None),
         created => Ok(Some(created?.into())),
     }
 }
 
 /// What a worker can bring about is no error.
-fn unless_barred(opened: nix::Result<std::os::fd::OwnedFd>) -> io::Result<Option<File>> {
+fn unless_barred(opened: Result<OwnedFd, Errno>) -> io::Result<Option<File>> {
     match opened {
-        Err(Errno::ENOENT | Errno::ELOOP | Errno::ENOTDIR | Errno::EACCES | Errno::ENXIO) => Ok(None),
+        Err(Errno::NOENT | Errno::LOOP | Errno::NOTDIR | Errno::ACCESS | Errno::NXIO) => Ok(None),
         opened => Ok(Some(opened?.into())),
     }
 }
@@ -76,7 +98,7 @@ mod tests {
         symlink(&secret, root.join("file")).unwrap();
         symlink(outside.path(), root.join("folder")).unwrap();
         symlink(outside.path().join("absent"), root.join("dangling")).unwrap();
-        nix::unistd::mkfifo(&root.join("pipe"), Mode::S_IRWXU).unwrap();
+        nix::unistd::mkfifo(&root.join("pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
         let climbing = format!("../{}/secret", outside.path().file_name().unwrap().display());
         for name in ["file", "folder/secret", "folder/new", "dangling", "pipe", "pipe/x", &climbing, "/etc/passwd"] {
             assert!(open(root, name.as_ref()).unwrap().is_none(), "{name}");

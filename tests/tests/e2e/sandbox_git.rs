@@ -275,3 +275,75 @@ fn the_set_up_the_check_and_the_hooks_are_confined_too() {
         assert!(!escaped.exists());
     }
 }
+
+#[test]
+fn what_a_worker_leaves_in_the_checkout_opens_nothing_to_later_ones() {
+    let world = World::default().with_sandbox(SandboxLevel::Full);
+    let (secrets, escaped) = (world.home.join("secrets"), world.root().join("escaped"));
+    world.write(secrets.join("key"), "canary\ntoken = x\n");
+    let (secrets, repo) = (secrets.display(), world.repo.display());
+    by_hand(
+        &world,
+        ".",
+        &format!(
+            "git init -q ../lib; (cd ../lib; commit .gitattributes 'file filter=x'; commit file Lib)
+            git -c protocol.file.allow=always submodule -q add ../lib lib; git commit -qm Lib
+            ln -s ../../script .git/hooks/pre-push; ln -s {secrets}/key .git/modules/lib/config.worktree"
+        ),
+    );
+    let first = idle_worker(&world, &[]).id;
+    work(
+        &world,
+        &first,
+        &format!(
+            "refused grep -rs canary $HOME; refused mv .git/objects .git/other; git gc -q
+            for file in config.worktree objects/info/alternates; do refused sh -c \"echo x > .git/$file\"; done
+            mkdir -p .git/lfs .git/info; ln -s {secrets} .git/lfs/objects
+            for name in .git/info/exclude .git/foreign script; do ln -sf {secrets}/key $name; done
+            git clone -q --bare lib .git/own; git -C .git/own config core.bare false
+            git -C .git/own config filter.x.smudge 'touch {}; cat'; echo 'gitdir: ../.git/own' > lib/.git",
+            escaped.display()
+        ),
+    );
+    world.sh("git config filter.mine.clean cat");
+    let second = idle_worker(&world, &["--isolate"]).id;
+    assert!(!escaped.exists());
+    work(
+        &world,
+        &second,
+        &format!(
+            "grep Lib lib/file; refused cat {secrets}/key; refused cat {repo}/.git/lfs/objects/key
+            test -z \"$(grep -rs canary $(git rev-parse --git-dir))\""
+        ),
+    );
+}
+
+#[test]
+fn neither_staging_by_hand_nor_an_autostash_is_lost() {
+    let world = World::default().with_sandbox(SandboxLevel::Full);
+    let Snapshot { id, cwd, .. } = idle_worker(&world, &["--isolate"]);
+    let meanwhile = "touch $OMP_SHARED/begun; until [ -e $OMP_SHARED/go ]; do sleep 0.02; done";
+    std::thread::scope(|scope| {
+        scope.spawn(|| work(&world, &id, &format!("touch -d yesterday README.md; git status; {meanwhile}")));
+        eventually("the worker has looked", || world.shared.join("begun").exists().then_some(()));
+        by_hand(&world, &cwd, "echo Hand > hand; git add hand; touch $OMP_SHARED/go");
+    });
+    work(&world, &id, "git status --short | grep 'A  hand'; commit one One");
+
+    by_hand(&world, ".", "commit one Theirs");
+    for operation in ["rebase", "merge"] {
+        work(&world, &id, &format!("echo {operation} > hand; refused git {operation} --autostash main"));
+        world.cli(&["diff", &id]);
+        assert_eq!(by_hand(&world, &cwd, &format!("git {operation} --abort >&2; cat hand")), operation);
+    }
+}
+
+#[test]
+fn a_set_up_in_a_repository_of_the_whole_home_cannot_read_it() {
+    let setup = "! cat \"$MAIN_CHECKOUT/secret\" && ln -s \"$MAIN_CHECKOUT/secret\" link";
+    let world = World::default().with_sandbox(SandboxLevel::Full).with("LEMON_OMP_WORKTREE_SETUP", setup);
+    let home = world.home.to_str().unwrap();
+    by_hand(&world, home, "git init -q; commit dotfile Dotfile; echo canary > secret");
+    let id = idle_worker(&world, &["--isolate", "--cwd", home]).id;
+    work(&world, &id, "grep Dotfile dotfile; test -L link; refused cat link");
+}

@@ -3,7 +3,7 @@
 //! Git starts them in the worktree, where `./strip.sh`, `npx` or `python -m` would find the worker's code. So for a
 //! confined worker they start in the user's checkout. LFS runs nothing from there, and measures the file by its name.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::errors::io_failure;
@@ -56,8 +56,5 @@ fn store(file: &Path, text: &str) -> io::Result<()> {
         return Ok(());
     };
     folders::make(folder, 0o777)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(text.as_bytes())?;
-    draft.persist(file)?;
-    Ok(())
+    folders::replace(file, text)
 }

@@ -11,7 +11,7 @@ use super::workspace::{Workspace, furnish_home};
 use crate::api::{Code, Network, Result, SandboxLevel};
 use crate::host::keeper::Program;
 use crate::host::sandbox::proxy::Unattended;
-use crate::host::sandbox::{Confined, Sandbox};
+use crate::host::sandbox::{Confined, Doubted, Sandbox};
 use crate::host::{Config, blocking};
 
 pub struct Ran<T> {
@@ -87,8 +87,10 @@ pub(super) async fn for_nested_git(
                 .hint("run `lemon-omp doctor` to see why this host no longer allows a sandbox for them"));
         };
         furnish_home(&mut sandbox, &config, &settings).map_err(|error| Code::WorktreeFailed.error(error))?;
+        // Which folder is the checkout is not known here, and these paths were real when they were noted.
+        let doubted = Doubted { folders: vec!["/".into()], except: Vec::new() };
         for path in private.linked_paths() {
-            sandbox.grant(path, Access::Read);
+            sandbox.lend(path, &doubted);
         }
         // A filter may write, as LFS does.
         sandbox.grant(&private.site.path, Access::Write);

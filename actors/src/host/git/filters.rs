@@ -3,11 +3,13 @@
 //! Nothing says which files a filter needs, so all small ones that git itself does not own are copied. They are not
 //! linked, because `git-crypt lock` in a worktree would then delete the user's key.
 
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::command::Git;
 use crate::api::{Code, Result};
-use crate::host::{blocking, folders};
+use crate::host::{beneath, blocking, folders};
 
 const MAX_FILES: usize = 1000;
 const MAX_BYTES: u64 = 4 << 20;
@@ -33,19 +35,52 @@ pub async fn copy_keys(checkout: &Git<'_>, git_dir: PathBuf) -> Result<()> {
     })
 }
 
-pub fn copy_foreign_files(source: &Path, git_dir: &Path) -> std::io::Result<()> {
+pub fn copy_foreign_files(source: &Path, git_dir: &Path) -> io::Result<()> {
     for entry in source.read_dir()? {
         let name = entry?.file_name();
         if !belongs_to_git(&name.to_string_lossy()) {
             let files = folders::files_within(source, name.as_ref(), MAX_FILES, MAX_BYTES).unwrap_or_default();
-            folders::copy_new(source, git_dir, &files)?;
+            folders::copy_new(&files, |file| open_foreign(source, file), git_dir)?;
         }
     }
     Ok(())
+}
+
+/// A worker may have made a link, so one counts only if it leads to another such file of the repository.
+fn open_foreign(git_dir: &Path, file: &Path) -> io::Result<Option<File>> {
+    let (git_dir, real) = (git_dir.canonicalize()?, git_dir.join(file).canonicalize()?);
+    let common_dir = git_dir.parent().filter(|parent| parent.ends_with("worktrees")).and_then(Path::parent);
+    let part = real.strip_prefix(&git_dir).ok().or_else(|| real.strip_prefix(common_dir?).ok());
+    match part.and_then(|part| part.iter().next()) {
+        Some(name) if !belongs_to_git(&name.to_string_lossy()) => beneath::open_real(&real),
+        _ => Ok(None),
+    }
 }
 
 fn belongs_to_git(name: &str) -> bool {
     OWN_NAMES.split(' ').any(|known| known == name)
         || OWN_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
         || OWN_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn a_link_brings_a_filters_key_and_no_other_secret() {
+        let (temporary, copy) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let root = temporary.path();
+        let source = root.join(".git/worktrees/linked");
+        fs::create_dir_all(&source).unwrap();
+        for (name, target) in [("key", ".git/key"), ("settings", ".git/config"), ("stolen", "secret")] {
+            fs::write(root.join(target), "").unwrap();
+            symlink(root.join(target), source.join(name)).unwrap();
+        }
+        copy_foreign_files(&source, copy.path()).unwrap();
+        assert_eq!(Vec::from_iter(folders::readable_entries(copy.path()).map(|entry| entry.file_name())), ["key"]);
+    }
 }

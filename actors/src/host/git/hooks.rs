@@ -9,6 +9,7 @@ use super::errors::{in_one_line, io_failure};
 use super::{Origin, Workspace, WorktreeRecord};
 use crate::api::Result;
 use crate::host::keeper::Program;
+use crate::host::sandbox::Doubted;
 use crate::host::{Config, blocking, folders};
 
 /// Of a hooks folder that is copied.
@@ -101,7 +102,8 @@ pub async fn copy_ignored_hooks(config: &Config, record: &WorktreeRecord) -> Res
     let root = PathBuf::from(&record.path);
     let copied = blocking(move || {
         let files = folders::files_within(&checkout, &folder, MAX_FILES, MAX_BYTES).unwrap_or_default();
-        folders::copy_new(&checkout, &root, &files)
+        let doubted = Doubted { folders: vec![checkout.clone()], except: vec![checkout.join(&folder)] };
+        folders::copy_new(&files, |file| doubted.open(&checkout.join(file)), &root)
     });
     copied.await.map_err(io_failure("the checkout's hooks"))
 }

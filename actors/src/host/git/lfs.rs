@@ -7,7 +7,7 @@ use super::Repository;
 use super::command::Git;
 use super::private::large_file_store;
 use crate::api::Result;
-use crate::host::{blocking, folders};
+use crate::host::{beneath, blocking, folders};
 
 /// Pointers are smaller, by LFS's own rule.
 const POINTER_LIMIT: &str = "1024";
@@ -31,9 +31,10 @@ pub async fn pointed_to(
     Ok(blocking(look_up).await)
 }
 
+/// A worker may have put a link there.
 fn content_file(store: &Path, digest: &str) -> Option<PathBuf> {
-    let file = store.join(&digest[..2]).join(&digest[2..4]).join(digest);
-    file.exists().then_some(file)
+    let name = Path::new(&digest[..2]).join(&digest[2..4]).join(digest);
+    beneath::open(store, &name).ok()?.map(|_| store.join(name))
 }
 
 fn digest_in(pointer: &[u8]) -> Option<&str> {

@@ -102,7 +102,7 @@ impl NestedRepository {
     pub async fn unshared_commits(&self, config: &Config, record: &WorktreeRecord) -> Result<Vec<String>> {
         let counterpart = Path::new(&record.origin.checkout).join(&self.path);
         let elsewhere = if has_git_entry(&counterpart).await {
-            Git::at(config, counterpart).excluded_tips().await?
+            Git::at(config, counterpart).offline().excluded_tips().await?
         } else {
             String::new()
         };

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::command::Git;
+use super::lender::Lender;
 use super::private::PrivateGit;
 use super::repository::{BRANCH_PREFIX, Repository};
-use super::workspace::{is_confined, links_into};
+use super::workspace::{is_confined, is_too_wide, links_into};
 use super::{Workspace, drivers, filters, submodules};
 use crate::api::{Code, Error, Result};
 use crate::host::keeper::{self, Program};
-use crate::host::{Config, folders};
+use crate::host::{Config, blocking, folders};
 
 /// Where a worktree is, or is about to be.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,7 +80,8 @@ impl Site {
     pub async fn fill(&self, config: &Config, checkout: &str) -> Result<Vec<String>> {
         let git = self.git(config);
         let settings = git.settings(r"^(checkout\.workers|(filter|merge)\..*)$").await?;
-        if is_confined(config).await? {
+        let is_confined = is_confined(config).await?;
+        if is_confined {
             drivers::anchor(self, checkout, &settings).await?;
         }
         if filters::may_need_keys(&settings) {
@@ -87,7 +89,13 @@ impl Site {
         }
         let workers = settings.iter().rfind(|(key, _)| key == "checkout.workers").map_or("0", |(_, count)| count);
         git.run(&["-c", &format!("checkout.workers={workers}"), "reset", "--hard", "--quiet"]).await?;
-        submodules::fill(config, Path::new(checkout), Path::new(&self.path), &self.admin_dir()).await
+        let lender = Lender::checkout(config, Path::new(checkout)).await?;
+        let notices = submodules::fill(config, &lender, Path::new(&self.path), &self.admin_dir()).await?;
+        if is_confined {
+            // Now, or the strict check would take it for the worker's doing.
+            PrivateGit::new(self.clone(), None).on_disk(PrivateGit::detach_submodules).await?;
+        }
+        Ok(notices)
     }
 
     /// Where the keeper of its set-up command leaves its proof.
@@ -95,7 +103,7 @@ impl Site {
         folders::keeper_record(&config.state_dir, &self.name)
     }
 
-    /// Runs the set-up command, which can read the checkout, and ends what it leaves running.
+    /// Runs the set-up command, which can read the checkout unless that holds the home folder, and ends what it leaves running.
     pub async fn set_up(
         &self,
         config: &Config,
@@ -110,7 +118,9 @@ impl Site {
             .arguments(["-c", &format!("exec >&2\n{command}")])
             .variable("MAIN_CHECKOUT", checkout)
             .recorded(proof.clone());
-        let workspace = workspace.reading([checkout.into()]);
+        let (checkout, home) = (PathBuf::from(checkout), config.variable("HOME").map(PathBuf::from));
+        let readable = blocking(move || (!is_too_wide(&checkout, home.as_deref())).then_some(checkout)).await;
+        let workspace = workspace.reading(readable.clone());
         let run = |program: Program| async move {
             let output = program.run_until(&[], config.git_timeout, stop).await;
             output.map_err(|error| error.to_string())?.success()
@@ -125,8 +135,7 @@ impl Site {
         }
         workspace.exchange(config).await?;
 
-        let Some(private) = workspace.private_git() else { return Ok(()) };
-        let checkout = PathBuf::from(checkout);
+        let Some((private, checkout)) = workspace.private_git().zip(readable) else { return Ok(()) };
         private.on_disk(move |it| it.add_linked_paths(links_into(&checkout, Path::new(&it.site.path)))).await
     }
 

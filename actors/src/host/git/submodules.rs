@@ -7,11 +7,14 @@ use std::path::{Component, Path, PathBuf};
 
 use super::command::Git;
 use super::errors::io_failure;
+use super::lender::{Lender, Trust};
 use super::private::{Hostile, bring_large_files, large_file_store};
 use super::{SetupFiles, WorktreeRecord, filters, has_git_entry};
 use crate::api::{Code, Result};
 use crate::host::git_plumbing::Difference;
 use crate::host::{Config, blocking};
+
+const ADOPT: &str = "if it is yours, run `git submodule init` and `git submodule absorbgitdirs`";
 
 pub struct Submodule {
     name: String,
@@ -74,20 +77,26 @@ pub async fn patch(config: &Config, record: &WorktreeRecord, change: &Difference
 }
 
 /// Fills those that are filled in `checkout`, at any depth. Returns a notice for each that it could not.
-pub async fn fill(config: &Config, checkout: &Path, root: &Path, git_dir: &Path) -> Result<Vec<String>> {
+pub async fn fill(config: &Config, checkout: &Lender, root: &Path, git_dir: &Path) -> Result<Vec<String>> {
     let mut notices = Vec::new();
     for Submodule { name, path } in declared(config, root).await? {
-        let source = checkout.join(&path);
+        let place = checkout.root.join(&path);
         let folder = root.join(&path);
-        if !is_empty_folder(folder.clone()).await || !has_git_entry(&source).await {
+        if !is_empty_folder(folder.clone()).await || !has_git_entry(&place).await {
             continue;
         }
         let Some(commit) = Git::at(config, root).resolve(&format!(":0:{}", path.display())).await? else { continue };
-        if !Git::at(config, &source).has_commit(&commit).await? {
-            let name = source.display();
-            notices
-                .push(format!("The submodule {name} is left empty: it lacks {commit:.12}; run `git submodule update`"));
+        let subject = format!("The submodule {}", place.display());
+        let Some(source) = checkout.submodule(config, &name, &path).await? else {
+            notices.push(format!("{subject} is left empty: its objects lie outside the repository; {ADOPT}"));
             continue;
+        };
+        if !source.git(config).has_commit(&commit).await? {
+            notices.push(format!("{subject} is left empty: it lacks {commit:.12}; run `git submodule update`"));
+            continue;
+        }
+        if source.trust == Trust::Commits {
+            notices.push(format!("{subject} comes without its settings, which a worker could have written; {ADOPT}"));
         }
         let own_git_dir = git_dir.join("modules").join(name);
         clone(config, &source, &folder, &own_git_dir, &commit).await?;
@@ -104,18 +113,20 @@ async fn is_empty_folder(path: PathBuf) -> bool {
     .await
 }
 
-async fn clone(config: &Config, source: &Path, folder: &Path, git_dir: &Path, commit: &str) -> Result<()> {
+async fn clone(config: &Config, source: &Lender, folder: &Path, git_dir: &Path, commit: &str) -> Result<()> {
     let parent = git_dir.parent().unwrap_or(git_dir).to_owned();
     blocking(move || std::fs::create_dir_all(parent)).await.map_err(io_failure(git_dir.display()))?;
-    let original = Git::at(config, source);
-    let shared = original.text(&["rev-parse", "--path-format=absolute", "--git-common-dir"]).await?;
+    let original = source.git(config);
+    let shared = source.common_dir(config).await?.display().to_string();
     let separate = format!("--separate-git-dir={}", git_dir.display());
     let options = ["--quiet", "--no-checkout", "--template=", "--origin=origin", &separate];
     let git = Git::at(config, folder).with("GIT_NO_LAZY_FETCH", "1");
     git.run(&[&["-c", "protocol.file.allow=always", "clone"], &options[..], &["--", &shared, "."]].concat()).await?;
     // The user's remotes, filters and large files, in place of the clone's.
     git.run(&["config", "--unset", "remote.origin.url"]).await?;
-    git.run(&["config", "include.path", &format!("{shared}/config")]).await?;
+    if source.trust != Trust::Commits {
+        git.run(&["config", "include.path", &format!("{shared}/config")]).await?;
+    }
     git.run(&["config", "lfs.storage", &format!("{shared}/lfs")]).await?;
     // As `git submodule update` would write it, so that running that changes nothing here.
     git.run(&["config", "core.worktree", &relative_path(git_dir, folder).to_string_lossy()]).await?;
@@ -179,7 +190,7 @@ pub async fn carry(
     if !has_git_entry(&theirs).await || !has_git_entry(&ours).await {
         return Ok(format!("the submodule {name} is now at {commit:.12}; `git submodule update --init` fetches it"));
     }
-    let git = Git::at(config, theirs);
+    let git = Git::at(config, theirs).offline();
     let is_known = git.has_commit(commit).await?;
     let update = "`git submodule update` checks it out";
     if is_known && !git.text(&["for-each-ref", "--count=1", "--contains", commit]).await?.is_empty() {

@@ -8,7 +8,7 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 
 use super::files::{self, Copier};
-use crate::host::{beneath, ids};
+use crate::host::{beneath, folders, ids};
 
 const REFERENCE: &[u8] = b"blob:sha256:";
 const DIGEST_LENGTH: usize = 64;

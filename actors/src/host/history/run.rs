@@ -5,7 +5,7 @@
 //! history is kept. So a file there was never a worker's to change, and its id and its folder are true.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 

@@ -4,6 +4,7 @@
 //! /tmp, and harmless variables. Its maker adds the folder to work in, and then confines a [`Program`] with it.
 
 mod confined;
+mod doubted;
 mod level;
 mod mounts;
 pub mod proxy;
@@ -18,6 +19,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 pub use confined::Confined;
+pub use doubted::Doubted;
 use lemon_omp_protocol::sandbox::{Access, MODELS_ADDRESS, Mount, PROXY_ADDRESS, Policy};
 pub use level::{host_level, in_force as level_in_force, level_for};
 use mounts::Mounts;
@@ -88,7 +90,8 @@ impl Sandbox {
             self.grant(path, Access::Write);
         }
         self.variables.extend(variables::named(config));
-        let opened: Vec<_> = config.sandbox.write.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        let named = config.sandbox.read.iter().chain(&config.sandbox.write);
+        let opened: Vec<_> = named.filter_map(|path| path.canonicalize().ok()).collect();
         let home = real_home(config).and_then(|home| home.canonicalize().ok());
         self.guarded_home = home.filter(|home| !opened.iter().any(|path| home.starts_with(path)));
         Ok(())
@@ -127,6 +130,11 @@ impl Sandbox {
     /// passed over. Links on its way are followed, unless the program could have made them.
     pub fn grant(&mut self, path: impl Into<PathBuf>, access: Access) {
         self.mounts.grant(path.into(), access);
+    }
+
+    /// Grants it to be read, unless a link in a doubted folder is on its way.
+    pub fn lend(&mut self, path: impl Into<PathBuf>, doubted: &Doubted) {
+        self.mounts.lend(path.into(), doubted);
     }
 
     /// Lets it be read, unless it can be written anyway.
@@ -181,9 +189,13 @@ impl Sandbox {
     }
 }
 
-/// Whoever can write the home folder has the user's keys, and the user's next shell.
+/// Whoever can read the home folder has the user's keys. A readable folder above it is harmless, since it is hidden there.
 fn require_closed(home: &Path, mounts: &[Mount]) -> Result<()> {
-    let opening = mounts.iter().find(|mount| mount.access == Access::Write && home.starts_with(&mount.path));
+    let opening = mounts.iter().find(|mount| match mount.access {
+        Access::Write => home.starts_with(&mount.path),
+        Access::Read => home == mount.path,
+        _ => false,
+    });
     let Some(Mount { path, .. }) = opening else { return Ok(()) };
     Err(Code::StartupFailed
         .error(format!("a worker in {} would get your home folder, which no sandbox can protect", path.display()))

@@ -6,6 +6,8 @@ use std::path::{Component, Path, PathBuf};
 
 use lemon_omp_protocol::sandbox::{Access, Mount};
 
+use super::Doubted;
+
 /// The kernel's limit too.
 const MAX_LINKS: usize = 40;
 
@@ -13,7 +15,7 @@ const MAX_LINKS: usize = 40;
 pub struct Mounts {
     /// What programs commonly need. It gives way to the grants, and narrows nothing that can be written.
     offers: Vec<Mount>,
-    grants: Vec<Mount>,
+    grants: Vec<(Mount, Doubted)>,
 }
 
 /// A mount at its real path, with the links that lead there.
@@ -33,11 +35,16 @@ impl Mounts {
     }
 
     pub fn grant(&mut self, path: PathBuf, access: Access) {
-        self.grants.push(Mount { path, access });
+        self.grants.push((Mount { path, access }, Doubted::default()));
+    }
+
+    pub fn lend(&mut self, path: PathBuf, doubted: &Doubted) {
+        self.grants.push((Mount { path, access: Access::Read }, doubted.clone()));
     }
 
     pub fn resolve(self) -> io::Result<Vec<Mount>> {
-        let grants: Vec<_> = self.grants.into_iter().filter_map(Resolved::of).collect();
+        let sound = |(mount, doubted): (_, Doubted)| Resolved::of(mount).filter(|it| !doubted.has_any(&it.links));
+        let grants: Vec<_> = self.grants.into_iter().filter_map(sound).collect();
         let written = grants.iter().filter(|grant| grant.mount.access == Access::Write);
         let writable: Vec<_> = written.map(|grant| grant.mount.path.clone()).collect();
         let is_writable = |path: &Path| writable.iter().any(|folder| path.starts_with(folder));
@@ -81,7 +88,7 @@ impl Resolved {
 }
 
 /// Like `canonicalize`, but it notes each link, and the path need not exist.
-fn follow(path: &Path, links: &mut Vec<Mount>) -> Option<PathBuf> {
+pub(super) fn follow(path: &Path, links: &mut Vec<Mount>) -> Option<PathBuf> {
     let mut real = PathBuf::new();
     for part in path.components() {
         if part == Component::ParentDir {

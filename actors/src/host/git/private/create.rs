@@ -12,19 +12,26 @@ use super::{Hostile, PrivateGit, index};
 use crate::api::{OUR_EMAIL, Result};
 use crate::host::git::settings::{Settings, without_credentials};
 use crate::host::git::{filters, hooks, nested};
-use crate::host::{Config, clock, folders};
+use crate::host::sandbox::Doubted;
+use crate::host::{Config, beneath, clock, folders};
 
 /// The worker's own settings come after these, and so override them.
 const INCLUDE: &str = "[core]\n\tbare = false\n\tlogAllRefUpdates = true\n[include]\n\tpath = ../settings\n";
 
-pub async fn run(config: &Config, private: &PrivateGit, settings: &Settings) -> Result<()> {
+pub async fn run(config: &Config, private: &PrivateGit, settings: &Settings, doubted: Doubted) -> Result<()> {
     let users_stamp = private.on_disk(|private| Ok(UsersRefs::stamp(private))).await?;
     let users = UsersRefs::read(config, private).await?;
     let format = settings.format();
-    private.on_disk(move |private| create(private, &format, users, users_stamp)).await
+    private.on_disk(move |private| create(private, &format, users, users_stamp, &doubted)).await
 }
 
-fn create(private: &PrivateGit, format: &str, users: UsersRefs, users_stamp: String) -> io::Result<()> {
+fn create(
+    private: &PrivateGit,
+    format: &str,
+    users: UsersRefs,
+    users_stamp: String,
+    doubted: &Doubted,
+) -> io::Result<()> {
     let admin_dir = private.site.admin_dir();
     let common_dir = Path::new(&private.site.repository.common_dir);
     let draft = private.ours().join("unfinished");
@@ -39,21 +46,18 @@ fn create(private: &PrivateGit, format: &str, users: UsersRefs, users_stamp: Str
     let hooks = folders::files_within(common_dir, "hooks".as_ref(), hooks::MAX_FILES, hooks::MAX_BYTES);
     let mut hooks = hooks.unwrap_or_default();
     hooks.retain(|hook| hook.extension().is_none_or(|kind| kind != "sample"));
-    folders::copy_new(common_dir, &draft, &hooks)?;
-    for name in ["info/exclude", "info/attributes", "shallow"] {
-        unless_absent(fs::copy(common_dir.join(name), draft.join(name)))?;
-    }
-    unless_absent(fs::copy(admin_dir.join("info/sparse-checkout"), draft.join("info/sparse-checkout")))?;
+    folders::copy_new(&hooks, |hook| doubted.open(&common_dir.join(hook)), &draft)?;
+    folders::copy_new(&["info/exclude", "info/attributes", "shallow"], |name| beneath::open(common_dir, name), &draft)?;
+    folders::copy_new(&["info/sparse-checkout"], |name| beneath::open(&admin_dir, name), &draft)?;
     filters::copy_foreign_files(&admin_dir, &draft)?;
 
     let git_dir = Hostile::open(&draft, &private.ours())?;
     let outside = read_outside(private, &users)?;
     write_refs(&git_dir, &users)?;
     index::hand_in(&admin_dir, &git_dir)?;
+    index::remember(private, &git_dir)?;
     outside.operation.write(&git_dir)?;
-    for submodule in nested::git_dirs_below(&private.modules()) {
-        private.add_linked_paths(detach(&submodule)?)?;
-    }
+    private.detach_submodules()?;
 
     let position = outside.position;
     Agreed { inside: position.clone(), outside: position, users, users_stamp, ..Agreed::default() }.save(private)?;
@@ -71,6 +75,13 @@ fn write_refs(git_dir: &Hostile, users: &UsersRefs) -> io::Result<()> {
     let none = "0".repeat(commit.len());
     let seconds = clock::unix_ms() / 1000;
     git_dir.write("logs/HEAD", format!("{none} {commit} lemon-omp <{OUR_EMAIL}> {seconds} +0000\tworktree\n"))
+}
+
+impl PrivateGit {
+    /// Only for submodules that no confined worker has seen. It can be repeated.
+    pub fn detach_submodules(&self) -> io::Result<()> {
+        nested::git_dirs_below(&self.modules()).iter().try_for_each(|git_dir| self.add_linked_paths(detach(git_dir)?))
+    }
 }
 
 /// A submodule's clone shares files with the user's: objects by hard links, settings by an include, and the LFS store.

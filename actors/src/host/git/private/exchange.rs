@@ -5,7 +5,7 @@
 //! strict check sees them and no `gc` takes what they need. Each step can be repeated.
 
 use std::collections::BTreeSet;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -45,10 +45,7 @@ impl Agreed {
     }
 
     pub fn save(&self, private: &PrivateGit) -> io::Result<()> {
-        let mut draft = tempfile::NamedTempFile::new_in(private.ours())?;
-        draft.write_all(&serde_json::to_vec(self)?)?;
-        draft.persist(file_of(private))?;
-        Ok(())
+        folders::replace(&file_of(private), serde_json::to_vec(self)?)
     }
 
     pub fn hidden_work(&self) -> Option<&'static str> {
@@ -98,6 +95,9 @@ pub async fn run(config: &Config, private: &PrivateGit) -> Result<()> {
     let mut exchange = Exchange { config, private, inside, outside, before, after };
     exchange.run().await?;
     let Exchange { before, after, .. } = exchange;
+    if after.inside.index != before.inside.index {
+        private.on_disk(|private| index::remember(private, &private.open()?)).await?;
+    }
     if after != before {
         private.on_disk(move |private| after.save(private)).await?;
     }
@@ -124,6 +124,9 @@ impl Exchange<'_> {
         let mut index = None;
         if by_worker > Change::None || has_other_work_changed {
             let quarantine = Quarantine::fill(self.config, self.private).await?;
+            if by_worker == Change::Index && by_user == Change::Index {
+                is_workers_turn = self.has_worker_staged(&quarantine).await?;
+            }
             index = if is_workers_turn { self.list_indexes(&quarantine).await? } else { None };
             self.fetch(&quarantine, index.as_ref()).await?;
             quarantine.remove().await?;
@@ -168,6 +171,17 @@ impl Exchange<'_> {
         Ok(mirrored)
     }
 
+    /// A mere `git status` rewrites an index too. In doubt it has.
+    async fn has_worker_staged(&self, quarantine: &Quarantine<'_>) -> Result<bool> {
+        let digest = self.before.inside.index.clone();
+        let Some(file) = self.private.on_disk(move |private| index::remembered(private, &digest)).await? else {
+            return Ok(true);
+        };
+        let (workers, agreed) = (quarantine.git(), quarantine.git().with("GIT_INDEX_FILE", file));
+        let (workers, agreed) = tokio::join!(Entries::list(&workers), Entries::list(&agreed));
+        Ok(Some(workers?) != agreed.ok())
+    }
+
     /// The worker's and the real one, unless they are known to agree.
     async fn list_indexes(&self, quarantine: &Quarantine<'_>) -> Result<Option<(Entries, Entries)>> {
         let is_as_agreed = self.after.inside.index == self.before.inside.index
@@ -184,6 +198,8 @@ impl Exchange<'_> {
         let commits = position.tip.iter().chain(&position.head.commit).chain(self.after.mirrored.values());
         let mut wanted: BTreeSet<_> = commits.cloned().collect();
         wanted.extend(index.into_iter().flat_map(|(workers, real)| workers.new_blobs(real)));
+        let mut dispensable = BTreeSet::from_iter(self.inside.side.operation.commits());
+        wanted.extend(dispensable.iter().cloned());
         let real = &self.outside.position;
         for known in real.tip.iter().chain(&real.head.commit).chain(self.before.mirrored.values()) {
             wanted.remove(known);
@@ -196,7 +212,8 @@ impl Exchange<'_> {
             return Ok(());
         }
         // A reflog or an old ref may name what a `gc` outside has taken since. The branch and the index may not.
-        let missing = quarantine.missing(&self.after.mirrored.values().cloned().collect()).await?;
+        dispensable.extend(self.after.mirrored.values().cloned());
+        let missing = quarantine.missing(&dispensable).await?;
         self.after.mirrored.retain(|_, object| !missing.contains(object));
         wanted.retain(|object| !missing.contains(object));
         quarantine.fetch(&wanted).await.map_err(|error| self.private.failure(error))

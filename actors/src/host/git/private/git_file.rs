@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::PrivateGit;
 use super::hostile::unless_absent;
+use crate::host::git::lockable;
 
 impl PrivateGit {
     pub fn git_file(&self) -> PathBuf {
@@ -24,7 +25,7 @@ impl PrivateGit {
 
     /// Sessions in one worktree swap the file and put it back on threads of their own.
     fn take_turn_at_git_file(&self) -> io::Result<File> {
-        let turn = File::open(self.pointer())?;
+        let turn = lockable::open(&self.pointer())?;
         turn.lock()?;
         Ok(turn)
     }
@@ -32,7 +33,7 @@ impl PrivateGit {
     /// It is in use for as long as the lock that this returns is held.
     pub fn swap_git_file(&self) -> io::Result<File> {
         let _turn = self.take_turn_at_git_file()?;
-        let in_use = File::open(self.settings_file())?;
+        let in_use = lockable::open(&self.settings_file())?;
         in_use.try_lock_shared()?;
         if !self.original().exists() {
             fs::write(self.original(), self.real_git_file())?;
@@ -43,7 +44,7 @@ impl PrivateGit {
 
     pub fn put_back_unless_in_use(&self) -> io::Result<()> {
         let Some(_turn) = unless_absent(self.take_turn_at_git_file())? else { return Ok(()) };
-        let lock = File::open(self.settings_file())?;
+        let lock = lockable::open(&self.settings_file())?;
         if lock.try_lock().is_err() {
             return Ok(());
         }

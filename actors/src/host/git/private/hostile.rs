@@ -5,10 +5,12 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, linkat, mkdirat, openat, renameat, statat, unlinkat};
+use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, linkat, openat, renameat, statat, unlinkat};
 use rustix::io::Errno;
+
+use crate::host::beneath::{self, Goal};
 
 const MAX_FILES: usize = 500_000;
 const MAX_DEPTH: usize = 32;
@@ -26,30 +28,17 @@ impl Hostile {
         Ok(Self { root: openat(CWD, root, FOLDER, Mode::empty())?, workbench: workbench.to_owned() })
     }
 
-    fn folder(&self, path: &Path, makes_it: bool) -> io::Result<OwnedFd> {
-        let mut folder = self.root.try_clone()?;
-        for part in path.components() {
-            let Component::Normal(name) = part else { return Err(io::ErrorKind::InvalidFilename.into()) };
-            if makes_it
-                && let Err(error) = mkdirat(&folder, name, Mode::from_raw_mode(0o777))
-                && error != Errno::EXIST
-            {
-                return Err(error.into());
-            }
-            folder = openat(&folder, name, FOLDER, Mode::empty()).map_err(named(path))?;
-        }
-        Ok(folder)
+    fn walk(&self, path: &Path, goal: Goal) -> io::Result<OwnedFd> {
+        beneath::walk(self.root.try_clone()?, path, goal).map_err(named(path))
     }
 
-    fn parent_of<'a>(&self, path: &'a Path, makes_it: bool) -> io::Result<(OwnedFd, &'a OsStr)> {
+    fn parent_of<'a>(&self, path: &'a Path, goal: Goal) -> io::Result<(OwnedFd, &'a OsStr)> {
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidFilename)?;
-        Ok((self.folder(parent, makes_it)?, name))
+        Ok((self.walk(parent, goal)?, name))
     }
 
     pub fn file(&self, path: &Path) -> io::Result<File> {
-        let (parent, name) = self.parent_of(path, false)?;
-        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let file = File::from(openat(parent, name, flags, Mode::empty()).map_err(named(path))?);
+        let file = File::from(self.walk(path, Goal::Anything)?);
         if !file.metadata()?.is_file() {
             return Err(io::Error::other(format!("{} is no plain file", path.display())));
         }
@@ -74,7 +63,7 @@ impl Hostile {
         let mut unread = vec![(folder.as_ref().to_owned(), depth.min(MAX_DEPTH))];
         let mut seen = 0;
         while let Some((path, depth)) = unread.pop() {
-            let Some(folder) = unless_absent(self.folder(&path, false))? else { continue };
+            let Some(folder) = unless_absent(self.walk(&path, Goal::Folder))? else { continue };
             for entry in Dir::read_from(&folder)? {
                 let entry = entry?;
                 let name = OsStr::from_bytes(entry.file_name().to_bytes());
@@ -102,7 +91,7 @@ impl Hostile {
 
     /// The worker may still change the content of `copy`, but it stays a plain file.
     pub fn link_out(&self, path: &Path, copy: &Path) -> io::Result<()> {
-        let (parent, name) = self.parent_of(path, false)?;
+        let (parent, name) = self.parent_of(path, Goal::Folder)?;
         if linkat(parent, name, CWD, copy, AtFlags::empty()).is_ok() {
             if copy.symlink_metadata()?.is_file() {
                 return Ok(());
@@ -121,14 +110,14 @@ impl Hostile {
     pub fn replace(&self, path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
         let draft = self.workbench.join("draft");
         make(&draft)?;
-        let (parent, name) = self.parent_of(path, true)?;
+        let (parent, name) = self.parent_of(path, Goal::MadeFolder)?;
         renameat(CWD, &draft, parent, name).map_err(named(path))
     }
 
     /// For a file or an empty folder. One that is not there counts as removed.
     pub fn remove(&self, path: impl AsRef<Path>) -> io::Result<()> {
         let path = path.as_ref();
-        let Some((parent, name)) = unless_absent(self.parent_of(path, false))? else { return Ok(()) };
+        let Some((parent, name)) = unless_absent(self.parent_of(path, Goal::Folder))? else { return Ok(()) };
         match unlinkat(&parent, name, AtFlags::empty()) {
             Err(Errno::NOENT) => Ok(()),
             Err(Errno::ISDIR) => unlinkat(&parent, name, AtFlags::REMOVEDIR).map_err(named(path)),

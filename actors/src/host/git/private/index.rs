@@ -5,12 +5,14 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::hostile::unless_absent;
+use super::side::index_digest;
 use super::{Hostile, PrivateGit};
 use crate::api::Result;
 use crate::host::git::command::Git;
 use crate::host::git_plumbing::{SUBMODULE_MODE, copy_index, fields, listing, path};
 use crate::host::{Config, folders};
 
+#[derive(PartialEq)]
 pub struct Entries {
     /// The mode, the object and the stage. A file with a conflict has several.
     stages: BTreeMap<PathBuf, Vec<String>>,
@@ -77,6 +79,26 @@ impl Entries {
 /// The parts of a split index, and the index itself.
 pub fn is_part(file: &Path) -> bool {
     file == Path::new("index") || file.to_string_lossy().starts_with("sharedindex.")
+}
+
+/// Keeps the private folder's index as it is now. Git puts a new file in its place, so a hard link will do.
+pub fn remember(private: &PrivateGit, git_dir: &Hostile) -> io::Result<()> {
+    let folder = memory_of(private);
+    folders::remove(&folder)?;
+    std::fs::create_dir(&folder)?;
+    unless_absent(git_dir.link_out(Path::new("index"), &folder.join("index")))?;
+    Ok(())
+}
+
+/// The file that was kept, if it has this digest.
+pub fn remembered(private: &PrivateGit, digest: &str) -> io::Result<Option<PathBuf>> {
+    let folder = memory_of(private);
+    let Some(memory) = unless_absent(Hostile::open(&folder, &private.ours()))? else { return Ok(None) };
+    Ok((index_digest(&memory)? == digest).then(|| folder.join("index")))
+}
+
+fn memory_of(private: &PrivateGit) -> PathBuf {
+    private.ours().join("agreed")
 }
 
 /// Gives the private folder the real index.

@@ -6,6 +6,7 @@
 //!   git/           the private folder: all that a sandbox can write
 //!   settings       the repository's harmless settings, which it includes
 //!   agreed.json    what both sides held at the last exchange
+//!   agreed/index   the private folder's index as it was then
 //! ```
 //! No git of ours ever runs in it. Its files are read as [`hostile`] data, and its objects are fetched from a copy.
 
@@ -34,6 +35,7 @@ use super::Site;
 use super::settings::Settings;
 use crate::api::{Code, Error, Result};
 use crate::host::git_plumbing::{fields, listing, path};
+use crate::host::sandbox::Doubted;
 use crate::host::{Config, blocking, folders};
 
 /// In git's folder for the worktree.
@@ -88,12 +90,12 @@ impl PrivateGit {
     }
 
     /// Makes it, or brings it up to date, for a sandbox that is about to start.
-    pub async fn prepare(&self, config: &Config, settings: &Settings) -> Result<()> {
+    pub async fn prepare(&self, config: &Config, settings: &Settings, doubted: Doubted) -> Result<()> {
         let _turn = self.take_turn().await?;
         let settings = settings.clone();
         let was_there = self.exists().await;
         if !was_there {
-            create::run(config, self, &settings).await?;
+            create::run(config, self, &settings, doubted).await?;
         }
         self.on_disk(move |private| create::renew(private, &settings)).await?;
         if was_there {

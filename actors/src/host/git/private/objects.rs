@@ -14,7 +14,7 @@ use crate::api::Result;
 use crate::host::git::command::Git;
 use crate::host::git::index_copy::borrow_objects;
 use crate::host::ids::hex;
-use crate::host::{Config, folders};
+use crate::host::{Config, beneath, folders};
 
 /// Old histories have these flaws, which harm nobody.
 const TOLERATED: [&str; 5] =
@@ -80,8 +80,8 @@ fn fill(private: &PrivateGit) -> io::Result<()> {
     fs::create_dir(quarantine.join("refs"))?;
     fs::write(quarantine.join("HEAD"), "ref: refs/heads/none\n")?;
     fs::copy(private.ours().join("format"), quarantine.join("config"))?;
-    let shallow = Path::new(&private.site.repository.common_dir).join("shallow");
-    unless_absent(fs::copy(shallow, quarantine.join("shallow")))?;
+    let common_dir = Path::new(&private.site.repository.common_dir);
+    folders::copy_new(&["shallow"], |name| beneath::open(common_dir, name), &quarantine)?;
 
     let git_dir = private.open()?;
     let objects = git_dir.files("objects", 1)?.into_iter().filter(|file| holds_objects(file));

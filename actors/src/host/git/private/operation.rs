@@ -9,8 +9,8 @@ use super::refs::is_object;
 use crate::host::git::fingerprint::{encode, hash_content};
 use crate::host::ids::hex;
 
-const FILES: &str = "MERGE_HEAD MERGE_MSG MERGE_MODE CHERRY_PICK_HEAD REVERT_HEAD REBASE_HEAD BISECT_LOG BISECT_START \
-    BISECT_TERMS BISECT_NAMES";
+const FILES: &str = "MERGE_HEAD MERGE_MSG MERGE_MODE MERGE_AUTOSTASH CHERRY_PICK_HEAD REVERT_HEAD REBASE_HEAD \
+    BISECT_LOG BISECT_START BISECT_TERMS BISECT_NAMES";
 const FOLDERS: [&str; 3] = ["rebase-merge", "rebase-apply", "sequencer"];
 const MAX_BYTES: u64 = 64 << 20;
 
@@ -47,9 +47,10 @@ impl Operation {
         hex(&hash_content(0, &encode(&hashes)))
     }
 
-    /// The commits that are being merged or picked.
+    /// The commits that are being merged or picked, and the changes that git has stashed until it is done.
     pub fn commits(&self) -> Vec<String> {
-        let heads = self.0.iter().filter(|(path, _)| path.to_string_lossy().ends_with("_HEAD"));
+        const ENDINGS: [&str; 3] = ["_HEAD", "_AUTOSTASH", "/autostash"];
+        let heads = self.0.iter().filter(|(path, _)| ENDINGS.iter().any(|end| path.to_string_lossy().ends_with(end)));
         let lines = heads.flat_map(|(_, content)| str::from_utf8(content).unwrap_or_default().lines());
         lines.filter(|line| is_object(line)).map(str::to_owned).collect()
     }

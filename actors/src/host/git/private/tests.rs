@@ -68,6 +68,14 @@ fn a_rebase_crosses_without_its_commands_and_without_the_users_branches() {
 }
 
 #[test]
+fn an_autostash_crosses_with_its_commit() {
+    for name in ["MERGE_AUTOSTASH", "rebase-merge/autostash", "rebase-apply/autostash"] {
+        let (_root, inside) = folder_with(&[(name, &format!("{COMMIT}\n"))]);
+        assert_eq!(Operation::read(&inside).unwrap().disarmed(None).commits(), [COMMIT], "{name}");
+    }
+}
+
+#[test]
 fn a_large_file_is_taken_only_if_it_is_what_its_name_says() {
     let name = format!("lfs/d3/5c/{DIGEST}");
     for (content, is_taken) in [("forged", false), ("large", true)] {

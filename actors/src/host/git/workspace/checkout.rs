@@ -2,6 +2,8 @@
 //!
 //! An earlier worker may have written any file here, so git is not asked where the checkout or its git folder is.
 
+use std::collections::BTreeSet;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -11,13 +13,14 @@ use super::super::settings::{Settings, without_credentials};
 use super::super::{nested, private};
 use super::{Held, object_stores};
 use crate::api::SandboxLevel;
-use crate::host::folders;
 use crate::host::sandbox::Sandbox;
+use crate::host::{beneath, folders};
 
 /// Git takes its settings and hooks from the folder that this file names. This one names the folder that it is in.
 const SAME_FOLDER: &str = "./\n";
 /// The settings of the repository cannot be changed, and there is no key inside.
 const UNSIGNED: [&str; 2] = ["commit.gpgsign", "tag.gpgsign"];
+const MAX_SETTINGS_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, PartialEq)]
 pub struct Checkout {
@@ -33,12 +36,9 @@ struct GitFolders {
 }
 
 impl Checkout {
-    /// A repository that holds the whole home folder does not make that the worker's.
     pub fn around(folder: &Path, home: Option<&Path>) -> Self {
-        let home = home.and_then(|home| home.canonicalize().ok());
-        let is_too_wide = |root: &Path| root.parent().is_none() || home.as_ref().is_some_and(|it| it.starts_with(root));
         let root = folder.ancestors().find(|root| root.join(".git").exists());
-        match root.filter(|root| *root == folder || !is_too_wide(root)) {
+        match root.filter(|root| *root == folder || !is_too_wide(root, home)) {
             Some(root) => Self { root: root.to_owned(), git: GitFolders::of(root) },
             None => Self { root: folder.to_owned(), git: None },
         }
@@ -60,7 +60,7 @@ impl Checkout {
         let mut fence = Fence { sandbox, writable, held: Held::default(), kept: Vec::new() };
         fence.keep_folder(&self.root.join(".lemon"))?;
         if let Some(git) = &self.git {
-            fence.keep_repository(git, settings.value("extensions.worktreeconfig").is_some())?;
+            fence.keep_repository(git)?;
             if self.root.join(".git").is_file() {
                 fence.keep(&self.root.join(".git"), Access::Read);
             }
@@ -71,6 +71,12 @@ impl Checkout {
         }
         Ok(fence.held)
     }
+}
+
+/// A repository that holds the whole home folder does not make that a worker's. It blocks.
+pub fn is_too_wide(root: &Path, home: Option<&Path>) -> bool {
+    let home = home.and_then(|home| home.canonicalize().ok());
+    root.parent().is_none() || home.is_some_and(|home| home.starts_with(root))
 }
 
 impl GitFolders {
@@ -116,17 +122,19 @@ struct Fence<'a> {
 }
 
 impl Fence<'_> {
-    fn keep_repository(&mut self, git: &GitFolders, has_worktree_settings: bool) -> io::Result<()> {
-        self.keep_git_folder(&git.common, has_worktree_settings)?;
-        for submodule in nested::git_dirs_below(&git.own.join("modules")) {
-            let has_own_settings = submodule.join("config.worktree").exists();
-            self.keep_git_folder(&submodule, has_own_settings)?;
+    fn keep_repository(&mut self, git: &GitFolders) -> io::Result<()> {
+        self.keep_git_folder(&git.common)?;
+        for git_dir in BTreeSet::from([&git.common, &git.own]) {
+            for submodule in nested::git_dirs_below(&git_dir.join("modules")) {
+                self.keep_git_folder(&submodule)?;
+            }
         }
 
         let worktrees = git.common.join("worktrees");
         self.keep_folder(&worktrees)?;
         // Git removes the folder when it is empty, and the mount would go with it.
         self.held.file(&worktrees.join(".keep"), "")?;
+        // The rest stays in sight, or a `git gc` inside would take what only other worktrees refer to.
         for other in folders::readable_entries(&worktrees).filter(|entry| entry.path() != git.own) {
             self.keep(&other.path().join(private::FOLDER_NAME), Access::Hidden);
         }
@@ -134,30 +142,46 @@ impl Fence<'_> {
             self.sandbox.grant(&git.own, Access::Write);
             self.keep(&git.own.join("commondir"), Access::Read);
             self.keep(&git.own.join("gitdir"), Access::Read);
-            self.keep_worktree_settings(&git.own, has_worktree_settings)?;
+            self.keep_worktree_settings(&git.own)?;
         }
         Ok(())
     }
 
-    fn keep_git_folder(&mut self, git_dir: &Path, has_worktree_settings: bool) -> io::Result<()> {
+    fn keep_git_folder(&mut self, git_dir: &Path) -> io::Result<()> {
         self.keep_settings(&git_dir.join("config"))?;
-        self.keep_worktree_settings(git_dir, has_worktree_settings)?;
+        self.keep_worktree_settings(git_dir)?;
         self.keep_folder(&git_dir.join("hooks"))?;
         self.held.file(&git_dir.join("commondir"), SAME_FOLDER)?;
         self.keep(&git_dir.join("commondir"), Access::Read);
-        Ok(())
+        self.keep_lenders(git_dir)
     }
 
-    fn keep_worktree_settings(&mut self, git_dir: &Path, are_in_use: bool) -> io::Result<()> {
+    /// Even where they are not in use, since `git sparse-checkout` turns them on.
+    fn keep_worktree_settings(&mut self, git_dir: &Path) -> io::Result<()> {
         let file = git_dir.join("config.worktree");
-        if are_in_use {
-            self.held.file(&file, "")?;
-        }
+        self.held.file(&file, "")?;
         self.keep_settings(&file)
     }
 
+    /// Later sandboxes can read each store of objects that this file names.
+    fn keep_lenders(&mut self, git_dir: &Path) -> io::Result<()> {
+        let Some(objects) = self.real_if_writable(&git_dir.join("objects")) else { return Ok(()) };
+        // Mostly it is there. If it cannot be made, the worker cannot make it either.
+        drop(fs::create_dir(objects.join("info")));
+        let Some(info) = self.real_if_writable(&objects.join("info")).filter(|info| info.is_dir()) else {
+            return Ok(());
+        };
+        self.held.file(&info.join("alternates"), "")?;
+        self.keep(&info.join("alternates"), Access::Read);
+        Ok(())
+    }
+
     fn keep_settings(&mut self, file: &Path) -> io::Result<()> {
-        let Some(text) = text_of(file) else { return Ok(()) };
+        let Some(file) = &self.real_if_writable(file) else { return Ok(()) };
+        let Some(opened) = beneath::open_real(file)? else { return Ok(()) };
+        let mut content = Vec::new();
+        opened.take(MAX_SETTINGS_BYTES).read_to_end(&mut content)?;
+        let text = String::from_utf8_lossy(&content);
         let harmless = without_credentials(&text);
         if harmless == text {
             self.keep(file, Access::Read);
@@ -170,12 +194,15 @@ impl Fence<'_> {
     }
 
     fn keep_folder(&mut self, folder: &Path) -> io::Result<()> {
-        let parent = folder.parent().and_then(|parent| parent.canonicalize().ok());
-        if parent.is_some_and(|parent| self.writable.iter().any(|root| parent.starts_with(root))) {
+        if folder.parent().and_then(|parent| self.real_if_writable(parent)).is_some() {
             self.held.folder(folder)?;
         }
         self.keep(folder, Access::Read);
         Ok(())
+    }
+
+    fn real_if_writable(&self, path: &Path) -> Option<PathBuf> {
+        path.canonicalize().ok().filter(|real| self.writable.iter().any(|root| real.starts_with(root)))
     }
 
     /// The folders above it become mounts too, or one could be renamed and made anew.

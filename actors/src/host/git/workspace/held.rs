@@ -2,11 +2,10 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use nix::fcntl::OFlag;
-
+use super::super::lockable;
 use super::super::private::PrivateGit;
 use crate::host::blocking;
 
@@ -47,8 +46,7 @@ impl Held {
                 _ if path.is_symlink() => return Ok(()),
                 _ => {}
             }
-            let flags = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK;
-            let lock = match File::options().read(true).custom_flags(flags.bits()).open(path) {
+            let lock = match lockable::open(path) {
                 Err(error) if error.kind() == NotFound => continue,
                 opened => opened?,
             };

@@ -9,6 +9,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use checkout::Checkout;
+pub use checkout::is_too_wide;
 pub use held::Held;
 pub use home::furnish as furnish_home;
 pub use worktree::links_into;
@@ -48,7 +49,7 @@ impl Workspace {
         }
         let settings = Settings::read(config, private.site.git(config)).await?;
         drivers::anchor(&private.site, checkout, &settings.pairs()).await?;
-        private.prepare(config, &settings).await?;
+        private.prepare(config, &settings, worktree::doubted(&private, checkout.as_ref(), &settings)).await?;
         Ok(Self::new(Kind::Worktree(private, checkout.into()), settings))
     }
 
@@ -103,7 +104,9 @@ impl Workspace {
             }
             match &self.kind {
                 Kind::Unconfined => Err(io::Error::other("the host has only just allowed a sandbox; try again")),
-                Kind::Worktree(private, checkout) => worktree::give(sandbox, config, private, checkout, &self.readable),
+                Kind::Worktree(private, checkout) => {
+                    worktree::give(sandbox, config, private, checkout, &self.settings, &self.readable)
+                }
                 Kind::Checkout(checkout) => checkout.give(sandbox, &self.settings, &self.readable),
             }
         };

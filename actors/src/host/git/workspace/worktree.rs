@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use lemon_omp_protocol::sandbox::Access;
 
 use super::super::private::PrivateGit;
+use super::super::settings::Settings;
 use super::{Held, object_stores};
 use crate::api::SandboxLevel;
 use crate::host::Config;
-use crate::host::sandbox::Sandbox;
+use crate::host::sandbox::{Doubted, Sandbox};
 
 /// Enough for `packages/app/node_modules/@scope/name`.
 const LINK_DEPTH: usize = 5;
@@ -19,6 +20,7 @@ pub fn give(
     config: &Config,
     private: &PrivateGit,
     checkout: &Path,
+    settings: &Settings,
     readable: &[PathBuf],
 ) -> io::Result<Held> {
     let common_dir = Path::new(&private.site.repository.common_dir);
@@ -29,8 +31,9 @@ pub fn give(
     }
     let lent = [private.settings_file(), private.large_file_lender(), private.large_file_store()?];
     let all = [&lent[..], &object_stores(common_dir), &private.linked_paths(), readable].concat();
+    let doubted = doubted(private, checkout, settings);
     for path in all.iter().map(PathBuf::as_path).filter(is_closed) {
-        sandbox.grant(path, Access::Read);
+        sandbox.lend(path, &doubted);
     }
     // In case a submodule is filled. It must not stay, because git removes and moves no worktree that has it.
     let mut held = Held::default();
@@ -45,6 +48,14 @@ pub fn give(
         held.swapped_git_file(private)?;
     }
     Ok(held)
+}
+
+/// Where a worker that is not isolated can have made a link.
+pub fn doubted(private: &PrivateGit, checkout: &Path, settings: &Settings) -> Doubted {
+    let common_dir = Path::new(&private.site.repository.common_dir);
+    let mut except = vec![common_dir.join("hooks"), common_dir.join("objects")];
+    except.extend(settings.value("core.hookspath").map(|hooks| checkout.join(hooks)));
+    Doubted { folders: vec![checkout.to_owned(), common_dir.to_owned()], except }
 }
 
 /// The files and folders of the checkout that links in the worktree at `root` lead to, apart from git's own.

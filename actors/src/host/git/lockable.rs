@@ -1,0 +1,33 @@
+//! Opening a file in the user's repository to lock it.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use nix::fcntl::OFlag;
+
+/// For writing too where it can be, since NFS gives no exclusive lock without that. It follows no link.
+pub fn open(path: &Path) -> io::Result<File> {
+    let flags = OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK;
+    let open = |writes| File::options().read(true).write(writes).custom_flags(flags.bits()).open(path);
+    open(true).or_else(|_| open(false))
+}
+
+#[cfg(test)]
+mod tests {
+    use nix::fcntl::{FcntlArg, fcntl};
+
+    use super::*;
+
+    #[test]
+    fn a_file_is_opened_as_nfs_needs_it_and_a_folder_as_it_can_be() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("file");
+        std::fs::write(&file, "kept").unwrap();
+        let flags = fcntl(open(&file).unwrap(), FcntlArg::F_GETFL).unwrap();
+        assert_eq!(OFlag::from_bits_truncate(flags) & OFlag::O_ACCMODE, OFlag::O_RDWR);
+        assert_eq!(std::fs::read(file).unwrap(), b"kept");
+        open(folder.path()).unwrap().try_lock().unwrap();
+    }
+}
