@@ -29,7 +29,12 @@ pub struct WaitTarget<'a> {
 
 /// `omp.sessions.wait`
 pub async fn wait(caller: &Caller, params: Wait) -> Result<Waited> {
-    wait_for_sessions(params, |reference| find_target(caller, reference)).await
+    let waited = wait_for_sessions(params, |reference| find_target(caller, reference)).await?;
+    // Whoever has waited for a turn finds its commits on the branch.
+    for session in waited.sessions.iter().filter(|session| !session.status.is_busy()) {
+        exchange_git(&caller.services.ledger, &caller.config, session).await;
+    }
+    Ok(waited)
 }
 
 async fn find_target(caller: &Caller, reference: SessionRef) -> Result<WaitTarget<'static>> {
@@ -38,25 +43,12 @@ async fn find_target(caller: &Caller, reference: SessionRef) -> Result<WaitTarge
         return Ok(task_target(caller, task.id.clone(), found.snapshot()));
     }
     let (id, settled) = match &found {
-        Found::Live(live) => (live.id.clone(), with_commits(caller, live.until_settled_or_asking()).boxed()),
+        Found::Live(live) => (live.id.clone(), live.until_settled_or_asking().boxed()),
         // A shutdown has left it in the queue, so it will not settle under this supervisor.
         Found::Stored(session) if session.status.is_busy() => (session.id.clone(), std::future::pending().boxed()),
         Found::Stored(session) => (session.id.clone(), std::future::ready(session.clone()).boxed()),
     };
     Ok(WaitTarget { id, settled, latest: async move { found.snapshot() }.boxed() })
-}
-
-/// Whoever has waited for a turn finds its commits on the branch.
-fn with_commits<F>(caller: &Caller, settled: F) -> impl Future<Output = Arc<Snapshot>> + use<F>
-where
-    F: Future<Output = Arc<Snapshot>>,
-{
-    let (ledger, config) = (caller.services.ledger.clone(), caller.config.clone());
-    async move {
-        let session = settled.await;
-        exchange_git(&ledger, &config, &session).await;
-        session
-    }
 }
 
 /// A task is waited for through its checks and repairs.

@@ -61,11 +61,7 @@ kept! {
     an_ignored_file_is_kept: "", "echo KEY=1 > .env" => "git ignores";
     a_file_that_status_is_told_not_to_list_is_kept: "git config status.showUntrackedFiles no", "echo work > new" => "1 uncommitted file";
     a_changed_mode_is_kept: "git config core.fileMode false", "chmod +x README.md" => "git ignores or does not list";
-    an_edit_under_assume_unchanged_is_kept: "", "git update-index --assume-unchanged README.md; echo work >> README.md" => "does not list";
     an_edit_that_an_fsmonitor_hides_is_kept: "git config core.fsmonitor 'printf token\\\\0; true'", "git status; git status; echo work >> README.md" => "1 uncommitted file";
-    an_edit_that_a_clean_filter_strips_is_kept:
-        "git config filter.strip.clean 'grep -v output'; echo '*.md filter=strip' > .gitattributes; git add .; git commit -qm Filter",
-        "echo output >> README.md; git add README.md" => "does not list";
     a_file_in_a_submodule_that_is_not_checked_out_is_kept: EMPTY_SUBMODULE, "echo work > lib/new" => "does not list";
     a_checked_out_submodule_is_kept: EMPTY_SUBMODULE, "git -c protocol.file.allow=always submodule update -q --init; git submodule deinit -q lib" => "modules";
     a_staged_edit_whose_file_is_restored_is_kept: "", "cp README.md ~/old; echo work >> README.md; git add README.md; cp ~/old README.md" => "staged";
@@ -81,11 +77,15 @@ kept! {
         => "1 uncommitted file";
 }
 
-// A confined worker cannot do the first two, and has the rest in a git folder of its own.
+// A confined worker cannot do the first two, and the rest would stay in its private git folder.
 kept! {
     World::default().with_sandbox(SandboxLevel::Off);
     a_locked_worktree_is_kept: "", "git worktree lock ." => "locked";
     a_worktree_with_no_git_file_is_kept: "", "rm .git" => "does not list";
+    an_edit_under_assume_unchanged_is_kept: "", "git update-index --assume-unchanged README.md; echo work >> README.md" => "does not list";
+    an_edit_that_a_clean_filter_strips_is_kept:
+        "git config filter.strip.clean 'grep -v output'; echo '*.md filter=strip' > .gitattributes; git add .; git commit -qm Filter",
+        "echo output >> README.md; git add README.md" => "does not list";
     a_stash_in_the_users_repository_is_kept: "", "echo work >> README.md; git stash -q" => "stash";
     a_commit_in_the_real_reflog_is_kept: "git config core.logAllRefUpdates false", format!("{COMMIT}; git reset -q --hard HEAD~") => "reflog";
 }

@@ -222,12 +222,14 @@ fn a_task_that_is_closed_in_its_turn_keeps_its_cost() {
     world.add_tasks([real_task(&world, "cut", [Step::bash("touch a"), Step::say("Thinking").gated("close")])]);
     world.model.reach("close");
     world.cli(&["close", "cut"]).ok();
-    eventually("its cost is told", || (world.task("cut").usage.total_tokens == TOKENS_PER_CALL).then_some(()));
+    // The call that was cut off adds an estimate.
+    let reported = |task: Task| task.usage.total_tokens - task.usage.estimated_tokens;
+    eventually("its cost is told", || (reported(world.task("cut")) == TOKENS_PER_CALL).then_some(()));
 }
 
 #[test]
 fn a_set_up_that_fails_without_the_work_too_costs_no_repair_and_a_retry_only_checks() {
-    let world = World::default().with_stand_in();
+    let world = World::default().with_stand_in().with_sandbox(SandboxLevel::Off);
     world.set_project("setup = 'test ! -e $OMP_SHARED/offline'\ncheck = 'true'\n");
     world.add_tasks([world.shell_task("a", "touch a $OMP_SHARED/offline")]);
     world.settles_as("a", TaskState::Failed, "could not be checked");

@@ -140,6 +140,8 @@ fn git_crypt_works_from_start_to_merge() {
 #[test]
 fn named_files_reach_the_model_and_stay_out_of_the_diff_and_the_history() {
     let world = World::default();
+    let outside = world.root().join("up.txt");
+    let world = world.with_readable(outside);
     for (path, text) in
         [("crash.log", "UNTRACKED"), (".env", "IGNORED"), ("my notes/é.md", "QUOTED"), ("../up.txt", "OUTSIDE")]
     {
