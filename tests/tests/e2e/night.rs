@@ -12,7 +12,9 @@ const TAKE_MAIN_IN: &str = "git add -A && git commit -qm Work && git merge -q --
 /// The repository, and the command that runs its tests.
 fn click() -> (World, String) {
     let installed = installed("tests/clients/install-click", "8.1.7");
-    let world = World::default().with_readable(installed.join("venv"));
+    let python = installed.join("venv/bin/python").canonicalize().unwrap();
+    let pythons_prefix = python.ancestors().nth(2).unwrap();
+    let world = World::default().with_readable(installed.join("venv")).with_readable(pythons_prefix);
     world.sh(&format!("git rm -q README.md && cp -r '{}'/click/. .", installed.display()));
     world.write(".gitignore", "__pycache__/\n.pytest_cache/\n");
     world.sh("git add . && git commit -qm 'Import click'");

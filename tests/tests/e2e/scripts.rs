@@ -153,9 +153,9 @@ fn eval_is_for_the_operator_alone() {
 #[test]
 fn nrepl_interrupts_a_loop_is_private_and_refuses_workers() {
     use std::os::unix::fs::PermissionsExt;
-    let world = World::default();
+    // A sandbox would keep the socket out of the worker's reach, and this is about the daemon's own refusal.
+    let world = World::default().with_sandbox(SandboxLevel::Off);
     let socket = world.state.join("run/nrepl.sock");
-    let world = world.with_readable(&socket);
     let probe = format!(
         "bun -e 'const s = require(\"net\").connect(\"{}\"); s.write(\"d2:op8:describee\"); s.on(\"data\", () => {{ console.log(\"ans\" + \"wered\"); s.end() }}).on(\"connect\", () => console.log(\"conn\" + \"ected\")).on(\"error\", () => {{}}).on(\"close\", () => console.log(\"clo\" + \"sed\"))'",
         socket.display()

@@ -227,8 +227,8 @@ fn a_task_that_outlives_its_daemon_borrows_only_provider_keys_and_says_so() {
 fn the_notify_command_can_use_the_daemon_and_a_worker_still_cannot() {
     let list = format!("'{}' list --all", built("lemon-omp").display());
     let world = World::default().with("LEMON_OMP_NOTIFY", format!("{list} > ~/new 2>&1; mv ~/new ~/heard"));
-    let socket = world.socket();
-    let world = world.with_readable(built("lemon-omp")).with_readable(socket);
+    // A sandbox would keep the socket out of the worker's reach, and this is about the daemon's own refusal.
+    let world = world.with_sandbox(SandboxLevel::Off);
     let from_worker = format!("{list} --state-dir '{}' > $OMP_SHARED/refused 2>&1", world.state.display());
     let session = world.run(&[], [Step::bash(&from_worker), Step::say("Done.")]);
     let heard = eventually("it has run", || std::fs::read_to_string(world.home.join("heard")).ok());
