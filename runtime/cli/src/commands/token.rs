@@ -46,7 +46,7 @@ impl TokenArgs {
                 let token = CreateToken { name, scopes: scope, owner, min_approval_mode, folders };
                 let created = context.call(token).await?;
                 let exit = screen.result(&created, |created| created.token.clone());
-                screen.remark(&format!("it works in {}{advice}", format::path(&Area::list(&created.about.folders))));
+                screen.remark(format!("it works in {}{advice}", format::path(&Area::list(&created.about.folders))));
                 screen.remark("keep it now: it cannot be shown again");
                 exit
             }
