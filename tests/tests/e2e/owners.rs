@@ -63,7 +63,9 @@ async fn no_operation_and_no_event_crosses_from_one_owner_to_another_and_each_ne
     let supervisor = Supervisor::start(config).await.unwrap();
     let operator = supervisor.operator().bound_to(vec![Area::anywhere()]).await.unwrap();
     let victim = operator.for_owner(&"chat/1".parse().unwrap()).unwrap();
-    let token = call(&operator, "omp.tokens.create", &json!({"name": "bot", "owner": "cha", "folders": ["anywhere"]})).await.unwrap();
+    let token = call(&operator, "omp.tokens.create", &json!({"name": "bot", "owner": "cha", "folders": ["anywhere"]}))
+        .await
+        .unwrap();
     let strangers = [
         operator.sharing_history().for_owner(&"chat".parse().unwrap()).unwrap(),
         operator.with_token(token["token"].as_str().unwrap()).await.unwrap(),
