@@ -37,6 +37,12 @@ pub fn agent_dir(config: &Config) -> Option<PathBuf> {
     chosen.or_else(|| Some(root(config)?.join("agent")))
 }
 
+/// The file of settings that omp reads, or would make. It blocks.
+pub fn settings_file(agent_dir: &Path) -> PathBuf {
+    let [usual, other] = ["config.yml", "config.yaml"].map(|name| agent_dir.join(name));
+    if !usual.exists() && other.exists() { other } else { usual }
+}
+
 fn xdg_dir(config: &Config) -> Option<PathBuf> {
     Some(in_profile(config, variable(config, "XDG_DATA_HOME")?.join("omp")))
 }

@@ -12,6 +12,7 @@ use crate::api::{Code, Result, SandboxLevel};
 pub async fn forward_port(caller: &Caller, params: ForwardPort) -> Result<ForwardedPort> {
     let live = caller.find_open_in_any_mode(&params.id).await?;
     // A request can make a server do anything.
+    caller.require_folder_of(&live.snapshot()).await?;
     let _held = caller.hold(live.clone())?;
     let id = live.id.clone();
     let port = params.port.get();

@@ -25,6 +25,7 @@ async fn change_transcript(caller: &Caller, id: &SessionRef, change: Directive) 
 pub async fn set_mode(caller: &Caller, SetMode { id, approval_mode: mode }: SetMode) -> Result<OneSession> {
     let live = caller.find_open_in_any_mode(&id).await?;
     let session = live.snapshot();
+    caller.require_folder_of(&session).await?;
     if let Some(floor) = caller.floor().max(caller.config.floor(&session.owner)).filter(|floor| mode < *floor) {
         return Err(Class::Forbidden.error(format!("{floor} is the loosest approval mode that is allowed here")));
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::Caller;
 use super::discover::Workspace;
-use super::places::repo_of;
+use super::places::WorkingFolder;
 use super::start::Draft;
 use crate::api::{Class, Code, Remedy, Result, Revision, Snapshot, Worktree};
 use crate::host::git::{self, Origin, Repository, WorktreeRecord, has_git_entry, join_subfolder, worktree_around};
@@ -39,9 +39,10 @@ pub async fn settle_in(
         let given = draft.session.cwd.clone();
         draft.session.add_notice(&format!("{old} is gone, so a copy of the session works in {given} instead").into());
     } else if request.may_go_elsewhere || is_in_workspace(workspace, &file.cwd).await {
-        caller.require_folder(&old).await?;
-        draft.session.repo = repo_of(&old).await;
-        draft.session.cwd = old;
+        let named = old.parse().map_err(|_| Code::InvalidParams.error(format!("cannot work in {old}")))?;
+        let folder = WorkingFolder::resolve(caller, &named).await?;
+        draft.session.repo = folder.repo;
+        draft.session.cwd = folder.path;
     } else {
         let message = format!("omp session {} belongs to another folder, {old}", file.header.id);
         return Err(Code::InvalidParams.error(message).field("cwd").remedy(Remedy::GiveThatFolder));

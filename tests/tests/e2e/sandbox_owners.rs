@@ -63,6 +63,8 @@ fn a_new_token_works_only_in_the_project_that_it_was_made_in_by_real_paths() {
     let requests = [
         ("omp.sessions.send", json!({"id": open, "message": "Hello"})),
         ("omp.sessions.callTool", json!({"id": open, "name": "read"})),
+        ("omp.sessions.port", json!({"id": open, "port": 3000})),
+        ("omp.sessions.setMode", json!({"id": open, "approvalMode": "write"})),
         ("omp.sessions.resume", json!({"cwd": repo, "ompSessionId": open})),
         ("omp.sessions.resume", json!({"cwd": repo, "ompSessionId": ended})),
         ("omp.tasks.send", json!({"id": ended, "message": "Hello"})),
@@ -148,12 +150,16 @@ async fn a_librarys_owner_works_only_where_it_is_bound_and_a_swapped_folder_is_n
     call(&supervisor.operator(), "omp.queue.pause", &json!({})).await.unwrap();
     let queued = json!({"cwd": folder, "prompt": "Hello", "queue": true});
     let id = call(&bound, "omp.sessions.start", &queued).await.unwrap()["session"]["id"].take();
+    // As the sessions of a bound token with no owner are.
+    let operators = call(&supervisor.operator(), "omp.sessions.start", &queued).await.unwrap()["session"]["id"].take();
     std::fs::remove_dir(&folder).unwrap();
     symlink(&other, &folder).unwrap();
     assert_eq!(discover(&bound, &folder).await.unwrap_err().class, Class::Forbidden);
     call(&supervisor.operator(), "omp.queue.unpause", &json!({})).await.unwrap();
-    let waited = call(&bound, "omp.sessions.wait", &json!({"ids": [id]})).await.unwrap();
-    assert!(waited["sessions"][0]["error"].as_str().unwrap().contains("has become a link"), "{waited}");
+    for id in [id, operators] {
+        let waited = call(&supervisor.operator(), "omp.sessions.wait", &json!({"ids": [id]})).await.unwrap();
+        assert!(waited["sessions"][0]["error"].as_str().unwrap().contains("has become a link"), "{waited}");
+    }
     supervisor.shutdown().await.unwrap();
 }
 
@@ -312,6 +318,8 @@ fn on_older_and_newer_omp_the_users_own_mode_leaves_a_workspaces_code_out_too() 
             world.cli(&["run", "Hello"]).exits(1).says("cannot leave its tools out");
             assert_eq!(marks(&world.repo), BTreeSet::new());
             world.sh("rm -r .omp/tools .claude/tools");
+        } else {
+            world.sh("cd ~/.omp/agent && mv config.yml config.yaml");
         }
         world.run(&[], write_a_file());
         assert_eq!(marks(&world.repo), BTreeSet::new(), "{version}");

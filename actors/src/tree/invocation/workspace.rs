@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Context;
-use crate::api::{ApprovalMode, Class, Owner, Result, Snapshot};
+use crate::api::{ApprovalMode, Class, Result, Snapshot};
 use crate::host::blocking;
 use crate::host::omp::workspace_code::{self, Code, Content, Guard};
 
@@ -46,12 +46,11 @@ pub(super) async fn guard(Context { session, publisher, services, .. }: &Context
     Ok(Some(guard))
 }
 
-/// An owner's folder was judged by its real path, and a worker may since have put a symlink in its place.
+/// The folder was judged by its real path, and a worker may since have put a symlink in its place.
 fn require_unmoved(session: &Snapshot) -> Result<()> {
-    let is_judged_by_folder = session.owner != Owner::Operator && session.worktree.is_none();
     let cwd = PathBuf::from(&session.cwd);
     match cwd.canonicalize() {
-        Ok(real) if is_judged_by_folder && real != cwd => Err(Class::Forbidden
+        Ok(real) if session.worktree.is_none() && real != cwd => Err(Class::Forbidden
             .error(format!("{} has become a link to {}", cwd.display(), real.display()))
             .hint("start a session in that folder, if it is yours")),
         _ => Ok(()),

@@ -13,9 +13,8 @@ use crate::host::omp::{Recipe, bridge, stamp};
 use crate::host::programs::SearchPath;
 use crate::host::{Config, folders, ids, places};
 
-/// What the gateway reads from omp's folder only as it starts. It reads the log-ins again for each worker.
-const READ_ONCE: [&str; 7] =
-    ["models.yml", "models.yaml", "models.json", "config.yml", "config.yaml", ".env", "extensions"];
+/// What the gateway reads from omp's folder only as it starts, besides the settings. Log-ins are read again.
+const READ_ONCE: [&str; 5] = ["models.yml", "models.yaml", "models.json", ".env", "extensions"];
 /// How the names of variables begin that differ between one user's terminals, and hold no key.
 const OF_A_TERMINAL: [&str; 16] = [
     "ALACRITTY_",
@@ -62,6 +61,7 @@ impl Order {
         files.extend(self.config.variable("HOME").map(|home| Path::new(home).join(".env")));
         if let Some(folder) = places::agent_dir(&self.config) {
             files.extend(READ_ONCE.map(|name| folder.join(name)));
+            files.push(places::settings_file(&folder));
         }
         let is_of_terminal = |name: &str| OF_A_TERMINAL.iter().any(|start| name.starts_with(start));
         let variables: Vec<_> =

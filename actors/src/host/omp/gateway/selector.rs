@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::api::Thinking;
+use crate::host::places;
 
 const MISSING_MODEL: &str = "no-such-provider/no-such-model";
 
@@ -23,15 +24,11 @@ struct Settings {
 
 /// `agent_dir` is the private one, whose settings are JSON. It blocks.
 pub(super) fn defer(agent_dir: &Path, selector: &str) -> io::Result<()> {
-    let usual = agent_dir.join("config.yml");
-    let file = [&usual, &agent_dir.join("config.yaml")].into_iter().find(|file| file.exists()).cloned();
-    let mut settings: Settings = match &file {
-        Some(file) => serde_json::from_slice(&fs::read(file)?)?,
-        None => Settings::default(),
-    };
+    let file = places::settings_file(agent_dir);
+    let mut settings = if file.exists() { serde_json::from_slice(&fs::read(&file)?)? } else { Settings::default() };
     let name = without_thinking(selector);
     settings.roles.get_or_insert_default().entry(name).or_insert(format!("{MISSING_MODEL},{name}").into());
-    fs::write(file.unwrap_or(usual), serde_json::to_vec(&settings)?)
+    fs::write(file, serde_json::to_vec(&settings)?)
 }
 
 fn without_thinking(selector: &str) -> &str {

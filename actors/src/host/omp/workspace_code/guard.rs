@@ -71,7 +71,8 @@ impl Guard {
 
 /// Whether the user's own omp settings ask for approvals. omp itself says so only after it has run a workspace's code.
 pub fn asks_by_own_settings(config: &Config) -> bool {
-    let text = places::agent_dir(config).and_then(|folder| read_small(&folder.join("config.yml"))).unwrap_or_default();
+    let file = places::agent_dir(config).map(|folder| places::settings_file(&folder));
+    let text = file.and_then(|file| read_small(&file)).unwrap_or_default();
     let lines = text.lines().filter_map(|line| line.split('#').next());
     let mut values = lines.filter_map(|line| line.split_once("approvalMode")).map(|(_, rest)| rest);
     values.any(|value| !value.contains(ApprovalMode::Yolo.as_str()))
