@@ -39,8 +39,8 @@ pub struct GatewaySetup {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub enum FromGateway {
-    /// Before each request to a provider. One call makes several where omp tries again.
-    MayRequest {},
+    /// Before each request to a provider, with an estimate. One call makes several where omp tries again.
+    MayRequest(Box<CallReport>),
     /// What that request has cost so far.
     Tally(Box<CallReport>),
     /// What it has cost in the end. That is nothing if the provider turned it down.

@@ -1,7 +1,7 @@
 //! Counting model calls, and stopping them at a limit.
 //!
 //! A confined worker's calls pass the gateway, which asks before each request to a provider and reports it. Nothing that
-//! the worker says is then counted. The bridge also asks before each call, where a turn can end with its history whole.
+//! such a worker says is counted. The bridge also asks before each call, where a turn can end with its history whole.
 //!
 //! With no gateway, the bridge's reports are counted. Where it cannot make them, calls are counted from omp's frames, and
 //! a call past the limit is cut off as it begins.
@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::{DailyLimit, Deadline, Effect, Reply, RequestId, Session, Ticket};
-use crate::api::{Code, Dollars, LimitKind, ModelCall, Usage, limits};
+use crate::api::{Code, Dollars, LimitKind, ModelCall, SandboxLevel, Usage, limits};
 use crate::omp::bridge::CallReport;
 use crate::omp::catalog::is_free;
 use crate::text::Untrusted;
@@ -27,8 +27,6 @@ pub(super) struct Meter {
     in_flight: BTreeSet<Option<Untrusted>>,
     /// Likewise for compaction. A report does not say which of an agent's two calls it is for.
     compacting: BTreeSet<Option<Untrusted>>,
-    /// The gateway has asked at least once, and so does all the counting.
-    has_gateway: bool,
     /// Those that the gateway has under way.
     requests: BTreeSet<RequestId>,
     /// Those that a provider has served since the last prompt.
@@ -89,7 +87,7 @@ impl Session {
         let was_spent = self.spent_limit().is_some();
         let was_let_through = self.meter.is_under_way(&call.subagent);
         self.meter.end_call(&call.subagent);
-        if !self.meter.has_gateway {
+        if self.snapshot.sandbox == SandboxLevel::Off {
             self.record_call(call);
             // Some of omp's agents load no extension, and so never ask.
             if let Some(limit) = self.spent_limit().filter(|_| was_spent && !was_let_through) {
@@ -100,7 +98,6 @@ impl Session {
     }
 
     pub(super) fn admit_request(&mut self, ticket: Ticket, request: RequestId, agent: Option<Untrusted>) {
-        self.meter.has_gateway = true;
         let requests = self.meter.requests_of_prompt + self.meter.requests.len() as u64;
         let Some(limit) = self.limit_after(requests) else {
             self.meter.requests.insert(request);

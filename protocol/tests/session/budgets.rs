@@ -311,9 +311,11 @@ fn at_a_limit_the_turn_stops_only_once_the_requests_under_way_have_ended() {
 }
 
 #[test]
-fn behind_the_gateway_the_workers_own_reports_add_nothing_and_a_request_counts_after_its_end() {
-    let mut rig = running_under(json!({}));
-    assert!(may_call(&mut rig, MAIN) && may_request(&mut rig, 1));
+fn a_confined_workers_own_reports_add_nothing_and_a_request_counts_after_its_end() {
+    let mut rig = Rig::at_level(SandboxLevel::Files, SessionOptions::default(), Budget::default()).boot();
+    rig.start_turn();
+    pay(&mut rig, MAIN);
+    assert!(may_request(&mut rig, 1));
     pay(&mut rig, MAIN);
     assert!(rig.ledger().is_empty());
     rig.input(Input::OutputEnded);

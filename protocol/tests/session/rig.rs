@@ -96,10 +96,15 @@ impl Rig {
     }
 
     pub fn with_budget(options: SessionOptions, budget: Budget) -> Self {
+        Self::at_level(SandboxLevel::Off, options, budget)
+    }
+
+    pub fn at_level(level: SandboxLevel, options: SessionOptions, budget: Budget) -> Self {
         let now = Now { instant: Instant::now(), unix_ms: 1_000_000 };
         let mut snapshot = Snapshot::starting(SessionId::from_random(0), "/work".to_owned(), now.unix_ms);
         snapshot.title = Some("Task".to_owned().into());
         snapshot.budget = budget;
+        snapshot.sandbox = level;
         Self {
             session: Session::new(snapshot.clone(), options, now),
             decoder: Decoder::default(),

@@ -127,8 +127,10 @@ fn of_a_thousand_tasks_none_starts_twice_and_none_is_lost_while_a_server_and_a_h
     const TASKS: usize = 1000;
     let mut nats = Nats::start(3, "");
     let lines: Vec<_> = nats.addresses.iter().map(|server| Line::to(*server)).collect();
-    let mut hosts: Vec<_> = (0..9).map(|number| nats.stand_in_host(&format!("h{number}"))).collect();
-    hosts.push(nats.stand_in_host("h9").in_fleet("h9", &lines.iter().map(|line| line.address).collect::<Vec<_>>()));
+    // The costs that a stand-in reports count only outside a sandbox.
+    let host = |name: &str| nats.stand_in_host(name).with_sandbox(SandboxLevel::Off);
+    let mut hosts: Vec<_> = (0..9).map(|number| host(&format!("h{number}"))).collect();
+    hosts.push(host("h9").in_fleet("h9", &lines.iter().map(|line| line.address).collect::<Vec<_>>()));
     assemble(&hosts);
     let door = &hosts[0];
     door.write("../tasks", (0..TASKS).map(|number| format!("\"stream 20 task {number}\"\n")).collect::<String>());

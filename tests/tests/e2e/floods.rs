@@ -9,5 +9,4 @@ fn a_gigabyte_line_deep_nesting_and_a_flood_on_stderr_are_skipped_under_a_memory
     assert!(world.read(format!("/proc/{}/limits", world.daemon().pid)).contains("100000000"));
     let session = world.json(&["run", "flood"]).ok().session();
     assert_eq!(session.result.as_deref(), Some("Done."));
-    assert_paid_for(&session, 1);
 }

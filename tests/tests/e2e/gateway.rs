@@ -48,6 +48,11 @@ fn agents(world: &World) -> Vec<Option<String>> {
     rows.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
 }
 
+fn run_extension(world: &World, source: &str) {
+    world.write(world.home.join("once.ts"), source);
+    world.sh("omp --mode rpc --no-session --no-extensions --extension ~/once.ts </dev/null >/dev/null");
+}
+
 fn gateways(world: &World) -> Vec<Process> {
     let is_gateway = |process: &Process| process.command.contains("gateway/main.ts");
     world.daemon().descendants().into_iter().filter(is_gateway).collect()
@@ -136,6 +141,44 @@ fn no_key_is_inside_and_a_shell_that_calls_the_model_is_held_to_the_budget() {
 }
 
 #[test]
+fn a_call_names_nothing_for_the_provider_to_fetch_and_only_its_images_have_a_flat_price() {
+    const OUTSIDE: &str = "https://outside.invalid/";
+    const LETTERS: usize = 400_000;
+    let world = confined();
+    for format in Format::ALL {
+        add_provider(&world, format.api(), format);
+        edit_providers(&world, |providers| providers[format.api()]["models"][0]["input"] = json!(["text", "image"]));
+    }
+    let prompt = script([Step { omits_usage: true, ..Step::say("Seen.") }]);
+    let image = json!({"type": "image", "mimeType": "image/png", "data": "A".repeat(LETTERS), "url": OUTSIDE});
+    let content = json!([{"type": "text", "text": prompt}, {"type": "text", "text": "B".repeat(LETTERS)}, image]);
+    let item = json!({"type": "message", "role": "user", "content": [{"type": "input_file", "file_url": OUTSIDE}]});
+    for format in Format::ALL {
+        let payload = json!({"type": "openaiResponsesHistory", "provider": format.api(), "items": [item]});
+        let thinking = json!({"type": "thinking", "thinking": "Hm", "thinkingSignature": item.to_string()});
+        let messages = json!([
+            {"role": "user", "content": "Hi", "providerPayload": payload},
+            {"role": "assistant", "content": [thinking, {"type": "text", "text": "Yes?"}], "stopReason": "stop",
+             "api": format.api(), "provider": format.api(), "model": "big"},
+            {"role": "user", "content": content},
+        ]);
+        let options = json!({"fallbacks": [{"model": OUTSIDE}], "anthropicCompaction": {"instructions": OUTSIDE}});
+        let call =
+            json!({"provider": format.api(), "model": "big", "prompt": {"messages": messages}, "options": options});
+        world.write(format!("{}.call", format.api()), call.to_string());
+    }
+    let send_all = Step::bash("for call in *.call; do curl -s -d @$call $LEMON_OMP_MODELS/call; done > answers");
+    world.run(&[], [send_all, Step::say("Sent.")]);
+
+    let requests: Vec<_> = served(&world).iter().map(|request| request.body.to_string()).collect();
+    assert_eq!(requests.iter().filter(|body| body.contains("AAAAAAAA")).count(), 3, "{}", world.read("answers"));
+    assert!(!requests.iter().any(|body| body.contains(OUTSIDE)));
+    for row in ledger(&world).rows.into_iter().filter(|row| row.key != "mock/big") {
+        assert!((101_500..103_000).contains(&row.usage.estimated_tokens), "{}: {:?}", row.key, row.usage);
+    }
+}
+
+#[test]
 fn a_call_is_counted_though_the_gateway_or_the_worker_is_killed_in_the_middle_of_it() {
     let world = confined();
     world.omp_settings(QUICK_RETRIES);
@@ -176,6 +219,7 @@ fn four_workers_share_one_refresh_of_a_log_in_whose_calls_count_towards_no_dolla
             models: [{{id: "plan", name: "plan", reasoning: false, input: ["text"], contextWindow: 200000, maxTokens: 8000,
                        cost: {{input: 3, output: 15, cacheRead: 0, cacheWrite: 0}}}}],
             oauth: {{name: "Club", login() {{}}, async refreshToken({{refresh}}) {{
+                if (refresh === "stuck") throw new Error("the club is closed");
                 const response = await fetch("{url}/oauth/token", {{method: "POST", body: refresh}});
                 return {{...(await response.json()), expires: Date.now() + 3600_000}};
             }}}},
@@ -186,8 +230,7 @@ fn four_workers_share_one_refresh_of_a_log_in_whose_calls_count_towards_no_dolla
     world.run(&["--keep", "--model", "mock/vendor/free"], [Step::say("Hello.")]);
     let log_in = r#"export default async ({pi}) =>
         (await pi.discoverAuthStorage()).set("club", {type: "oauth", access: "stale", refresh: "refresh-0", expires: 1});"#;
-    world.write(world.home.join("log-in.ts"), log_in);
-    world.sh("omp --mode rpc --no-session --no-extensions --extension ~/log-in.ts </dev/null >/dev/null");
+    run_extension(&world, log_in);
 
     let prompt = script([Step::bash("true"), Step::say("Done.")]);
     let arguments = ["run", "--json", "--isolate", "--max-cost", "0.001", "--model", "club/plan", &prompt];
@@ -199,4 +242,12 @@ fn four_workers_share_one_refresh_of_a_log_in_whose_calls_count_towards_no_dolla
     assert_eq!((world.model.refreshes(), gateways(&world).len()), (1, 1));
     assert!(world.model.calls()[1..].iter().all(|call| call.authorization == "Bearer access-token-1"));
     world.cli(&["cost"]).ok().says("8,800  subscription");
+
+    // omp takes a key in the place of a log-in that it cannot refresh.
+    let with_key = r#"export default async ({pi}) => (await pi.discoverAuthStorage()).set("club",
+        [{type: "oauth", access: "stale", refresh: "stuck", expires: 1}, {type: "api_key", key: "paid-for"}]);"#;
+    run_extension(&world, with_key);
+    let billed = world.run(&["--model", "club/plan"], [Step::say("Done.")]);
+    assert_eq!(world.model.last_call().authorization, "Bearer paid-for");
+    assert_paid_for(&billed, 1);
 }

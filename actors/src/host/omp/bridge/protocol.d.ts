@@ -158,8 +158,8 @@ export type FromBridge =
   | { gate: { subagent?: string | null; compaction?: boolean; resultsDue?: boolean } };
 
 export type FromGateway =
-  /** Before each request to a provider. One call makes several where omp tries again. */
-  | { mayRequest: Record<string, never> }
+  /** Before each request to a provider, with an estimate. One call makes several where omp tries again. */
+  | { mayRequest: CallReport }
   /** What that request has cost so far. */
   | { tally: CallReport }
   /** What it has cost in the end. That is nothing if the provider turned it down. */

@@ -1,5 +1,6 @@
 // The scripts' `base-url` and `api-key`, as a provider of omp's; and how a provider is paid.
 
+import { probe } from "./channel.ts";
 import type { Options } from "./protocol.d.ts";
 import type { Api, Context, ModelRegistry } from "./types.ts";
 
@@ -25,8 +26,22 @@ export async function rebindModel(pi: Api, { model, modelRegistry }: Context): P
   pi.setThinkingLevel(level);
 }
 
-/** Whether omp calls it with a log-in. A key in `models.yml` comes before one. */
-export function isSubscription({ authStorage }: ModelRegistry, provider: string): boolean {
+function logIns({ authStorage }: ModelRegistry, provider: string) {
+  const stored = probe(() => authStorage.listStoredCredentials?.(provider) ?? authStorage.credentials?.list(provider));
+  return (stored ?? []).map(({ credential }) => credential).filter(({ type }) => type === "oauth");
+}
+
+/** Some providers' keys are JSON that holds the token. */
+export function isKeyOfLogIn(registry: ModelRegistry, provider: string, key: string | undefined): boolean {
+  return logIns(registry, provider).some(({ access }) => access && (key === access || key?.includes(`"${access}"`)));
+}
+
+/**
+ * For a call whose key we did not see. A key in `models.yml` comes before a log-in, and any key takes the place of one
+ * that omp could not refresh.
+ */
+export function isSubscription(registry: ModelRegistry, provider: string): boolean {
+  const { authStorage } = registry;
   const origin = authStorage.keys?.source(provider) ?? authStorage.getCredentialOrigin?.(provider);
-  return origin?.kind === "oauth";
+  return origin?.kind === "oauth" && logIns(registry, provider).some(({ expires = 0 }) => expires > Date.now());
 }

@@ -22,13 +22,15 @@ export interface Model {
 }
 
 type Origin = { kind: string } | undefined;
+export type StoredCredential = { credential: { type: string; access?: string; expires?: number } };
 
 export interface ModelRegistry {
   authStorage: {
-    /** This and the next are gone in 18.3, which has the two after them. */
+    /** This and the next two are gone in 18.3, which has the two after them. */
     reload(): Promise<void>;
     getCredentialOrigin?(provider: string): Origin;
-    credentials?: { reload(): Promise<void> };
+    listStoredCredentials?(provider: string): StoredCredential[];
+    credentials?: { reload(): Promise<void>; list(provider: string): StoredCredential[] };
     keys?: { source(provider: string): Origin };
   };
   find(provider: string, id: string): Model | undefined;
@@ -94,6 +96,8 @@ export interface Message {
   stopReason?: string;
   errorMessage?: string;
   errorStatus?: number;
+  providerPayload?: { items?: Fields[] };
+  providerMetadata?: { screenshot?: Fields };
 }
 
 export interface Usage {

@@ -63,8 +63,8 @@ impl Call {
         while !self.is_over {
             match self.exchange.replies.recv().await {
                 Some(FromGateway::Output(lines)) => return Some(lines),
-                Some(FromGateway::MayRequest {}) => {
-                    if let Err(refusal) = self.ask_meter().await {
+                Some(FromGateway::MayRequest(estimate)) => {
+                    if let Err(refusal) = self.ask_meter(*estimate).await {
                         return Some(self.fail(refusal.message.to_string(), None));
                     }
                 }
@@ -76,9 +76,11 @@ impl Call {
         None
     }
 
-    async fn ask_meter(&mut self) -> Result<()> {
+    async fn ask_meter(&mut self, estimate: CallReport) -> Result<()> {
         self.tally = Some(CallReport::default());
         self.meter.admit(self.id, self.agent.clone()).await?;
+        // From here on the request may be served, even if the worker hangs up before we hear of it again.
+        self.tally = Some(estimate);
         self.exchange.send(ToGateway::Admit {});
         Ok(())
     }
@@ -90,7 +92,7 @@ impl Call {
                 self.tally = Some(*report);
                 self.count();
             }
-            FromGateway::MayRequest {} | FromGateway::Output(_) | FromGateway::End {} => {}
+            FromGateway::MayRequest(_) | FromGateway::Output(_) | FromGateway::End {} => {}
         }
     }
 

@@ -4,16 +4,19 @@ import * as ai from "@oh-my-pi/pi-ai";
 import { coworkFetch } from "@oh-my-pi/pi-ai/providers/cowork-fetch";
 import { causeOf } from "../channel.ts";
 import type { FromGateway } from "../protocol.d.ts";
-import { isSubscription } from "../provider.ts";
+import { isKeyOfLogIn } from "../provider.ts";
 import type { Fields, Model, StreamEvent } from "../types.ts";
 import type { Models } from "./models.ts";
-import { Tally } from "./tally.ts";
-import { type Call, type Line, OPTIONS, packEvent, pick, unpackPrompt } from "./wire.ts";
+import { screenOptions, screenPrompt } from "./screen.ts";
+import { sizeOf, Tally } from "./tally.ts";
+import { type Call, type Line, packEvent, unpackPrompt } from "./wire.ts";
 
 const MAX_CONVERSATIONS = 256;
 /** A shorter one is a placeholder, such as `none`, and to hide it would garble the text. */
 const MIN_SECRET_LENGTH = 8;
 const SECRET_HEADER = /auth|key|token$|secret|cookie/i;
+/** Where Vertex and GitLab Duo post JSON for a token. */
+const TOKEN_ADDRESS = /(:generateAccessToken|\/third_party_agents\/direct_access)$/;
 
 /** What providers remember of each conversation, the least recently used first. */
 type Conversation = Map<string, { close(): void }>;
@@ -32,9 +35,9 @@ function conversation(name: string): Conversation {
 }
 
 /** Some providers also fetch a token, or their settings. */
-function isModelRequest(init?: RequestInit): boolean {
+function isModelRequest(address: string, init?: RequestInit): boolean {
   const isForm = new Headers(init?.headers).get("content-type")?.includes("x-www-form-urlencoded");
-  return init?.method?.toUpperCase() === "POST" && !isForm;
+  return init?.method?.toUpperCase() === "POST" && !isForm && !TOKEN_ADDRESS.test(address);
 }
 
 export class Relay {
@@ -43,6 +46,8 @@ export class Relay {
   /** Of the request that is under way. */
   #tally?: Tally;
   #isTallyUnused = true;
+  /** Of the key that omp chose last. */
+  #isSubscription = false;
   #secrets = new Set<string>();
   #unsent: string[] = [];
 
@@ -70,32 +75,43 @@ export class Relay {
 
   async #call(models: Models, worker: string, body: string): Promise<void> {
     const call: Call = JSON.parse(body);
-    const model = models.find(call.provider, call.model);
-    const newTally = () => new Tally(model, isSubscription(models.registry, model.provider));
+    const model = await models.find(call.provider, call.model);
+    screenPrompt(call.prompt);
+    const size = sizeOf(body, call.prompt);
+    const newTally = () => new Tally(model, size, this.#isSubscription);
     // Before the provider's code runs, since an extension's may not use our `fetch`.
     await this.#beginRequest(newTally());
-    this.#tally?.noteRequest(body);
 
-    const given = pick(call.options, OPTIONS);
+    const given = screenOptions(call.options);
     const resolveKey = models.registry.resolver(model, given.sessionId as string | undefined);
     const options: Fields = {
       ...given,
       signal: this.#aborter.signal,
       providerSessionState: conversation(`${worker} ${given.sessionId}`),
-      // A socket's requests would not pass `fetch`.
-      preferWebsockets: false,
       // The worker's omp guards against loops, and encodes glyphs.
       loopGuard: { enabled: false },
-      apiKey: async (attempt: unknown) => this.#keepSecret(await resolveKey(attempt)),
+      apiKey: async (attempt: unknown) => {
+        const key = await resolveKey(attempt);
+        this.#notePayment(isKeyOfLogIn(models.registry, model.provider, key));
+        return this.#keepSecret(key);
+      },
       fetch: (input: string, init?: RequestInit) => this.#fetch(model, newTally, input, init),
       onSseEvent: (chunk: { data: string }) => {
         this.#tally?.noteChunk(chunk.data);
-        if (call.wantsChunks) this.#write({ chunk: { data: chunk.data } });
+        if (call.wantsChunks) this.#write({ chunk });
       },
     };
     for (const value of Object.values((await model.resolveHeaders?.()) ?? model.headers ?? {})) this.#keepSecret(value);
-    const plainModel = { ...model, requiresGlyphTokenization: false };
+    // A socket's requests would not pass `fetch`. A variable can overrule the option of that name, but not the model.
+    const plainModel = { ...model, requiresGlyphTokenization: false, preferWebsockets: false };
     for await (const event of ai.streamSimple(plainModel, unpackPrompt(call.prompt), options)) this.#forward(event);
+  }
+
+  #notePayment(isSubscription: boolean): void {
+    this.#isSubscription = isSubscription;
+    if (!this.#tally || !this.#isTallyUnused) return;
+    this.#tally.isSubscription = isSubscription;
+    this.send({ tally: this.#tally.report() });
   }
 
   #forward(event: StreamEvent): void {
@@ -114,16 +130,15 @@ export class Relay {
     for (const [name, value] of new Headers(init?.headers)) if (SECRET_HEADER.test(name)) this.#keepSecret(value);
     // As omp chooses where it is given no `fetch`.
     const send = model.provider === "anthropic" && model.api === "anthropic-messages" ? coworkFetch : fetch;
-    if (!isModelRequest(init)) return send(input, init);
+    if (!isModelRequest(String(input), init)) return send(input, init);
 
     if (!this.#isTallyUnused) await this.#beginRequest(newTally());
     this.#isTallyUnused = false;
     const tally = this.#tally as Tally;
-    const responding = send(input, init);
     if (typeof init?.body === "string") tally.noteRequest(init.body);
     this.send({ tally: tally.report() });
     try {
-      const response = await responding;
+      const response = await send(input, init);
       if (!response.ok) {
         tally.noteFailure();
         this.send({ tally: tally.report() });
@@ -142,7 +157,7 @@ export class Relay {
     this.#endRequest();
     this.#aborter.signal.throwIfAborted();
     this.#leave = Promise.withResolvers();
-    this.send({ mayRequest: {} });
+    this.send({ mayRequest: tally.report() });
     await this.#leave.promise;
     this.#aborter.signal.throwIfAborted();
     this.#tally = tally;
@@ -153,9 +168,12 @@ export class Relay {
     this.#tally = undefined;
   }
 
-  #keepSecret(value: string | undefined): string | undefined {
-    const secret = value?.replace(/^(Bearer|Basic) /i, "") ?? "";
-    if (secret.length >= MIN_SECRET_LENGTH) this.#secrets.add(JSON.stringify(secret).slice(1, -1));
+  /** From omp 18.3 on, a key comes as a field of an object. */
+  #keepSecret<Secret>(value: Secret): Secret {
+    for (const text of typeof value === "object" ? Object.values(value ?? {}) : [value]) {
+      const secret = typeof text === "string" ? text.replace(/^(Bearer|Basic) /i, "") : "";
+      if (secret.length >= MIN_SECRET_LENGTH) this.#secrets.add(JSON.stringify(secret).slice(1, -1));
+    }
     return value;
   }
 

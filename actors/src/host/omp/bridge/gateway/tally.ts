@@ -4,11 +4,10 @@ import * as ai from "@oh-my-pi/pi-ai";
 import { probe } from "../channel.ts";
 import { noUsage } from "../messages.ts";
 import type { CallReport } from "../protocol.d.ts";
-import type { Message, Model, Usage } from "../types.ts";
+import type { Message, Model, Prompt, Usage } from "../types.ts";
 
 const LETTERS_PER_TOKEN = 4;
 const LETTERS_PER_IMAGE = 1500 * LETTERS_PER_TOKEN;
-const ENCODED_IMAGE = /[A-Za-z0-9+/]{6000,}/g;
 
 type Tokens = Partial<Pick<Usage, "input" | "output" | "cacheRead" | "cacheWrite">>;
 
@@ -44,25 +43,42 @@ function tokensIn(usage: RawUsage): Tokens {
   return Object.fromEntries(Object.entries(tokens).filter(([, count]) => typeof count === "number" && count > 0));
 }
 
+/** How long a call is, with each image at a flat rate. */
+export interface Size {
+  letters: number;
+  hasImages: boolean;
+}
+
+export function sizeOf(body: string, { messages }: Prompt): Size {
+  const blocks = messages.flatMap(({ content }) => (Array.isArray(content) ? content : []));
+  const images = blocks.flatMap((block) =>
+    block.type === "image" && typeof block.data === "string" ? block.data : [],
+  );
+  const excess = images.reduce((sum, image) => sum + image.length - LETTERS_PER_IMAGE, 0);
+  return { letters: body.length - excess, hasImages: images.length > 0 };
+}
+
 /** omp tells the usage only of a call's last request, and only if that ends well. So this reads the stream as well. */
 export class Tally {
   #reported: Tokens = {};
   /** The provider has reported what it wrote. Anthropic's first report is only of what it read. */
   #isFinal = false;
-  #lettersRead = 0;
+  #lettersRead: number;
   #lettersWritten = 0;
   #hasFailed = false;
   #ompsUsage?: Usage;
 
   constructor(
     readonly model: Model,
-    readonly isSubscription: boolean,
-  ) {}
+    readonly size: Size,
+    public isSubscription: boolean,
+  ) {
+    this.#lettersRead = size.letters;
+  }
 
+  /** It is nearer to what the model reads than the call is. But each provider has its own form for an image. */
   noteRequest(body: string): void {
-    const images = body.match(ENCODED_IMAGE) ?? [];
-    const excess = images.reduce((sum, image) => sum + image.length - LETTERS_PER_IMAGE, 0);
-    this.#lettersRead = body.length - excess;
+    if (!this.size.hasImages) this.#lettersRead = body.length;
   }
 
   noteChunk(data: string): void {

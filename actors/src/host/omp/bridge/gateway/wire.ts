@@ -31,8 +31,8 @@ export interface Failure {
 export type Line = (StreamEvent & { block?: Block }) | { chunk: { data: string } } | Failure;
 
 /** The options that only shape a request. No other may come from inside. */
-export const OPTIONS = `acceptEmptyResponse anthropicCompaction anthropicPrefixMismatchBehavior antigravityEndpointMode
-  cacheRetention disableReasoning fallbacks forceReasoningOff frequencyPenalty hideThinkingSummary include
+export const OPTIONS = `acceptEmptyResponse anthropicPrefixMismatchBehavior antigravityEndpointMode
+  cacheRetention disableReasoning forceReasoningOff frequencyPenalty hideThinkingSummary include
   initiatorOverride kimiApiFormat maxRetryDelayMs maxTokens metadata minP openrouterVariant presencePenalty promptCache
   promptCacheKey reasoning repetitionPenalty serviceTier sessionId statefulResponses stopSequences
   streamFirstEventTimeoutMs streamIdleTimeoutMs syntheticApiFormat taskBudget temperature textVerbosity thinkingBudgets
