@@ -87,7 +87,6 @@ impl Inside {
         for log in git_dir.files("logs/refs/heads", usize::MAX)? {
             visited.extend(refs::logged(git_dir, log)?);
         }
-        visited.extend(side.operation.commits());
         Ok(Self { side, refs, stashes, visited, is_reflog_cleared })
     }
 }
