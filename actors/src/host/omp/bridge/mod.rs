@@ -23,7 +23,7 @@ macro_rules! sources {
 /// Checked at each start, because a worker could have changed or removed a file. It blocks.
 pub fn install(state_dir: &Path) -> Result<PathBuf> {
     let folder = folder(state_dir);
-    let sources = sources!("approvals" "capabilities" "channel" "client" "context" "directives" "discovery" "gateway/client" "gateway/main" "gateway/models" "gateway/relay" "gateway/tally" "gateway/wire" "index" "messages" "models" "notes" "parking" "provider" "questions" "registry" "settings" "tools" "transcript" "types" "usage" "workspace");
+    let sources = sources!("approvals" "capabilities" "channel" "client" "context" "directives" "discovery" "gateway/client" "gateway/main" "gateway/models" "gateway/relay" "gateway/screen" "gateway/tally" "gateway/wire" "index" "messages" "models" "notes" "parking" "provider" "questions" "registry" "settings" "tools" "transcript" "types" "usage" "workspace");
     for (name, source) in sources {
         let path = folder.join(name);
         let is_current = std::fs::read_to_string(&path).is_ok_and(|installed| installed == source);

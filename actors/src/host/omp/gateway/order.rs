@@ -35,7 +35,7 @@ const OF_A_TERMINAL: [&str; 16] = [
     "XDG_SESSION_",
 ];
 /// omp takes stdin for itself, and any extension may print. So our pipes become the descriptors 3 and 4.
-const MOVE_PIPES: &str = r#"exec "$0" "$@" 3<&0 4>&1 </dev/null >&2"#;
+const MOVE_PIPES: &str = r#"exec "$0" "$@" 3<&0 4>&1 </dev/null >/dev/null"#;
 
 pub struct Order {
     config: Arc<Config>,

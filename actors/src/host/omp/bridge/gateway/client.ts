@@ -21,6 +21,8 @@ const DOOR = process.env.LEMON_OMP_MODELS;
 const NESTED = "(nested omp)";
 const NO_REMOTE_COMPACTION = { enabled: false, v2StreamingEnabled: false };
 const UNAVAILABLE = 503;
+/** An older omp gives extensions a second copy of pi-ai, whose APIs it does not see. */
+const FIRST_TO_LEND_ITS_OWN_AI = 18;
 
 /** For the factory's runs in each subagent. */
 const everywhere = globalThis as Record<symbol, Promise<ListedProvider[]> | undefined>;
@@ -44,16 +46,24 @@ export async function useGateway(pi: Api, usualAgent: string): Promise<void> {
   }
   const apis = new Set(providers.flatMap(({ models }) => models.map(({ api }) => api)));
   const stream = streamerFor(usualAgent);
-  takeOver(apis, stream);
+  const register = (api: string) => ai.registerCustomApi(api, stream);
+  takeOver(apis, register);
   // Another extension may have brought one of these APIs meanwhile.
-  pi.on("session_start", () => takeOver(apis, stream));
+  pi.on("session_start", (_, { modelRegistry }) => {
+    takeOver(apis, register);
+    if (Number.parseInt(pi.pi.VERSION, 10) >= FIRST_TO_LEND_ITS_OWN_AI) return;
+    takeOver(apis, (api) => modelRegistry.registerProvider("lemon-omp", { api, streamSimple: stream }));
+  });
 }
 
 async function listModels(): Promise<ListedProvider[]> {
   const response = await fetch(`${DOOR}/models`);
   const answer = (await response.json()) as ListedProvider[] | Failure;
-  if (!Array.isArray(answer)) throw new Error(answer.failure);
-  return answer;
+  if (Array.isArray(answer)) return answer;
+  // If this threw, omp would go on without us, and then complain of our flag.
+  console.error(`error: ${answer.failure}`);
+  process.kill(process.pid, "SIGKILL");
+  return [];
 }
 
 type Streamer = (model: Model, prompt: Prompt, options?: StreamOptions) => Stream;
@@ -62,11 +72,11 @@ type Streamer = (model: Model, prompt: Prompt, options?: StreamOptions) => Strea
  * omp looks for an extension's API before its own, but keeps the names of its own from being registered. A model must
  * keep that name, because the prompt and the tools depend on it. So the check is answered with no, for these calls alone.
  */
-function takeOver(apis: Set<string>, stream: Streamer): void {
+function takeOver(apis: Set<string>, register: (api: string) => void): void {
   const { has } = Set.prototype;
   Set.prototype.has = () => false;
   try {
-    for (const api of apis) ai.registerCustomApi(api, stream);
+    for (const api of apis) register(api);
   } finally {
     Set.prototype.has = has;
   }

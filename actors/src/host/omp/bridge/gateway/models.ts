@@ -15,7 +15,8 @@ const HARMLESS_FIELDS =
 const DISCOVERY_PATIENCE_MS = 5000;
 
 export class Models {
-  #providers = new Set<string>();
+  /** Those of the last list. */
+  #providers?: Set<string>;
 
   private constructor(readonly registry: ModelRegistry) {}
 
@@ -23,9 +24,7 @@ export class Models {
     const registry = new pi.ModelRegistry(await pi.discoverAuthStorage());
     if (setup.extensions) await pi.loadCliExtensionProviders(registry, pi.Settings.instance, process.cwd());
     applyProvider(registry, setup.provider);
-    const models = new Models(registry);
-    await models.list();
-    return models;
+    return new Models(registry);
   }
 
   /** As of now: the user may have logged in, or started a local server. */
@@ -41,8 +40,9 @@ export class Models {
     return [...byProvider].map(([name, models]) => ({ name, host: hostOf(models[0]), models: models.map(describe) }));
   }
 
-  find(provider: string, id: string): Model {
-    const model = this.#providers.has(provider) ? this.registry.find(provider, id) : undefined;
+  async find(provider: string, id: string): Promise<Model> {
+    if (!this.#providers) await this.list();
+    const model = this.#providers?.has(provider) ? this.registry.find(provider, id) : undefined;
     if (model && canBeMetered(model)) return model;
     throw new Error(`The model gateway has no model ${provider}/${id}; \`lemon-omp models\` lists those with a key`);
   }
