@@ -63,7 +63,6 @@ fn a_new_token_works_only_in_the_project_that_it_was_made_in_by_real_paths() {
     let requests = [
         ("omp.sessions.send", json!({"id": open, "message": "Hello"})),
         ("omp.sessions.callTool", json!({"id": open, "name": "read"})),
-        ("omp.sessions.port", json!({"id": open, "port": 3000})),
         ("omp.sessions.setMode", json!({"id": open, "approvalMode": "write"})),
         ("omp.sessions.resume", json!({"cwd": repo, "ompSessionId": open})),
         ("omp.sessions.resume", json!({"cwd": repo, "ompSessionId": ended})),
@@ -76,6 +75,8 @@ fn a_new_token_works_only_in_the_project_that_it_was_made_in_by_real_paths() {
     for (method, params) in requests {
         assert_forbidden(&near.ask(method, params), &other);
     }
+    let mut admin = connect(&world.token("admin", &["--scope", "read,write,admin", "--folder", "."]));
+    assert_forbidden(&admin.ask("omp.sessions.port", json!({"id": open, "port": 3000})), &other);
     assert_eq!(near.call("omp.worktrees.list", json!({}))["worktrees"], json!([]));
     let mut free = connect(&world.token("free", &["--anywhere"]));
     assert_eq!(free.call("omp.worktrees.list", json!({}))["worktrees"][0]["id"], json!(ended));
