@@ -342,6 +342,8 @@ fn neither_staging_by_hand_nor_an_autostash_is_lost() {
 fn a_set_up_in_a_repository_of_the_whole_home_cannot_read_it() {
     let setup = "! cat \"$MAIN_CHECKOUT/secret\" && ln -s \"$MAIN_CHECKOUT/secret\" link";
     let world = World::default().with_sandbox(SandboxLevel::Full).with("LEMON_OMP_WORKTREE_SETUP", setup);
+    let worktrees = world.root().join("worktrees");
+    let world = world.with("LEMON_OMP_WORKTREE_DIR", worktrees.to_str().unwrap());
     let home = world.home.to_str().unwrap();
     by_hand(&world, home, "git init -q; commit dotfile Dotfile; echo canary > secret");
     let id = idle_worker(&world, &["--isolate", "--cwd", home]).id;
