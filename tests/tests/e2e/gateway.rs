@@ -187,7 +187,8 @@ fn a_call_is_counted_though_the_gateway_or_the_worker_is_killed_in_the_middle_of
     gateways(&world)[0].signal(Signal::SIGKILL);
     eventually("omp tries again", || (served(&world).len() == 2).then_some(()));
     world.model.open("first");
-    eventually("the words arrive", || world.cli(&["log", &id]).stdout.contains("w399").then_some(()));
+    world.model.reach("never");
+    world.until(&id, |session| session.last_text.as_ref().is_some_and(|text| text.contains("w399")));
 
     let is_omp = |process: &Process| process.command.contains("--lemon-bridge");
     world.daemon().descendants().into_iter().find(is_omp).unwrap().signal(Signal::SIGKILL);

@@ -179,8 +179,8 @@ export class Relay {
 
   #write(line: Line): void {
     let text = JSON.stringify(line);
-    // A provider may quote the key that it turns down.
-    if ("error" in line || "failure" in line || "chunk" in line) {
+    // A provider may quote the key that it turns down. That error may already be in the message of a `start`.
+    if (["error", "failure", "chunk", "partial"].some((field) => field in line)) {
       for (const secret of this.#secrets) text = text.replaceAll(secret, "[key]");
     }
     if (this.#unsent.length === 0) setImmediate(() => this.#flush());
