@@ -73,6 +73,9 @@ pub async fn resolve(caller: &Caller, params: Resolve) -> Result<Resolved> {
         return Err(Class::Forbidden.error("only the operator can approve for everyone"));
     }
     if let (None, Some(live)) = (ruling, live) {
+        if decision.approves() {
+            caller.require_folder_of(&live.snapshot()).await?;
+        }
         // A grant lets later calls run unasked, so it must reach no session that is looser than the floor.
         match decision.reach() {
             Some(Reach::Everyone) => caller.require_no_floor("a grant for everyone")?,

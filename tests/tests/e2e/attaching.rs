@@ -36,7 +36,7 @@ fn a_queued_and_isolated_task_gets_its_attachments_as_they_were() {
     world.wait(&holder);
     assert!(world.model.last_call().mentions("LATER-NOTES"));
     world.cli(&["close", &holder]).ok();
-    world.wait(queued.ok().stdout.trim());
+    world.until(queued.ok().stdout.trim(), |session| session.status.has_ended());
     let call = world.model.last_call();
     assert!(call.mentions("FIRST-NOTES"));
     assert!(call.body.to_string().contains("data:image/"));

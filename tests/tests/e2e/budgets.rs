@@ -132,9 +132,9 @@ fn a_worker_past_its_memory_limit_is_ended_alone_and_keeps_its_work() {
 async fn with_a_cgroup_omp_joins_one_that_has_the_limit_and_the_kernels_kill_is_reported() {
     let world = World::default();
     let mut config = world.config();
-    config.cgroup = Some(world.home.clone());
+    config.cgroup = Some(world.shared.clone());
     let supervisor = Supervisor::start(config).await.unwrap();
-    let killed = "cd ~/omp_*; cat memory.max memory.oom.group cgroup.procs > ~/seen; echo 'oom_kill 1' > memory.events; /bin/sh -c 'kill -9 $PPID'";
+    let killed = "cd $OMP_SHARED/omp_*; cat memory.max memory.oom.group cgroup.procs > ../seen; echo 'oom_kill 1' > memory.events; /bin/sh -c 'kill -9 $PPID'";
     let start =
         Start::new(world.repo.to_str().unwrap().parse().unwrap(), script([Step::bash(killed)]).parse().unwrap());
     let budget = Some(Budget { max_memory_bytes: (8u64 << 30).try_into().ok(), ..Budget::default() });
@@ -147,7 +147,7 @@ async fn with_a_cgroup_omp_joins_one_that_has_the_limit_and_the_kernels_kill_is_
         .sessions
         .remove(0);
     assert_eq!(
-        (ended.limit, world.read(world.home.join("seen"))),
+        (ended.limit, world.read(world.shared.join("seen"))),
         (Some(LimitKind::Memory), format!("{}10", 8u64 << 30))
     );
     supervisor.shutdown().await.unwrap();

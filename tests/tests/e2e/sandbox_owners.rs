@@ -75,6 +75,10 @@ fn a_new_token_works_only_in_the_project_that_it_was_made_in_by_real_paths() {
     for (method, params) in requests {
         assert_forbidden(&near.ask(method, params), &other);
     }
+    let asking = world.start(&["--cwd", &other, "--approval-mode", "always-ask"], [Step::bash("true")]);
+    let approval = json!({"approvalId": world.approvals(&asking, 1)[0], "decision": "approve_once"});
+    let mut approver = connect(&world.token("approver", &["--scope", "read,approvals", "--folder", "."]));
+    assert_forbidden(&approver.ask("exec.approval.resolve", approval), &other);
     let mut admin = connect(&world.token("admin", &["--scope", "read,write,admin", "--folder", "."]));
     assert_forbidden(&admin.ask("omp.sessions.port", json!({"id": open, "port": 3000})), &other);
     assert_eq!(near.call("omp.worktrees.list", json!({}))["worktrees"], json!([]));

@@ -18,8 +18,9 @@ pub(super) fn confine(
     let Some(mut sandbox) = Sandbox::new(config)? else {
         return Ok((program.arguments(recipe.storage.arguments()), None));
     };
-    home::furnish(&mut sandbox, config, recipe)?;
-    let program = program.arguments(recipe.storage.inside(&mut sandbox, launch)?.arguments());
+    home::furnish(&mut sandbox, config, &recipe.omp, recipe.cwd.as_ref())?;
+    let storage = recipe.storage.inside(&mut sandbox, config, &recipe.cwd, &launch.record)?;
+    let program = program.arguments(storage.arguments());
     launch.pass.furnish(&mut sandbox, config, recipe)?;
     sandbox.grant(bridge::folder(&config.state_dir), Access::Read);
     if let Some(setup) = setup {

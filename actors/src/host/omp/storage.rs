@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use lemon_omp_protocol::sandbox::Access;
 use lemon_omp_protocol::session::History;
 
-use super::{Launch, Plan, home};
+use super::{Plan, home};
 use crate::api::{Code, Result, SandboxLevel};
 use crate::host::history::Run;
 use crate::host::sandbox::Sandbox;
@@ -50,8 +50,8 @@ impl Storage {
     }
 
     /// The same for a confined omp: a folder of its own, with a copy of the stored conversation. It blocks.
-    pub fn inside(&self, sandbox: &mut Sandbox, launch: &Launch) -> Result<Self> {
-        self.try_inside(sandbox, launch).map_err(|error| {
+    pub fn inside(&self, sandbox: &mut Sandbox, config: &Config, cwd: &str, record: &Path) -> Result<Self> {
+        self.try_inside(sandbox, config, cwd, record).map_err(|error| {
             let what = match &self.start {
                 Start::Fresh => "a folder for its history".to_owned(),
                 Start::Resume(file) | Start::Fork(file) => format!("the session file {}", file.display()),
@@ -60,10 +60,10 @@ impl Storage {
         })
     }
 
-    fn try_inside(&self, sandbox: &mut Sandbox, Launch { config, recipe, record, .. }: &Launch) -> io::Result<Self> {
-        let destination = self.folder.clone().or_else(|| places::session_dir_of(config, recipe.cwd.as_ref()));
+    fn try_inside(&self, sandbox: &mut Sandbox, config: &Config, cwd: &str, record: &Path) -> io::Result<Self> {
+        let destination = self.folder.clone().or_else(|| places::session_dir_of(config, cwd.as_ref()));
         let destination = destination.ok_or_else(|| io::Error::other("HOME is not set"))?;
-        let mut run = Run::create(config, &folders::worker_name(record), &recipe.cwd, &destination)?;
+        let mut run = Run::create(config, &folders::worker_name(record), cwd, &destination)?;
         let start = match &self.start {
             Start::Fresh => Start::Fresh,
             Start::Resume(file) => Start::Resume(run.resume(file)?),

@@ -14,7 +14,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use self::mirror::Mirror;
-use super::Recipe;
 use crate::api::{Code, Result};
 use crate::host::sandbox::Sandbox;
 use crate::host::{Config, places};
@@ -75,15 +74,14 @@ const SCRIPTS: [&str; 4] = ["cjs", "js", "mjs", "ts"];
 const CONTEXT_FILES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 
 /// It blocks.
-pub fn furnish(sandbox: &mut Sandbox, config: &Config, recipe: &Recipe) -> Result<()> {
-    let workspace = Path::new(&recipe.cwd);
+pub fn furnish(sandbox: &mut Sandbox, config: &Config, omp: &Path, workspace: &Path) -> Result<()> {
     let mut mirror = Mirror::new(config, &sandbox.home(), workspace);
     let overlays = fill(&mut mirror, config, workspace).map_err(|error| {
         Code::StartupFailed
             .error(format!("cannot give the sandbox omp's settings: {error}"))
             .hint("mend that file, or start with --sandbox off")
     })?;
-    for path in installation::paths(config, &recipe.omp).into_iter().chain(mirror.readable) {
+    for path in installation::paths(config, omp).into_iter().chain(mirror.readable) {
         if let Some(folder) = folder_to_list(&path) {
             sandbox.offer_listing(folder);
         }

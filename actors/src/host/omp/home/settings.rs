@@ -70,8 +70,12 @@ fn to_json(yaml: &Yaml) -> Value {
                             object.entry(name).or_insert(value);
                         }
                     }
-                    (Value::String(name), value) => _ = object.insert(name, value),
-                    (key, value) => _ = object.insert(key.to_string(), value),
+                    (Value::String(name), value) => {
+                        object.insert(name, value);
+                    }
+                    (key, value) => {
+                        object.insert(key.to_string(), value);
+                    }
                 }
             }
             object.into()
