@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::errors::io_failure;
 use super::fingerprint::{Fingerprint, Manifest, files_below};
-use super::{WorktreeRecord, nested};
+use super::{WorktreeRecord, git_dirs};
 use crate::api::Result;
 use crate::host::{Config, blocking};
 
@@ -44,7 +44,7 @@ fn take_fingerprints(admin_dir: &Path, usual: &str, limit: Duration) -> Result<B
             continue;
         }
         let path = entry.path();
-        let files = files_below(admin_dir, &path, nested::is_cache).map_err(io_failure(path.display()))?;
+        let files = files_below(admin_dir, &path, git_dirs::is_cache).map_err(io_failure(path.display()))?;
         // A sandbox needs this folder, in case it fills a submodule.
         if files.is_empty() && name == "modules" {
             continue;

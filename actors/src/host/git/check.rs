@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use super::command::Git;
 use super::errors::io_failure;
 use super::fingerprint::{Fingerprint, all_files};
-use super::{SetupFiles, WorktreeRecord, admin, nested, submodules};
+use super::{SetupFiles, WorktreeRecord, admin, git_dirs, nested, submodules};
 use crate::api::{Result, Worktree, counted, limits};
 use crate::host::{Config, blocking};
 use crate::text::Untrusted;
@@ -136,7 +136,7 @@ async fn is_staged_in_a_submodule(config: &Config, record: &WorktreeRecord) -> R
         return Ok(false);
     }
     let modules = record.admin_dir().join("modules");
-    for git_dir in blocking(move || nested::git_dirs_below(&modules)).await {
+    for git_dir in blocking(move || git_dirs::below(&modules)).await {
         let git = Git::at(config, &git_dir).with("GIT_DIR", &git_dir).with("GIT_WORK_TREE", &git_dir);
         let git = git.nested_in(record.private_git());
         if !git.text(&["diff-index", "--cached", "--name-only", "HEAD", "--"]).await?.is_empty() {

@@ -5,18 +5,22 @@ use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use super::enclosed;
-use super::private::PrivateGit;
 use crate::api::{Code, Error, Result};
 use crate::host::git_plumbing::{self, SETTINGS};
 use crate::host::keeper::{Output, Program};
 use crate::host::programs::{Found, SearchPath};
 use crate::host::sandbox::Confined;
 use crate::host::{Config, blocking};
+
+/// A worktree, as it confines our git in the repositories inside it.
+pub trait Enclosure: Send + Sync {
+    /// The sandbox, if there is one, must outlive the program.
+    fn confine<'a>(&'a self, config: &'a Config, git: Program) -> BoxFuture<'a, Result<(Program, Option<Confined>)>>;
+}
 
 #[derive(Clone)]
 pub struct Git<'a> {
@@ -28,7 +32,7 @@ pub struct Git<'a> {
     /// A file of settings that override the user's.
     included: Option<PathBuf>,
     /// Set for a repository inside that one's worktree.
-    nested_in: Option<PrivateGit>,
+    nested_in: Option<Arc<dyn Enclosure>>,
 }
 
 impl<'a> Git<'a> {
@@ -49,8 +53,8 @@ impl<'a> Git<'a> {
     }
 
     /// For a repository whose settings a worker can write. They can name any command, so this git is confined.
-    pub fn nested_in(self, worktree: PrivateGit) -> Self {
-        Self { nested_in: Some(worktree), ..self }
+    pub fn nested_in(self, worktree: impl Enclosure + 'static) -> Self {
+        Self { nested_in: Some(Arc::new(worktree)), ..self }
     }
 
     pub fn with(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
@@ -78,19 +82,10 @@ impl<'a> Git<'a> {
     pub async fn output(&self, arguments: &[&str], input: &[u8]) -> Result<Output> {
         let program = self.program(arguments).await?;
         let (program, _sandbox) = match &self.nested_in {
-            Some(worktree) => self.confine(worktree, program).await?,
+            Some(worktree) => worktree.confine(self.config, program).await?,
             None => (program, None),
         };
         program.run(input, self.config.git_timeout).await.map_err(|error| self.unfinished(arguments, error))
-    }
-
-    /// Boxed, because confining it runs git too.
-    fn confine<'b>(
-        &'b self,
-        worktree: &'b PrivateGit,
-        program: Program,
-    ) -> BoxFuture<'b, Result<(Program, Option<Confined>)>> {
-        enclosed::for_nested_git(self.config, worktree, program).boxed()
     }
 
     pub fn unfinished(&self, arguments: &[&str], error: std::io::Error) -> Error {

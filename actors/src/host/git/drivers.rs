@@ -4,30 +4,25 @@
 //! confined worker they start in the user's checkout. LFS runs nothing from there, and measures the file by its name.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::errors::io_failure;
 use super::settings::written;
-use super::{Site, private};
+use super::site::Site;
 use crate::api::Result;
 use crate::host::{Config, blocking, folders};
-
-/// Our git in that worktree includes it, if it is there.
-pub fn file_of(site: &Site) -> PathBuf {
-    site.admin_dir().join(private::FOLDER_NAME).join("drivers")
-}
 
 /// `settings` are the worktree's, and may hold any others too.
 pub async fn anchor(site: &Site, checkout: &str, settings: &[(String, String)]) -> Result<()> {
     let text: String =
         settings.iter().filter_map(|(key, command)| written(key, &anchored(key, command, checkout)?)).collect();
-    let file = file_of(site);
+    let file = site.drivers_file();
     blocking(move || store(&file, &text)).await.map_err(io_failure(site.admin_dir().display()))
 }
 
 /// The user may have changed a command, or moved the checkout. It runs git only where there are any.
 pub async fn renew(config: &Config, site: &Site, checkout: &str) -> Result<()> {
-    if !folders::exists(file_of(site)).await {
+    if !folders::exists(site.drivers_file()).await {
         return Ok(());
     }
     let settings = site.refs_git(config).settings(r"^(filter|merge)\.").await?;

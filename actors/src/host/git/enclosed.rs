@@ -3,8 +3,11 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use lemon_omp_protocol::sandbox::Access;
 
+use super::command::Enclosure;
 use super::private::PrivateGit;
 use super::settings::Settings;
 use super::workspace::{Workspace, furnish_home};
@@ -65,9 +68,15 @@ async fn serve_network(confined: &Confined, watcher: Arc<Unattended>) -> std::co
     std::future::pending().await
 }
 
+impl Enclosure for PrivateGit {
+    fn confine<'a>(&'a self, config: &'a Config, git: Program) -> BoxFuture<'a, Result<(Program, Option<Confined>)>> {
+        for_nested_git(config, self, git).boxed()
+    }
+}
+
 /// For our git in a repository inside this worktree. Once a worker has been confined there, so is that git, whatever
 /// level is set now. Nobody serves its proxy.
-pub(super) async fn for_nested_git(
+async fn for_nested_git(
     config: &Config,
     private: &PrivateGit,
     program: Program,

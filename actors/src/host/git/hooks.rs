@@ -6,15 +6,11 @@ use nix::unistd::{AccessFlags, access};
 
 use super::command::Git;
 use super::errors::{in_one_line, io_failure};
-use super::{Origin, Workspace, WorktreeRecord};
+use super::{Origin, Workspace, WorktreeRecord, git_dirs};
 use crate::api::Result;
 use crate::host::keeper::Program;
 use crate::host::sandbox::Doubted;
 use crate::host::{Config, blocking, folders};
-
-/// Of a hooks folder that is copied.
-pub const MAX_FILES: usize = 1000;
-pub const MAX_BYTES: u64 = 64 << 20;
 
 pub struct Hooks<'a> {
     config: &'a Config,
@@ -101,7 +97,7 @@ pub async fn copy_ignored_hooks(config: &Config, record: &WorktreeRecord) -> Res
     let Some(folder) = setting.filter(|folder| is_inside_work_tree(folder)) else { return Ok(Vec::new()) };
     let root = PathBuf::from(&record.path);
     let copied = blocking(move || {
-        let files = folders::files_within(&checkout, &folder, MAX_FILES, MAX_BYTES).unwrap_or_default();
+        let files = git_dirs::hook_files(&checkout, &folder);
         let doubted = Doubted { folders: vec![checkout.clone()], except: vec![checkout.join(&folder)] };
         folders::copy_new(&files, |file| doubted.open(&checkout.join(file)), &root)
     });

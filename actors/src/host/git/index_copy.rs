@@ -1,10 +1,11 @@
 //! A worktree seen through a copy of its index, in which no flag hides an edit. The worker's own is never touched.
 
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
+use super::WorktreeRecord;
 use super::command::Git;
-use super::{Repository, WorktreeRecord};
+use super::repository::borrow_objects;
 use crate::api::{Code, Result};
 use crate::host::Scratch;
 use crate::host::git_plumbing::{SUBMODULE_MODE, copy_index, fields, listing, path};
@@ -61,13 +62,6 @@ fn fill_scratch(scratch: &Path, record: &WorktreeRecord, objects: Objects) -> io
         copy_index(&record.admin_dir().join("index"), &scratch.join("index"))?;
     }
     Ok(has_folder)
-}
-
-/// Makes `objects` in `scratch` a store that takes new objects, and sees those of the repository.
-pub fn borrow_objects(scratch: &Path, repository: &Repository) -> io::Result<()> {
-    let info = scratch.join("objects/info");
-    fs::create_dir_all(&info)?;
-    fs::write(info.join("alternates"), format!("{}/objects\n", repository.common_dir))
 }
 
 async fn clear_flags(git: &Git<'_>, root: &str) -> Result<Hidden> {

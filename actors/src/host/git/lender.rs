@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use super::command::Git;
-use super::private;
+use super::site::OUR_FOLDER;
 use super::workspace::is_confined;
 use crate::api::Result;
 use crate::host::{Config, folders};
@@ -51,7 +51,7 @@ impl Lender {
         let is_users = self.trust == Trust::Users
             && inner == outer.join("modules").join(name)
             && git.maybe(&["config", &format!("submodule.{name}.url")]).await?.is_some()
-            && !folders::exists(outer.join(private::FOLDER_NAME)).await;
+            && !folders::exists(outer.join(OUR_FOLDER)).await;
         if is_users {
             return Ok(Some(Self { trust: Trust::Users, ..doubted }));
         }

@@ -5,7 +5,7 @@ use lemon_omp_protocol::task::Work;
 use super::capture::{MergeResult, merge};
 use super::command::Git;
 use super::errors::io_failure;
-use super::index_copy::borrow_objects;
+use super::repository::borrow_objects;
 use super::{Repository, refusal};
 use crate::api::{Code, Result};
 use crate::host::{Config, Scratch, blocking};

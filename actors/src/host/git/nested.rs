@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::command::Git;
-use super::{WorktreeRecord, has_git_entry};
+use super::{WorktreeRecord, git_dirs, has_git_entry};
 use crate::api::Result;
 use crate::host::{Config, blocking};
 
@@ -26,7 +26,7 @@ pub async fn find(record: &WorktreeRecord) -> Vec<NestedRepository> {
     let modules = record.admin_dir().join("modules");
     blocking(move || {
         let mut all = with_files(&root);
-        for git_dir in git_dirs_below(&modules) {
+        for git_dir in git_dirs::below(&modules) {
             if !all.iter().any(|known| known.git_dir == git_dir) {
                 let path = git_dir.strip_prefix(&modules).unwrap_or(&git_dir).to_owned();
                 all.push(NestedRepository { path, git_dir, has_files: false });
@@ -72,21 +72,6 @@ fn repository_of(root: &Path, git_entry: &Path) -> Option<NestedRepository> {
     };
     let git_dir = git_dir.canonicalize().ok().filter(|git_dir| git_dir.join("HEAD").is_file())?;
     Some(NestedRepository { path: folder.strip_prefix(root).ok()?.to_owned(), git_dir, has_files: true })
-}
-
-pub fn git_dirs_below(modules: &Path) -> Vec<PathBuf> {
-    let folders =
-        WalkDir::new(modules).into_iter().filter_entry(|entry| entry.file_type().is_dir() && !is_cache(entry.path()));
-    folders.flatten().map(walkdir::DirEntry::into_path).filter(|folder| is_git_dir(folder)).collect()
-}
-
-fn is_git_dir(folder: &Path) -> bool {
-    folder.join("HEAD").is_file() && folder.join("objects").is_dir()
-}
-
-/// A git folder's objects and index, which change as it is read. Work in them shows in a ref, a reflog or a diff.
-pub fn is_cache(path: &Path) -> bool {
-    (path.ends_with("objects") || path.ends_with("index")) && path.parent().is_some_and(is_git_dir)
 }
 
 impl NestedRepository {

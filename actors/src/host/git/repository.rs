@@ -1,6 +1,7 @@
 //! The repository that a folder belongs to, and the names of our worktrees in it.
 
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -63,7 +64,7 @@ impl Repository {
     /// Where git believes the worktree with this name to be.
     pub(super) fn registered_path(&self, name: &str) -> Option<PathBuf> {
         let admin = self.admin_dir(name);
-        let back_link = std::fs::read_to_string(admin.join("gitdir")).ok()?;
+        let back_link = fs::read_to_string(admin.join("gitdir")).ok()?;
         let git_file = admin.join(back_link.trim_end_matches('\n'));
         git_file.parent()?.canonicalize().ok()
     }
@@ -72,6 +73,13 @@ impl Repository {
     pub fn admin_dir(&self, name: &str) -> PathBuf {
         Path::new(&self.common_dir).join("worktrees").join(name)
     }
+}
+
+/// Makes `objects` in `scratch` a store that takes new objects, and sees those of the repository.
+pub fn borrow_objects(scratch: &Path, repository: &Repository) -> io::Result<()> {
+    let info = scratch.join("objects/info");
+    fs::create_dir_all(&info)?;
+    fs::write(info.join("alternates"), format!("{}/objects\n", repository.common_dir))
 }
 
 /// The name and the root of the worktree that `folder` is or was in. Ours are named after the session that made them.

@@ -11,7 +11,7 @@ use super::refs::{self, UsersRefs};
 use super::{Hostile, PrivateGit, index};
 use crate::api::{OUR_EMAIL, Result};
 use crate::host::git::settings::{Settings, without_credentials};
-use crate::host::git::{filters, hooks, nested};
+use crate::host::git::{filters, git_dirs};
 use crate::host::sandbox::Doubted;
 use crate::host::{Config, beneath, clock, folders};
 
@@ -43,8 +43,7 @@ fn create(
     fs::write(draft.join("config"), [format, INCLUDE].concat())?;
     symlink("../../modules", draft.join("modules"))?;
 
-    let hooks = folders::files_within(common_dir, "hooks".as_ref(), hooks::MAX_FILES, hooks::MAX_BYTES);
-    let mut hooks = hooks.unwrap_or_default();
+    let mut hooks = git_dirs::hook_files(common_dir, "hooks".as_ref());
     hooks.retain(|hook| hook.extension().is_none_or(|kind| kind != "sample"));
     folders::copy_new(&hooks, |hook| doubted.open(&common_dir.join(hook)), &draft)?;
     folders::copy_new(&["info/exclude", "info/attributes", "shallow"], |name| beneath::open(common_dir, name), &draft)?;
@@ -80,7 +79,7 @@ fn write_refs(git_dir: &Hostile, users: &UsersRefs) -> io::Result<()> {
 impl PrivateGit {
     /// Only for submodules that no confined worker has seen. It can be repeated.
     pub fn detach_submodules(&self) -> io::Result<()> {
-        nested::git_dirs_below(&self.modules()).iter().try_for_each(|git_dir| self.add_linked_paths(detach(git_dir)?))
+        git_dirs::below(&self.modules()).iter().try_for_each(|git_dir| self.add_linked_paths(detach(git_dir)?))
     }
 }
 

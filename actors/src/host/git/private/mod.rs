@@ -38,8 +38,6 @@ use crate::host::git_plumbing::{fields, listing, path};
 use crate::host::sandbox::Doubted;
 use crate::host::{Config, blocking, folders};
 
-/// In git's folder for the worktree.
-pub const FOLDER_NAME: &str = "lemon-omp";
 const LOCK_PAUSE: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -55,7 +53,7 @@ impl PrivateGit {
     }
 
     fn ours(&self) -> PathBuf {
-        self.site.admin_dir().join(FOLDER_NAME)
+        self.site.our_dir()
     }
 
     pub fn git_dir(&self) -> PathBuf {

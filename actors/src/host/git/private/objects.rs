@@ -12,7 +12,7 @@ use super::refs::is_object;
 use super::{Hostile, PrivateGit, index};
 use crate::api::Result;
 use crate::host::git::command::Git;
-use crate::host::git::index_copy::borrow_objects;
+use crate::host::git::repository::borrow_objects;
 use crate::host::ids::hex;
 use crate::host::{Config, beneath, folders};
 

@@ -9,8 +9,9 @@ use std::{fs, io};
 
 use lemon_omp_protocol::sandbox::Access;
 
+use super::super::git_dirs;
 use super::super::settings::{Settings, without_credentials};
-use super::super::{nested, private};
+use super::super::site::OUR_FOLDER;
 use super::{Held, object_stores};
 use crate::api::SandboxLevel;
 use crate::host::sandbox::Sandbox;
@@ -125,7 +126,7 @@ impl Fence<'_> {
     fn keep_repository(&mut self, git: &GitFolders) -> io::Result<()> {
         self.keep_git_folder(&git.common)?;
         for git_dir in BTreeSet::from([&git.common, &git.own]) {
-            for submodule in nested::git_dirs_below(&git_dir.join("modules")) {
+            for submodule in git_dirs::below(&git_dir.join("modules")) {
                 self.keep_git_folder(&submodule)?;
             }
         }
@@ -136,7 +137,7 @@ impl Fence<'_> {
         self.held.file(&worktrees.join(".keep"), "")?;
         // The rest stays in sight, or a `git gc` inside would take what only other worktrees refer to.
         for other in folders::readable_entries(&worktrees).filter(|entry| entry.path() != git.own) {
-            self.keep(&other.path().join(private::FOLDER_NAME), Access::Hidden);
+            self.keep(&other.path().join(OUR_FOLDER), Access::Hidden);
         }
         if git.own != git.common {
             self.sandbox.grant(&git.own, Access::Write);
