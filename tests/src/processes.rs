@@ -54,6 +54,10 @@ impl Process {
         self.command.contains("--lemon-bridge")
     }
 
+    pub fn is_gateway(&self) -> bool {
+        self.command.ends_with("gateway/main.ts")
+    }
+
     pub fn is_alive(&self) -> bool {
         Self::find(self.pid).is_some_and(|now| now.name == self.name)
     }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::Handle;
 use crate::api::params::{
-    AddTasks, CheckBridge, CheckSandbox, GetStatus, Land, Merge, Models, Open, Resume, Retry, SendToTask, SetMode, Start, StartMany,
+    AddTasks, CheckBridge, CheckSandbox, GetStatus, Land, Merge, Models, Open, Resume, Retry, SendToTask, SetMode,
+    Start, StartMany,
 };
 use crate::api::wire::CallerEnvironment;
 use crate::api::{Error, Operation, Result, Scope};

@@ -46,7 +46,11 @@ impl Scene {
     fn assert_swept(mut self) -> Snapshot {
         let session = self.world.until(&self.id, |session| session.status.has_ended());
         let daemon = self.world.daemon();
-        let ours = [daemon.pid, self.bystander.id() as i32];
+        let mut ours = vec![daemon.pid, self.bystander.id() as i32];
+        // The gateway stays for the next worker. The world's end checks that it leaves too.
+        for keeper in daemon.children().iter().filter(|keeper| keeper.descendants().iter().any(Process::is_gateway)) {
+            ours.extend(keeper.descendants().iter().chain([keeper]).map(|process| process.pid));
+        }
         let left =
             || self.world.inhabitants().into_iter().filter(|process| !ours.contains(&process.pid)).collect::<Vec<_>>();
         assert_eq!(left().into_iter().filter(|process| process.name != "worker-keeper").collect::<Vec<_>>(), []);

@@ -46,7 +46,11 @@ fn the_ledger_equals_the_models_own_count_through_subagents_a_retry_a_compaction
         .session()
         .id;
     assert_paid_for(&world.wait(&resumed), paid_calls(&world) - before);
-    assert_eq!(world.sh("cat $LEMON_OMP_STATE_DIR/sessions/*.jsonl | grep -cm1 '\"type\":\"compaction\"'"), "1");
+    assert_eq!(
+        world
+            .sh("cat $(find $LEMON_OMP_STATE_DIR/open-sessions -name '*.jsonl') | grep -cm1 '\"type\":\"compaction\"'"),
+        "1"
+    );
     assert!(paid_calls(&world) > before + 1, "the compaction called the model");
     kill_daemon(&world);
     assert_ledger(&world, &[], paid_calls(&world));
@@ -76,8 +80,9 @@ fn cost_is_grouped_and_bounded_in_time_and_an_unpriced_call_is_not_free() {
         .says("no listed price");
     world.cli(&["run", "--model", "mock/vendor/free", "--isolate", "Hello"]).ok().says("$0.00");
     let between = humantime::format_rfc3339_millis(std::time::SystemTime::now()).to_string();
+    world.write(world.home.join("notes/file"), "");
     let anywhere = world.token("anywhere", &["--anywhere"]);
-    let mut elsewhere = world.command(&["run", "--cwd", "~", "Hello"]);
+    let mut elsewhere = world.command(&["run", "--cwd", "~/notes", "Hello"]);
     Ran::from(elsewhere.env("LEMON_OMP_TOKEN", anywhere).env("LEMON_OMP_OWNER", "=SUM(A1);@x").spawn().unwrap()).ok();
     insta::assert_snapshot!(world.cli(&["cost"]).ok().stdout, @r"
     MODEL             CALLS  TOKENS                COST

@@ -54,8 +54,7 @@ fn run_extension(world: &World, source: &str) {
 }
 
 fn gateways(world: &World) -> Vec<Process> {
-    let is_gateway = |process: &Process| process.command.contains("gateway/main.ts");
-    world.daemon().descendants().into_iter().filter(is_gateway).collect()
+    world.daemon().descendants().into_iter().filter(Process::is_gateway).collect()
 }
 
 #[test]
@@ -190,8 +189,7 @@ fn a_call_is_counted_though_the_gateway_or_the_worker_is_killed_in_the_middle_of
     world.model.reach("never");
     world.until(&id, |session| session.last_text.as_ref().is_some_and(|text| text.contains("w399")));
 
-    let is_omp = |process: &Process| process.command.contains("--lemon-bridge");
-    world.daemon().descendants().into_iter().find(is_omp).unwrap().signal(Signal::SIGKILL);
+    world.daemon().descendants().into_iter().find(Process::is_worker).unwrap().signal(Signal::SIGKILL);
     let ended = world.until(&id, |session| session.ended_at.is_some());
     let report = ledger(&world);
     assert_eq!((report.calls, report.usage), (3, ended.usage));

@@ -48,10 +48,10 @@ mod real_projects;
 mod recipes;
 mod restarting;
 mod sandbox;
-mod sandbox_network;
-mod sandbox_owners;
 mod sandbox_git;
 mod sandbox_history;
+mod sandbox_network;
+mod sandbox_owners;
 mod sandbox_work;
 mod scripts;
 mod service;
@@ -70,7 +70,9 @@ mod web;
 mod worktree_likeness;
 
 mod prelude {
-    pub use lemon_omp_protocol::api::{Dollars, ExitReason, SandboxLevel, Snapshot, Status, Task, TaskState, TurnOutcome};
+    pub use lemon_omp_protocol::api::{
+        Dollars, ExitReason, SandboxLevel, Snapshot, Status, Task, TaskState, TurnOutcome,
+    };
     pub use lemon_omp_tests::processes::Process;
     pub use lemon_omp_tests::*;
     pub use nix::sys::signal::Signal;

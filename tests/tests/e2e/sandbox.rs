@@ -238,17 +238,18 @@ fn a_write_elsewhere_fails_loudly_and_settings_and_flags_open_what_they_name() {
     let refused = refused.map(|folder| format!("{}/lemon-canary", folder.display())).join(" ");
     let command = format!(
         "for path in {refused}; do mkdir $path 2>&1 | grep -c Read-only; done | tr -d '\\n'; echo
-        cat {}/note ~/.npm/_cacache/package; echo new > {}/new; echo changed > ~/.npm/_cacache/package; cat ~/.npm/_cacache/package
+        cat {}/note ~/.npm/_cacache/package; echo new > ~/results/new; echo changed > ~/.npm/_cacache/package; cat ~/.npm/_cacache/package
         echo $FROM_SHELL $GIVEN $UNNAMED; grep CapEff /proc/self/status; cat /proc/1/environ 2>&1 | grep -c denied
         test -w /proc/sys/kernel/core_pattern || test -r /etc/shadow || echo closed",
         to_read.display(),
-        to_write.display(),
     );
     let output = output_of(&world, &["--env", "FROM_SHELL", "--env", "GIVEN=a,b"], &command);
     let expected = "1111111\na note\na warm cache\nchanged\npassed a,b\nCapEff:\t0000000000000000\n1\nclosed\n";
     assert!(output.starts_with(expected), "{output}");
     assert_eq!(world.read(to_write.join("new")), "new\n");
     assert_eq!(world.read(world.home.join(".npm/_cacache/package")), "a warm cache\n");
+    world.write(world.state.join("config.toml"), "sandbox_read = \"~/absent\"\n");
+    world.cli(&["doctor"]).exits(1).says("absent, which does not exist");
     world.cli(&["run", "--env", "NOT_SET", "Hello"]).exits(2).says("NOT_SET is not set");
     world.cli(&["run", "--cwd", world.home.to_str().unwrap(), "Hello"]).exits(1).says("your home folder");
 }

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use crate::prelude::*;
 use crate::real_projects::{assert_holds, tool_results};
 
-const CURE: &str = "to lemon-omp's setting network_allow";
+const CURE: &str = "to network_allow in lemon-omp's config.toml";
 /// `ann:secret`
 const LOGIN: &str = "Basic YW5uOnNlY3JldA==";
 

@@ -14,7 +14,7 @@ pub mod workspace_code;
 
 pub use bridge::check as check_bridge;
 pub use installed::Installed;
-pub use launcher::{Launch, KeeperLauncher, Launcher, Process, Stdin, Worker, launch};
+pub use launcher::{KeeperLauncher, Launch, Launcher, Process, Stdin, Worker, launch};
 pub use plan::{BindingFloor, Plan};
 pub use recipe::Recipe;
 pub use stamp::stamp;

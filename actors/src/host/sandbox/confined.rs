@@ -59,7 +59,10 @@ impl Confined {
         let has_own_loopback = listener.is_none();
         let line = Line { keeper, is_ready: false, models: listener, listeners: Vec::new() };
         let way_out = Arc::new(way_out);
-        Ok((Self { line: Arc::new(Mutex::new(line)), has_own_loopback, way_out, _scratch: scratch, held: Vec::new() }, keepers_end))
+        Ok((
+            Self { line: Arc::new(Mutex::new(line)), has_own_loopback, way_out, _scratch: scratch, held: Vec::new() },
+            keepers_end,
+        ))
     }
 
     /// Keeps something that the sandbox needs for as long as it lasts.

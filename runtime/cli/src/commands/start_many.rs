@@ -11,9 +11,9 @@ use serde_json::json;
 use super::wait;
 use crate::attach::AttachArgs;
 use crate::hints;
+use crate::sandbox::SandboxArgs;
 use crate::table::{Cell, table};
 use crate::task_file::{Defaults, WrittenTasks};
-use crate::sandbox::SandboxArgs;
 use crate::{CommandContext, CommandResult, ExitStatus, format};
 
 /// Leaves room for the rest of the request.

@@ -35,8 +35,7 @@ fn what_a_check_says_of_the_target_holds_only_for_tasks_with_the_same_owner_and_
     let tried = Tried { fates: Vec::new(), setback, known_good: Some("older".to_owned()) };
 
     let mut line = Line::default();
-    let returned: Vec<_> =
-        line.settle(&waiting[..1], &waiting, Ok(tried)).fates.into_iter().map(|it| it.0).collect();
+    let returned: Vec<_> = line.settle(&waiting[..1], &waiting, Ok(tried)).fates.into_iter().map(|it| it.0).collect();
     assert_eq!(returned, [waiting[0].id.clone(), waiting[3].id.clone()]);
     let is_known = waiting.map(|task| line.known_good(&[task]).is_some());
     assert_eq!(is_known, [true, false, false, true]);
