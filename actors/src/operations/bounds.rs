@@ -70,6 +70,7 @@ impl Bounds {
             self.check(config, part).map_err(|error| {
                 let message = format!("{} is part of a repository, and {error}", folder.display());
                 Error { message: message.into(), ..error }
+                    .hint("git gives a worker all of a repository, so have the operator bind you to its root")
             })?;
         }
         Ok(())

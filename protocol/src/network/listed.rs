@@ -102,6 +102,10 @@ impl FromStr for ListedHost {
         let (host, port) = split_port(text);
         let pattern = host.parse()?;
         let port = port.map(parse_port).transpose()?;
+        // A worker has a localhost of its own, on which only a single port can stand for the host's.
+        if port.is_none() && host.eq_ignore_ascii_case("localhost") {
+            return Err(BadValue::new("needs a port, such as localhost:5432"));
+        }
         Ok(Self { pattern, port })
     }
 }

@@ -157,7 +157,7 @@ impl fmt::Display for Refusal {
         write!(
             formatter,
             "The sandbox refused a connection to {}: {why}. \
-             To open it, add \"{}\" to lemon-omp's setting network_allow and start again.",
+             To open it, add \"{}\" to network_allow in lemon-omp's config.toml, for the next session.",
             self.destination,
             self.cure()
         )

@@ -70,6 +70,10 @@ fn text_of(setting: &Definition, value: &toml::Value) -> Option<String> {
     match value {
         toml::Value::String(text) => Some(text.clone()),
         _ if setting.variable == SESSION_DIR => None,
+        // Their own rules then name the words to choose from.
+        toml::Value::Boolean(flag) if ["LEMON_OMP_SANDBOX", "LEMON_OMP_NETWORK"].contains(&setting.variable) => {
+            Some(flag.to_string())
+        }
         toml::Value::Boolean(_) if !SWITCHES.contains(&setting.variable) => None,
         toml::Value::Table(pairs) if PAIRS.contains(&setting.variable) => {
             let mut texts = Vec::new();

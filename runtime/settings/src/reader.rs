@@ -17,6 +17,10 @@ use crate::{DaemonSettings, Inputs};
 
 const RESTART: &str = "`lemon-omp restart` puts it in force, and the open sessions go on";
 
+/// The command line sends these flags as variables.
+const WITH_FLAGS: [(&str, &str); 3] =
+    [("LEMON_OMP_SANDBOX", "--sandbox"), ("LEMON_OMP_NETWORK", "--network"), ("LEMON_OMP_SANDBOX_ENV", "--env")];
+
 pub struct SettingsReader {
     inputs: Inputs,
     is_on_demand: bool,
@@ -185,6 +189,12 @@ impl SettingsReader {
         };
         if takes_effect || self.daemon_has(file, setting, told) {
             return Ok(());
+        }
+        if let Some((_, flag)) = WITH_FLAGS.iter().find(|(variable, _)| *variable == name) {
+            let message =
+                format!("{flag}, or {name}, cannot take effect with a token, on another user's daemon or in a fleet");
+            let cure = format!("leave it out; the daemon's operator sets {} in its config.toml", setting.key());
+            return Err(failure(message).hint(cure));
         }
         let cure = if self.is_on_demand && is_own_user {
             format!("{RESTART}; or unset it")

@@ -63,8 +63,18 @@ impl DaemonSettings {
         if !settings.asks_for_approval {
             settings.config.approval_timeout = None;
         }
+        settings.warn_of_missing_paths();
         settings.config.group_may_enter = settings.group_socket.is_some();
         Ok(settings)
+    }
+
+    fn warn_of_missing_paths(&mut self) {
+        let sandbox = &self.config.sandbox;
+        for (key, paths) in [("sandbox_read", &sandbox.read), ("sandbox_write", &sandbox.write)] {
+            for path in paths.iter().filter(|path| !path.exists()) {
+                self.warnings.push(format!("{key} names {}, which does not exist; it is passed over", path.display()));
+            }
+        }
     }
 
     fn defaults(state_dir: &Path) -> Self {

@@ -56,7 +56,8 @@ pub fn in_force(config: &Config) -> Result<SandboxLevel> {
     let network = config.sandbox.network;
     if network != Network::Public && level != SandboxLevel::Full {
         let message = format!("network = {network} needs the sandbox `full`, and it is `{level}` here");
-        return Err(refusal(message, "run `lemon-omp doctor` to see why, or set network = \"public\""));
+        let raise = if config.sandbox.level.is_some() { "choose no lesser sandbox" } else { HOW_TO_ALLOW };
+        return Err(refusal(message, format!("{raise}, or set network = \"public\"")));
     }
     Ok(level)
 }

@@ -6,6 +6,7 @@
 mod confined;
 mod doubted;
 mod level;
+mod listed;
 mod mounts;
 pub mod proxy;
 mod system;
@@ -20,8 +21,9 @@ use std::{fs, io};
 
 pub use confined::Confined;
 pub use doubted::Doubted;
-use lemon_omp_protocol::sandbox::{Access, MODELS_ADDRESS, Mount, PROXY_ADDRESS, Policy};
+use lemon_omp_protocol::sandbox::{Access, MODELS_ADDRESS, PROXY_ADDRESS, Policy};
 pub use level::{host_level, in_force as level_in_force, level_for};
+use listed::Listed;
 use mounts::Mounts;
 use proxy::WayOut;
 
@@ -40,8 +42,7 @@ pub struct Sandbox {
     mounts: Mounts,
     variables: BTreeMap<OsString, OsString>,
     max_processes: u64,
-    /// The real home, unless the operator has opened it.
-    guarded_home: Option<PathBuf>,
+    listed: Listed,
     /// The door for models, where the sandbox has no loopback of its own.
     listener: Option<TcpListener>,
     models_address: SocketAddr,
@@ -74,7 +75,18 @@ impl Sandbox {
         let max_processes = config.sandbox.max_processes;
         let variables = BTreeMap::new();
         let way_out = WayOut::new(config);
-        Ok(Self { level, scratch, private, mounts, variables, max_processes, guarded_home: None, listener, models_address, way_out })
+        Ok(Self {
+            level,
+            scratch,
+            private,
+            mounts,
+            variables,
+            max_processes,
+            listed: Listed::default(),
+            listener,
+            models_address,
+            way_out,
+        })
     }
 
     fn furnish(&mut self, config: &Config) -> io::Result<()> {
@@ -83,17 +95,9 @@ impl Sandbox {
         system::hide_secrets(&mut self.mounts, config);
         toolchains::add(self, config)?;
         self.open_way_out(config);
-        for path in &config.sandbox.read {
-            self.grant(path, Access::Read);
-        }
-        for path in &config.sandbox.write {
-            self.grant(path, Access::Write);
-        }
+        self.listed = Listed::of(config);
+        self.listed.grant(&mut self.mounts);
         self.variables.extend(variables::named(config));
-        let named = config.sandbox.read.iter().chain(&config.sandbox.write);
-        let opened: Vec<_> = named.filter_map(|path| path.canonicalize().ok()).collect();
-        let home = real_home(config).and_then(|home| home.canonicalize().ok());
-        self.guarded_home = home.filter(|home| !opened.iter().any(|path| home.starts_with(path)));
         Ok(())
     }
 
@@ -177,29 +181,15 @@ impl Sandbox {
     pub fn confine(self, program: Program) -> Result<(Program, Confined)> {
         let staging = self.private.join("staging");
         fs::create_dir(&staging).map_err(cannot_prepare)?;
+        self.listed.link_into(&self.home()).map_err(cannot_prepare)?;
         let mounts = self.mounts.resolve().map_err(cannot_prepare)?;
         let local_doors = self.way_out.local_doors();
-        if let Some(home) = &self.guarded_home {
-            require_closed(home, &mounts)?;
-        }
+        self.listed.require_home_closed(&mounts)?;
         let policy = Policy { level: self.level, mounts, max_processes: self.max_processes, staging, local_doors };
         let (confined, keepers_end) =
             Confined::new(self.scratch, self.listener, self.way_out).map_err(cannot_prepare)?;
         Ok((program.confined(policy, self.variables, keepers_end), confined))
     }
-}
-
-/// Whoever can read the home folder has the user's keys. A readable folder above it is harmless, since it is hidden there.
-fn require_closed(home: &Path, mounts: &[Mount]) -> Result<()> {
-    let opening = mounts.iter().find(|mount| match mount.access {
-        Access::Write => home.starts_with(&mount.path),
-        Access::Read => home == mount.path,
-        _ => false,
-    });
-    let Some(Mount { path, .. }) = opening else { return Ok(()) };
-    Err(Code::StartupFailed
-        .error(format!("a worker in {} would get your home folder, which no sandbox can protect", path.display()))
-        .hint("work in a project's own folder, or turn the sandbox off for this session"))
 }
 
 fn cannot_prepare(cause: io::Error) -> Error {

@@ -57,7 +57,8 @@ impl LandArgs {
         if kept > 0 {
             let worktrees = counted(kept, "worktree");
             screen.note(&format!(
-                "kept {worktrees} with other files, such as caches: `lemon-omp prune` lists and removes them"
+                "kept {worktrees} with more than the work: `lemon-omp prune` removes those with only ignored files, and \
+                 `lemon-omp discard TASK` shows the rest, such as a stash, and asks"
             ));
         }
         printed

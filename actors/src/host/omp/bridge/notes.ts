@@ -11,7 +11,7 @@ const unexplained = new Map([
   [
     /ECONNREFUSED|connection refused|(couldn't|could not) connect to server/i,
     "This sandbox has a loopback of its own. To reach a service on the host's, the user must add " +
-      '"localhost:PORT" to lemon-omp\'s setting network_allow and start again.',
+      '"localhost:PORT" to network_allow in lemon-omp\'s config.toml, for the next session.',
   ],
   [
     /ENETUNREACH|EAI_AGAIN|network is unreachable|failure in name resolution|could not resolve host/i,
