@@ -103,7 +103,7 @@ async fn earlier_prompts(caller: &Caller, file: &SessionFile, last_run: Option<&
         return Ok(blocking(move || file.first_prompts()).await.unwrap_or_default());
     }
     let mut prompts = String::new();
-    for id in file.header.parent.iter().chain([&file.header.id]).cloned() {
+    for id in [file.header.parent.clone(), Some(file.header.id.clone())].into_iter().flatten() {
         for entry in caller.services.ledger.run(move |store| store.first_messages_to(&id)).await? {
             if let Entry::Message { text, .. } = entry {
                 prompts.extend([&text, "\n"]);

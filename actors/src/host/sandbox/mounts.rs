@@ -73,7 +73,8 @@ impl Resolved {
         let path = follow(path.is_absolute().then_some(&path)?, &mut links)?;
         match &mut access {
             Access::ReadFrom(source) | Access::WriteFrom(source) => *source = source.canonicalize().ok()?,
-            _ => drop(path.metadata().ok()?),
+            _ if path.exists() => {}
+            _ => return None,
         }
         Some(Self { mount: Mount { path, access }, links })
     }

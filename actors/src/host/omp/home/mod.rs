@@ -79,7 +79,7 @@ pub fn furnish(sandbox: &mut Sandbox, config: &Config, omp: &Path, workspace: &P
     let overlays = fill(&mut mirror, config, workspace).map_err(|error| {
         Code::StartupFailed
             .error(format!("cannot give the sandbox omp's settings: {error}"))
-            .hint("mend that file, or start with --sandbox off")
+            .hint("mend that file, or turn the sandbox off for this session")
     })?;
     for path in installation::paths(config, omp).into_iter().chain(mirror.readable) {
         if let Some(folder) = folder_to_list(&path) {

@@ -107,7 +107,7 @@ async fn what_is_not_allowed_is_answered_with_its_reason() {
     let (upstream, upstream_port) = listen().await;
     let proxy = serve(Network::Ask, &[], &[("ALL_PROXY", format!("127.0.0.1:{upstream_port}"))]).await;
     let cases = [
-        (format!("CONNECT 127.0.0.1:{port}"), "403", format!("add \"127.0.0.1:{port}\" to lemon-omp's setting")),
+        (format!("CONNECT 127.0.0.1:{port}"), "403", format!("add \"127.0.0.1:{port}\" to network_allow")),
         (format!("GET http://0x7f.1:{port}/"), "403", "an address of the host itself".to_owned()),
         (format!("CONNECT {FAR}:443"), "403", "nobody can be asked".to_owned()),
         (format!("TRACE http://{FAR}/"), "405", "no TRACE".to_owned()),
