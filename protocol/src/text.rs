@@ -100,6 +100,12 @@ pub fn reveal(raw: &str) -> String {
     shown
 }
 
+/// Whether each word of a search is a part of one of the texts, in any case.
+pub fn has_words(texts: &[&str], search: &str) -> bool {
+    let all = texts.join(" ").to_lowercase();
+    search.to_lowercase().split_whitespace().all(|word| all.contains(word))
+}
+
 fn is_visible(character: char) -> bool {
     const DRAWN_AS_BLANKS: [char; 5] = ['\u{115f}', '\u{1160}', '\u{2800}', '\u{3164}', '\u{ffa0}'];
     if character.is_ascii() {

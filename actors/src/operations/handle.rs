@@ -3,6 +3,7 @@
 //! Every method that makes one handle of another can only narrow it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use serde_json::value::RawValue;
@@ -14,7 +15,7 @@ use crate::api::script::{EVAL_COMMAND, command_name};
 use crate::api::{
     self, ApprovalMode, Area, Budget, Call, Class, DynHandler, Name, Operation, OwnerKey, Prompt, Result, Scope, View,
 };
-use crate::host::{Config, ids};
+use crate::host::{Config, clock, ids};
 use crate::tree::client::Client;
 
 /// One caller's way into a supervisor. Cheap to clone.
@@ -181,15 +182,17 @@ impl Handle {
     }
 
     async fn find_token(&self, digest: String) -> Result<Option<Token>> {
-        self.0.services.ledger.run(move |store| store.token(&digest)).await
+        let token = self.0.services.ledger.run(move |store| store.token(&digest)).await?;
+        Ok(token.filter(|token| !token.has_ended(clock::unix_ms())))
     }
 
-    /// Completes when its token is revoked, or can no longer be checked. For a handle with none it never does.
+    /// Completes when its token is revoked, has ended, or can no longer be checked. For a handle with none it never does.
     pub async fn revoked(&self) {
         let Some(Credential { digest, .. }) = &self.0.token else { return std::future::pending().await };
         let mut revocations = self.0.services.revocations.subscribe();
-        while let Ok(Some(_)) = self.find_token(digest.clone()).await {
-            if revocations.changed().await.is_err() {
+        while let Ok(Some(token)) = self.find_token(digest.clone()).await {
+            let left = token.ends_at().map(|end| Duration::from_millis(end.saturating_sub(clock::unix_ms())));
+            if let Ok(Err(_)) = tokio::time::timeout(left.unwrap_or(Duration::MAX), revocations.changed()).await {
                 return;
             }
         }

@@ -7,6 +7,7 @@ mod approvals;
 mod backup;
 mod bounds;
 mod bridge;
+mod brief;
 pub mod chat;
 mod client;
 mod control;
@@ -110,6 +111,7 @@ handlers! {
     control::configure(Configure) -> OneSession;
     control::cancel(Cancel) -> Cancelled;
     control::close(Close) -> OneSession;
+    brief::brief(GetBrief) -> SessionBrief;
     subagents::subagent(ReadSubagent) -> SubagentTranscript;
     primitives::set_mode(SetMode) -> OneSession;
     primitives::rename(Rename) -> OneSession;

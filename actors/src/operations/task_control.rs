@@ -81,7 +81,7 @@ pub async fn retry(caller: &Caller, Retry { ids, failed, only_check, cwd }: Retr
 }
 
 /// `omp.tasks.land`
-pub async fn land(caller: &Caller, Land { ids, ready, cwd }: Land) -> Result<TaskList> {
+pub async fn land(caller: &Caller, Land { ids, ready, cwd, work }: Land) -> Result<TaskList> {
     let backlog = &caller.services.backlog;
     let records = match Choice::of(ids, ready, cwd, "ready")? {
         Choice::Named(ids) => {
@@ -98,7 +98,21 @@ pub async fn land(caller: &Caller, Land { ids, ready, cwd }: Land) -> Result<Tas
             records
         }
     };
+    if let Some(reviewed) = work {
+        require_reviewed(&records, &reviewed)?;
+    }
     caller.order_all(&records, Event::Land(clock::unix_ms()), None).await
+}
+
+fn require_reviewed(records: &[Arc<TaskRecord>], reviewed: &[String]) -> Result<()> {
+    let has_changed =
+        |record: &&Arc<TaskRecord>| record.progress.work().is_some_and(|work| !reviewed.contains(&work.tree));
+    match records.iter().find(has_changed) {
+        Some(record) => Err(Code::WorktreeChanged
+            .error(format!("the work of task {} has changed since it was reviewed", record.label()))
+            .hint("read its diff again")),
+        None => Ok(()),
+    }
 }
 
 /// No task lands that its caller did not name.

@@ -57,7 +57,11 @@ pub async fn get_task(caller: &Caller, params: GetTask) -> Result<TaskReport> {
         services.ledger.run(move |store| Ok((store.brief::<Brief>(&id)?, store.check_output(&id)?))).await?;
     let prompt = brief.and_then(|brief| brief.plan.prompt).map(|prompt| Untrusted::new(&prompt));
     let task = services.backlog.describe_for_review(&caller.config, &[record]).await.remove(0);
-    Ok(TaskReport { task, prompt, check_output })
+    let id = task.id.clone();
+    let in_worktree = services.ledger.run(move |store| store.sessions_in_worktree(&id)).await?;
+    let visitors = in_worktree.into_iter().filter(|session| session.id != task.id && caller.view.sees(&session.owner));
+    let sessions = [task.id.clone()].into_iter().chain(visitors.map(|session| session.id)).collect();
+    Ok(TaskReport { task, prompt, check_output, sessions })
 }
 
 /// `omp.tasks.watch`

@@ -9,7 +9,7 @@ use crate::tree::ledger::Store;
 
 /// `omp.tokens.create`
 pub async fn create_token(caller: &Caller, params: CreateToken) -> Result<NewToken> {
-    let CreateToken { name, scopes, owner, min_approval_mode, folders } = params;
+    let CreateToken { name, scopes, owner, min_approval_mode, folders, lifetime_ms } = params;
     let scopes = scopes.unwrap_or(vec![Scope::Read, Scope::Write, Scope::Approvals]);
     if let Some(lacking) = scopes.iter().find(|scope| !caller.scopes.contains(scope)) {
         return Err(Class::Forbidden.error(format!("a caller without the scope {lacking} cannot hand it out")));
@@ -24,11 +24,18 @@ pub async fn create_token(caller: &Caller, params: CreateToken) -> Result<NewTok
         min_approval_mode: min_approval_mode.max(caller.floor()),
         folders: caller.areas_to_hand_out(folders).await?,
         created_at: clock::unix_ms(),
+        lifetime_ms,
     };
     let token = ids::named("lomp", 32)?.to_string();
     let digest = ids::digest(&token);
     let stored = about.clone();
-    let is_new = caller.services.ledger.run(move |store| store.save_token(&digest, &stored)).await?;
+    let save = move |store: &mut Store| {
+        for ended in store.tokens()?.iter().filter(|token| token.has_ended(stored.created_at)) {
+            store.delete_token(&ended.name)?;
+        }
+        store.save_token(&digest, &stored)
+    };
+    let is_new = caller.services.ledger.run(save).await?;
     if !is_new {
         return Err(Code::NameTaken
             .error(format!("there is already a token named {}", about.name))
@@ -40,7 +47,9 @@ pub async fn create_token(caller: &Caller, params: CreateToken) -> Result<NewTok
 
 /// `omp.tokens.list`
 pub async fn tokens(caller: &Caller, _: ListTokens) -> Result<TokenList> {
-    Ok(TokenList { tokens: caller.services.ledger.run(|store| store.tokens()).await? })
+    let mut tokens = caller.services.ledger.run(|store| store.tokens()).await?;
+    tokens.retain(|token| !token.has_ended(clock::unix_ms()));
+    Ok(TokenList { tokens })
 }
 
 /// `omp.tokens.revoke`

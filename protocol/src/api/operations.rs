@@ -163,7 +163,8 @@ operations! {
     /// or a limit cut off goes on where it was.
     "omp.tasks.retry" Write: retry(Retry) -> TaskList, [SessionNotFound, NoWorktree, TaskNotReady, SettingsRefused, NotAGitRepo];
     /// Puts tasks in the merge queue, and answers at once. The queue goes on without its caller.
-    "omp.tasks.land" Write: land(Land) -> TaskList, [SessionNotFound, NoWorktree, TaskNotReady, SettingsRefused, NotAGitRepo];
+    "omp.tasks.land" Write: land(Land) -> TaskList,
+        [SessionNotFound, NoWorktree, TaskNotReady, WorktreeChanged, SettingsRefused, NotAGitRepo];
     /// Sessions, newest first.
     "omp.sessions.list" Read: list(List) -> SessionList, [];
     /// One session, live or ended.
@@ -196,6 +197,8 @@ operations! {
     "omp.sessions.wait" Read: wait(Wait) -> Waited, [SessionNotFound];
     /// A page of the transcript, with every answer whole.
     "omp.sessions.log" Read: log(Log) -> LogPage, [SessionNotFound];
+    /// What a session's log lacks: the prompt that it waits to begin with, and the conversation that it has resumed.
+    "omp.sessions.brief" Read: brief(GetBrief) -> SessionBrief, [SessionNotFound, SessionNotReady];
     /// A page of a subagent's messages, by default the last, also after its parent has ended.
     "omp.sessions.subagent" Read: subagent(ReadSubagent) -> SubagentTranscript,
         [SessionNotFound, SessionNotReady, Rejected];

@@ -75,7 +75,7 @@ params! {
 
     #[derive(Default)]
     pub struct Models {
-        /// Part of a selector or name, in any case.
+        /// Words, each a part of the selector or the name, in any case.
         pub query: Option<Name>,
         pub provider: Option<Name>,
         pub free_only: Option<bool>,
@@ -217,6 +217,10 @@ params! {
         pub deltas: Option<bool>,
         /// Gives each command and its output whole, and not just 1,000 characters from each end.
         pub full: Option<bool>,
+    }
+
+    pub struct GetBrief {
+        pub id: SessionRef,
     }
 
     pub struct ReadSubagent {
@@ -461,6 +465,8 @@ params! {
         pub min_approval_mode: Option<ApprovalMode>,
         /// It works only in these. Unless given: a bound caller's own, or else the workspaces and the project at the `cwd` of `connect`.
         pub folders: Option<Vec<Area>>,
+        /// It ends by itself after this long. Unless given, it lasts until it is revoked.
+        pub lifetime_ms: Option<u64>,
     }
 
     pub struct ListTokens {}

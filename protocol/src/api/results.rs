@@ -231,6 +231,8 @@ results! {
         pub prompt: Option<Untrusted>,
         /// The last 256 KiB that its latest check printed.
         pub check_output: Option<Untrusted>,
+        /// Its own session, and then those that were resumed in its worktree.
+        pub sessions: Vec<SessionId>,
     }
 
     pub struct WatchedTasks {
@@ -294,6 +296,16 @@ results! {
         pub cursor: u64,
         /// False where nothing follows and the session is not busy.
         pub more: bool,
+    }
+
+    #[derive(Default)]
+    pub struct SessionBrief {
+        /// Whole. It, `model` and `thinking` are as they were asked for, and null once omp has started.
+        pub prompt: Option<Untrusted>,
+        pub model: Option<ModelSelector>,
+        pub thinking: Option<Thinking>,
+        /// The last 512 KiB of the messages that its conversation had before this session.
+        pub earlier: Vec<TranscriptMessage>,
     }
 
     pub struct SubagentTranscript {
@@ -529,6 +541,9 @@ results! {
         /// It works only in these.
         pub folders: Vec<super::Area>,
         pub created_at: Millis,
+        /// From its creation. Absent for one that lasts until it is revoked.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub lifetime_ms: Option<u64>,
     }
 
     pub struct NewToken {
@@ -569,6 +584,16 @@ impl WatchedTasks {
         let Some(host) = self.unreachable.first() else { return Ok(()) };
         let message = format!("the host {host} does not answer, so it is not known how its tasks stand");
         Err(Code::HostUnreachable.error(message).remedy(Remedy::ListHosts))
+    }
+}
+
+impl Token {
+    pub fn ends_at(&self) -> Option<Millis> {
+        self.lifetime_ms.map(|lifetime| self.created_at.saturating_add(lifetime))
+    }
+
+    pub fn has_ended(&self, now: Millis) -> bool {
+        self.ends_at().is_some_and(|end| end <= now)
     }
 }
 

@@ -38,6 +38,26 @@ impl TaskState {
     pub fn is_over(self) -> bool {
         matches!(self, Self::Landed | Self::Dropped)
     }
+
+    /// It has yet to end a turn and its check.
+    pub fn is_under_way(self) -> bool {
+        matches!(self, Self::Waiting | Self::Queued | Self::Working | Self::Paused | Self::Asking | Self::Checking)
+    }
+
+    /// Publishing takes the same state.
+    pub fn can_land(self) -> bool {
+        self == Self::Ready
+    }
+
+    /// It has ended a turn and waits for a person, so its work can be checked again.
+    pub fn can_recheck(self) -> bool {
+        matches!(self, Self::Ready | Self::Conflict | Self::Failed)
+    }
+
+    /// Its worktree, if it has one, can also be discarded.
+    pub fn can_retry(self) -> bool {
+        self.can_recheck() || self == Self::Dropped
+    }
 }
 
 /// Every key is always present, and what is unknown is null.
@@ -60,6 +80,8 @@ pub struct Task {
     pub marked: Vec<Untrusted>,
     /// As of its last turn.
     pub diff: Option<DiffSize>,
+    /// Names the files that its last turn left, for a landing to insist on.
+    pub work: Option<String>,
     /// Whether it merges into its target as that is now. Only a review works this out.
     pub merges: Option<bool>,
     /// The rounds of repair that it has had since a person last spoke to it, and the most that it may have.

@@ -95,6 +95,8 @@ params! {
         pub ready: Option<bool>,
         /// With `ready`: only those of the repository that holds this folder.
         pub cwd: Option<Folder>,
+        /// The `work` of each task as it was reviewed. If one now has other work, none of that host's is queued.
+        pub work: Option<Vec<String>>,
     }
 }
 

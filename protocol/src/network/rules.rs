@@ -121,7 +121,16 @@ impl Rules {
     }
 }
 
+/// How the notice of a refusal begins.
+const REFUSED: &str = "The sandbox refused a connection to ";
+
 impl Refusal {
+    /// The host and port that a notice in a session's log is about, if it tells of a refusal.
+    pub fn destination_in(notice: &str) -> Option<&str> {
+        let (destination, _why) = notice.strip_prefix(REFUSED)?.split_once(": ")?;
+        Some(destination)
+    }
+
     pub fn not_approved(destination: &Destination) -> Self {
         Self::new(destination, Reason::NotApproved)
     }
@@ -156,7 +165,7 @@ impl fmt::Display for Refusal {
         };
         write!(
             formatter,
-            "The sandbox refused a connection to {}: {why}. \
+            "{REFUSED}{}: {why}. \
              To open it, add \"{}\" to network_allow in lemon-omp's config.toml, for the next session.",
             self.destination,
             self.cure()

@@ -192,3 +192,11 @@ fn a_package_managers_own_proxy_is_taken_out_and_its_mirror_stays() {
     let proxies = "https-proxy=http://p\n  proxy = \"p\"\nhttpProxy: p\nhttp.proxy = 'p'\nproxy \"p\"\nnoproxy=a";
     assert_eq!(without_proxy(&format!("{kept}{proxies}")), kept);
 }
+
+#[test]
+fn the_notice_of_a_refusal_gives_its_destination_back() {
+    for asked in ["example.com:443", "[2001:db8::1]:22"] {
+        assert_eq!(Refusal::destination_in(&Refusal::not_approved(&destination(asked)).to_string()), Some(asked));
+    }
+    assert_eq!(Refusal::destination_in("Connecting to example.com:443"), None);
+}

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::json::{lenient, repair_surrogates};
 use crate::api::Model;
 use crate::api::params::Models;
-use crate::text::Untrusted;
+use crate::text::{Untrusted, has_words};
 
 /// Providers that run on the user's own machine, where a zero price is true.
 const LOCAL_PROVIDERS: [&str; 5] = ["ollama", "llama.cpp", "lm-studio", "vllm", "local"];
@@ -67,12 +67,11 @@ impl Catalog {
     }
 
     pub fn search(&self, filter: &Models) -> Vec<Model> {
-        let query = filter.query.as_ref().map(|query| query.to_lowercase()).unwrap_or_default();
+        let query = filter.query.as_deref().unwrap_or_default();
         let matches = |model: &&Model| {
             let fits_price = model.free || filter.free_only != Some(true);
             let fits_provider = filter.provider.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(&model.provider));
-            let has_query = |text: &str| text.to_lowercase().contains(&query);
-            fits_price && fits_provider && (has_query(&model.selector) || has_query(&model.name))
+            fits_price && fits_provider && has_words(&[&model.selector, &model.name], query)
         };
         let limit = filter.limit.map_or(30, usize::from);
         self.0.iter().filter(matches).take(limit).cloned().collect()

@@ -35,10 +35,14 @@ impl Header {
     }
 
     pub fn created_at(&self) -> Option<Millis> {
-        let time = humantime::parse_rfc3339(&self.timestamp).ok()?;
-        let since_epoch = time.duration_since(std::time::UNIX_EPOCH).ok()?;
-        Some(since_epoch.as_millis() as Millis)
+        millis(&self.timestamp)
     }
+}
+
+fn millis(timestamp: &str) -> Option<Millis> {
+    let time = humantime::parse_rfc3339(timestamp).ok()?;
+    let since_epoch = time.duration_since(std::time::UNIX_EPOCH).ok()?;
+    Some(since_epoch.as_millis() as Millis)
 }
 
 /// Whether it is spelt as omp spells an id: a UUID in lower case. So it is no prefix of another, and none of our ids.
@@ -150,6 +154,31 @@ pub fn messages_from_the_end(bytes: &[u8], most: usize) -> impl Iterator<Item = 
         let message = transcript_message(line, most)?;
         Some((end - line.len(), message))
     })
+}
+
+/// The last of the messages that were written before `time`, oldest first.
+pub fn messages_before(bytes: &[u8], time: Millis) -> Vec<TranscriptMessage> {
+    const MOST_BYTES: usize = 512 << 10;
+    let is_earlier =
+        |line: &&[u8]| parse::<Dated>(line).and_then(|it| millis(&it.timestamp)).is_some_and(|at| at < time);
+    let mut messages = Vec::new();
+    let mut size = 0;
+    for message in
+        lines(bytes).rev().filter(is_earlier).filter_map(|line| transcript_message(line, limits::TOOL_OUTPUT))
+    {
+        if size > MOST_BYTES {
+            break;
+        }
+        size += message.with_calls().len();
+        messages.push(message);
+    }
+    messages.reverse();
+    messages
+}
+
+#[derive(Deserialize)]
+struct Dated {
+    timestamp: String,
 }
 
 fn transcript_message(line: &[u8], most: usize) -> Option<TranscriptMessage> {

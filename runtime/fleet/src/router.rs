@@ -78,7 +78,7 @@ routes! {
         reload(Reload), trust(Trust), distrust(Distrust), settings(GetSettings),
         create_token(CreateToken), tokens(ListTokens), revoke_token(RevokeToken);
     to_the_session: get_task(GetTask), send_to_task(SendToTask),
-        send(SendMessage), configure(Configure), subagent(ReadSubagent),
+        send(SendMessage), configure(Configure), brief(GetBrief), subagent(ReadSubagent),
         diff(Diff), bundle(Bundle), read_bundle(ReadBundle), merge(Merge), publish(Publish), discard(Discard),
         set_mode(SetMode), rename(Rename), resolve_path(ResolvePath), transcript(GetTranscript), append(Append),
         set_transcript(SetTranscript), say(Say), call_tool(CallTool), complete(Complete),

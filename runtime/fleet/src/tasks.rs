@@ -32,10 +32,10 @@ impl Router {
     }
 
     pub async fn land_anywhere(&self, params: Land) -> Result<TaskList> {
-        let Land { ids, ready, cwd } = params.clone();
+        let Land { ids, ready, cwd, work } = params.clone();
         match (ids.unwrap_or_default(), ready == Some(true), cwd) {
             (ids, false, None) if !ids.is_empty() => {
-                self.order_named(&ids, |ids| Land { ids: Some(ids), ..Land::default() }).await
+                self.order_named(&ids, |ids| Land { ids: Some(ids), work: work.clone(), ..Land::default() }).await
             }
             (ids, true, None) if ids.is_empty() => self.order_everywhere(params).await,
             // It names a folder of this host, or will be refused here.

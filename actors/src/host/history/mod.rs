@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use lemon_omp_protocol::omp::history::{self, Header, Summary};
 
 pub use self::run::{Run, put_away, put_away_abandoned, put_away_earlier};
-use crate::api::{LastStatus, Millis, Source};
+use crate::api::{LastStatus, Millis, Source, TranscriptMessage};
 use crate::host::folders::readable_entries;
 use crate::host::places;
 use crate::host::{Config, SessionDir, beneath, clock};
@@ -30,6 +30,7 @@ const SUMMARY_BYTES: u64 = 32 << 10;
 /// For a last message that does not fit the usual tail.
 const LONG_TAIL_BYTES: u64 = 1 << 20;
 const PROMPTS_BYTES: u64 = 4 << 20;
+const EARLIER_BYTES: u64 = 16 << 20;
 
 #[derive(Clone)]
 pub struct SessionFile {
@@ -203,6 +204,16 @@ impl SessionFile {
             Summary { last_status: LastStatus::Unknown | LastStatus::Exited, .. } => read(LONG_TAIL_BYTES),
             summary => Ok(summary),
         }
+    }
+
+    /// The last of those that it had by then, oldest first.
+    pub fn messages_before(&self, time: Millis) -> io::Result<Vec<TranscriptMessage>> {
+        let is_newer = self.header.parent.is_none() && self.header.created_at().is_some_and(|created| created >= time);
+        if is_newer {
+            return Ok(Vec::new());
+        }
+        let (_, bytes) = tail(&self.open()?, EARLIER_BYTES)?;
+        Ok(history::messages_before(&bytes, time))
     }
 
     /// What the user said near the start of the conversation.

@@ -40,7 +40,7 @@ impl<C: Call> Tool<C> {
     /// It waits until each has left the merge queue. The queue goes on whatever ends that wait.
     pub(super) async fn land(&self, given: Arguments, mut details: Details, watcher: Watcher<'_>) -> Result<Reply> {
         let (ids, cwd) = self.chosen(&given, given.ready)?;
-        details.tasks = self.omp.call(Land { ids, ready: given.ready, cwd }).await?.tasks;
+        details.tasks = self.omp.call(Land { ids, ready: given.ready, cwd, work: None }).await?.tasks;
         if details.tasks.is_empty() {
             return Ok(Reply::new("No task is ready.", details));
         }

@@ -101,7 +101,7 @@ impl Publisher {
     }
 
     pub fn plan(&self) -> Option<Arc<Plan>> {
-        self.details().plan.clone()
+        self.session.plan()
     }
 
     pub fn set_plan(&self, plan: Arc<Plan>) {

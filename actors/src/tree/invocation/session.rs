@@ -374,6 +374,11 @@ impl LiveSession {
         self.invocation.ask_once(|reply| InvocationMsg::LogNotices(notices, reply)).await;
     }
 
+    /// What it is to start with. `None` once omp has its messages.
+    pub fn plan(&self) -> Option<Arc<Plan>> {
+        lock(&self.details).plan.clone()
+    }
+
     /// Completes once the present state is on the disk, or cannot be put there.
     pub async fn record(&self) {
         self.invocation.ask_once(InvocationMsg::Record).await;

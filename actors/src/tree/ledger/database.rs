@@ -22,6 +22,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("migrations/3.sql")),
     M::up(include_str!("migrations/4.sql")),
     M::up(include_str!("migrations/5.sql")),
+    M::up(include_str!("migrations/6.sql")),
 ];
 const TOO_NEW: &str = "a newer lemon-omp wrote it; upgrade, or choose another state folder";
 const MAGIC: &[u8] = b"SQLite format 3\0";

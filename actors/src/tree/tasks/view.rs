@@ -37,6 +37,7 @@ impl Backlog {
             check_command: progress.verdict().map(|(_, command)| command.clone()).or(planned_check),
             marked: progress.work().map(|work| work.marked.clone()).unwrap_or_default(),
             diff: progress.work().map(|work| work.size),
+            work: progress.work().map(|work| work.tree.clone()),
             merges: None,
             repairs: progress.repairs(),
             max_repairs: progress.max_repairs(),
