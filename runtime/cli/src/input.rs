@@ -1,8 +1,10 @@
 //! What several commands read: a prompt, a folder, a file, and a yes or no.
 
+use std::fs::File;
 use std::io::{IsTerminal, Read, Write};
 use std::path::Path;
 
+use lemon_omp_input::task_file::WrittenTasks;
 use lemon_omp_protocol::api::{Folder, Prompt, failure};
 use lemon_omp_settings::options::absolute_folder;
 
@@ -55,8 +57,18 @@ pub fn read_text(source: impl Read, name: &str) -> CommandResult<String> {
     if bytes.len() as u64 > MAX_BYTES {
         return Err(CommandError::usage(format!("{name} holds more than {} MiB", MAX_BYTES >> 20)));
     }
-    match String::from_utf8(bytes) {
-        Ok(text) if !text.contains('\0') => Ok(text.trim_start_matches('\u{feff}').to_owned()),
-        _ => Err(CommandError::usage(format!("{name} is not text in UTF-8; save it in that encoding"))),
-    }
+    lemon_omp_input::text(bytes, name).map_err(CommandError::Usage)
+}
+
+/// `-` is stdin.
+pub fn task_file(path: &Path) -> CommandResult<WrittenTasks> {
+    let (name, text) = if path == "-" {
+        ("stdin".to_owned(), read_text(std::io::stdin(), "stdin")?)
+    } else {
+        let name = path.display().to_string();
+        let file = File::open(path).map_err(|error| CommandError::usage(format!("cannot read {name}: {error}")))?;
+        let text = read_text(file, &name)?;
+        (name, text)
+    };
+    WrittenTasks::parse(&name, &text).map_err(CommandError::Usage)
 }

@@ -13,7 +13,6 @@ mod sandbox;
 mod screen;
 mod several;
 mod table;
-mod task_file;
 #[cfg(test)]
 mod tests;
 mod turn;

@@ -6,8 +6,8 @@ use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use lemon_omp_protocol::api::{
-    ApprovalMode, Area, BadValue, Budget, Class, Dollars, Folder, Labels, ModelSelector, Result, Revision, Slug,
-    Thinking,
+    ApprovalMode, Area, BadValue, Budget, Class, Dollars, Folder, Labels, ModelSelector, Result, Revision, SessionRef,
+    ShellCommand, Slug, Thinking,
 };
 
 use crate::value;
@@ -55,6 +55,22 @@ impl SessionArgs {
 }
 
 #[derive(clap::Args)]
+pub struct TaskArgs {
+    /// A name that works wherever its id does
+    #[arg(long)]
+    pub name: Option<Slug>,
+    /// A shell command that must succeed on its work [default: the project's check]
+    #[arg(long, value_name = "CMD")]
+    pub check: Option<ShellCommand>,
+    /// How often a failed check or a conflict goes back to the worker [default: the project's, or 2]
+    #[arg(long, value_name = "N")]
+    pub repairs: Option<u32>,
+    /// Begin with this task's work once that is ready, and land after it; give it once for each
+    #[arg(long, value_name = "TASK")]
+    pub after: Vec<SessionRef>,
+}
+
+#[derive(clap::Args)]
 pub struct PlacementArgs {
     /// Work in this workspace from `lemon-omp hosts`, on a host that has room
     #[arg(long, value_name = "NAME", conflicts_with = "cwd")]
@@ -64,7 +80,7 @@ pub struct PlacementArgs {
     pub on: Option<Slug>,
     /// Only on a host with this label; give it once for each
     #[arg(long, value_name = "KEY=VALUE", requires = "workspace", value_parser = value::pair::<Slug, Slug>)]
-    label: Vec<(Slug, Slug)>,
+    pub label: Vec<(Slug, Slug)>,
 }
 
 impl PlacementArgs {
@@ -77,19 +93,19 @@ impl PlacementArgs {
 pub struct BudgetArgs {
     /// Make no model call once the session has cost this much
     #[arg(long, value_name = "DOLLARS")]
-    max_cost: Option<Dollars>,
+    pub max_cost: Option<Dollars>,
     /// Make none once it has used this many tokens
     #[arg(long, value_name = "N")]
-    max_tokens: Option<NonZeroU64>,
+    pub max_tokens: Option<NonZeroU64>,
     /// Make at most this many for each prompt
     #[arg(long, value_name = "N")]
-    max_turns: Option<NonZeroU64>,
+    pub max_turns: Option<NonZeroU64>,
     /// Stop it after this long, such as 30m
     #[arg(long, value_name = "TIME", value_parser = value::milliseconds)]
-    max_time: Option<NonZeroU64>,
+    pub max_time: Option<NonZeroU64>,
     /// End it if its processes take more memory, such as 4G
     #[arg(long, value_name = "SIZE", value_parser = value::memory)]
-    max_memory: Option<NonZeroU64>,
+    pub max_memory: Option<NonZeroU64>,
 }
 
 impl BudgetArgs {

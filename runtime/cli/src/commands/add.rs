@@ -1,14 +1,15 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use lemon_omp_protocol::api::params::{AddTasks, NewTask};
-use lemon_omp_protocol::api::{Class, Result, SessionRef, ShellCommand, Slug, Task, counted};
-use serde_json::{Value, json};
+use lemon_omp_input::task_file::{Defaults, WrittenTasks};
+use lemon_omp_protocol::api::params::AddTasks;
+use lemon_omp_protocol::api::{Class, Task, counted};
+use lemon_omp_settings::options::TaskArgs;
+use serde_json::json;
 
 use super::start::StartOptions;
 use super::start_many::MAX_BATCH_BYTES;
 use crate::exit::CommandError;
-use crate::task_file::{Defaults, WrittenTasks};
 use crate::{CommandContext, CommandResult, Screen, input};
 
 // A task is always isolated and queued, so those two flags are taken but not shown.
@@ -18,18 +19,8 @@ pub struct AddArgs {
     /// A file of tasks: a Markdown list, JSON or JSON Lines; `-` reads stdin. The other flags are their defaults
     #[arg(long, value_name = "FILE", conflicts_with_all = ["prompt", "name"])]
     tasks: Option<PathBuf>,
-    /// A name that works wherever its id does
-    #[arg(long)]
-    name: Option<Slug>,
-    /// A shell command that must succeed on its work [default: the project's check]
-    #[arg(long, value_name = "CMD")]
-    check: Option<ShellCommand>,
-    /// How often a failed check or a conflict goes back to the worker [default: the project's, or 2]
-    #[arg(long, value_name = "N")]
-    repairs: Option<u32>,
-    /// Begin with this task's work once that is ready, and land after it; give it once for each
-    #[arg(long, value_name = "TASK")]
-    after: Vec<SessionRef>,
+    #[command(flatten)]
+    task: TaskArgs,
     #[command(flatten)]
     options: StartOptions,
     /// What to do; `-` reads it from stdin
@@ -48,14 +39,14 @@ impl AddArgs {
             return Err(CommandError::Usage(error.hint("for a list of tasks, give it with --tasks")));
         }
         let written = match &self.tasks {
-            Some(path) => WrittenTasks::read(path)?,
+            Some(path) => input::task_file(path)?,
             None => WrittenTasks::of_prompts([input::prompt(&self.prompt)?.to_string()]),
         };
-        let defaults = Defaults::new(&self.options.session, &self.options.placement)?;
-        let mut tasks = written.complete_each(|task| self.complete(task, &defaults))?;
+        let defaults = Defaults::new(&self.options.session, &self.options.placement).map_err(CommandError::Usage)?;
+        let mut tasks = written.complete_each(|task| defaults.task(task, &self.task)).map_err(CommandError::Usage)?;
         let attached = self.options.attach.read(context).await?;
         for task in &mut tasks {
-            task.prompt = attached.after(&task.prompt)?;
+            task.prompt = attached.after(&task.prompt).map_err(CommandError::Usage)?;
         }
         let params = AddTasks { tasks, idempotency_key: self.options.idempotency_key };
         if json!(params).to_string().len() > MAX_BATCH_BYTES {
@@ -71,34 +62,6 @@ impl AddArgs {
         tell_of_checks(context.screen, &added.tasks);
         exit
     }
-
-    fn complete(&self, task: Value, defaults: &Defaults) -> Result<NewTask> {
-        let task: NewTask = defaults.read(in_wire_form(task)?)?;
-        let common = NewTask::from(defaults.complete(task.to_start()));
-        Ok(NewTask {
-            name: task.name.or(self.name.clone()),
-            check: task.check.or(self.check.clone()),
-            repairs: task.repairs.or(self.repairs),
-            after: task.after.or((!self.after.is_empty()).then(|| self.after.clone())),
-            ..common
-        })
-    }
-}
-
-/// A file may give `after` as one name, and may have been written for `start-many --isolate --queue`.
-fn in_wire_form(mut task: Value) -> Result<Value> {
-    let Some(fields) = task.as_object_mut() else { return Ok(task) };
-    if let Some(after) = fields.get_mut("after").filter(|after| after.is_string()) {
-        *after = json!([after.take()]);
-    }
-    for key in ["isolate", "queue"] {
-        if fields.remove(key).is_some_and(|value| !matches!(value, Value::Bool(true) | Value::Null)) {
-            let error =
-                Class::InvalidParams.error(format!("a task is always isolated and queued, so {key} must be true"));
-            return Err(error.field(key).hint("leave it out, or use `lemon-omp start-many`"));
-        }
-    }
-    Ok(task)
 }
 
 fn tell_of_checks(screen: Screen, tasks: &[Task]) {

@@ -10,6 +10,7 @@ use lemon_omp_settings::options::one_of;
 use serde::Serialize;
 
 use crate::attach::AttachArgs;
+use crate::exit::CommandError;
 use crate::input::prompt;
 use crate::{CommandContext, CommandResult, format, several};
 
@@ -49,7 +50,7 @@ impl SendArgs {
         let attached = self.attach.read(context).await?;
         let params = params::SendToTask {
             id: self.id.clone(),
-            message: attached.after(&message)?,
+            message: attached.after(&message).map_err(CommandError::Usage)?,
             mode,
             idempotency_key: self.idempotency_key,
         };

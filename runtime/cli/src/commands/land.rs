@@ -35,7 +35,8 @@ impl LandArgs {
         let screen = context.screen;
         let cwd = self.cwd.as_deref().map(folder).transpose()?;
         let client = context.connect().await?;
-        let mut list = client.call(Land { ids: Some(self.ids), ready: Some(self.ready), cwd: cwd.clone() }).await?;
+        let mut list =
+            client.call(Land { ids: Some(self.ids), ready: Some(self.ready), cwd: cwd.clone(), work: None }).await?;
         screen.note_unreachable(&list.unreachable);
 
         let mut signals = Signals::new([SIGINT, SIGTERM])?;

@@ -1,6 +1,7 @@
+use lemon_omp_present::phrases;
+use lemon_omp_protocol::api::Name;
 use lemon_omp_protocol::api::params::{Pause, Unpause};
 use lemon_omp_protocol::api::results::HoldList;
-use lemon_omp_protocol::api::{Hold, Name};
 
 use crate::{CommandContext, CommandResult};
 
@@ -38,13 +39,6 @@ fn show(context: &CommandContext, list: &HoldList) -> CommandResult {
     }
     context.screen.result(list, |list| match &list.holds[..] {
         [] => "the queue goes on; nothing holds it".to_owned(),
-        holds => holds.iter().map(describe).collect::<Vec<_>>().join("\n"),
+        holds => holds.iter().map(phrases::hold).collect::<Vec<_>>().join("\n"),
     })
-}
-
-pub fn describe(hold: &Hold) -> String {
-    let host = hold.host.as_ref().map(|host| format!("{host}: ")).unwrap_or_default();
-    let owner = hold.owner.as_deref().filter(|owner| !owner.is_empty());
-    let owner = owner.map(|owner| format!("for {owner}, ")).unwrap_or_default();
-    format!("{host}{owner}{hold}")
 }

@@ -1,5 +1,6 @@
 //! `publish`.
 
+use lemon_omp_present::phrases;
 use lemon_omp_protocol::api::params::Publish;
 use lemon_omp_protocol::api::results::Published;
 use lemon_omp_protocol::api::{Error, Forge, Name, Revision, SessionRef};
@@ -59,7 +60,9 @@ impl PublishArgs {
             match client.call(self.request_for(task)).await {
                 Ok(published) => {
                     if !screen.json {
-                        screen.verdict(exit, &published, |published| describe(task, published))?;
+                        screen.verdict(exit, &published, |published| {
+                            format!("{task}: {}", phrases::published(published))
+                        })?;
                     }
                     for note in &published.notes {
                         screen.warn(format!("{task}: {note}"));
@@ -87,19 +90,5 @@ impl PublishArgs {
             push_only: Some(self.push_only),
             with_setup_files: Some(self.with_setup_files),
         }
-    }
-}
-
-fn describe(task: &SessionRef, published: &Published) -> String {
-    let Published { remote, branch, commit, .. } = published;
-    let push = if published.pushed {
-        format!("pushed {branch} to {remote} as {commit:.12}")
-    } else {
-        format!("{branch} on {remote} is up to date")
-    };
-    match &published.pull_request {
-        Some(request) if request.opened => format!("{task}: {push}; opened {}", request.url),
-        Some(request) => format!("{task}: {push}; see {}", request.url),
-        None => format!("{task}: {push}"),
     }
 }

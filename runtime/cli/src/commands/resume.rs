@@ -37,7 +37,7 @@ impl ResumeArgs {
         let params = params::Resume {
             cwd: folder(&options.cwd)?,
             omp_session_id: self.id,
-            prompt: prompt.map(|prompt| attached.after(&prompt)).transpose()?,
+            prompt: prompt.map(|prompt| attached.after(&prompt)).transpose().map_err(CommandError::Usage)?,
             r#continue: Some(self.go_on),
             isolate: Some(options.is_isolated()),
             budget: Some(options.budget.to_budget()),

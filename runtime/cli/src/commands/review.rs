@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 
+use lemon_omp_present::phrases;
 use lemon_omp_protocol::api::params::{GetStatus, Review};
 
 use crate::format::{WARN, paint};
@@ -26,7 +27,7 @@ impl ReviewArgs {
         if !context.screen.json {
             let holds = client.call(GetStatus {}).await?.holds;
             for hold in &holds {
-                context.screen.write(&format!("{} {}\n", paint(WARN, "held:"), super::pause::describe(hold)))?;
+                context.screen.write(&format!("{} {}\n", paint(WARN, "held:"), phrases::hold(hold)))?;
             }
             if !holds.is_empty() {
                 context.screen.write("`lemon-omp unpause` lets the queue go on now\n\n")?;

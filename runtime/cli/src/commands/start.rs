@@ -3,6 +3,7 @@ use lemon_omp_protocol::api::{Name, params};
 use lemon_omp_settings::options::{PlacementArgs, SessionArgs};
 
 use crate::attach::AttachArgs;
+use crate::exit::CommandError;
 use crate::input::{folder, prompt};
 use crate::sandbox::SandboxArgs;
 use crate::{CommandContext, CommandResult, format};
@@ -51,7 +52,7 @@ impl StartArgs {
             labels: placement.labels(),
             workspace: placement.workspace,
             on: placement.on,
-            prompt: attached.after(&prompt)?,
+            prompt: attached.after(&prompt).map_err(CommandError::Usage)?,
             isolate: Some(options.is_isolated()),
             budget: Some(options.budget.to_budget()),
             model: options.model,

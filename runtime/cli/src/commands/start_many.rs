@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use lemon_omp_client::Client;
+use lemon_omp_input::task_file::{Defaults, WrittenTasks};
 use lemon_omp_protocol::api::results::{TaskResult, TaskResults};
 use lemon_omp_protocol::api::wire::MAX_REQUEST_BYTES;
 use lemon_omp_protocol::api::{Error, failure, params};
@@ -10,10 +11,11 @@ use serde_json::json;
 
 use super::wait;
 use crate::attach::AttachArgs;
+use crate::exit::CommandError;
 use crate::hints;
+use crate::input;
 use crate::sandbox::SandboxArgs;
 use crate::table::{Cell, table};
-use crate::task_file::{Defaults, WrittenTasks};
 use crate::{CommandContext, CommandResult, ExitStatus, format};
 
 /// Leaves room for the rest of the request.
@@ -81,14 +83,14 @@ impl StartManyArgs {
 
     async fn tasks(&self, context: &CommandContext) -> CommandResult<Vec<params::Start>> {
         let written = match &self.tasks {
-            Some(path) => WrittenTasks::read(path)?,
+            Some(path) => input::task_file(path)?,
             None => WrittenTasks::of_prompts(self.task.clone()),
         };
-        let defaults = Defaults::new(&self.options, &self.placement)?;
-        let mut tasks = written.complete_each(|task| Ok(defaults.complete(defaults.read(task)?)))?;
+        let defaults = Defaults::new(&self.options, &self.placement).map_err(CommandError::Usage)?;
+        let mut tasks = written.complete_each(|task| defaults.start(task)).map_err(CommandError::Usage)?;
         let attached = self.attach.read(context).await?;
         for task in &mut tasks {
-            task.prompt = attached.after(&task.prompt)?;
+            task.prompt = attached.after(&task.prompt).map_err(CommandError::Usage)?;
         }
         Ok(tasks)
     }

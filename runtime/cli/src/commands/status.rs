@@ -1,4 +1,5 @@
 use lemon_omp_present::board::Board;
+use lemon_omp_present::phrases;
 use lemon_omp_protocol::api::params::GetStatus;
 use lemon_omp_protocol::api::results::{HostStatus, LedgerHealth};
 use lemon_omp_protocol::api::{Error, counted, failure};
@@ -32,7 +33,7 @@ fn describe(status: &HostStatus) -> String {
         format!("sessions  {} of {} open, {} queued", status.live, status.max_sessions, status.queued),
         format!("daemon    pid {}{draining}", status.pid),
     ];
-    lines.extend(status.holds.iter().map(|hold| format!("held      {}", super::pause::describe(hold))));
+    lines.extend(status.holds.iter().map(|hold| format!("held      {}", phrases::hold(hold))));
     if let Err(error) = ledger(&status.ledger) {
         lines.push(format!("ledger    {}", format::paint(format::BAD, &error.message)));
         lines.push(format!("          cure: {}", format::or_dash(error.details.hint.as_ref())));

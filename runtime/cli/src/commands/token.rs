@@ -43,7 +43,7 @@ impl TokenArgs {
                 let folders = areas.areas().map_err(CommandError::Usage)?;
                 let advice =
                     if folders.is_none() { "; --folder, --workspace and --anywhere choose others" } else { "" };
-                let token = CreateToken { name, scopes: scope, owner, min_approval_mode, folders };
+                let token = CreateToken { name, scopes: scope, owner, min_approval_mode, folders, lifetime_ms: None };
                 let created = context.call(token).await?;
                 let exit = screen.result(&created, |created| created.token.clone());
                 screen.remark(format!("it works in {}{advice}", format::path(&Area::list(&created.about.folders))));

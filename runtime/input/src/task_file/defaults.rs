@@ -1,16 +1,13 @@
-//! What a task does not say comes from the command line.
+//! What a task does not say comes from the flags, or from the form.
 
 use std::path::Path;
 
-use lemon_omp_protocol::api::params::Start;
+use lemon_omp_protocol::api::params::{NewTask, Start};
 use lemon_omp_protocol::api::{Class, Folder, Result, failure, parse_params};
-use lemon_omp_settings::options::{PlacementArgs, SessionArgs};
+use lemon_omp_settings::options::{PlacementArgs, SessionArgs, TaskArgs, absolute_folder};
 use lemon_omp_settings::value;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
-
-use crate::CommandResult;
-use crate::input::folder;
 
 pub struct Defaults<'a> {
     options: &'a SessionArgs,
@@ -19,12 +16,28 @@ pub struct Defaults<'a> {
 }
 
 impl<'a> Defaults<'a> {
-    pub fn new(options: &'a SessionArgs, placement: &'a PlacementArgs) -> CommandResult<Self> {
-        Ok(Self { options, placement, cwd: folder(&options.cwd)? })
+    pub fn new(options: &'a SessionArgs, placement: &'a PlacementArgs) -> Result<Self> {
+        Ok(Self { options, placement, cwd: absolute_folder(&options.cwd)? })
+    }
+
+    pub fn start(&self, written: Value) -> Result<Start> {
+        Ok(self.complete(self.read(written)?))
+    }
+
+    pub fn task(&self, written: Value, usual: &TaskArgs) -> Result<NewTask> {
+        let task: NewTask = self.read(in_wire_form(written)?)?;
+        let common = NewTask::from(self.complete(task.to_start()));
+        Ok(NewTask {
+            name: task.name.or(usual.name.clone()),
+            check: task.check.or(usual.check.clone()),
+            repairs: task.repairs.or(usual.repairs),
+            after: task.after.or((!usual.after.is_empty()).then(|| usual.after.clone())),
+            ..common
+        })
     }
 
     /// A written task as parameters, with its place filled in.
-    pub fn read<T: DeserializeOwned>(&self, task: Value) -> Result<T> {
+    fn read<T: DeserializeOwned>(&self, task: Value) -> Result<T> {
         let mut fields = match task {
             Value::Object(fields) => fields,
             Value::String(_) => Map::from_iter([("prompt".to_owned(), task)]),
@@ -37,7 +50,7 @@ impl<'a> Defaults<'a> {
         parse_params(&serde_json::value::to_raw_value(&fields).map_err(failure)?)
     }
 
-    pub fn complete(&self, task: Start) -> Start {
+    fn complete(&self, task: Start) -> Start {
         let options = self.options;
         // A base implies isolation, so a task that declines that gets none.
         let usual_base = if task.isolate == Some(false) { None } else { options.base.clone() };
@@ -72,4 +85,20 @@ impl<'a> Defaults<'a> {
         }
         Ok(())
     }
+}
+
+/// A file may give `after` as one name, and may have been written for `start-many --isolate --queue`.
+fn in_wire_form(mut task: Value) -> Result<Value> {
+    let Some(fields) = task.as_object_mut() else { return Ok(task) };
+    if let Some(after) = fields.get_mut("after").filter(|after| after.is_string()) {
+        *after = json!([after.take()]);
+    }
+    for key in ["isolate", "queue"] {
+        if fields.remove(key).is_some_and(|value| !matches!(value, Value::Bool(true) | Value::Null)) {
+            let error =
+                Class::InvalidParams.error(format!("a task is always isolated and queued, so {key} must be true"));
+            return Err(error.field(key).hint("leave it out, or use `lemon-omp start-many`"));
+        }
+    }
+    Ok(task)
 }

@@ -1,4 +1,4 @@
-//! The file that `--tasks` reads.
+//! A file of tasks: a Markdown list, JSON or JSON Lines.
 
 mod defaults;
 mod item;
@@ -7,7 +7,6 @@ mod markdown;
 #[cfg(test)]
 mod tests;
 
-use std::fs::File;
 use std::path::Path;
 
 pub use defaults::Defaults;
@@ -15,16 +14,13 @@ use lemon_omp_protocol::api::{Class, Error};
 use lemon_omp_protocol::text::Untrusted;
 use serde_json::Value;
 
-use crate::exit::{CommandError, CommandResult};
-use crate::input::read_text;
-
 const JSON_HINT: &str =
     r#"write [{"prompt": "…"}, …], or one {"prompt": "…"} to a line, with straight quotes and no comments"#;
 const LIST_HINT: &str =
     r#"write a Markdown list with `- ` or `- [ ] ` before each task, or JSON: [{"prompt": "…"}, …]"#;
 
 /// Tasks as they were written, before anything is filled in.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct WrittenTasks {
     /// Each is a prompt, or an object with the keys of a task.
     pub tasks: Vec<Value>,
@@ -37,20 +33,8 @@ impl WrittenTasks {
         Self { tasks: prompts.into_iter().map(Value::String).collect(), places: Vec::new() }
     }
 
-    /// `-` is stdin.
-    pub fn read(path: &Path) -> CommandResult<Self> {
-        let (name, text) = if path == "-" {
-            ("stdin".to_owned(), read_text(std::io::stdin(), "stdin")?)
-        } else {
-            let name = path.display().to_string();
-            let file = File::open(path).map_err(|error| CommandError::usage(format!("cannot read {name}: {error}")))?;
-            let text = read_text(file, &name)?;
-            (name, text)
-        };
-        Self::parse(&name, &text).map_err(CommandError::Usage)
-    }
-
-    fn parse(name: &str, text: &str) -> Result<Self, Error> {
+    /// The name tells the format, if it has a known extension.
+    pub fn parse(name: &str, text: &str) -> Result<Self, Error> {
         let refusal = |cause: String| Class::InvalidParams.error(cause);
         let mut written = Self::default();
         if is_json(name, text) {
@@ -71,10 +55,9 @@ impl WrittenTasks {
     }
 
     /// Stops at the first task that `complete` refuses.
-    pub fn complete_each<T>(&self, complete: impl Fn(Value) -> Result<T, Error>) -> CommandResult<Vec<T>> {
-        let complete = |(index, task): (usize, &Value)| {
-            complete(task.clone()).map_err(|error| CommandError::Usage(self.locate(error.in_task(index))))
-        };
+    pub fn complete_each<T>(&self, complete: impl Fn(Value) -> Result<T, Error>) -> Result<Vec<T>, Error> {
+        let complete =
+            |(index, task): (usize, &Value)| complete(task.clone()).map_err(|error| self.locate(error.in_task(index)));
         self.tasks.iter().enumerate().map(complete).collect()
     }
 
