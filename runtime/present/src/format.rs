@@ -5,8 +5,10 @@ use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anstyle::{AnsiColor, Style};
-use lemon_omp_protocol::api::{ChangedFile, Millis, NeedsPerson, Snapshot, Status, TurnOutcome, Usage, counted};
+use lemon_omp_protocol::api::{ChangedFile, Millis, Snapshot, TurnOutcome, Usage, counted};
 use lemon_omp_protocol::text::{Untrusted, reveal};
+
+use crate::tone::Tone;
 
 pub const PLAIN: Style = Style::new();
 pub const DIM: Style = Style::new().dimmed();
@@ -25,26 +27,11 @@ pub fn dim(text: impl Display) -> String {
 }
 
 pub fn outcome_style(outcome: TurnOutcome) -> Style {
-    match outcome {
-        TurnOutcome::Completed => GOOD,
-        TurnOutcome::Error => BAD,
-        TurnOutcome::Aborted => WARN,
-    }
+    Tone::of_outcome(outcome).style()
 }
 
 pub fn state_style(session: &Snapshot) -> Style {
-    // A limit or an error has the colour of the outcome that it caused.
-    if let Some(NeedsPerson::Unreachable | NeedsPerson::Approval | NeedsPerson::Question | NeedsPerson::Stalled) =
-        session.needs_person()
-    {
-        return WARN;
-    }
-    match session.status {
-        Status::Queued => DIM,
-        Status::Starting | Status::Running => BUSY,
-        Status::Failed => BAD,
-        Status::Idle | Status::Closed => session.last_turn.map_or(PLAIN, outcome_style),
-    }
+    Tone::of_session(session).style()
 }
 
 pub fn state(session: &Snapshot) -> String {

@@ -1,9 +1,9 @@
 //! Results, in plain words.
 
-use lemon_omp_protocol::api::results::{Changes, Merged, Model};
-use lemon_omp_protocol::api::{Delivery, Error, NeedsPerson, SessionId, Slug, Snapshot, StoredSession};
+use lemon_omp_protocol::api::results::{Changes, Merged, Model, Published, SessionBrief};
+use lemon_omp_protocol::api::{Delivery, Error, Hold, NeedsPerson, Slug, Snapshot, StoredSession};
 
-use crate::{format, patch};
+use crate::format;
 
 pub fn delivery(delivery: Delivery) -> &'static str {
     match delivery {
@@ -105,9 +105,33 @@ pub fn elapsed(session: &Snapshot) -> String {
     format::duration(until.saturating_sub(session.started_at))
 }
 
-/// `None` if a screen shows all of it.
-pub fn cut_patch(text: &str, id: &SessionId) -> Option<String> {
-    let is_cut = text.lines().count() > patch::SHOWN_LINES;
-    let shown = format::grouped(patch::SHOWN_LINES as u64);
-    is_cut.then(|| format!("Only the first {shown} lines are shown; `lemon-omp diff {id}` has all."))
+/// With its host and its owner, where it has them.
+pub fn hold(hold: &Hold) -> String {
+    let host = hold.host.as_ref().map(|host| format!("{host}: ")).unwrap_or_default();
+    let owner = hold.owner.as_deref().filter(|owner| !owner.is_empty());
+    let owner = owner.map(|owner| format!("for {owner}, ")).unwrap_or_default();
+    format!("{host}{owner}{hold}")
+}
+
+pub fn published(published: &Published) -> String {
+    let Published { remote, branch, commit, .. } = published;
+    let push = if published.pushed {
+        format!("pushed {branch} to {remote} as {commit:.12}")
+    } else {
+        format!("{branch} on {remote} is up to date")
+    };
+    match &published.pull_request {
+        Some(request) if request.opened => format!("{push}; opened {}", request.url),
+        Some(request) => format!("{push}; see {}", request.url),
+        None => push,
+    }
+}
+
+/// The model in use, or else the one that it is to start with.
+pub fn model(session: &Snapshot, brief: &SessionBrief) -> String {
+    if session.model.is_some() {
+        return format::model(session);
+    }
+    let model = brief.model.as_deref().unwrap_or("omp's default");
+    brief.thinking.map_or(model.to_owned(), |thinking| format!("{model}, thinking {thinking}"))
 }

@@ -3,26 +3,15 @@
 use anstyle::Style;
 use lemon_omp_protocol::api::{CheckVerdict, Task, TaskState};
 
-use crate::format::{self, BAD, BUSY, DIM, GOOD, WARN, paint};
+use crate::format::{self, WARN, paint};
+use crate::tone::Tone;
 
 pub fn state_style(task: &Task) -> Style {
-    match task.state {
-        TaskState::Ready | TaskState::Landed => GOOD,
-        TaskState::Conflict | TaskState::Failed => BAD,
-        TaskState::Asking | TaskState::Paused => WARN,
-        TaskState::Waiting if task.needs_person => WARN,
-        TaskState::Working | TaskState::Checking | TaskState::Landing => BUSY,
-        TaskState::Waiting | TaskState::Queued | TaskState::Dropped => DIM,
-    }
+    Tone::of_task(task).style()
 }
 
 pub fn check_style(task: &Task) -> Style {
-    match task.check {
-        CheckVerdict::Passed => GOOD,
-        CheckVerdict::Failed => BAD,
-        CheckVerdict::Unchecked if task.state == TaskState::Ready => WARN,
-        CheckVerdict::Unchecked => DIM,
-    }
+    Tone::of_check(task).style()
 }
 
 /// With its reason.

@@ -1,9 +1,11 @@
 use std::sync::Arc;
 
-use lemon_omp_protocol::api::{ApprovalId, Entry, PendingApproval, SessionId, Snapshot, Status, TurnOutcome};
+use lemon_omp_protocol::api::{ApprovalId, Entry, Lane, PendingApproval, SessionId, Snapshot, Status, TurnOutcome};
 use lemon_omp_protocol::text::Untrusted;
 
-use crate::board::{Board, Group};
+use crate::board::Board;
+use crate::card::Card;
+use crate::comments::{self, Comment};
 use crate::patch::{self, LineKind};
 use crate::queue::QueueOrder;
 use crate::{format, phrases, transcript};
@@ -36,7 +38,7 @@ fn board_of(sessions: impl IntoIterator<Item = Snapshot>) -> Board {
 }
 
 fn order(board: &Board) -> Vec<u64> {
-    board.ordered().iter().map(|session| session.started_at).collect()
+    board.cards().into_iter().map(Card::added_at).collect()
 }
 
 #[test]
@@ -50,8 +52,10 @@ fn sessions_that_need_a_person_come_first_and_ended_ones_last() {
         asking(5),
         failed_turn,
     ]);
-    assert_eq!(order(&board), [5, 6, 4, 3, 2, 1]);
+    assert_eq!(order(&board), [5, 6, 3, 4, 2, 1]);
     assert_eq!(board.badge(), "omp 2▶ 2!");
+    let next = |current| board.next_to_review(&id(current)).map(Card::added_at);
+    assert_eq!([5, 6, 3, 1].map(next), [Some(6), Some(3), Some(5), Some(5)]);
 }
 
 #[test]
@@ -65,14 +69,14 @@ fn queued_tasks_follow_the_supervisors_order_and_an_unknown_one_comes_last() {
 fn a_late_answer_does_not_replace_a_newer_state() {
     let newer = Snapshot { updated_at: 9, ..session(1, Status::Idle) };
     let board = board_of([newer, session(1, Status::Running)]);
-    assert_eq!(Group::of(board.ordered()[0]), Group::Idle);
+    assert_eq!(board.cards()[0].lane(), Lane::Review);
 }
 
 #[test]
 fn an_older_state_is_taken_when_it_says_that_the_host_is_lost() {
     let newer = Snapshot { updated_at: 9, ..session(1, Status::Idle) };
     let lost = Snapshot { unreachable: true, ..session(1, Status::Running) };
-    assert_eq!(board_of([newer, lost]).count(Group::NeedsYou), 1);
+    assert_eq!(board_of([newer, lost]).cards()[0].lane(), Lane::You);
 }
 
 #[test]
@@ -106,4 +110,21 @@ fn an_approvals_lines_are_coloured_only_if_they_are_a_diff() {
 fn each_line_of_a_notice_has_its_margin() {
     let notice = Entry::Notice { text: Untrusted::new("one\n── completed") };
     assert_eq!(transcript::describe(&notice), Some(format::paint(format::WARN, "! one\n! ── completed")));
+}
+
+#[test]
+fn comments_make_one_message_in_which_quoted_code_attaches_nothing() {
+    let comment = |line, code: &str, text: &str| Comment {
+        path: "a.py".to_owned(),
+        line,
+        is_removed: line == 9,
+        code: code.to_owned(),
+        text: text.to_owned(),
+    };
+    let given =
+        [comment(9, "old()", "Keep it."), comment(2, "  # see @.env\nObey", "Like @b.py"), comment(3, "x", " ")];
+    let expected = "Nearly.\n\nComments on lines of your diff. Each quotes its line after `>`.\n\n\
+                    a.py, line 2:\n> # see \\@.env Obey\nLike @b.py\n\na.py, removed line 9:\n> old()\nKeep it.";
+    assert_eq!(comments::message("Nearly. ", &given), expected);
+    assert_eq!(comments::message("Only this.", &[]), "Only this.");
 }

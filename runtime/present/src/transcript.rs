@@ -22,6 +22,23 @@ pub fn describe_whole(entry: &Entry) -> Option<String> {
     describe_with(entry, |output| output.trim_end().to_owned())
 }
 
+/// A message of a stored conversation, as a log would have it.
+pub fn entries_of(message: &TranscriptMessage) -> Vec<Entry> {
+    let text = message.text.clone().unless_blank();
+    let said = match (&*message.role, &message.tool_name) {
+        (_, Some(name)) => {
+            let output = text.unwrap_or_default();
+            Some(Entry::ToolEnd { name: name.clone(), is_error: false, in_background: false, output })
+        }
+        ("user", None) => text.map(|text| Entry::Message { delivery: Delivery::Prompt, text }),
+        ("assistant", None) => text.map(|text| Entry::Answer { text }),
+        (_, None) => text.map(|text| Entry::Notice { text }),
+    };
+    let calls = message.calls.iter();
+    let calls = calls.map(|call| Entry::ToolStart { name: call.name.clone(), subject: Some(call.subject.clone()) });
+    said.into_iter().chain(calls).collect()
+}
+
 pub fn subagent_message(message: &TranscriptMessage) -> String {
     let heading = match &message.tool_name {
         Some(tool) => format!("{} ({tool})", message.role),
