@@ -7,13 +7,13 @@ use axum::extract::{Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderName, HeaderValue, header};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::{Html, IntoResponse, Response};
 use lemon_omp_protocol::api::{Class, Result};
 
 use crate::Web;
-use crate::error_page::ErrorPage;
+use crate::pages;
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 const RESPONSE_HEADERS: [(HeaderName, &str); 4] = [
@@ -26,7 +26,9 @@ const RESPONSE_HEADERS: [(HeaderName, &str); 4] = [
 pub async fn guard(State(web): State<Arc<Web>>, request: Request, next: Next) -> Response {
     let mut response = match check(&request, web.public_host.as_deref()) {
         Ok(()) => next.run(request).await,
-        Err(error) => ErrorPage::from(error).into_response(),
+        Err(error) => {
+            (lemon_omp_http::status(&error), Html(pages::error_document(&error).into_string())).into_response()
+        }
     };
     for (name, value) in RESPONSE_HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));

@@ -1,13 +1,10 @@
 //! The web page at `/omp`. It is rendered here, and each form is one operation of the caller's handle.
 
-mod actions;
-mod error_page;
-mod form;
+mod forms;
 mod guard;
 mod live;
 mod login;
 mod pages;
-mod receipts;
 mod routes;
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -15,12 +12,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use axum::http::Uri;
+use forms::Receipts;
 use lemon_omp_actors::{Handle, folders};
 use lemon_omp_http::HttpListener;
 use lemon_omp_protocol::api::params::ListTokens;
 use lemon_omp_protocol::api::{Result, failure};
 use login::LoginLinks;
-use receipts::Receipts;
 use tokio::sync::{OnceCell, watch};
 
 pub struct Web {
@@ -28,8 +25,7 @@ pub struct Web {
     /// What a link begins with, once there is a listener.
     base_url: OnceCell<String>,
     public_host: Option<String>,
-    /// Holds the port of the page's own listener, so that an open tab finds the next daemon.
-    port_file: PathBuf,
+    state_dir: PathBuf,
     links: LoginLinks,
     receipts: Receipts,
     /// Changes as the daemon stops. While a page subscribes to it, the daemon is not idle.
@@ -54,7 +50,7 @@ impl Web {
             operator,
             base_url: OnceCell::new_with(base_url),
             public_host: public_site.map(|site| site.host().to_owned()),
-            port_file: folders::run_dir(state_dir).join("web-port"),
+            state_dir: state_dir.to_owned(),
             links: LoginLinks::default(),
             receipts: Receipts::default(),
             closing,
@@ -63,7 +59,7 @@ impl Web {
 
     /// Listens again where the last daemon did, if a browser is still logged in.
     pub async fn reopen(self: &Arc<Self>) {
-        let has_listened = tokio::fs::metadata(&self.port_file).await.is_ok();
+        let has_listened = tokio::fs::metadata(self.port_file()).await.is_ok();
         if !has_listened || !self.has_logins().await {
             return;
         }
@@ -88,15 +84,20 @@ impl Web {
         let last_port = self.last_port().await.unwrap_or(ANY_PORT);
         let listener = bind(last_port).or_else(|_| bind(ANY_PORT))?;
         if let Some(address) = listener.local_address() {
-            tokio::fs::write(&self.port_file, address.port().to_string()).await.map_err(failure)?;
+            tokio::fs::write(self.port_file(), address.port().to_string()).await.map_err(failure)?;
         }
         let url = listener.url();
         tokio::spawn(listener.serve(self.routes()));
         Ok(url)
     }
 
+    /// Holds the port of the page's own listener, so that an open tab finds the next daemon.
+    fn port_file(&self) -> PathBuf {
+        folders::run_dir(&self.state_dir).join("web-port")
+    }
+
     async fn last_port(&self) -> Option<u16> {
-        let text = tokio::fs::read_to_string(&self.port_file).await.ok()?;
+        let text = tokio::fs::read_to_string(self.port_file()).await.ok()?;
         text.parse().ok()
     }
 }

@@ -1,21 +1,23 @@
-//! One-time links, and the cookie that each is traded for. The cookie is a token, so it outlives the daemon and can be
-//! revoked like any other.
+//! One-time links, and the token that each is traded for. It outlives the daemon, and can be revoked like any other.
+//!
+//! The page keeps it in its origin's own storage, and sends it itself. A cookie would also go to every other port of
+//! the host, such as that of a worker's dev server.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::extract::{FromRequestParts, Path, State};
+use axum::http::header;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, header};
-use axum::response::{IntoResponse, Redirect, Response};
 use lemon_omp_actors::{Handle, ids};
+use lemon_omp_protocol::api::limits::DAY_MS;
 use lemon_omp_protocol::api::params::{CreateToken, RevokeToken};
 use lemon_omp_protocol::api::wire::{WEB_LINK, WebLink};
 use lemon_omp_protocol::api::{Area, Class, Error, Result, Scope};
 
 use crate::Web;
-use crate::error_page::ErrorPage;
+use crate::forms::FormReceipt;
 
 const TOKEN_KIND: &str = "web";
 pub const TOKEN_PREFIX: &str = "web_";
@@ -23,7 +25,7 @@ const LINK_LIFE: Duration = Duration::from_secs(600);
 /// A browser gets those of them that its link's maker has.
 const BROWSER_SCOPES: [Scope; 3] = [Scope::Read, Scope::Write, Scope::Approvals];
 const MAX_LINKS: usize = 64;
-const COOKIE_SECONDS: u64 = 30 * 24 * 3600;
+const LOGIN_LIFE_MS: u64 = 30 * DAY_MS;
 
 struct LoginLink {
     digest: String,
@@ -66,53 +68,50 @@ impl Web {
         Ok(WebLink { url: format!("{base_url}/omp/login/{code}") })
     }
 
-    fn set_cookie(&self, headers: &HeaderMap, value: &str, seconds: u64) -> Response {
-        let secure = if self.public_host.is_some() { "; Secure" } else { "" };
-        let name = cookie_name(headers);
-        let cookie = format!("{name}={value}; Path=/omp; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}");
-        ([(header::SET_COOKIE, cookie)], Redirect::to("/omp")).into_response()
+    pub(crate) async fn visitor(&self, secret: &str) -> Result<Handle> {
+        self.operator.with_token(secret).await.map_err(|error| match error.class {
+            Class::Unauthorized => not_logged_in("you are not logged in"),
+            _ => error,
+        })
     }
-}
 
-/// A browser keeps one jar for all ports of a host, and each daemon needs a cookie of its own.
-fn cookie_name(headers: &HeaderMap) -> String {
-    let host = headers.get(header::HOST).and_then(|host| host.to_str().ok());
-    format!("lemon_omp_{:.8}", ids::digest(host.unwrap_or_default()))
-}
-
-fn read_cookie(headers: &HeaderMap) -> Option<String> {
-    let prefix = cookie_name(headers) + "=";
-    headers.get_all(header::COOKIE).iter().find_map(|line| {
-        let cookies = String::from_utf8_lossy(line.as_bytes());
-        let value = cookies.split(';').find_map(|cookie| cookie.trim().strip_prefix(&prefix))?;
-        Some(value.to_owned())
-    })
+    async fn end_login(&self, visitor: &Handle) -> Result<()> {
+        if let Some(name) = visitor.token_name().cloned() {
+            self.operator.call(RevokeToken { name }).await?;
+        }
+        Ok(())
+    }
 }
 
 fn not_logged_in(cause: &str) -> Error {
     Class::Unauthorized.error(cause).hint("run `lemon-omp web` on the host, and open the link that it prints")
 }
 
+/// Only a POST spends a link, so a chat's preview of it does not. It ends the log-in that the browser had before.
 pub async fn log_in(
     State(web): State<Arc<Web>>,
     Path(code): Path<String>,
-    headers: HeaderMap,
-) -> Result<Response, ErrorPage> {
+    earlier: Result<Visitor, FormReceipt>,
+) -> Result<String, FormReceipt> {
     let link = web.links.redeem(&code).ok_or_else(|| not_logged_in("this link has been used, or is too old"))?;
+    if let Ok(earlier) = earlier {
+        web.end_login(&earlier.handle).await?;
+    }
     let scopes = link.maker.scopes().iter().copied().filter(|scope| BROWSER_SCOPES.contains(scope)).collect();
-    let name = ids::named(TOKEN_KIND, 4)?;
-    // The browser stands for the link's maker, so it works wherever that one does.
-    let folders = (!link.maker.is_bound()).then(|| vec![Area::anywhere()]);
-    let token = CreateToken { name, scopes: Some(scopes), owner: None, min_approval_mode: None, folders };
-    let made = link.maker.call(token).await?;
-    Ok(web.set_cookie(&headers, &made.token, COOKIE_SECONDS))
+    let token = CreateToken {
+        name: ids::named(TOKEN_KIND, 4)?,
+        scopes: Some(scopes),
+        owner: None,
+        min_approval_mode: None,
+        // The browser stands for the link's maker, so it works wherever that one does.
+        folders: (!link.maker.is_bound()).then(|| vec![Area::anywhere()]),
+        lifetime_ms: Some(LOGIN_LIFE_MS),
+    };
+    Ok(link.maker.call(token).await?.token)
 }
 
-pub async fn log_out(State(web): State<Arc<Web>>, visitor: Visitor, headers: HeaderMap) -> Result<Response, ErrorPage> {
-    if let Some(name) = visitor.handle.token_name().cloned() {
-        web.operator.call(RevokeToken { name }).await?;
-    }
-    Ok(web.set_cookie(&headers, "", 0))
+pub async fn log_out(State(web): State<Arc<Web>>, visitor: Visitor) -> Result<(), FormReceipt> {
+    Ok(web.end_login(&visitor.handle).await?)
 }
 
 /// A browser that has logged in.
@@ -122,14 +121,11 @@ pub struct Visitor {
 }
 
 impl FromRequestParts<Arc<Web>> for Visitor {
-    type Rejection = ErrorPage;
+    type Rejection = FormReceipt;
 
-    async fn from_request_parts(request: &mut Parts, web: &Arc<Web>) -> Result<Self, ErrorPage> {
-        let secret = read_cookie(&request.headers).unwrap_or_default();
-        let handle = web.operator.with_token(&secret).await.map_err(|error| match error.class {
-            Class::Unauthorized => not_logged_in("you are not logged in"),
-            _ => error,
-        })?;
-        Ok(Self { handle, secret })
+    async fn from_request_parts(request: &mut Parts, web: &Arc<Web>) -> Result<Self, FormReceipt> {
+        let credentials = request.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let secret = credentials.and_then(|text| text.strip_prefix("Bearer ")).unwrap_or_default();
+        Ok(Self { handle: web.visitor(secret).await?, secret: secret.to_owned() })
     }
 }

@@ -1,21 +1,21 @@
 //! Which page an address names, and the addresses of pages.
 
-use lemon_omp_protocol::api::SessionId;
+use lemon_omp_protocol::api::{Class, Result, SessionId, SessionRef};
 use serde::{Deserialize, Serialize};
 
-#[derive(Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct PageQuery {
-    #[serde(skip_serializing)]
-    pub receipt: String,
     pub ids: Option<String>,
-    pub cwd: Option<String>,
+    pub workspace: Option<String>,
+    pub repo: Option<String>,
     pub offset: Option<usize>,
     pub model: Option<String>,
     pub search: Option<String>,
     pub free: Option<bool>,
     pub session: Option<SessionId>,
     pub child: Option<String>,
+    /// All of a long list or conversation.
     pub whole: Option<bool>,
 }
 
@@ -25,8 +25,13 @@ impl PageQuery {
         let query = serde_urlencoded::to_string(self).unwrap_or_default();
         if query.is_empty() { path.to_owned() } else { format!("{path}?{query}") }
     }
+
+    pub fn is_whole(&self) -> bool {
+        self.whole == Some(true)
+    }
 }
 
+#[derive(Clone, PartialEq)]
 pub enum PageKind {
     Board,
     Batch,
@@ -34,33 +39,35 @@ pub enum PageKind {
     Models,
     History,
     Cost,
-    Session(SessionId),
-    Subagent(SessionId),
-    Diff(SessionId),
-    Discard(SessionId),
+    /// Or a session that is no task.
+    Task(SessionRef),
+    Subagent(SessionRef),
+    Discard(SessionRef),
 }
 
-impl PageKind {
-    /// `path` begins with `/omp`.
-    pub fn from_path(path: &str) -> Option<Self> {
-        let segments: Vec<_> = path.split('/').skip(2).collect();
-        let kind = match segments[..] {
-            [] => Self::Board,
-            ["batch"] => Self::Batch,
-            ["new"] => Self::New,
-            ["models"] => Self::Models,
-            ["history"] => Self::History,
-            ["cost"] => Self::Cost,
-            ["sessions", id] => Self::Session(id.parse().ok()?),
-            ["sessions", id, "subagent"] => Self::Subagent(id.parse().ok()?),
-            ["sessions", id, "diff"] => Self::Diff(id.parse().ok()?),
-            ["sessions", id, "discard"] => Self::Discard(id.parse().ok()?),
-            _ => return None,
-        };
-        Some(kind)
-    }
+pub fn parse(address: &str) -> Result<(PageKind, PageQuery)> {
+    let (path, query) = address.split_once('?').unwrap_or((address, ""));
+    let found = kind_of(path).zip(serde_urlencoded::from_str(query).ok());
+    found.ok_or_else(|| Class::NotFound.error("there is no such page"))
 }
 
-pub fn session_url(id: &SessionId) -> String {
-    format!("/omp/sessions/{id}")
+/// `path` begins with `/omp`.
+fn kind_of(path: &str) -> Option<PageKind> {
+    let segments: Vec<_> = path.split('/').skip(2).collect();
+    Some(match segments[..] {
+        [] => PageKind::Board,
+        ["batch"] => PageKind::Batch,
+        ["new"] => PageKind::New,
+        ["models"] => PageKind::Models,
+        ["history"] => PageKind::History,
+        ["cost"] => PageKind::Cost,
+        ["tasks", id] => PageKind::Task(id.parse().ok()?),
+        ["tasks", id, "subagent"] => PageKind::Subagent(id.parse().ok()?),
+        ["tasks", id, "discard"] => PageKind::Discard(id.parse().ok()?),
+        _ => return None,
+    })
+}
+
+pub fn task_url(id: &str) -> String {
+    format!("/omp/tasks/{id}")
 }

@@ -1,113 +1,102 @@
 //! What surrounds every page's content.
 
-use lemon_omp_present::board::Group;
-use lemon_omp_protocol::api::{Class, Error};
+use lemon_omp_protocol::api::{Class, Error, Lane};
 use maud::{DOCTYPE, Markup, html};
 
-use super::parts::error_sentences;
-use super::{Page, PageKind};
+use super::{Page, PageKind, Parts, error_sentences, task_url};
 
-/// What became of a form.
-pub struct FormReceipt {
-    pub is_done: bool,
-    pub message: Markup,
-    /// The page to show it on.
-    pub page: String,
-}
+impl Page {
+    pub(super) fn add_frame(&self, parts: &mut Parts) {
+        let mut cards = self.board.cards();
+        cards.retain(|card| card.lane().needs_person());
+        let stuck = cards.iter().filter(|card| card.lane() == Lane::You).count();
+        parts.add("title", html! { @if stuck > 0 { "(" (stuck) ") Needs you · " } (self.name()) " · lemon-omp" });
+        parts.add("navigation", self.navigation(stuck));
+        // What the script may notify of. A task that needs a person anew has a new key.
+        let needs = html! {
+            @for card in cards {
+                @let (_, state) = card.state();
+                @let approval = card.session().and_then(|session| session.pending_approvals.first());
+                @let cause = approval.map(|approval| &*approval.id).or(card.task().and_then(|task| task.work.as_deref()));
+                a href=(task_url(card.id())) data-key={ (card.id()) (card.task().map_or(&*state, |task| task.state.as_str())) (cause.unwrap_or_default()) } {
+                    (card.name().unwrap_or(card.title())) ": " (state)
+                }
+            }
+        };
+        parts.add("needs", needs);
+    }
 
-impl Page<'_> {
-    fn title(&self) -> String {
-        let name = match &self.kind {
-            PageKind::Board => "Sessions",
+    fn name(&self) -> &str {
+        match &self.kind {
+            PageKind::Board => "Board",
             PageKind::Batch => "Parallel workers",
-            PageKind::New => "New session",
+            PageKind::New => "New task",
             PageKind::Models => "Models",
             PageKind::History => "Resume",
             PageKind::Cost => "Cost",
-            PageKind::Session(id) | PageKind::Subagent(id) | PageKind::Diff(id) | PageKind::Discard(id) => id,
-        };
-        match self.board.count(Group::NeedsYou) {
-            0 => format!("{name} · lemon-omp"),
-            needing_you => format!("({needing_you}) Needs you · {name} · lemon-omp"),
-        }
-    }
-
-    fn navigation(&self) -> Markup {
-        let needing_you = self.board.count(Group::NeedsYou);
-        let current_path = self.address.split('?').next();
-        let links =
-            [("/omp", "Sessions"), ("/omp/history", "Resume"), ("/omp/models", "Models"), ("/omp/cost", "Cost")];
-        html! {
-            nav #navigation data-live aria-label="Pages" {
-                @for (path, label) in links {
-                    a href=(path) aria-current=[(current_path == Some(path)).then_some("page")] {
-                        (label)
-                        @if path == "/omp" && needing_you > 0 {
-                            " " span.count { (needing_you) span.unseen { " need you" } }
-                        }
-                    }
-                }
+            PageKind::Task(id) | PageKind::Subagent(id) | PageKind::Discard(id) => {
+                let card = id.parse().ok().and_then(|id| self.board.card(&id));
+                card.map_or(id, |card| card.name().unwrap_or(card.title()))
             }
         }
     }
 
-    pub fn whole(&self, content: Markup, receipt: Option<&FormReceipt>) -> Markup {
-        let body = html! {
-            a.skip href="#content" { "Skip to the content" }
-            header.bar {
-                a.brand href="/omp" { img src="/omp/icon.svg" alt="" width="22" height="22"; "lemon-omp" }
-                (self.navigation())
-                a.button.primary href="/omp/new" { "New session" }
-            }
-            div #offline role="alert" hidden {
-                "The daemon does not answer, so this page is out of date. Trying again…"
-            }
-            main #content data-live { (content) }
-            aside #receipt aria-live="polite" aria-label="Receipt" {
-                @if let Some(receipt) = receipt {
-                    div.receipt.failed[!receipt.is_done] {
-                        div { (receipt.message) } a.dismiss href=(self.address) { "Dismiss" }
-                    }
-                }
-            }
-            footer { form method="post" action="/omp/logout" { button.quiet { "Log out" } } }
-            script type="module" src="/omp/page.js" {}
-        };
-        document(&self.title(), body)
-    }
-
-    /// What `page.js` merges into the page.
-    pub fn update(&self, content: Option<Markup>) -> Markup {
+    fn navigation(&self, stuck: usize) -> Markup {
+        let links = [
+            (PageKind::Board, "/omp", "Board"),
+            (PageKind::History, "/omp/history", "Resume"),
+            (PageKind::Models, "/omp/models", "Models"),
+            (PageKind::Cost, "/omp/cost", "Cost"),
+        ];
         html! {
-            title { (self.title()) }
-            (self.navigation())
-            @if let Some(content) = content { main #content data-live { (content) } }
-        }
-    }
-
-    pub(super) fn form(&self, operation: &str, session: &str, fields: Markup) -> Markup {
-        let hidden = [("operation", operation), ("session", session), ("back", &self.address), ("nonce", &self.nonce)];
-        html! {
-            form method="post" action="/omp/do" {
-                @for (name, value) in hidden {
-                    input type="hidden" name=(name) value=(value);
+            @for (kind, path, label) in links {
+                a href=(path) aria-current=[(kind == self.kind).then_some("page")] {
+                    (label)
+                    @if kind == PageKind::Board && stuck > 0 { " " span.count { (stuck) span.unseen { " need you" } } }
                 }
-                (fields)
             }
         }
     }
 }
 
-fn document(title: &str, body: Markup) -> Markup {
+/// The same for every address and every visitor. Its script logs in, and asks for the content.
+pub fn shell(assets: &[&str]) -> Markup {
+    let head = html! {
+        @for name in assets {
+            @if name.ends_with(".css") { link rel="stylesheet" href={ "/omp/" (name) }; }
+            @if name.ends_with(".js") { link rel="modulepreload" href={ "/omp/" (name) }; }
+        }
+        script type="module" src="/omp/page.js" {}
+    };
+    let body = html! {
+        a.skip href="#content" { "Skip to the content" }
+        header.bar {
+            a.brand href="/omp" { img src="/omp/icon.svg" alt="" width="22" height="22"; "lemon-omp" }
+            nav #navigation aria-label="Pages" {}
+            a.button.primary href="/omp/new" { "New task" }
+        }
+        div #offline role="alert" hidden { "The daemon does not answer, so this page is out of date. Trying again…" }
+        main #content tabindex="-1" { noscript { "This page needs JavaScript." } }
+        aside #receipt aria-live="polite" aria-label="Receipt" {}
+        div #needs hidden {}
+        footer hidden {
+            button.quiet #notify aria-pressed="false" { "Notify me when I am needed" }
+            button.quiet #logout { "Log out" }
+        }
+    };
+    document(head, body)
+}
+
+fn document(head: Markup, body: Markup) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (title) }
+                title #title { "lemon-omp" }
                 link rel="icon" href="/omp/icon.svg";
-                link rel="stylesheet" href="/omp/page.css";
+                (head)
             }
             body { (body) }
         }
@@ -119,12 +108,13 @@ pub fn error_content(error: &Error) -> Markup {
     html! {
         div.empty {
             h1 { (if is_stranger { "Log in from the terminal" } else { "That did not work" }) }
-            div.sentences { (error_sentences(error)) }
-            @if !is_stranger { a.button href="/omp" { "All sessions" } }
+            div { (error_sentences(error)) }
+            @if !is_stranger { a.button href="/omp" { "Back to the board" } }
         }
     }
 }
 
+/// For a request that gets no asset either.
 pub fn error_document(error: &Error) -> Markup {
-    document("lemon-omp", html! { main { (error_content(error)) } })
+    document(html! {}, html! { main { (error_sentences(error)) } })
 }

@@ -1,79 +1,111 @@
-//! The pages, one to a file. maud escapes all that is spliced in.
+//! The pages, one to a file or folder. maud escapes all that is spliced in.
 
 mod address;
+mod approvals;
 mod board;
-mod changes;
+mod cards;
+mod conversation;
 mod cost;
+mod discard;
 mod frame;
 mod history;
+mod markdown;
 mod models;
 mod parts;
 mod questions;
-mod session;
 mod start;
 mod subagent;
+mod task;
+mod widgets;
 
-pub use address::session_url;
+pub use address::task_url;
 use address::{PageKind, PageQuery};
-use axum::http::Uri;
 pub use board::MAX_BATCH;
-pub use frame::{FormReceipt, error_content, error_document};
-use lemon_omp_actors::{Handle, ids};
-use lemon_omp_present::board::{Board, RECENT};
-use lemon_omp_present::tail::Tail;
+pub use frame::{error_document, shell};
+use lemon_omp_actors::Handle;
+use lemon_omp_present::board::{Backlog, Board, RECENT};
 use lemon_omp_protocol::api::{Class, Result};
 use maud::Markup;
-pub use parts::error_sentences;
+pub use parts::Update;
+use parts::{Parts, Shown};
 pub use start::task_receipts;
+use task::Subject;
+pub use widgets::{error_sentences, outside_link};
 
-pub struct Page<'a> {
-    omp: &'a Handle,
+/// One page, for as long as a browser has it open.
+pub struct Page {
+    omp: Handle,
     kind: PageKind,
     query: PageQuery,
-    address: String,
-    /// Tells this visit's forms from another's.
-    nonce: String,
     pub board: Board,
-    tail: Tail,
+    /// What a task's page has loaded.
+    subject: Subject,
+    /// Of a page that is not live.
+    settled: Option<Markup>,
+    shown: Shown,
 }
 
-impl<'a> Page<'a> {
-    pub async fn open(omp: &'a Handle, uri: &Uri) -> Result<Self> {
-        let missing = || Class::NotFound.error("there is no such page");
-        let kind = PageKind::from_path(uri.path()).ok_or_else(missing)?;
-        let query: PageQuery = serde_urlencoded::from_str(uri.query().unwrap_or_default()).map_err(|_| missing())?;
-        let recent = match kind {
+impl Page {
+    pub fn open(omp: Handle, address: &str) -> Result<Self> {
+        let (kind, query) = address::parse(address)?;
+        let (board, subject, shown) = Default::default();
+        Ok(Self { omp, kind, query, board, subject, settled: None, shown })
+    }
+
+    pub async fn load_sessions(&mut self) -> Result<()> {
+        let recent = match self.kind {
             PageKind::Board => RECENT,
             PageKind::New | PageKind::History => 1,
             _ => 0,
         };
-        let address = query.on(uri.path());
-        let nonce = ids::named("form", 12)?.to_string();
-        let board = Board::load(omp, recent).await?;
-        Ok(Self { omp, kind, query, address, nonce, board, tail: Tail::default() })
+        self.board = Board::load(&self.omp, recent).await?;
+        Ok(())
     }
 
-    pub fn receipt_key(&self) -> &str {
-        &self.query.receipt
+    pub fn set_backlog(&mut self, backlog: Backlog) {
+        self.board.set_backlog(backlog);
+        self.subject.forget_report();
     }
 
-    pub fn is_live(&self) -> bool {
-        matches!(self.kind, PageKind::Board | PageKind::Batch | PageKind::Cost | PageKind::Session(_))
-            && self.query.whole.is_none()
+    /// Only the query of the address counts.
+    pub fn refresh(&mut self, address: &str) -> Result<()> {
+        self.query = address::parse(address)?.1;
+        self.settled = None;
+        Ok(())
     }
 
-    pub async fn content(&mut self) -> Result<Markup> {
-        match &self.kind {
-            PageKind::Board => self.all_sessions().await,
-            PageKind::Batch => self.batch().await,
-            PageKind::New => Ok(self.new_session()),
-            PageKind::Models => self.models().await,
-            PageKind::History => Ok(self.history().await),
-            PageKind::Cost => self.cost().await,
-            PageKind::Session(id) => self.session(&id.clone()).await,
-            PageKind::Subagent(id) => self.subagent(id).await,
-            PageKind::Diff(id) => self.diff(id).await,
-            PageKind::Discard(id) => self.discard(id).await,
+    /// The parts that have changed, if any have.
+    pub async fn render(&mut self) -> Result<Option<Update>> {
+        let mut parts = Parts::default();
+        let content = match self.content(&mut parts).await {
+            Ok(content) => content,
+            // What is on the screen may hold a draft. The page says that it is out of date, and connects again.
+            Err(error) if !self.shown.is_empty() && error.class == Class::Unavailable => return Err(error),
+            Err(error) => {
+                self.subject = Subject::default();
+                frame::error_content(&error)
+            }
+        };
+        parts.add("content", content);
+        self.add_frame(&mut parts);
+        Ok(self.shown.replace(parts))
+    }
+
+    async fn content(&mut self, parts: &mut Parts) -> Result<Markup> {
+        if let Some(content) = &self.settled {
+            return Ok(content.clone());
         }
+        let content = match self.kind.clone() {
+            PageKind::Board => return self.board_page(parts).await,
+            PageKind::Batch => return self.batch().await,
+            PageKind::Cost => return self.cost().await,
+            PageKind::Task(id) => return self.task(&id, parts).await,
+            PageKind::Subagent(id) => return self.subagent(&id).await,
+            PageKind::New => self.new_work().await?,
+            PageKind::Models => self.models().await?,
+            PageKind::History => self.history().await,
+            PageKind::Discard(id) => self.discard(&id).await?,
+        };
+        Ok(self.settled.insert(content).clone())
     }
 }

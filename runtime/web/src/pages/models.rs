@@ -5,10 +5,11 @@ use lemon_omp_protocol::api::params::Models;
 use lemon_omp_protocol::api::{Limit, Model, Result};
 use maud::{Markup, html};
 
-use super::{Page, PageQuery, parts};
-use crate::form::optional;
+use super::widgets::switch;
+use super::{Page, PageQuery};
+use crate::forms::optional;
 
-impl Page<'_> {
+impl Page {
     pub(super) async fn models(&self) -> Result<Markup> {
         let search = self.query.search.as_deref().map(str::trim).filter(|text| !text.is_empty());
         let query = optional("search", search.unwrap_or_default())?;
@@ -22,13 +23,13 @@ impl Page<'_> {
             form.card.fields method="get" action="/omp/models" {
                 label.wide { "Search" input type="search" name="search" value=[search]; }
                 @if let Some(id) = &self.query.session { input type="hidden" name="session" value=(id); }
-                (parts::switch("Free only", "free", self.query.free == Some(true), ""))
+                (switch("Free only", "free", self.query.free == Some(true), ""))
                 button { "Search" }
             }
             @if models.is_empty() {
                 div.empty { h2 { "No model matches" } p { code { "lemon-omp doctor" } " says whether omp has any." } }
             } @else {
-                ul.card.rows.models { @for model in &models { (self.model_row(model)) } }
+                ul.card.models { @for model in &models { (self.model_row(model)) } }
                 @if models.len() >= Limit::<200>::MOST.into() {
                     p.muted { "There may be more; search to narrow them down." }
                 }
@@ -49,8 +50,12 @@ impl Page<'_> {
 
     fn model_button(&self, model: &Model) -> Markup {
         if let Some(id) = &self.query.session {
-            let button = html! { button.quiet name="model" value=(model.selector) { "Switch" } };
-            return self.form("configure", id, button);
+            return html! {
+                form method="post" action="/omp/do/configure" {
+                    input type="hidden" name="id" value=(id);
+                    button.quiet name="model" value=(model.selector) { "Switch" }
+                }
+            };
         }
         let query = PageQuery { model: Some(model.selector.to_string()), ..PageQuery::default() };
         html! { a href=(query.on("/omp/new")) { "Use" } }

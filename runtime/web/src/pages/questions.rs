@@ -3,9 +3,9 @@
 use lemon_omp_protocol::api::{Question, QuestionOption, Snapshot};
 use maud::{Markup, html};
 
-use super::{Page, parts, session_url};
+use super::{Page, markdown};
 
-impl Page<'_> {
+impl Page {
     pub(super) fn questions<'s>(&self, sessions: impl IntoIterator<Item = &'s Snapshot>) -> Markup {
         html! {
             div #questions {
@@ -19,23 +19,24 @@ impl Page<'_> {
     fn question(&self, session: &Snapshot, question: &Question) -> Markup {
         let has_options = !question.options.is_empty();
         let fields = html! {
+            input type="hidden" name="id" value=(session.id);
             input type="hidden" name="question" value=(question.id);
             @for (number, option) in (1..).zip(&question.options) { (option_field(number, option, question.multi)) }
             label {
                 @if has_options { "Your own words, with or without an option" } @else { "Your answer" }
-                input name="text" autocomplete="off" required[!has_options];
+                input name="answer" data-draft autocomplete="off" required[!has_options];
             }
             div.buttons {
-                button.primary { "Answer" }
+                button.primary data-guarded { "Answer" }
                 @if session.is_parked_on_question() { small { "It is parked until you answer" } }
             }
         };
         html! {
             article.card.question id=(question.id) {
                 h2 { (question.heading()) }
-                p.muted { a.id href=(session_url(&session.id)) { (session.id) } " · " (parts::title(session)) }
-                p.answer { (question.text.trim()) }
-                (self.form("answer", &session.id, fields))
+                p.muted { (self.asker(&session.id)) }
+                (markdown::render(&question.text))
+                form id={ "answer-" (question.id) } method="post" action="/omp/do/answer" { (fields) }
             }
         }
     }
