@@ -11,6 +11,11 @@ pub const KEY_DELAY: Duration = Duration::from_millis(700);
 pub struct ShownApproval {
     pub request: Arc<ApprovalRequest>,
     pub guard: KeyGuard,
+    pub scroll: usize,
+    /// The lines that its box has room for.
+    pub page: usize,
+    /// It has more lines than its box, so the keys that scroll are its own.
+    pub is_long: bool,
 }
 
 #[derive(Default)]

@@ -1,33 +1,36 @@
 //! The terminal panel. It draws only after something has happened.
 
 mod approval;
+mod drafts;
 mod draw;
 mod keys;
+mod link;
+mod markdown;
 mod movement;
 mod panel;
+mod reload;
+mod spans;
 mod terminal;
 #[cfg(test)]
 mod tests;
 mod text;
+mod view;
 mod widgets;
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
-use std::time::Duration;
 
 use crossterm::event::EventStream;
 use futures_util::StreamExt;
-use lemon_omp_client::{EventReceiver, Target};
+use lemon_omp_client::Target;
 use lemon_omp_protocol::api::{Result, failure};
 use lemon_omp_settings::StateDir;
 use lemon_omp_settings::options::absolute_folder;
-use panel::{Panel, PanelUpdate};
+use panel::{Overview, Panel, PanelUpdate, Updates};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook_tokio::Signals;
 use terminal::FullScreen;
 use tokio::sync::mpsc;
-
-const RECONNECT: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct TuiArgs {
@@ -47,30 +50,30 @@ impl TuiArgs {
         let client = target.connect_or_start(Some(&event_sender), |_pid| {}).await?;
         // The events must end with the connection.
         drop(event_sender);
-        let (update_sender, updates) = mpsc::unbounded_channel();
-        let mut panel = Panel::new(client, cwd, update_sender);
-        panel.reload().await?;
+        let (updates, update_receiver) = Updates::channel();
+        let mut panel = Panel::new(target.clone(), client.clone(), cwd, updates.clone());
+        panel.take_over(Overview::load(client.clone()).await?);
+        tokio::spawn(link::keep(target, client, events, updates));
         let mut screen = FullScreen::enter().map_err(failure)?;
-        event_loop(&mut screen, panel, &target, events, updates).await.map_err(failure)
+        event_loop(&mut screen, panel, update_receiver).await.map_err(failure)
     }
 }
 
+/// Nothing changes between a frame and the next key, so a key acts on what is on the screen.
 async fn event_loop(
     screen: &mut FullScreen,
     mut panel: Panel,
-    target: &Target,
-    mut events: EventReceiver,
     mut updates: mpsc::UnboundedReceiver<PanelUpdate>,
 ) -> io::Result<()> {
     let mut input = EventStream::new();
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
     while !panel.is_closed {
-        while let Ok(event) = events.try_recv() {
-            panel.apply(event);
+        while let Ok(update) = updates.try_recv() {
+            update(&mut panel);
         }
         panel.repair_selection();
         screen.draw(|frame| draw::panel(frame, &mut panel))?;
-        let pause = if panel.is_online { panel.next_tick() } else { Some(RECONNECT) };
+        let pause = panel.next_tick();
         tokio::select! {
             biased;
             _ = signals.next() => break,
@@ -79,23 +82,8 @@ async fn event_loop(
                 None => break,
             },
             Some(update) = updates.recv() => update(&mut panel),
-            event = events.recv(), if panel.is_online => match event {
-                Some(event) => panel.apply(event),
-                None => panel.is_online = false,
-            },
-            () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => if !panel.is_online {
-                reconnect(&mut panel, target, &mut events).await;
-            },
+            () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
         }
     }
     Ok(())
-}
-
-/// If it fails, the panel stays offline, says so, and tries again.
-async fn reconnect(panel: &mut Panel, target: &Target, events: &mut EventReceiver) {
-    let (sender, receiver) = mpsc::unbounded_channel();
-    let Ok(Some(client)) = target.connect(Some(&sender)).await else { return };
-    panel.client = client;
-    *events = receiver;
-    panel.is_online = panel.reload().await.is_ok();
 }

@@ -1,5 +1,6 @@
 //! Moving through lines, rows and choices.
 
+use std::ops::Range;
 use std::str::FromStr;
 
 use crossterm::event::KeyCode;
@@ -25,6 +26,36 @@ pub fn moved(key: KeyCode, at: usize, page: usize, count: usize) -> usize {
         _ => return at,
     };
     wanted.min(count.saturating_sub(1))
+}
+
+/// The place in a text that grows. It begins at the end, and stays there until it is scrolled back.
+#[derive(Default)]
+pub struct EndScroll {
+    top: usize,
+    has_left_end: bool,
+}
+
+impl EndScroll {
+    pub fn press(&mut self, key: KeyCode, page: usize) {
+        let top = moved(key, self.top, page, UNKNOWN_COUNT);
+        self.has_left_end |= top != self.top;
+        self.top = top;
+    }
+
+    /// Moves as little as it takes to show these lines, or else their start.
+    pub fn show(&mut self, lines: Range<usize>, height: usize) {
+        self.top = self.top.max(lines.end.saturating_sub(height)).min(lines.start);
+        self.has_left_end = true;
+    }
+
+    /// Returns the first line to show of `count`.
+    pub fn fit(&mut self, count: usize, height: usize) -> usize {
+        let last_top = count.saturating_sub(height);
+        if !self.has_left_end || self.top >= last_top {
+            *self = Self { top: last_top, has_left_end: false };
+        }
+        self.top
+    }
 }
 
 /// The item after or before `current`, round the ends.

@@ -1,11 +1,13 @@
 use std::time::Instant;
 
 use crossterm::event::KeyCode;
-use lemon_omp_protocol::api::{ApprovalMode, Choice};
+use lemon_omp_protocol::api::{ApprovalMode, Choice, Entry, LogEntry, SessionId};
+use lemon_omp_protocol::text::Untrusted;
 
 use crate::approval::{KEY_DELAY, KeyGuard};
-use crate::movement::{Direction, moved, neighbour, next_word};
+use crate::movement::{Direction, EndScroll, moved, neighbour, next_word};
 use crate::text::wrap;
+use crate::view::conversation::Conversation;
 use crate::widgets::RowWindow;
 
 #[test]
@@ -74,4 +76,34 @@ fn a_table_scrolls_only_as_far_as_the_selection_needs() {
 fn the_rest_of_a_long_line_cannot_pass_for_a_line_of_its_own() {
     let lines: Vec<_> = wrap("echo one two\nls", 9, 4).iter().map(ToString::to_string).collect();
     assert_eq!(lines, ["echo one", "    two", "ls"]);
+}
+
+#[test]
+fn a_text_that_grows_is_followed_only_from_its_end() {
+    let mut scroll = EndScroll::default();
+    assert_eq!(scroll.fit(30, 10), 20);
+    scroll.press(KeyCode::Up, 10);
+    assert_eq!(scroll.fit(40, 10), 19);
+    scroll.press(KeyCode::End, 10);
+    assert_eq!([scroll.fit(40, 10), scroll.fit(50, 10)], [30, 40]);
+}
+
+#[test]
+fn an_output_is_shown_under_a_command_only_if_no_other_ran_beside_it() {
+    let name = Untrusted::new("bash");
+    let start = |command| Entry::ToolStart { name: name.clone(), subject: Some(Untrusted::new(command)) };
+    let end = |output| Entry::ToolEnd {
+        name: name.clone(),
+        is_error: false,
+        in_background: false,
+        output: Untrusted::new(output),
+    };
+    let mut conversation = Conversation::default();
+    for (seq, entry) in (1..).zip([start("slow"), start("quick"), end("Q"), end("S"), start("alone"), end("A")]) {
+        conversation.add_logged(SessionId::from_random(0), LogEntry { seq, at: 0, entry });
+    }
+    let lines: Vec<_> = conversation.page(40, 10, Vec::new()).iter().map(ToString::to_string).collect();
+    let expected =
+        ["▸ bash slow", "▸ bash quick", "▸ bash → Q  ✓ 1 line", "▸ bash → S  ✓ 1 line", "▸ bash alone  ✓ 1 line"];
+    assert_eq!(lines, expected);
 }

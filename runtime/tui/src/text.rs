@@ -10,6 +10,9 @@ pub fn styled(painted: &str) -> Text<'static> {
 
 /// The rest of a long line is indented by `hang`, so that it cannot pass for a line of its own.
 pub fn wrap(painted: &str, width: u16, hang: usize) -> Vec<Line<'static>> {
+    if painted.is_empty() {
+        return Vec::new();
+    }
     let indent = " ".repeat(hang.min(usize::from(width / 2)));
     let options = textwrap::Options::new(width.into()).subsequent_indent(&indent);
     let lines: Vec<_> = painted.lines().map(|line| textwrap::fill(&line.replace('\t', "    "), &options)).collect();

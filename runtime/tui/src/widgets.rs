@@ -1,6 +1,6 @@
 //! What several views are drawn with.
 
-use crossterm::event::KeyEvent;
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use lemon_omp_present::format::dim;
 use lemon_omp_protocol::text::Untrusted;
 use ratatui::Frame;
@@ -52,7 +52,7 @@ impl RowWindow {
     }
 }
 
-/// Asks for the cells of only the rows that fit.
+/// Asks for the cells of only the rows that fit. A row of one cell has the whole line.
 pub fn table(
     frame: &mut Frame,
     area: Rect,
@@ -76,9 +76,11 @@ pub fn table(
 /// The first place is for the mark of the selected row.
 fn table_row(frame: &mut Frame, line: Rect, places: &[Rect], mut cells: Vec<String>, is_selected: bool) {
     let mark = if is_selected { "›" } else { "" };
+    let has_one_cell = cells.len() == 1;
     cells.insert(0, mark.to_owned());
-    for (column, cell) in places.iter().zip(cells) {
-        let place = column.intersection(line);
+    for (number, (column, cell)) in places.iter().zip(cells).enumerate() {
+        let width = if has_one_cell && number > 0 { line.width } else { column.width };
+        let place = Rect { width, ..*column }.intersection(line);
         let text = styled(&cell);
         let is_cut = text.width() > place.width.into();
         frame.render_widget(if is_selected { text.bold() } else { text }, place);
@@ -88,19 +90,34 @@ fn table_row(frame: &mut Frame, line: Rect, places: &[Rect], mut cells: Vec<Stri
     }
 }
 
+/// Enter submits what is typed, and with Alt it begins a new line.
+pub fn submits(key: KeyEvent) -> bool {
+    key.code == KeyCode::Enter && !key.modifiers.contains(KeyModifiers::ALT)
+}
+
 /// Several lines that a person types.
 pub struct TextField(Box<TextArea<'static>>);
 
-impl Default for TextField {
-    fn default() -> Self {
+impl TextField {
+    pub fn new(draft: &str) -> Self {
         let mut text = Box::<TextArea>::default();
         text.set_wrap_mode(WrapMode::WordOrGlyph);
         text.set_cursor_line_style(Style::new());
+        text.insert_str(draft);
         Self(text)
     }
-}
 
-impl TextField {
+    /// It scrolls sideways.
+    pub fn for_one_line(draft: &str) -> Self {
+        let mut field = Self::new(draft);
+        field.0.set_wrap_mode(WrapMode::None);
+        field
+    }
+
+    pub fn show_cursor(&mut self, is_shown: bool) {
+        self.0.set_cursor_style(if is_shown { Style::new().reversed() } else { Style::new() });
+    }
+
     pub fn press(&mut self, key: KeyEvent) {
         self.0.input(key);
     }

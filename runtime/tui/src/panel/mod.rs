@@ -1,180 +1,155 @@
 //! What the panel knows, and what is selected. Every selection is an id, so nothing slides under a key.
 
+mod calls;
+mod changes;
 pub mod dialog;
+mod follow;
+mod overview;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use calls::{PanelUpdate, Updates};
 use dialog::Modal;
-use lemon_omp_client::Client;
-use lemon_omp_present::board::{Board, Group, RECENT, pending_approvals};
+use lemon_omp_client::{Client, Target};
+use lemon_omp_present::board::Board;
+use lemon_omp_present::card::Card;
 use lemon_omp_present::format::{self, BAD, GOOD};
 use lemon_omp_present::phrases;
-use lemon_omp_present::queue::QueueOrder;
-use lemon_omp_protocol::api::results::PendingRow;
-use lemon_omp_protocol::api::{
-    ApprovalId, ApprovalRequest, Error, Event, Folder, Operation, Result, SessionId, Snapshot,
-};
+use lemon_omp_protocol::api::{ApprovalId, ApprovalRequest, Error, Folder, SessionId, Snapshot};
 use lemon_omp_protocol::text::Untrusted;
-use tokio::sync::mpsc::UnboundedSender;
+pub use overview::Overview;
+use tokio::task::AbortHandle;
 
 use crate::approval::{KeyGuard, ShownApproval};
+use crate::drafts::Drafts;
+use crate::reload::Reload;
+use crate::view::list::CardList;
+use crate::view::task::{Tab, TaskView};
 
 const CLOCK: Duration = Duration::from_secs(1);
 
-/// What the answer to a call does to the panel.
-pub type PanelUpdate = Box<dyn FnOnce(&mut Panel) + Send>;
-
-/// Of the request for the queue's order.
-#[derive(PartialEq)]
-enum Reordering {
-    Done,
-    Asked,
-    /// The queue has changed since it was asked.
-    Outdated,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Link {
+    Up,
+    /// The daemon is there, and does not answer.
+    Silent,
+    Gone,
 }
 
 pub struct Panel {
+    target: Target,
     pub client: Client,
+    pub link: Link,
     pub cwd: Folder,
-    updates: UnboundedSender<PanelUpdate>,
+    updates: Updates,
+    last_ticket: u64,
     pub board: Board,
-    reordering: Reordering,
+    backlog_reload: Reload,
+    task_watch: Option<AbortHandle>,
     requests: BTreeMap<ApprovalId, Arc<ApprovalRequest>>,
-    pub selected: Option<SessionId>,
-    /// The first row of the list that is on the screen.
-    pub top: usize,
-    pub shows_detail: bool,
-    pub scroll: usize,
+    pub list: CardList,
+    /// It takes the place of the list.
+    pub view: Option<TaskView>,
     /// The lines that the last frame had room for.
     pub page: usize,
     pub approval: Option<ShownApproval>,
     pub subagent: Option<Untrusted>,
     pub dialog: Option<Modal>,
-    /// A dialog's call is under way, so it takes no key but Esc.
-    pub is_sending: bool,
+    /// The ticket of the dialog's call. While that is under way, the dialog takes no key but Esc.
+    pub sending: Option<u64>,
+    pub drafts: Drafts,
+    /// The tasks that were put in the merge queue from here, until all have left it and a key is pressed.
+    pub sent_to_land: Vec<SessionId>,
     /// Painted, and shown until the next key.
     pub message: String,
-    pub is_online: bool,
     pub is_closed: bool,
 }
 
 impl Panel {
-    pub fn new(client: Client, cwd: Folder, updates: UnboundedSender<PanelUpdate>) -> Self {
+    pub fn new(target: Target, client: Client, cwd: Folder, updates: Updates) -> Self {
         Self {
+            target,
             client,
+            link: Link::Up,
             cwd,
             updates,
+            last_ticket: 0,
             board: Board::default(),
-            reordering: Reordering::Done,
+            backlog_reload: Reload::Done,
+            task_watch: None,
             requests: BTreeMap::new(),
-            selected: None,
-            top: 0,
-            shows_detail: false,
-            scroll: 0,
+            list: CardList::default(),
+            view: None,
             page: 0,
             approval: None,
             subagent: None,
             dialog: None,
-            is_sending: false,
+            sending: None,
+            drafts: Drafts::default(),
+            sent_to_land: Vec::new(),
             message: String::new(),
-            is_online: true,
             is_closed: false,
         }
     }
 
-    pub async fn reload(&mut self) -> Result<()> {
-        let overview = Overview::load(self.client.clone()).await?;
-        self.take_over(overview);
-        Ok(())
+    /// What a key acts on: the task that is open, or else the selected one.
+    pub fn subject(&self) -> Option<&SessionId> {
+        self.view.as_ref().map(|view| &view.id).or(self.list.selected.as_ref())
     }
 
-    /// Like [`reload`](Self::reload), while the panel stays live.
-    pub fn refresh(&self) {
-        self.in_background(Overview::load(self.client.clone()), |panel, overview| {
-            panel.take_over(overview);
-            panel.say("refreshed");
-        });
+    pub fn card(&self) -> Option<Card<'_>> {
+        self.board.card(self.subject()?)
     }
 
-    /// It is added to what is known, because events may have come since it was loaded.
-    fn take_over(&mut self, Overview { board, pending }: Overview) {
-        for session in board.ordered() {
-            self.board.insert(session.clone());
-        }
-        self.board.unreachable = board.unreachable;
-        self.board.queue = board.queue;
-        self.requests.extend(pending.into_iter().map(|row| (row.id, row.request)));
-    }
-
-    pub fn apply(&mut self, event: Event) {
-        match event {
-            Event::ApprovalRequested(request) => {
-                self.requests.insert(request.approval_id.clone(), request);
-            }
-            Event::ApprovalResolved(resolved) => {
-                self.requests.remove(&resolved.approval_id);
-            }
-            event => {
-                let queued = self.board.count(Group::Queued);
-                self.board.apply(event);
-                if self.board.count(Group::Queued) != queued {
-                    self.reorder_queue();
-                }
-            }
-        }
-    }
-
-    /// One request at a time, however many tasks are queued at once.
-    fn reorder_queue(&mut self) {
-        if self.reordering != Reordering::Done {
-            self.reordering = Reordering::Outdated;
-            return;
-        }
-        self.reordering = Reordering::Asked;
-        let client = self.client.clone();
-        self.in_background(async move { Ok(QueueOrder::load(&client).await) }, |panel, loaded| {
-            match loaded {
-                Ok(order) => panel.board.queue = order,
-                Err(error) => panel.show_error(&error),
-            }
-            let is_outdated = panel.reordering == Reordering::Outdated;
-            panel.reordering = Reordering::Done;
-            if is_outdated {
-                panel.reorder_queue();
-            }
-        });
+    pub fn label(&self, id: &SessionId) -> String {
+        self.board.card(id).map_or_else(|| id.to_string(), Card::label)
     }
 
     pub fn session(&self) -> Option<&Arc<Snapshot>> {
-        self.board.get(self.selected.as_ref()?)
+        let loaded = self.view.as_ref().and_then(|view| view.facts.as_ref()).map(|facts| &facts.session);
+        self.board.get(self.subject()?).or(loaded)
     }
 
-    /// Those of the selected session, oldest first.
+    pub fn tab(&self) -> Option<Tab> {
+        self.view.as_ref().map(|view| view.tab)
+    }
+
+    /// Those of the subject, oldest first.
     pub fn pending(&self) -> Vec<Arc<ApprovalRequest>> {
         let Some(session) = self.session() else { return Vec::new() };
         session.pending_approvals.iter().filter_map(|pending| self.requests.get(&pending.id).cloned()).collect()
     }
 
-    /// Those of the selected session.
+    /// Those of the subject.
     pub fn subagents(&self) -> Vec<Untrusted> {
         let Some(session) = self.session() else { return Vec::new() };
         session.subagents.iter().map(|subagent| subagent.id.clone()).collect()
     }
 
     pub fn show_approval(&mut self, request: Option<Arc<ApprovalRequest>>) {
-        self.approval = request.map(|request| ShownApproval { request, guard: KeyGuard::default() });
-        self.scroll = 0;
+        self.approval = request.map(|request| ShownApproval {
+            request,
+            guard: KeyGuard::default(),
+            scroll: 0,
+            page: 0,
+            is_long: false,
+        });
+    }
+
+    /// One that comes with a late answer does not replace what the person has opened meanwhile.
+    pub fn open(&mut self, dialog: Modal) {
+        if self.dialog.is_none() {
+            self.dialog = Some(dialog);
+        }
     }
 
     /// Replaces each selection that is gone.
     pub fn repair_selection(&mut self) {
-        if self.session().is_none() {
-            self.selected = self.board.ordered().first().map(|session| session.id.clone());
-            self.shows_detail = false;
-        }
-        let pending = if self.shows_detail && self.dialog.is_none() { self.pending() } else { Vec::new() };
+        self.list.update(&self.board);
+        let shows_approvals = self.tab() == Some(Tab::Conversation) && self.dialog.is_none();
+        let pending = if shows_approvals { self.pending() } else { Vec::new() };
         let is_current = match &self.approval {
             Some(shown) => pending.contains(&shown.request),
             None => pending.is_empty(),
@@ -196,8 +171,7 @@ impl Panel {
         {
             return Some(delay);
         }
-        let is_busy = self.board.running() + self.board.count(Group::Queued) > 0;
-        is_busy.then_some(CLOCK)
+        (self.link == Link::Up && self.board.running() > 0).then_some(CLOCK)
     }
 
     pub fn say(&mut self, text: &str) {
@@ -210,53 +184,5 @@ impl Panel {
 
     fn show_error(&mut self, error: &Error) {
         self.complain(&phrases::error_lines(error).join("\n"));
-    }
-
-    /// Runs an operation while the panel stays live. An error is shown, and nothing is tried again.
-    pub fn call<O: Operation<Output: 'static> + 'static>(
-        &self,
-        params: O,
-        then: impl FnOnce(&mut Self, O::Output) + Send + 'static,
-    ) {
-        let client = self.client.clone();
-        self.in_background(async move { client.call(params).await }, then);
-    }
-
-    fn in_background<T: Send + 'static>(
-        &self,
-        work: impl Future<Output = Result<T>> + Send + 'static,
-        then: impl FnOnce(&mut Self, T) + Send + 'static,
-    ) {
-        let updates = self.updates.clone();
-        tokio::spawn(async move {
-            let result = work.await;
-            let update = |panel: &mut Self| match result {
-                Ok(output) => then(panel, output),
-                Err(error) => {
-                    panel.is_sending = false;
-                    panel.show_error(&error);
-                }
-            };
-            send_unless_closed(&updates, Box::new(update));
-        });
-    }
-}
-
-/// A panel that has closed has nowhere to show an answer.
-fn send_unless_closed(updates: &UnboundedSender<PanelUpdate>, update: PanelUpdate) {
-    let _ = updates.send(update);
-}
-
-/// All that events keep up to date afterwards.
-struct Overview {
-    board: Board,
-    pending: Vec<PendingRow>,
-}
-
-impl Overview {
-    async fn load(client: Client) -> Result<Self> {
-        let board = Board::load(&client, RECENT).await?;
-        let pending = pending_approvals(&client).await?;
-        Ok(Self { board, pending })
     }
 }

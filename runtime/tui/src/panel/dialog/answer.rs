@@ -1,6 +1,6 @@
 //! Answering the model's question.
 
-use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use crossterm::event::{KeyCode, KeyEvent};
 use lemon_omp_present::question;
 use lemon_omp_protocol::api::params::AnswerQuestion;
 use lemon_omp_protocol::api::{BadValue, Question, SessionId};
@@ -8,10 +8,11 @@ use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 
 use super::submit;
+use crate::drafts::{Drafts, Topic};
 use crate::movement::{UNKNOWN_COUNT, moved};
 use crate::panel::Panel;
 use crate::text::wrap;
-use crate::widgets::{KeyHints, TextField, boxed, scrolled};
+use crate::widgets::{KeyHints, TextField, boxed, scrolled, submits};
 
 /// With its border.
 const FIELD_HEIGHT: u16 = 5;
@@ -26,13 +27,18 @@ pub struct AnswerEditor {
 }
 
 impl AnswerEditor {
-    pub fn new(session: SessionId, question: Question) -> Self {
-        Self { session, question, scroll: 0, page: 0, text: TextField::default() }
+    pub fn new(session: SessionId, question: Question, drafts: &mut Drafts) -> Self {
+        let text = TextField::new(&drafts.take(&Topic::Answer(question.id.clone())));
+        Self { session, question, scroll: 0, page: 0, text }
+    }
+
+    pub fn leave(&self, drafts: &mut Drafts) {
+        drafts.keep(Topic::Answer(self.question.id.clone()), self.text.typed());
     }
 
     pub fn press(&mut self, panel: &mut Panel, key: KeyEvent) -> Result<(), BadValue> {
         match key.code {
-            KeyCode::Enter if !key.modifiers.contains(KeyModifiers::ALT) => self.send(panel)?,
+            _ if submits(key) => self.send(panel)?,
             KeyCode::PageUp | KeyCode::PageDown => self.scroll = moved(key.code, self.scroll, self.page, UNKNOWN_COUNT),
             _ => self.text.press(key),
         }
@@ -40,9 +46,12 @@ impl AnswerEditor {
     }
 
     fn send(&self, panel: &mut Panel) -> Result<(), BadValue> {
-        let answer = Some(self.text.typed().parse()?);
+        let typed = self.text.typed();
+        let topic = Topic::Answer(self.question.id.clone());
+        let answer = Some(typed.parse()?);
         let params = AnswerQuestion { answer, ..AnswerQuestion::to(&self.session, &self.question.id) };
-        submit(panel, params, |panel, answered| {
+        submit(panel, params, move |panel, answered| {
+            panel.drafts.forget_sent(&topic, &typed);
             let more = if answered.next.is_some() { "; A opens the next question" } else { "" };
             panel.say(&(question::receipt(&answered) + more));
         });
