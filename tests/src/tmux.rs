@@ -45,17 +45,52 @@ impl<'a> Tmux<'a> {
         self.run(&["capture-pane", "-p"])
     }
 
+    /// Waits until the panel has drawn itself at this size.
+    #[track_caller]
+    pub fn resize(&self, columns: usize, lines: usize) -> &Self {
+        self.run(&["resize-window", "-x", &columns.to_string(), "-y", &lines.to_string()]);
+        self.until("it is drawn anew", |screen| {
+            screen.lines().next().is_some_and(|top| top.ends_with('╮') && top.chars().count() == columns)
+        })
+    }
+
     /// Waits for it.
     #[track_caller]
     pub fn see(&self, text: &str) -> &Self {
+        self.until(&format!("{text:?} is on the screen"), |screen| screen.contains(text))
+    }
+
+    /// Waits until it is gone.
+    #[track_caller]
+    pub fn miss(&self, text: &str) -> &Self {
+        self.until(&format!("{text:?} is off the screen"), |screen| !screen.contains(text))
+    }
+
+    /// Waits for a line that has all of these.
+    #[track_caller]
+    pub fn see_line(&self, parts: &[&str]) -> &Self {
+        self.until(&format!("a line has {parts:?}"), |screen| {
+            screen.lines().any(|line| parts.iter().all(|part| line.contains(part)))
+        })
+    }
+
+    /// Selects the card that a search for these words finds first, and shows the whole board again.
+    #[track_caller]
+    pub fn select(&self, words: &str) -> &Self {
+        self.see(words).press("/").write(words).see(&format!("search: {words}")).see_line(&["›", words]);
+        self.press("Escape").miss("search:")
+    }
+
+    #[track_caller]
+    fn until(&self, what: &str, fits: impl Fn(&str) -> bool) -> &Self {
         let began = Instant::now();
         loop {
             let screen = self.screen();
-            if screen.contains(text) {
+            if fits(&screen) {
                 println!("{screen}");
                 return self;
             }
-            assert!(began.elapsed() < PATIENCE, "{text:?} is not on the screen:\n{screen}");
+            assert!(began.elapsed() < PATIENCE, "it never happened: {what}\n{screen}");
             std::thread::sleep(Duration::from_millis(20));
         }
     }

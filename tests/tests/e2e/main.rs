@@ -37,6 +37,7 @@ mod orderings;
 mod outside_clients;
 mod owners;
 mod panel;
+mod panel_tasks;
 mod parallel;
 mod power_cuts;
 mod primitives;
