@@ -270,6 +270,8 @@ fn run_tree(seeds: impl Iterator<Item = u64>) {
     config.omp = "/bin/true".into();
     config.keeper = Some("/bin/true".into());
     config.limits.max_sessions = SLOTS;
+    // These omps call no model, so only their frames can tell of a cost.
+    config.sandbox.level = Some(SandboxLevel::Off);
     tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build().unwrap().block_on(async {
         let supervisor = Supervisor::start_with(config, Arc::new(FakeLauncher(sender))).await.unwrap();
         for seed in seeds {

@@ -84,7 +84,7 @@ fn an_edit_in_the_middle_of_a_tool_call_waits_for_its_result_and_is_stored_in_th
     world.wait(&id);
     assert_eq!(world.model.calls().len(), 3);
     eventually("it is stored", || {
-        world.sh(&format!("cat {}/sessions/*.jsonl", world.state.display())).contains("Too late").then_some(())
+        world.sh("find $LEMON_OMP_STATE_DIR -name '*.jsonl' -exec cat {} +").contains("Too late").then_some(())
     });
     let call = revive(&world, &id);
     assert_eq!(call.roles()[1..8], [&expected[..], &["assistant"]].concat());

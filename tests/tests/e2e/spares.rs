@@ -67,7 +67,8 @@ fn a_spare_is_never_used_once_omp_its_settings_or_the_head_has_changed() {
     let waiting = spare(&world, last.as_ref());
     let name = name_of(&waiting);
     Process::find(waiting.pid).unwrap().signal(Signal::SIGKILL);
-    eventually("its keeper is gone", || world.daemon().children().is_empty().then_some(()));
+    let is_gateways = |keeper: &Process| keeper.descendants().iter().any(Process::is_gateway);
+    eventually("its keeper is gone", || world.daemon().children().iter().all(is_gateways).then_some(()));
     assert!(!history().starts_with(&name));
     spare(&world, Some(&waiting));
     kill_daemon(&world);

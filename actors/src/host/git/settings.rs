@@ -68,6 +68,14 @@ impl Settings {
         self.0.iter().rfind(|setting| setting.key == key && !setting.is_local).map(|setting| &*setting.value)
     }
 
+    /// Git names the same file from the checkout's root or in full, as a worker's sandbox comes and goes.
+    pub fn with_full_paths(mut self, root: &Path) -> Self {
+        for file in self.0.iter_mut().filter_map(|setting| setting.file.as_mut()) {
+            *file = root.join(&file);
+        }
+        self
+    }
+
     /// The repository's files of settings, and those that they include.
     pub fn local_files(&self) -> impl Iterator<Item = &Path> {
         self.0.iter().filter(|setting| setting.is_local).filter_map(|setting| setting.file.as_deref())

@@ -25,7 +25,7 @@ const MAX_SETTINGS_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, PartialEq)]
 pub struct Checkout {
-    root: PathBuf,
+    pub root: PathBuf,
     git: Option<GitFolders>,
 }
 
@@ -68,7 +68,7 @@ impl Checkout {
             if let Some(hooks) = settings.value("core.hookspath").map(|folder| self.root.join(folder)) {
                 fence.keep_folder(&hooks)?;
             }
-            settings.local_files().try_for_each(|file| fence.keep_settings(&self.root.join(file)))?;
+            settings.local_files().try_for_each(|file| fence.keep_settings(file))?;
         }
         Ok(fence.held)
     }

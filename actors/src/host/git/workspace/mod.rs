@@ -63,6 +63,7 @@ impl Workspace {
         let checkout = blocking(move || Checkout::around(&start, home.as_deref())).await;
         // A worker needs no git, and can be asked to mend a broken one.
         let settings = Settings::read(config, Git::at(config, folder)).await.unwrap_or_default();
+        let settings = settings.with_full_paths(&checkout.root);
         Ok(Self::new(Kind::Checkout(checkout), settings))
     }
 
