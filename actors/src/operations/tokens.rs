@@ -14,8 +14,12 @@ pub async fn create_token(caller: &Caller, params: CreateToken) -> Result<NewTok
     if let Some(lacking) = scopes.iter().find(|scope| !caller.scopes.contains(scope)) {
         return Err(Class::Forbidden.error(format!("a caller without the scope {lacking} cannot hand it out")));
     }
-    if owner.is_some() && scopes.contains(&Scope::Admin) {
-        return Err(Code::InvalidParams.error("an owner's token cannot have the scope admin").field("scopes"));
+    if owner.is_some()
+        && let Some(scope) = [Scope::Admin, Scope::Publish].into_iter().find(|scope| scopes.contains(scope))
+    {
+        return Err(Code::InvalidParams
+            .error(format!("an owner's token cannot have the scope {scope}"))
+            .field("scopes"));
     }
     let about = Token {
         name,

@@ -350,13 +350,14 @@ words! {
         Read = "read",
         Write = "write",
         Approvals = "approvals",
+        Publish = "publish",
         Admin = "admin",
         Pairing = "pairing",
     }
 }
 
 impl Scope {
-    pub const ALL: [Self; 5] = [Self::Read, Self::Write, Self::Approvals, Self::Admin, Self::Pairing];
+    pub const ALL: [Self; 6] = [Self::Read, Self::Write, Self::Approvals, Self::Publish, Self::Admin, Self::Pairing];
 }
 
 #[cfg(test)]

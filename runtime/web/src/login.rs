@@ -23,7 +23,7 @@ const TOKEN_KIND: &str = "web";
 pub const TOKEN_PREFIX: &str = "web_";
 const LINK_LIFE: Duration = Duration::from_secs(600);
 /// A browser gets those of them that its link's maker has.
-const BROWSER_SCOPES: [Scope; 3] = [Scope::Read, Scope::Write, Scope::Approvals];
+const BROWSER_SCOPES: [Scope; 4] = [Scope::Read, Scope::Write, Scope::Approvals, Scope::Publish];
 const MAX_LINKS: usize = 64;
 const LOGIN_LIFE_MS: u64 = 30 * DAY_MS;
 

@@ -140,7 +140,10 @@ async fn no_operation_and_no_event_crosses_from_one_owner_to_another_and_each_ne
             let said = format!("{answer:?}");
             let leaked = marks.iter().chain([&SECRET]).find(|mark| said.contains(**mark) && !sent.contains(**mark));
             assert_eq!(leaked, None, "{}: {said}", spec.method);
-            assert!(spec.scope != Some(Scope::Admin) || answer.unwrap_err().class == Class::Forbidden);
+            assert!(
+                !matches!(spec.scope, Some(Scope::Admin | Scope::Publish))
+                    || answer.unwrap_err().class == Class::Forbidden
+            );
         }
         if let Some(needed) = spec.scope {
             let others: Vec<_> = Scope::ALL.into_iter().filter(|scope| *scope != needed).collect();
