@@ -75,8 +75,13 @@ impl Caller {
 
 /// `omp.sessions.get`
 pub async fn get(caller: &Caller, params: Get) -> Result<SessionReport> {
-    let mut report = SessionReport::from(caller.find(&params.id).await?.snapshot());
-    if let Some(record) = caller.task_of(&report.session.id) {
+    let mut session = caller.find(&params.id).await?.snapshot();
+    let record = caller.task_of(&session.id);
+    if record.as_ref().is_some_and(|record| !record.progress.has_run()) {
+        session = caller.as_added(&session).await;
+    }
+    let mut report = SessionReport::from(session);
+    if let Some(record) = record {
         let task = caller.services.backlog.describe(&record);
         report.summary = format!("{}\n{}", task.summary(), report.summary);
         report.task = Some(task);

@@ -55,6 +55,13 @@ impl Caller {
         }
     }
 
+    /// A stand-in, with the settings that its task was added with, unless those have expired.
+    pub(super) async fn as_added(&self, stand_in: &Arc<Snapshot>) -> Arc<Snapshot> {
+        let Ok(brief) = Brief::load(&self.services.ledger, &stand_in.id).await else { return stand_in.clone() };
+        let Snapshot { budget, approval_mode, sandbox, fallback_model, .. } = brief.session;
+        Arc::new(Snapshot { budget, approval_mode, sandbox, fallback_model, ..Snapshot::clone(stand_in) })
+    }
+
     /// The task whose own session this is.
     pub(super) fn task_of(&self, session: &SessionId) -> Option<Arc<TaskRecord>> {
         self.services.backlog.get(session).filter(|record| self.view.sees(&record.owner))

@@ -2,6 +2,7 @@
 
 use lemon_omp_protocol::api::{CheckVerdict, Lane, Millis, SessionId, Snapshot, Task, TaskState, Usage};
 use lemon_omp_protocol::text::{Untrusted, has_words};
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use crate::tone::Tone;
 use crate::{format, phrases};
@@ -100,7 +101,15 @@ impl<'a> Card<'a> {
         match self {
             Self::Task(task, session) => {
                 let activity = session.and_then(|session| session.activity.as_ref());
-                task.reason.as_ref().or(activity).or(task.answer.as_ref()).cloned().unwrap_or_default()
+                task.reason
+                    .as_ref()
+                    .or(activity)
+                    .cloned()
+                    .or_else(|| task.answer.as_ref().map(prose))
+                    .unwrap_or_default()
+            }
+            Self::Session(session) if session.result.as_ref() == Some(&format::gist(session)) => {
+                prose(&format::gist(session))
             }
             Self::Session(session) => format::gist(session),
         }
@@ -155,4 +164,22 @@ impl<'a> Card<'a> {
         let name = self.name().unwrap_or_default();
         has_words(&[self.id(), name, self.title(), &self.state().1, &self.news(), &self.place()], search)
     }
+}
+
+/// The sentences of an answer, without its Markdown, its tables and its blocks of code.
+fn prose(answer: &Untrusted) -> Untrusted {
+    let mut prose = String::new();
+    let mut is_in_block = false;
+    for event in Parser::new_ext(answer, Options::ENABLE_TABLES) {
+        match event {
+            Event::Start(Tag::Table(_) | Tag::CodeBlock(_)) => is_in_block = true,
+            Event::End(TagEnd::Table | TagEnd::CodeBlock) => is_in_block = false,
+            _ if is_in_block => {}
+            Event::Text(text) | Event::Code(text) | Event::Html(text) | Event::InlineHtml(text) => prose += &text,
+            Event::End(TagEnd::Heading(_)) => prose += ": ",
+            Event::End(TagEnd::Paragraph | TagEnd::Item) | Event::SoftBreak | Event::HardBreak => prose.push(' '),
+            _ => {}
+        }
+    }
+    Untrusted::new(prose.trim_end_matches([' ', ':']))
 }

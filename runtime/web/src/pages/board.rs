@@ -68,9 +68,9 @@ impl Page {
                 @for problem in host.problem.iter().chain(&host.ledger.problem) { p.note.bad { (problem) } }
                 @for hold in &host.holds {
                     p.note.warn {
-                        b { "The queue is held" }
+                        b { "Held" }
                         @if let Some(until) = hold.until { " for another " (format::time_until(until)) }
-                        ": " (phrases::hold(hold)) ". " code { "lemon-omp unpause" } " lets it go on now."
+                        ": " (phrases::hold(hold)) ". " code { "lemon-omp unpause" } " lets the queue go on now."
                     }
                 }
             }

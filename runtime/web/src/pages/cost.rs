@@ -95,7 +95,7 @@ fn days_table(days: &[Day]) -> Markup {
                             small { span.swatch.(colour(*rank)) {} (model) " " span.figure { (usage.price()) } } " "
                         }
                     }
-                    td { (day.usage.price()) }
+                    td { (day.usage.price().replace("+ ", "+\u{a0}")) }
                 }
             }
         }

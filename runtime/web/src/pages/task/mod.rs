@@ -11,7 +11,7 @@ use lemon_omp_present::card::Card;
 use lemon_omp_present::format;
 use lemon_omp_present::tone::Tone;
 use lemon_omp_protocol::api::results::TaskReport;
-use lemon_omp_protocol::api::{CheckVerdict, Result, SessionRef, Snapshot};
+use lemon_omp_protocol::api::{CheckVerdict, Result, SessionRef, Snapshot, Status};
 use maud::{Markup, html};
 pub use subject::Subject;
 
@@ -44,7 +44,12 @@ impl Page {
                 }
                 (facts::all(&session, card.task(), &subject.brief))
             }
-            section #changes aria-label="Changes" { div #diff data-part {} }
+            section #changes aria-label="Changes" {
+                @if session.status == Status::Running && session.worktree.is_some() {
+                    p.note.plain #behind { "It is at work, so the diff may be behind. " a href="" { "Load it again" } }
+                }
+                div #diff data-part {}
+            }
             (reply::dock(card, &session))
         })
     }
