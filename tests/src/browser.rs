@@ -1,4 +1,4 @@
-//! Headless Chromium, by way of `clients/browser.mjs`. Selectors are Playwright's.
+//! Headless Chromium or Firefox, by way of `clients/browser.mjs`. Selectors are Playwright's.
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
@@ -14,15 +14,24 @@ pub struct Browser {
 }
 
 impl Browser {
-    /// Logged in, and at the list of sessions.
+    /// Chromium, logged in and at the board.
     pub fn visit(world: &World) -> Self {
+        let mut browser = Self::launch(world, "chromium");
+        browser.log_in(world);
+        browser
+    }
+
+    pub fn launch(world: &World, program: &str) -> Self {
         let mut driver = Command::new("node");
         driver.arg(project().join("tests/clients/browser.mjs")).arg(installed("tests/clients/install", "node"));
-        let mut driver =
-            driver.arg(world.sh("command -v chromium")).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let mut browser = Self { answers: BufReader::new(driver.stdout.take().unwrap()), driver };
-        assert_eq!(browser.ask(json!(["open", world.cli(&["web"]).ok().stdout.trim()])), 200);
-        browser
+        driver.arg(world.sh(&format!("command -v {program}")));
+        let mut driver = driver.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        Self { answers: BufReader::new(driver.stdout.take().unwrap()), driver }
+    }
+
+    #[track_caller]
+    pub fn log_in(&mut self, world: &World) -> &mut Self {
+        self.step(json!(["open", world.cli(&["web"]).ok().stdout.trim()])).see("h1", "Board")
     }
 
     #[track_caller]
@@ -62,6 +71,30 @@ impl Browser {
     #[track_caller]
     pub fn see(&mut self, selector: &str, text: &str) -> &mut Self {
         self.step(json!(["see", selector, text]))
+    }
+
+    /// Waits until it is gone.
+    #[track_caller]
+    pub fn miss(&mut self, selector: &str) -> &mut Self {
+        self.step(json!(["miss", selector]))
+    }
+
+    #[track_caller]
+    pub fn press(&mut self, key: &str) -> &mut Self {
+        self.step(json!(["press", key]))
+    }
+
+    /// Presses Tab until it has the focus, and then `key`.
+    #[track_caller]
+    pub fn press_on(&mut self, selector: &str, key: &str) -> &mut Self {
+        self.step(json!(["tabTo", selector])).press(key)
+    }
+
+    /// Asserts what an expression gives now.
+    #[track_caller]
+    pub fn has(&mut self, code: &str, expected: Value) -> &mut Self {
+        assert_eq!(self.evaluate(code), expected, "{code}");
+        self
     }
 
     #[track_caller]

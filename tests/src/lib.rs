@@ -12,6 +12,7 @@ pub mod processes;
 mod site;
 mod tasks;
 mod tmux;
+mod visitor;
 mod wire;
 mod world;
 
@@ -26,6 +27,7 @@ pub use lemon_omp_scripted_model::*;
 pub use nats::{Line, Nats, assemble};
 pub use site::{FAR_HOSTS, Site};
 pub use tmux::Tmux;
+pub use visitor::Visitor;
 pub use wire::{Stream, Wire};
 pub use world::{NEWER_OMP, OLDER_OMP, OMP_VERSION, Ran, World, built, installed, omp_folder, project};
 

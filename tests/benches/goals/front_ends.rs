@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use lemon_omp_tests::{Editor, Step, World, http, script};
+use lemon_omp_tests::{Editor, Step, Visitor, World, script};
 use serde_json::{Value, json};
 
 use crate::operations::socket;
@@ -162,53 +162,44 @@ fn acp(stage: &mut Stage) -> Times {
 }
 
 fn web(stage: &mut Stage) -> Times {
-    let link = stage.world.cli(&["web"]).ok().stdout;
-    let (address, path) = link.trim().trim_start_matches("http://").split_once('/').unwrap();
-    let head = http(address, &format!("GET /{path}"), &[], "").head;
-    let cookie = format!("Cookie: {}", head.split("set-cookie: ").nth(1).unwrap().split(';').next().unwrap());
-    let headers = [&*cookie, &format!("Origin: http://{address}")];
-    let show = |path: &str| {
-        let page = http(address, &format!("GET /omp{path}"), &headers, "");
-        assert!(page.status == 200 && !page.body.contains("receipt failed"), "{path}: {}", page.body);
-    };
+    let visitor = Visitor::log_in(stage.world);
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let pages: &[(&str, Prepare<String>)] = &[
-        ("sessions", &|_| String::new()),
-        ("session", &|stage| format!("/sessions/{}", text(&stage.real))),
-        ("subagent", &|stage| format!("/sessions/{}/subagent?child=Helper", text(&stage.real))),
-        ("diff", &|stage| format!("/sessions/{}/diff", text(&stage.isolated))),
+        ("board", &|_| String::new()),
+        ("session", &|stage| format!("/tasks/{}", text(&stage.real))),
+        ("subagent", &|stage| format!("/tasks/{}/subagent?child=Helper", text(&stage.real))),
+        ("diff", &|stage| format!("/tasks/{}", text(&stage.isolated))),
         ("new", &|_| "/new".to_owned()),
         ("history", &|_| "/history".to_owned()),
         ("models", &|stage| (stage.call("omp.models", json!({})), "/models".to_owned()).1),
         ("cost", &|_| "/cost".to_owned()),
     ];
-    let forms: &[(&str, Prepare<String>)] = &[
-        ("start", &|stage| format!("model=stand/in&cwd={}&text={}", stage.world.repo.display(), stage.text())),
-        ("resume", &|stage| format!("cwd={}&session={}", stage.world.repo.display(), text(&stage.stored))),
-        ("send", &|stage| format!("session={}&text={}", text(&stage.settled(stage.task("Hello"))), stage.text())),
-        ("configure", &|stage| format!("session={}&model=mock/big", text(&stage.real))),
-        ("cancel", &|stage| format!("session={}", text(&stage.working()))),
-        ("close", &|stage| format!("session={}", text(&stage.settled(stage.task("Hello"))))),
-        ("decide", &|stage| format!("approval={}&decision=deny", text(&stage.approval()))),
-        ("merge", &|stage| format!("session={}", text(&stage.kept()))),
+    let show = |name: &str, path: String| {
+        let page = visitor.page(&format!("/omp{path}"), if name == "diff" { "data-new" } else { "<h1" });
+        assert!(!page.contains("That did not work"), "{path}: {page}");
+    };
+    let repo = json!(stage.world.repo);
+    let forms: &[(&str, Prepare<Value>)] = &[
+        ("start", &|stage| json!({"kind": "session", "model": "stand/in", "workspace": repo, "message": stage.text()})),
+        ("resume", &|stage| json!({"workspace": repo, "id": stage.stored})),
+        ("send", &|stage| json!({"id": stage.settled(stage.task("Hello")), "message": stage.text()})),
+        ("configure", &|stage| json!({"id": stage.real, "model": "mock/big"})),
+        ("cancel", &|stage| json!({"id": stage.working()})),
+        ("close", &|stage| json!({"id": stage.settled(stage.task("Hello"))})),
         ("discard", &|stage| {
             let id = stage.kept();
-            format!(
-                "session={}&confirm={}",
-                text(&id),
-                text(&stage.confirmed("omp.worktrees.discard", json!({"id": id}))["confirm"])
-            )
+            json!({"id": id, "confirm": stage.confirmed("omp.worktrees.discard", json!({"id": id}))["confirm"]})
         }),
     ];
     let mut nonce = 0;
-    let submit = |operation: &str, fields: String| {
+    let submit = |action: &str, mut fields: Value| {
         nonce += 1;
-        let head =
-            http(address, "POST /omp/do", &headers, &format!("operation={operation}&back=/omp&nonce={nonce}&{fields}"))
-                .head;
-        show(head.split("location: /omp").nth(1).unwrap().lines().next().unwrap());
+        fields["nonce"] = json!(nonce.to_string());
+        let fields = fields.as_object().unwrap().iter().map(|(name, value)| (&**name, value.as_str().unwrap()));
+        let answer = visitor.submit(action, &Vec::from_iter(fields));
+        assert_eq!(answer.status, 200, "{action}: {}", answer.body);
     };
-    [time_each(stage, pages, |_, path| show(&path)), time_each(stage, forms, submit)].concat()
+    [time_each(stage, pages, show), time_each(stage, forms, submit)].concat()
 }
 
 /// From the key to the frame that shows its result. The other keys each send one operation, like the socket.

@@ -1,4 +1,4 @@
-//! The web page and the panel, with 200 sessions.
+//! The web page and the panel, with 1,000 tasks.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -6,35 +6,75 @@ use std::os::unix::process::CommandExt;
 use std::process::Child;
 use std::time::{Duration, Instant};
 
-use lemon_omp_tests::{Browser, World, built};
+use lemon_omp_protocol::api::TaskState;
+use lemon_omp_tests::{Browser, World, project};
 use nix::pty::{Winsize, openpty};
+use serde_json::json;
 
 use crate::streaming::cpu_ms;
 use crate::{median, report};
 
+/// Of the 1,000, those that are ready. They are all drawn, while the queue shows only its head.
+const READY: usize = 200;
+
 pub fn run() {
-    let world =
-        World::default().with("LEMON_OMP_BIN", built("examples/stand-in")).with("LEMON_OMP_MAX_SESSIONS", "200");
-    for number in 0..200 {
-        let id = world.cli(&["start", &format!("Task number {number} of the benchmark")]).ok().stdout;
-        world.wait(id.trim());
+    let world = World::default().with_stand_in();
+    let task = |number| world.shell_task(&format!("task-{number}"), &format!("echo {number} > file-{number}"));
+    // The project's own sources make a diff with real code in it.
+    let sources = format!(
+        "cat $(find {} -name '*.rs' | sort) | head -20000 | split -l 500 --additional-suffix .rs",
+        project().join("actors").display()
+    );
+    world.sh(&format!("mkdir $OMP_SHARED/large; cd $OMP_SHARED/large; {sources}"));
+    world.add_tasks([world.shell_task("large", "cp $OMP_SHARED/large/* .")].into_iter().chain((1..READY).map(task)));
+    world.settles_as("large", TaskState::Ready, "");
+    for number in 1..READY {
+        world.settles_as(&format!("task-{number}"), TaskState::Ready, "");
     }
+    world.cli(&["pause"]).ok();
+    world.add_tasks((READY..1000).map(task));
     page(&world);
     panel(&world);
 }
 
+/// The median time from the start of a visit to the first frame in which `condition` holds.
+fn until_painted(browser: &mut Browser, path: &str, condition: &str) -> f64 {
+    let painted = format!(
+        "new Promise(done => {{
+            const look = () => {condition} ? setTimeout(() => done(performance.now())) : requestAnimationFrame(look);
+            requestAnimationFrame(look);
+        }})"
+    );
+    median((0..9).map(|_| browser.go(path).evaluate(&painted).as_f64().unwrap()))
+}
+
 fn page(world: &World) {
     let mut browser = Browser::visit(world);
-    let painted = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))";
-    let usable = median((0..9).map(|_| browser.go("/omp").evaluate(painted).as_f64().unwrap()));
-    assert_eq!(browser.evaluate("document.querySelectorAll('.worker').length"), 200);
-    let server = browser.evaluate("performance.getEntriesByType('navigation')[0].responseEnd").as_f64().unwrap();
+    let usable = until_painted(&mut browser, "/omp", "document.querySelector('.entry')");
+    browser.has("document.querySelectorAll('input[name=task]').length", json!(READY));
+    let whole = until_painted(&mut browser, "/omp?whole=true", "document.querySelector('.entry')");
+    let beside = format!("with the whole queue drawn too: {whole:.0} ms");
     report(
-        "the web page, loaded and painted",
+        "the board with 1,000 tasks, loaded and painted",
         format!("{usable:.0} ms"),
-        format!("its HTML has arrived after {server:.0} ms"),
-        "under 300 ms",
-        usable < 300.0,
+        beside,
+        "under 200 ms",
+        usable < 200.0,
+    );
+
+    let [first, all, coloured] =
+        [".added", ".file:last-child .block:last-child .added", ".file:last-child .block:last-child span"].map(
+            |selector| {
+                until_painted(&mut browser, "/omp/tasks/large", &format!("document.querySelector('{selector}')"))
+            },
+        );
+    let beside = format!("all its lines after {all:.0} ms, and in colour after {coloured:.0} ms");
+    report(
+        "a diff of 20,000 lines, to its first screen",
+        format!("{first:.0} ms"),
+        beside,
+        "under 500 ms",
+        first < 500.0,
     );
 }
 

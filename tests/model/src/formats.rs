@@ -21,6 +21,7 @@ pub struct Answer {
     pub finish: Option<String>,
     /// Input and output.
     pub tokens: Option<(u64, u64)>,
+    pub cached_tokens: u64,
 }
 
 /// Server-sent events: those up to the end of the text, and the rest.
@@ -81,9 +82,10 @@ fn role_and_text(message: &Value) -> (String, String) {
 
 fn chat_completion(answer: &Answer) -> Events {
     let Answer { model, number, .. } = answer;
+    let cached = json!({"cached_tokens": answer.cached_tokens});
     let event = |delta: Value, finish: Option<&str>| {
         let usage = finish.and(answer.tokens).map(
-            |(input, output)| json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output}),
+            |(input, output)| json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output, "prompt_tokens_details": cached}),
         );
         let choices = [json!({"index": 0, "delta": delta, "finish_reason": finish})];
         let chunk = json!({"id": "scripted", "object": "chat.completion.chunk", "model": model, "choices": choices, "usage": usage});

@@ -125,5 +125,6 @@ fn answer(step: &Step, model: String, number: usize) -> Answer {
         tools: step.tools.iter().map(|(name, arguments)| (name.clone(), fragments(&arguments.to_string()))).collect(),
         finish: step.finish.clone(),
         tokens: (!step.omits_usage).then_some((input, OUTPUT_TOKENS)),
+        cached_tokens: step.cached_tokens.unwrap_or(0),
     }
 }

@@ -32,6 +32,9 @@ pub struct Step {
     /// The prompt tokens to report, in place of the usual number.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input_tokens: Option<u64>,
+    /// How many of them came from the cache. Only Chat Completions has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cached_tokens: Option<u64>,
     /// Makes the failure one that passes; then the step is answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fails: Option<Fails>,

@@ -264,11 +264,15 @@ fn the_web_page_and_the_panel_follow_a_session_of_another_host() {
     let (mut browser, panel) = (Browser::visit(a), Tmux::open(a, ""));
     let id = b.json(&["start", "ask far-away"]).ok().session().id;
     panel.see("needs approval");
-    browser.see("main", "far-away").see(".worker", "b:").click("button[value=approve_once]");
+    browser.see("main", "far-away").see(".entry", "b:").click("button[value=approve_once]");
     assert_eq!(b.wait(&id).approvals.approved, 1);
+    b.add_tasks([b.shell_task("remote", "echo there > there.txt")]);
+    browser.click("[aria-label='To review'] a:has-text('remote')").see(".file .added", "there");
+    browser.click("text=Land on").see("#heading", "landed").go("/omp").see(".entry", "far-away");
+    assert_eq!(b.read("there.txt"), "there\n");
     kill_daemon(b);
     panel.see("unreachable");
-    browser.see(".worker", "unreachable").go("/omp").see("main", "no answer from b").audit("fleet");
+    browser.see(".entry", "unreachable").go("/omp").see("main", "no answer from b").audit("fleet");
 }
 
 #[test]

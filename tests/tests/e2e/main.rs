@@ -68,6 +68,8 @@ mod turns;
 mod upgrading;
 mod watching;
 mod web;
+mod web_logins;
+mod web_review;
 mod worktree_likeness;
 
 mod prelude {

@@ -185,7 +185,7 @@ fn the_web_page_and_the_panel_answer() {
     browser.see(".question", "Which store?").click(".question button").see("#receipt", "the answer is empty");
     browser.audit("question").click(".question label:has-text('Postgres')").click(".question button");
     browser.see(".question", "Which colours?").click(".question [value='1']").click(".question [value='3']");
-    browser.fill(".question [name=text]", "but pale").click(".question button").see(".question", "<script>");
+    browser.fill(".question [name=answer]", "but pale").click(".question button").see(".question", "<script>");
     assert_ne!(browser.evaluate("document.title"), "owned");
 
     let panel = Tmux::open(&world, "");

@@ -150,6 +150,18 @@ fn an_old_token_still_authenticates() {
 }
 
 #[test]
+fn an_old_log_in_that_was_kept_in_a_cookie_is_ended() {
+    let world = with_queue_held(left_by(RELEASE));
+    let ledger = Connection::open(world.state.join("ledger.db")).unwrap();
+    for name in ["web_0123abcd", "web_shop"] {
+        let copy = "INSERT INTO tokens SELECT ?1, ?1, json_set(record, '$.name', ?1) FROM tokens WHERE name = 'bot'";
+        ledger.execute(copy, [name]).unwrap();
+    }
+    let tokens = world.json(&["token", "list"]).json()["tokens"].take();
+    assert_eq!(Vec::from_iter(tokens.as_array().unwrap().iter().map(|token| &token["name"])), ["bot", "web_shop"]);
+}
+
+#[test]
 fn a_task_queued_by_the_old_release_runs_once_at_the_new_place_and_merges() {
     let world = left_by(RELEASE);
     assert_eq!(world.wait(QUEUED).result.as_deref(), Some("Dequeued."));
