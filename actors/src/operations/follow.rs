@@ -168,7 +168,10 @@ async fn whole_page(caller: &Caller, found: Found, params: &Log) -> Result<LogPa
         if cursor < floor {
             return stored_page(caller, live.id.clone(), cursor, Some(floor)).await;
         }
-        cursor = last;
+        // A session that is queued again counts from 0 until it has found its stored log.
+        if last > 0 {
+            cursor = last;
+        }
         if !entries.is_empty() || !more || params.follow != Some(true) {
             return Ok(LogPage { entries, cursor, more });
         }

@@ -39,9 +39,8 @@ impl TaskState {
         matches!(self, Self::Landed | Self::Dropped)
     }
 
-    /// It has yet to end a turn and its check.
-    pub fn is_under_way(self) -> bool {
-        matches!(self, Self::Waiting | Self::Queued | Self::Working | Self::Paused | Self::Asking | Self::Checking)
+    pub fn can_drop(self) -> bool {
+        !self.is_over() && self != Self::Landing
     }
 
     /// Publishing takes the same state.

@@ -10,7 +10,6 @@ pub mod patch;
 pub mod phrases;
 pub mod question;
 pub mod queue;
-pub mod syntax;
 pub mod tail;
 pub mod task;
 #[cfg(test)]

@@ -27,9 +27,8 @@ impl Tail {
             let from_start = Log::new(id.clone().into());
             let next_page = Log { after: Some(self.cursor), deltas: Some(true), ..from_start };
             let page = omp.call(next_page).await?;
-            // A session that is queued again counts from 0 until it has found its stored log.
-            let has_moved = page.cursor > self.cursor;
-            self.cursor = self.cursor.max(page.cursor);
+            let has_moved = page.cursor != self.cursor;
+            self.cursor = page.cursor;
             for logged in page.entries {
                 self.push(logged);
             }

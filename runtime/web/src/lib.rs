@@ -5,19 +5,21 @@ mod guard;
 mod live;
 mod login;
 mod pages;
+mod receipts;
 mod routes;
+mod values;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use axum::http::Uri;
-use forms::Receipts;
 use lemon_omp_actors::{Handle, folders};
 use lemon_omp_http::HttpListener;
 use lemon_omp_protocol::api::params::ListTokens;
 use lemon_omp_protocol::api::{Result, failure};
 use login::LoginLinks;
+use receipts::Receipts;
 use tokio::sync::{OnceCell, watch};
 
 pub struct Web {

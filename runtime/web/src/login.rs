@@ -17,7 +17,7 @@ use lemon_omp_protocol::api::wire::{WEB_LINK, WebLink};
 use lemon_omp_protocol::api::{Area, Class, Error, Result, Scope};
 
 use crate::Web;
-use crate::forms::FormReceipt;
+use crate::receipts::FormReceipt;
 
 const TOKEN_KIND: &str = "web";
 pub const TOKEN_PREFIX: &str = "web_";

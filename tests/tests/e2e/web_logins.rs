@@ -24,7 +24,13 @@ fn a_link_works_once_and_only_our_own_pages_can_send_a_form_which_runs_once() {
     visitor.page("/omp", id.trim());
     assert!(!Visitor { address, token: String::new() }.page("/omp", STRANGER).contains(id.trim()));
     let token = format!("Authorization: Bearer {}", visitor.token);
-    let form = [("kind", "session"), ("model", "stand/in"), ("nonce", "1"), ("message", "Hello"), ("workspace", world.repo.to_str().unwrap())];
+    let form = [
+        ("kind", "session"),
+        ("model", "stand/in"),
+        ("nonce", "1"),
+        ("message", "Hello"),
+        ("workspace", world.repo.to_str().unwrap()),
+    ];
     let refused = [&[&*token][..], &[&token, "Origin: http://127.0.0.1:1"], &[&token, "Origin: null"], &[&origin]];
     assert_eq!(refused.map(|headers| visitor.submit_with(headers, "start", &form).status), [403, 403, 403, 401]);
     assert_eq!([0; 2].map(|_| visitor.submit("start", &form).status), [200; 2]);

@@ -43,7 +43,11 @@ fn by_mouse_a_night_is_read_commented_on_repaired_and_landed() {
     world.cli(&["add", "--name", "idle", world.model.assign("Fetch it", [curl, Step::say("I could not.")])]).ok();
     let mut browser = Browser::visit(&world);
     browser.see("[aria-label='Needs you']", "idle").see(".entry[data-unread]:has-text('guard')", "check passed");
-    browser.see(".entry:has-text('guard')", "2 files +2 −2").see(".entry", "Done: x <b>raw</b>").audit("board").click("a:has-text('idle')");
+    browser
+        .see(".entry:has-text('guard')", "2 files +2 −2")
+        .see(".entry", "Done: x <b>raw</b>")
+        .audit("board")
+        .click("a:has-text('idle')");
     browser.see("#refused", &format!("127.0.0.1:{}", closed.port)).see("#facts", "full").audit("refused");
 
     browser.click("text=Next to review").see("h1", "guard").see("#prompt", "Total the orders");
@@ -91,6 +95,7 @@ fn by_mouse_a_night_is_read_commented_on_repaired_and_landed() {
         .click("text=Retry…")
         .click("button:text-is('Retry')")
         .see("#receipt", "trying idle again");
+    browser.click("text=Drop…").click("text=Drop it").see("#heading", "dropped");
     browser.go("/omp/tasks/guard").see("#diff", "it has landed").audit("landed");
     browser.fill("#message", "One more thing").click("text=Add task").see("#receipt", "added “One more thing”");
 }

@@ -1,6 +1,7 @@
 //! A patch as files and numbered lines, with the words that have changed.
 
 mod pieces;
+pub mod syntax;
 #[cfg(test)]
 mod tests;
 mod words;

@@ -1,7 +1,7 @@
 //! A line cut wherever its colour or its mark changes.
 
 use super::Line;
-use crate::syntax::{Span, Token};
+use super::syntax::{Span, Token};
 
 #[derive(Debug, PartialEq)]
 pub struct Piece<'a> {

@@ -1,5 +1,5 @@
+use super::syntax::{Grammars, Token};
 use super::*;
-use crate::syntax::{Grammars, Token};
 
 const PATCH: &str = r#"diff --git a/drop.sql b/drop.sql
 index 1111111..2222222 100644

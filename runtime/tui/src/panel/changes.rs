@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lemon_omp_client::Client;
 use lemon_omp_present::diff::Diff;
-use lemon_omp_present::syntax::Grammars;
+use lemon_omp_present::diff::syntax::Grammars;
 use lemon_omp_protocol::api::results::Changes;
 use lemon_omp_protocol::api::{Result, SessionId, failure, params};
 

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use crossterm::event::KeyCode;
 use lemon_omp_present::comments::Comment;
+use lemon_omp_present::diff::syntax;
 use lemon_omp_present::diff::{Diff, File};
 use lemon_omp_present::patch::LineKind;
-use lemon_omp_present::{format, phrases, syntax};
+use lemon_omp_present::{format, phrases};
 use lemon_omp_protocol::api::SessionId;
 use lemon_omp_protocol::api::results::Changes;
 use ratatui::style::Stylize;

@@ -1,10 +1,10 @@
 //! How a line of a diff looks, and a comment below it.
 
 use lemon_omp_present::comments::Comment;
+use lemon_omp_present::diff::syntax::{self, Token};
 use lemon_omp_present::diff::{self, Piece};
 use lemon_omp_present::format::{WARN, paint};
 use lemon_omp_present::patch::LineKind;
-use lemon_omp_present::syntax::{self, Token};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 

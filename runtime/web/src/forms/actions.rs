@@ -11,8 +11,9 @@ use lemon_omp_protocol::api::{Class, Prompt, Result, Task, counted};
 use maud::html;
 use serde::Deserialize;
 
-use super::{FormReceipt, Submission, folder};
+use super::{FormReceipt, Submission};
 use crate::pages::{self, task_url};
+use crate::values::folder;
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "lowercase")]

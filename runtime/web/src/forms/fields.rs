@@ -2,15 +2,15 @@
 
 use std::fmt::Display;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use axum::extract::Multipart;
 use axum::extract::multipart::MultipartError;
 use axum::http::StatusCode;
 use lemon_omp_actors::ids;
-use lemon_omp_protocol::api::{Class, Error, Folder, Result, SessionRef, failure};
-use lemon_omp_settings::options::absolute_folder;
+use lemon_omp_protocol::api::{Class, Error, Result, SessionRef};
+
+use crate::values::{optional, parsed};
 
 /// Of a form with all its files.
 pub const MAX_BYTES: usize = 64 << 20;
@@ -106,26 +106,4 @@ fn bad_form(cause: MultipartError) -> Error {
         return Class::InvalidParams.error(message).hint("attach less");
     }
     Class::InvalidRequest.error(format!("a bad form: {cause}"))
-}
-
-pub fn optional<T: FromStr<Err: Display>>(name: &str, text: &str) -> Result<Option<T>> {
-    (!text.is_empty()).then(|| parsed(name, text, str::parse)).transpose()
-}
-
-fn parsed<T, E: Display>(name: &str, text: &str, parse: impl Fn(&str) -> Result<T, E>) -> Result<T> {
-    parse(text).map_err(|rule| Class::InvalidParams.error(format!("{}: {rule}", name.replace('_', " "))))
-}
-
-/// `~` is the daemon's home folder, as the pages show it.
-pub fn is_folder(text: &str) -> bool {
-    text.starts_with('~') || Path::new(text).is_absolute()
-}
-
-pub async fn folder(text: &str) -> Result<Folder> {
-    if !is_folder(text) {
-        return Err(Class::InvalidParams.error("the workspace must begin with / or ~"));
-    }
-    let path = PathBuf::from(text);
-    // Expanding it may look at the disk.
-    tokio::task::spawn_blocking(move || absolute_folder(&path)).await.map_err(failure)?
 }

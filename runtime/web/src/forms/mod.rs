@@ -2,7 +2,6 @@
 
 mod actions;
 mod fields;
-mod receipts;
 mod start;
 
 use std::sync::Arc;
@@ -10,13 +9,13 @@ use std::sync::Arc;
 use actions::Action;
 use axum::extract::{Multipart, Path, State};
 use fields::Fields;
-pub use fields::{MAX_BYTES, folder, optional};
+pub use fields::MAX_BYTES;
 use lemon_omp_actors::{Handle, ids};
 use lemon_omp_protocol::api::Name;
-pub use receipts::{FormReceipt, Receipts};
 
 use crate::Web;
 use crate::login::Visitor;
+use crate::receipts::FormReceipt;
 
 /// One click on a form's button.
 struct Submission {

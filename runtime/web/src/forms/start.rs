@@ -14,9 +14,10 @@ use serde_json::Value;
 use tokio::task::spawn_blocking;
 
 use super::actions::labels;
-use super::fields::{Fields, is_folder};
+use super::fields::Fields;
 use super::{FormReceipt, Submission};
 use crate::pages::{self, MAX_BATCH, task_url};
+use crate::values::is_folder;
 
 impl Submission {
     pub(super) async fn start(&mut self) -> Result<FormReceipt> {

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 
 use super::widgets::{form, menu};
 use super::{Page, PageQuery, error_sentences, task_url};
-use crate::forms::folder;
+use crate::values::folder;
 
 impl Page {
     pub(super) async fn history(&self) -> Markup {

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 
 use super::widgets::switch;
 use super::{Page, PageQuery};
-use crate::forms::optional;
+use crate::values::optional;
 
 impl Page {
     pub(super) async fn models(&self) -> Result<Markup> {

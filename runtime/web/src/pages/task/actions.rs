@@ -13,7 +13,7 @@ use crate::pages::{Page, task_url};
 impl Page {
     pub(super) fn actions(&self, card: Card, session: &Snapshot) -> Markup {
         let has_worktree = session.worktree.as_ref().is_some_and(|worktree| worktree.kept == Some(true));
-        let can_discard = card.task().is_none_or(|task| task.state.can_retry() || task.worktree_kept);
+        let can_discard = has_worktree && card.task().is_none_or(|task| task.state.can_retry() || task.worktree_kept);
         html! {
             @match card.task() {
                 Some(task) => (of_task(card, task)),
@@ -22,8 +22,10 @@ impl Page {
             @if session.status == Status::Running {
                 (form("cancel", &session.id, html! { button data-guarded { "Cancel turn" } }))
             }
-            @if has_worktree && can_discard {
+            @if can_discard {
                 a.button #discard href={ (task_url(&session.id)) "/discard" } { "Discard…" }
+            } @else if card.task().is_some_and(|task| task.state.can_drop()) {
+                (closing(card, "Drop…", "Drop", "Its worker ends, and any worktree stays. A reply or a retry takes it up again."))
             }
             @match self.board.next_to_review(&session.id) {
                 Some(next) => a.button.next.primary[!card.lane().needs_person()] #next href=(task_url(next.id())) { "Next to review" },
@@ -45,9 +47,6 @@ fn of_task(card: Card, task: &Task) -> Markup {
             (dialog("publishing", "Publish…", &format!("Publish {}", card.label()), publishing(task)))
         }
         @if task.state.can_retry() { (dialog("retrying", "Retry…", &format!("Retry {}", card.label()), retrying(task))) }
-        @if task.state.is_under_way() {
-            (closing(card, "Drop…", "Drop", "Its worker ends. Its worktree stays, and a reply or a retry takes it up again."))
-        }
     }
 }
 

@@ -1,8 +1,8 @@
 //! A diff as HTML.
 
+use lemon_omp_present::diff::syntax::{Span, Token};
 use lemon_omp_present::diff::{Diff, File, Line, Piece};
 use lemon_omp_present::patch::LineKind;
-use lemon_omp_present::syntax::{Span, Token};
 use lemon_omp_present::{format, phrases};
 use lemon_omp_protocol::api::results::Changes;
 use lemon_omp_protocol::api::{Error, SessionId, counted};

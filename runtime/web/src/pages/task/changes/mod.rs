@@ -4,7 +4,7 @@ mod markup;
 
 use lemon_omp_actors::Handle;
 use lemon_omp_present::diff::Diff;
-use lemon_omp_present::syntax::Grammars;
+use lemon_omp_present::diff::syntax::Grammars;
 use lemon_omp_protocol::api::results::Changes;
 use lemon_omp_protocol::api::{SessionId, Snapshot, Task, params};
 use markup::{BLOCK_LINES, Layout};

@@ -6,7 +6,7 @@ use std::path::Path;
 use syntect::easy::ScopeRangeIterator;
 use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxReference, SyntaxSet};
 
-use crate::diff::{File, Line};
+use super::{File, Line};
 use crate::patch::LineKind;
 
 /// A longer line is generated, and could keep a grammar's patterns busy for seconds.
