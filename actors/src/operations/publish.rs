@@ -3,6 +3,7 @@
 use lemon_omp_protocol::attachment::own_words;
 
 use super::Caller;
+use super::task_review::require_reviewed;
 use crate::api::params::Publish;
 use crate::api::results::Published;
 use crate::api::{Code, Error, Result, Task, TaskState};
@@ -17,6 +18,9 @@ pub async fn publish(caller: &Caller, request: Publish) -> Result<Published> {
     let task = caller.services.backlog.describe(&record);
     if task.state != TaskState::Ready {
         return Err(not_ready(&task));
+    }
+    if request.work.is_some() {
+        require_reviewed(&record, request.work.as_slice())?;
     }
     let worktree = caller.linked_worktree_of(&record.id.clone().into()).await?;
     let brief = Brief::load(&caller.services.ledger, &record.id).await?;

@@ -6,6 +6,7 @@ use lemon_omp_protocol::task::{Event, Stage};
 
 use super::lookup::Found;
 use super::once::once;
+use super::task_review::require_reviewed;
 use super::task_rules::{Projects, rules_of};
 use super::{Caller, control};
 use crate::api::params::{Land, Retry, SendMessage, SendToTask};
@@ -99,20 +100,9 @@ pub async fn land(caller: &Caller, Land { ids, ready, cwd, work }: Land) -> Resu
         }
     };
     if let Some(reviewed) = work {
-        require_reviewed(&records, &reviewed)?;
+        records.iter().try_for_each(|record| require_reviewed(record, &reviewed))?;
     }
     caller.order_all(&records, Event::Land(clock::unix_ms()), None).await
-}
-
-fn require_reviewed(records: &[Arc<TaskRecord>], reviewed: &[String]) -> Result<()> {
-    let has_changed =
-        |record: &&Arc<TaskRecord>| record.progress.work().is_some_and(|work| !reviewed.contains(&work.tree));
-    match records.iter().find(has_changed) {
-        Some(record) => Err(Code::WorktreeChanged
-            .error(format!("the work of task {} has changed since it was reviewed", record.label()))
-            .hint("read its diff again")),
-        None => Ok(()),
-    }
 }
 
 /// No task lands that its caller did not name.

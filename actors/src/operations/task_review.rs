@@ -90,3 +90,12 @@ pub async fn watch_tasks(caller: &Caller, params: WatchTasks) -> Result<WatchedT
         }
     }
 }
+
+/// `reviewed` are the values of `work` that a person was shown.
+pub fn require_reviewed(record: &TaskRecord, reviewed: &[String]) -> Result<()> {
+    if record.progress.work().is_none_or(|work| reviewed.contains(&work.tree)) {
+        return Ok(());
+    }
+    let message = format!("the work of task {} has changed since it was reviewed", record.label());
+    Err(Code::WorktreeChanged.error(message).hint("read its diff again"))
+}

@@ -261,7 +261,7 @@ operations! {
     /// Passes a client's request to `handle`.
     "omp.scripts.handle" Write: handle_method(HandleMethod) -> Answer, [SessionNotFound, ScriptFailed];
     /// Pushes a task's own changes as one commit on the remote's target, and opens or updates a pull request. It acts with the operator's credentials, and is safe to repeat.
-    "omp.tasks.publish" Publish: publish(Publish) -> Published, [SessionNotFound, NoWorktree, TaskNotReady, PublishRefused, PublishFailed, OutcomeUnknown];
+    "omp.tasks.publish" Publish: publish(Publish) -> Published, [SessionNotFound, NoWorktree, TaskNotReady, WorktreeChanged, PublishRefused, PublishFailed, OutcomeUnknown];
     /// Answers a pending approval. A late or repeated answer runs nothing.
     "exec.approval.resolve" Approvals: resolve(Resolve) -> Resolved, [ApprovalNotFound, ApprovalConflict, OutcomeUnknown];
     /// The pending approvals with all their arguments, and the grants.

@@ -395,6 +395,8 @@ params! {
         pub push_only: Option<bool>,
         /// Allows files of the set-up that the worker has changed or copied.
         pub with_setup_files: Option<bool>,
+        /// The task's `work` as it was reviewed. If it now has other work, nothing is pushed.
+        pub work: Option<String>,
     }
 
     pub struct Reload {}

@@ -104,7 +104,7 @@ impl Board {
     }
 
     pub fn set_backlog(&mut self, Backlog { tasks, queue, host }: Backlog) {
-        self.unreachable.extend(tasks.unreachable);
+        self.unreachable = tasks.unreachable.into_iter().collect();
         self.tasks = tasks.tasks.into_iter().map(|task| (task.id.clone(), task)).collect();
         self.queue = queue;
         self.host = Some(host);

@@ -29,9 +29,13 @@ const MAX_WAITING_REQUESTS: usize = 1024;
 
 /// The browser's first message.
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Hello {
     token: String,
     address: String,
+    /// From an earlier connection.
+    #[serde(default)]
+    has_content: bool,
 }
 
 /// Each later one.
@@ -71,16 +75,20 @@ async fn serve(web: &Web, mut socket: WebSocket) -> Result<()> {
         Err(error) if error.class == Class::Unauthorized => return send(&mut socket, &Update::last(&error)).await,
         visitor => visitor?,
     };
-    let page = match Page::open(omp.clone(), &hello.address) {
+    let page = match Page::open(omp.clone(), &hello.address, hello.has_content) {
         Ok(page) => page,
         Err(error) => return send(&mut socket, &Update::last(&error)).await,
     };
     let (requests, requested) = mpsc::channel(MAX_WAITING_REQUESTS);
     let (updates, updated) = mpsc::channel(1);
-    tokio::select! {
+    let served = tokio::select! {
         relayed = relay(&mut socket, requests, updated) => relayed,
         rendered = keep_current(page, &omp, requested, updates) => rendered,
         () = omp.revoked() => Ok(()),
+    };
+    match served {
+        Err(error) if error.class == Class::Forbidden => send(&mut socket, &Update::last(&error)).await,
+        served => served,
     }
 }
 
@@ -134,11 +142,14 @@ async fn keep_current(
             loop {
                 tokio::select! {
                     () = sleep_until(due) => break,
-                    update = page.next_of_diff() => {
-                        send(update).await?;
-                        continue;
+                    update = page.next_of_diff() => send(update).await?,
+                    event = events.next() => {
+                        let is_shown = page.shows(&event);
+                        is_outdated |= page.board.apply(event);
+                        if !is_shown && !is_outdated {
+                            continue;
+                        }
                     }
-                    event = events.next() => is_outdated |= page.board.apply(event),
                     () = &mut tasks_changed => is_outdated = true,
                     Some(request) = requests.recv() => match request {
                         Request::Whole { session, seq } => send(page.whole_entry(&session, seq).await?).await?,

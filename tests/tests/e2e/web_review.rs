@@ -112,7 +112,11 @@ fn by_keyboard_alone_a_night_is_commented_on_repaired_and_landed() {
     browser.see(".added", "-- for tax").see("#facts", "1 of 2").press_on("button:has-text('Land on')", "Enter");
     browser.see("#heading", "landed").has("document.activeElement.id", json!("actions"));
     browser.press_on("#next", "Enter").see("h1", "notes").press_on("nav a", "Enter");
-    browser.press_on("input[name=task]", "Space").press_on("#land .primary", "Enter");
+    browser
+        .press_on("input[name=task]", "Space")
+        .press("Enter")
+        .has("document.querySelector('[aria-busy]')", json!(null));
+    browser.press_on("#land .primary", "Enter");
     browser.see("[aria-label=Done]", "notes");
     assert_landed(&world);
 }
@@ -131,7 +135,7 @@ fn firefox_comments_and_lands() {
 }
 
 #[test]
-fn only_the_work_that_was_shown_lands() {
+fn only_the_work_that_was_shown_lands_or_is_published() {
     let world = World::default().with_stand_in();
     world.add_tasks([world.shell_task("edit", "echo \"told: $TOLD\" > file")]);
     let shown = world.settles_as("edit", TaskState::Ready, "");
@@ -142,6 +146,8 @@ fn only_the_work_that_was_shown_lands() {
     let land =
         |task: &Task| visitor.submit("land", &[("task", &format!("{} {}", task.id, task.work.as_ref().unwrap()))]);
     assert!(land(&shown).body.contains("has changed since it was reviewed"));
+    let published = visitor.submit("publish", &[("id", "edit"), ("work", shown.work.as_ref().unwrap())]);
+    assert!(published.body.contains("has changed since it was reviewed"));
     assert_eq!(world.task("edit").state, TaskState::Ready);
     assert_eq!(land(&later).status, 200);
     world.settles_as("edit", TaskState::Landed, "");

@@ -55,7 +55,9 @@ pub async fn filled(config: &Config, root: &Path) -> Result<Vec<PathBuf>> {
 pub async fn patch(config: &Config, record: &WorktreeRecord, change: &Difference) -> Vec<u8> {
     let Difference { path, old, new } = change;
     let name = path.display();
-    let heading = |note: &str| format!("Submodule {name} {:.7}..{:.7}{note}\n", old.object, new.object).into_bytes();
+    // A line break in the name would begin a forged file.
+    let title = name.to_string().replace('\n', "\\n");
+    let heading = |note: &str| format!("Submodule {title} {:.7}..{:.7}{note}\n", old.object, new.object).into_bytes();
     if !new.is_submodule() {
         return heading(" (submodule deleted)");
     }

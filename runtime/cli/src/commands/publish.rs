@@ -89,6 +89,7 @@ impl PublishArgs {
             draft: Some(self.draft),
             push_only: Some(self.push_only),
             with_setup_files: Some(self.with_setup_files),
+            work: None,
         }
     }
 }

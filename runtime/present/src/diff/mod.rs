@@ -6,23 +6,25 @@ pub mod syntax;
 mod tests;
 mod words;
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use lemon_omp_protocol::api::SessionId;
+use lemon_omp_protocol::api::{SessionId, counted};
 use lemon_omp_protocol::text::reveal;
 pub use pieces::Piece;
 
 use crate::format;
 use crate::patch::{LineKind, LineReader, with_letters};
 
-/// How much of a patch a screen shows.
-pub const SHOWN_LINES: usize = 50_000;
+/// How much of a patch a screen shows. Every file is listed, whatever comes before it.
+const SHOWN_LINES: usize = 50_000;
+/// A generated file leaves room for the others.
+const SHOWN_LINES_OF_A_FILE: usize = 25_000;
+const SHOWN_BYTES_OF_A_LINE: usize = 10_000;
 
 #[derive(Default)]
 pub struct Diff {
     pub files: Vec<File>,
-    /// The patch has more than [`SHOWN_LINES`].
-    pub is_cut: bool,
 }
 
 /// Every text has its hidden characters spelled out.
@@ -33,6 +35,10 @@ pub struct File {
     pub notes: Vec<String>,
     /// None is a `Header`.
     pub lines: Vec<Line>,
+    /// These count the lines that are left out too.
+    pub added: u64,
+    pub removed: u64,
+    left_out: u64,
 }
 
 pub struct Line {
@@ -51,35 +57,39 @@ impl Diff {
         let mut diff = Self::default();
         let mut reader = LineReader::default();
         let mut numbers = Numbers::default();
-        let mut lines = patch.split_terminator('\n');
-        for line in lines.by_ref().take(SHOWN_LINES) {
+        let mut shown = 0;
+        for line in patch.split_terminator('\n') {
             let kind = reader.kind_of(line);
             if let Some(path) = path_begun_by(line).filter(|_| kind == LineKind::Header) {
                 diff.files.push(File { path, ..File::default() });
             }
             let Some(file) = diff.files.last_mut() else { continue };
-            match kind {
-                LineKind::Header => file.add_header(line),
-                kind => file.lines.push(numbers.next_line(kind, line)),
+            file.added += u64::from(kind == LineKind::Added);
+            file.removed += u64::from(kind == LineKind::Removed);
+            if kind == LineKind::Header {
+                file.add_header(line);
+            } else if shown < SHOWN_LINES && file.lines.len() < SHOWN_LINES_OF_A_FILE {
+                file.lines.push(numbers.next_line(kind, &shortened(line)));
+                shown += 1;
+            } else {
+                file.left_out += 1;
             }
         }
-        diff.is_cut = lines.next().is_some();
+        for file in diff.files.iter_mut().filter(|file| file.left_out > 0) {
+            file.notes.push(format!("{} not shown", counted(file.left_out, "line")));
+        }
         words::mark(&mut diff.files);
         diff
     }
 
     /// `None` if it is whole.
     pub fn cut_note(&self, id: &SessionId) -> Option<String> {
-        let shown = format::grouped(SHOWN_LINES as u64);
-        self.is_cut.then(|| format!("Only the first {shown} lines are shown; `lemon-omp diff {id}` has all."))
+        let cut = self.files.iter().filter(|file| file.left_out > 0).count() as u64;
+        (cut > 0).then(|| format!("Lines are left out of {}; `lemon-omp diff {id}` has all.", counted(cut, "file")))
     }
 }
 
 impl File {
-    pub fn count(&self, kind: LineKind) -> usize {
-        self.lines.iter().filter(|line| line.kind == kind).count()
-    }
-
     fn add_header(&mut self, line: &str) {
         let is_dull = ["diff --git ", "index ", "--- ", "+++ "].iter().any(|start| line.starts_with(start));
         if let Some(name) = line.strip_prefix("rename to ") {
@@ -91,6 +101,14 @@ impl File {
             self.notes.push(reveal(&with_letters(note)));
         }
     }
+}
+
+fn shortened(line: &str) -> Cow<'_, str> {
+    let (shown, rest) = line.split_at(line.floor_char_boundary(SHOWN_BYTES_OF_A_LINE));
+    if rest.is_empty() {
+        return line.into();
+    }
+    format!("{shown}… ({} more bytes are not shown)", format::grouped(rest.len() as u64)).into()
 }
 
 /// A file that was renamed gets its name from a later line.

@@ -71,7 +71,13 @@ fn changed_words_and_colours_share_a_line_and_lose_none_of_it() {
 }
 
 #[test]
-fn a_patch_past_the_limit_says_that_it_is_cut() {
-    let patch = |lines| format!("diff --git a/a b/a\n@@ -0,0 +1,{lines} @@\n{}", "+x\n".repeat(lines));
-    assert_eq!([SHOWN_LINES - 2, SHOWN_LINES - 1].map(|lines| Diff::parse(&patch(lines)).is_cut), [false, true]);
+fn past_the_limits_every_file_is_listed_and_says_what_is_left_out() {
+    let file = |name| format!("diff --git a/{name} b/{name}\n@@ -0,0 +1,30000 @@\n{}", "+x\n".repeat(30_000));
+    let diff = Diff::parse(&["a", "b", "c"].map(file).concat());
+    let files: Vec<_> = diff.files.iter().map(|file| (file.lines.len(), file.added, file.notes.concat())).collect();
+    let partly = (25_000, 30_000, "5001 lines not shown".to_owned());
+    assert_eq!(files, [partly.clone(), partly, (0, 30_000, "30001 lines not shown".to_owned())]);
+
+    let diff = Diff::parse(&format!("diff --git a/a b/a\n@@ -0,0 +1 @@\n+{}\n", "é".repeat(10_000)));
+    assert!(diff.files[0].lines[1].text.ends_with("é… (10,002 more bytes are not shown)"));
 }

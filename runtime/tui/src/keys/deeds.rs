@@ -69,6 +69,7 @@ impl Panel {
             draft: None,
             push_only: None,
             with_setup_files: None,
+            work: Some(task.work.unwrap_or_default()),
         };
         self.ask(&id, &question, &details, publish, |published| {
             let notes = published.notes.iter().map(|note| format!("; {note}"));

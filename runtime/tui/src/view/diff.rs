@@ -50,8 +50,8 @@ pub struct DiffView {
 }
 
 struct FileState {
-    added: usize,
-    removed: usize,
+    added: u64,
+    removed: u64,
     is_folded: bool,
     /// For as many of its lines as have been coloured so far.
     colours: Vec<Vec<syntax::Span>>,
@@ -65,12 +65,8 @@ impl DiffView {
         notes.extend(warnings.map(|warning| format::paint(format::WARN, warning)));
         notes.retain(|note| !note.is_empty());
         let strays = comments.iter().filter(|comment| !has_line_of(&diff, comment)).cloned().collect();
-        let state_of = |file: &File| FileState {
-            added: file.count(LineKind::Added),
-            removed: file.count(LineKind::Removed),
-            is_folded: false,
-            colours: Vec::new(),
-        };
+        let state_of =
+            |file: &File| FileState { added: file.added, removed: file.removed, is_folded: false, colours: Vec::new() };
         let files = diff.files.iter().map(state_of).collect();
         let diff = Arc::new(diff);
         let Changes { state, base, .. } = changes;

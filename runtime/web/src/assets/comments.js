@@ -158,8 +158,7 @@ document.addEventListener("formdata", (event) => {
     /** @type {FormDataEvent} */ (event).formData.set("comments", JSON.stringify(load()));
 });
 
-whenSent(({ action, fields }) => {
-  if (!action.endsWith("/send")) return;
+whenSent(({ fields }) => {
   const sent = String(fields.get("comments"));
   // One that was edited meanwhile stays.
   for (const comment of load()) if (sent.includes(JSON.stringify(comment))) remove(comment);

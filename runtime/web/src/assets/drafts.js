@@ -24,7 +24,10 @@ function restore(field) {
   restored.add(field);
   const address = new URL(location.href);
   // A link that names a value beats the draft, once.
-  if (address.searchParams.has(field.name)) {
+  const named = address.searchParams.get(field.name);
+  if (named !== null) {
+    // A value that a script has set outlasts the next rendering, which lacks it.
+    field.value = named;
     address.searchParams.delete(field.name);
     history.replaceState(null, "", address);
     return save(field);

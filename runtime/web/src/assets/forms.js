@@ -1,12 +1,13 @@
 // Sends forms without leaving the page.
 
 import { refresh, TOKEN } from "./live.js";
+import { uncover } from "./steady.js";
 
 const RECEIPT_MS = 10_000;
 /** Where a receipt waits for the page that is to show it. */
 const CARRIED = "receipt";
 
-/** @typedef {{form: HTMLFormElement, action: string, fields: FormData}} Sent */
+/** @typedef {{form: HTMLFormElement, fields: FormData}} Sent */
 /** @typedef {{isDone: boolean, html: string, page?: string | null}} Receipt */
 
 const receipts = /** @type {HTMLElement} */ (document.getElementById("receipt"));
@@ -37,7 +38,7 @@ export function showReceipt({ isDone, html }) {
   dismiss.onclick = () => box.remove();
   box.append(message, dismiss);
   receipts.replaceChildren(box);
-  if (isDone && message.childElementCount === 1) setTimeout(() => box.remove(), RECEIPT_MS);
+  if (isDone && message.childElementCount === 1) setTimeout(() => uncover(box), RECEIPT_MS);
 }
 
 /**
@@ -64,7 +65,7 @@ async function send(form, button, action) {
     });
   nonces.delete(form);
   if (receipt.isDone) {
-    document.dispatchEvent(new CustomEvent("sent", { detail: { form, action, fields } }));
+    document.dispatchEvent(new CustomEvent("sent", { detail: { form, fields } }));
     /** @type {HTMLElement | null} */ (form.closest(":popover-open"))?.hidePopover();
   }
   if (receipt.page && receipt.page !== location.pathname) {
@@ -92,6 +93,8 @@ document.addEventListener("click", (event) => {
 document.addEventListener("keydown", (event) => {
   const { target, key } = event;
   if (event.repeat && key === "Enter" && target instanceof HTMLButtonElement) event.preventDefault();
+  // Enter on a task's tick would land all that are ticked.
+  if (key === "Enter" && target instanceof HTMLInputElement && target.type === "checkbox") event.preventDefault();
   if (!(target instanceof HTMLTextAreaElement && key === "Enter" && (event.ctrlKey || event.metaKey))) return;
   const form = target.form ?? document.querySelector("#reply form");
   if (form instanceof HTMLFormElement) form.requestSubmit(form.querySelector("button.primary"));

@@ -13,6 +13,7 @@ const offline = /** @type {HTMLElement} */ (document.getElementById("offline"));
 const address = () => location.pathname + location.search;
 /** @type {WebSocket | undefined} */
 let current;
+let hasContent = false;
 
 export function follow() {
   const socket = new WebSocket(`${location.origin.replace("http", "ws")}/omp/live`);
@@ -29,7 +30,7 @@ export function follow() {
     setTimeout(follow, RECONNECT_MS);
   }
   socket.onclose = giveUp;
-  socket.onopen = () => socket.send(JSON.stringify({ token: localStorage.getItem(TOKEN) ?? "", address: address() }));
+  socket.onopen = () => ask({ token: localStorage.getItem(TOKEN) ?? "", address: address(), hasContent });
   socket.onmessage = ({ data }) => {
     clearTimeout(silence);
     silence = setTimeout(giveUp, SILENCE_MS);
@@ -42,6 +43,7 @@ export function follow() {
 /** @param {[string, string][]} parts */
 function update(parts) {
   offline.hidden = true;
+  hasContent = true;
   steadily(() => {
     for (const [id, html] of parts) {
       const element = document.getElementById(id);
@@ -61,12 +63,17 @@ export function refresh() {
   ask({ refresh: address() });
 }
 
-document.addEventListener(
-  "toggle",
-  ({ target }) => {
-    if (!(target instanceof HTMLDetailsElement && target.open)) return;
-    for (const { dataset } of target.querySelectorAll("pre"))
-      if (dataset.seq) ask({ whole: { session: dataset.session, seq: Number(dataset.seq) } });
-  },
-  { capture: true },
-);
+/** @type {WeakSet<Element>} */
+const asked = new WeakSet();
+
+/** A call may end, and get its output, while it is open. */
+function askForWholeOutput() {
+  for (const output of document.querySelectorAll(".tool[open] pre[data-seq]")) {
+    if (asked.has(output) || current?.readyState !== WebSocket.OPEN) continue;
+    asked.add(output);
+    ask({ whole: { session: output.getAttribute("data-session"), seq: Number(output.getAttribute("data-seq")) } });
+  }
+}
+
+document.addEventListener("toggle", askForWholeOutput, { capture: true });
+document.addEventListener("updated", askForWholeOutput);

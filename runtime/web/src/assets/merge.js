@@ -3,8 +3,8 @@
 /** These belong to the person at the page, whatever the daemon last rendered. */
 const LOCAL_ATTRIBUTES = ["open", "style", "tabindex", "aria-busy", "aria-disabled", "data-current", "data-unread"];
 
-/** @param {Node} node */
-const kindOf = (node) => `${node.nodeName}#${node instanceof Element ? node.id : ""}`;
+/** A form's own `id` would give its field of that name. @param {Node} node */
+const kindOf = (node) => `${node.nodeName}#${node instanceof Element ? node.getAttribute("id") : ""}`;
 /** What a script has added. @param {Node} node */
 const isLocal = (node) => node instanceof Element && node.hasAttribute("data-local");
 

@@ -23,7 +23,7 @@ document.getElementById("logout")?.addEventListener("click", async () => {
   const answer = await post("/omp/logout").catch(() => null);
   if (!answer?.ok && answer?.status !== 401)
     return showReceipt({ isDone: false, html: "<p>The daemon did not confirm it, so you are still logged in.</p>" });
-  localStorage.clear();
+  localStorage.removeItem(TOKEN);
   location.reload();
 });
 

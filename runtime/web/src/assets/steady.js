@@ -16,6 +16,19 @@ export function steadily(change) {
   for (const [button, place] of placesOfGuarded()) if (places.get(button) !== place) rest(button);
 }
 
+/**
+ * Removes what lies over the page. A click that was meant for it must not hit a button below.
+ * @param {Element} cover
+ */
+export function uncover(cover) {
+  const { top, bottom, left, right } = cover.getBoundingClientRect();
+  cover.remove();
+  for (const button of document.querySelectorAll("[data-guarded]")) {
+    const box = button.getBoundingClientRect();
+    if (box.top < bottom && box.bottom > top && box.left < right && box.right > left) rest(button);
+  }
+}
+
 function followers() {
   return [...document.querySelectorAll("[data-follows]")];
 }

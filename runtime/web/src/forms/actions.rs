@@ -2,7 +2,6 @@
 
 use axum::http::StatusCode;
 use lemon_omp_present::card::Card;
-use lemon_omp_present::comments::{self, Comment};
 use lemon_omp_present::{format, phrases, question};
 use lemon_omp_protocol::api::params::{
     AnswerQuestion, Cancel, Close, Configure, Discard, Get, Land, Merge, Publish, Resolve, Resume, Retry, SendToTask,
@@ -73,9 +72,7 @@ impl Submission {
     }
 
     async fn send(&mut self) -> Result<FormReceipt> {
-        let comments: Option<Vec<Comment>> =
-            self.fields.optional_with("comments", |text| serde_json::from_str(text))?;
-        let words = comments::message(self.fields.text("message"), &comments.unwrap_or_default());
+        let words = self.fields.message()?;
         let message =
             Prompt::try_from(words).map_err(|rule| Class::InvalidParams.error(format!("the message {rule}")))?;
         let params = SendToTask {
@@ -159,6 +156,7 @@ impl Submission {
             draft: Some(fields.is_on("draft")),
             push_only: Some(fields.is_on("push_only")),
             with_setup_files: Some(fields.is_on("with_setup_files")),
+            work: Some(fields.text("work").to_owned()),
         };
         let published = self.omp.call(params).await?;
         let message = html! {

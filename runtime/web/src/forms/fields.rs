@@ -8,6 +8,7 @@ use axum::extract::Multipart;
 use axum::extract::multipart::MultipartError;
 use axum::http::StatusCode;
 use lemon_omp_actors::ids;
+use lemon_omp_present::comments::{self, Comment};
 use lemon_omp_protocol::api::{Class, Error, Result, SessionRef};
 
 use crate::values::{optional, parsed};
@@ -60,6 +61,12 @@ impl Fields {
     /// Empty if it is not there.
     pub fn text(&self, name: &str) -> &str {
         self.all(name).next().unwrap_or_default()
+    }
+
+    /// What was typed, with any comments on lines.
+    pub fn message(&self) -> Result<String> {
+        let comments: Option<Vec<Comment>> = self.optional_with("comments", |text| serde_json::from_str(text))?;
+        Ok(comments::message(self.text("message"), &comments.unwrap_or_default()))
     }
 
     pub fn is_on(&self, name: &str) -> bool {

@@ -49,7 +49,7 @@ impl Submission {
 
     fn written(&mut self) -> Result<WrittenTasks> {
         let file = self.fields.take_uploads("file").pop();
-        let prompt = self.fields.text("message");
+        let prompt = self.fields.message()?;
         match file {
             Some(_) if !prompt.is_empty() => {
                 Err(Class::InvalidParams.error("give a prompt or a file of tasks, not both"))
@@ -58,8 +58,8 @@ impl Submission {
             None if prompt.is_empty() => {
                 Err(Class::InvalidParams.error("the prompt is empty").hint("say what it should do"))
             }
-            None if self.fields.is_on("parallel") => Ok(WrittenTasks::of_prompts(paragraphs(prompt))),
-            None => Ok(WrittenTasks::of_prompts([prompt.to_owned()])),
+            None if self.fields.is_on("parallel") => Ok(WrittenTasks::of_prompts(paragraphs(&prompt))),
+            None => Ok(WrittenTasks::of_prompts([prompt])),
         }
     }
 

@@ -24,7 +24,7 @@ pub use board::MAX_BATCH;
 pub use frame::{error_document, shell};
 use lemon_omp_actors::Handle;
 use lemon_omp_present::board::{Backlog, Board, RECENT};
-use lemon_omp_protocol::api::{Class, Result};
+use lemon_omp_protocol::api::{Class, Event, Result};
 use maud::Markup;
 pub use parts::Update;
 use parts::{Parts, Shown};
@@ -43,13 +43,14 @@ pub struct Page {
     /// Of a page that is not live.
     settled: Option<Markup>,
     shown: Shown,
+    has_content: bool,
 }
 
 impl Page {
-    pub fn open(omp: Handle, address: &str) -> Result<Self> {
+    pub fn open(omp: Handle, address: &str, has_content: bool) -> Result<Self> {
         let (kind, query) = address::parse(address)?;
         let (board, subject, shown) = Default::default();
-        Ok(Self { omp, kind, query, board, subject, settled: None, shown })
+        Ok(Self { omp, kind, query, board, subject, settled: None, shown, has_content })
     }
 
     pub async fn load_sessions(&mut self) -> Result<()> {
@@ -67,6 +68,14 @@ impl Page {
         self.subject.forget_report();
     }
 
+    /// A task's page is not rendered again for each word of every other worker.
+    pub fn shows(&self, event: &Event) -> bool {
+        match (&self.kind, event) {
+            (PageKind::Task(_), Event::Session(event)) => self.subject.has_session(&event.session.id),
+            _ => true,
+        }
+    }
+
     /// Only the query of the address counts.
     pub fn refresh(&mut self, address: &str) -> Result<()> {
         self.query = address::parse(address)?.1;
@@ -80,13 +89,14 @@ impl Page {
         let content = match self.content(&mut parts).await {
             Ok(content) => content,
             // What is on the screen may hold a draft. The page says that it is out of date, and connects again.
-            Err(error) if !self.shown.is_empty() && error.class == Class::Unavailable => return Err(error),
+            Err(error) if self.has_content && error.class == Class::Unavailable => return Err(error),
             Err(error) => {
                 self.subject = Subject::default();
                 frame::error_content(&error)
             }
         };
         parts.add("content", content);
+        self.has_content = true;
         self.add_frame(&mut parts);
         Ok(self.shown.replace(parts))
     }

@@ -52,10 +52,6 @@ impl Parts {
 pub struct Shown(HashMap<String, String>);
 
 impl Shown {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     pub fn replace(&mut self, Parts(parts): Parts) -> Option<Update> {
         let changed: Vec<_> = parts.iter().rev().filter(|(id, html)| self.0.get(id) != Some(html)).cloned().collect();
         self.0 = parts.into_iter().collect();

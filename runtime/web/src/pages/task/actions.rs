@@ -16,7 +16,7 @@ impl Page {
         let can_discard = has_worktree && card.task().is_none_or(|task| task.state.can_retry() || task.worktree_kept);
         html! {
             @match card.task() {
-                Some(task) => (of_task(card, task)),
+                Some(task) => (of_task(card, task, self.subject.changes.is_loading)),
                 None => (of_session(card, session)),
             }
             @if session.status == Status::Running {
@@ -35,10 +35,12 @@ impl Page {
     }
 }
 
-fn of_task(card: Card, task: &Task) -> Markup {
+fn of_task(card: Card, task: &Task, is_diff_loading: bool) -> Markup {
     let target = task.into.as_deref().map_or("HEAD".to_owned(), format::path);
     html! {
-        @if task.state.can_land() {
+        @if task.state.can_land() && is_diff_loading {
+            button.primary #loading disabled { "Loading the diff…" }
+        } @else if task.state.can_land() {
             // New work makes it a new form, whose button rests.
             form id={ "land-" (task.work.as_deref().unwrap_or_default()) } method="post" action="/omp/do/land" {
                 input type="hidden" name="task" value=(landing_ticket(task));
@@ -70,6 +72,7 @@ fn closing(card: Card, label: &str, verb: &str, consequence: &str) -> Markup {
 fn publishing(task: &Task) -> Markup {
     let fields = html! {
         p { "Pushes the work as a branch, and opens a pull request." }
+        input type="hidden" name="work" value=[&task.work];
         div.fields {
             (field("Remote", "remote", "the target's"))
             (field("Branch", "branch", &format!("lemon/{}", task.label())))

@@ -25,7 +25,7 @@ impl Page {
         let report = subject.report.as_ref();
         let open = Some(&*session).filter(|session| !session.status.has_ended());
         let card = report.map_or(Card::Session(&session), |report| Card::Task(&report.task, open));
-        let approvals = self.approvals(|id| subject.tails.contains_key(id)).await?;
+        let approvals = self.approvals(|id| subject.has_session(id)).await?;
         let visitors = subject.tails.keys().filter(|id| **id != session.id).filter_map(|id| self.board.get(id));
         let prompt = subject.prompt();
         Ok(html! {

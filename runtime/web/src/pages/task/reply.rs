@@ -10,7 +10,7 @@ pub fn dock(card: Card, session: &Snapshot) -> Markup {
     let is_in_turn = session.status == Status::Running;
     let has_landed = card.task().is_some_and(|task| task.state == TaskState::Landed);
     let help = match session.status {
-        _ if has_landed => "It has landed, so this becomes a new task in the same repository.",
+        _ if has_landed => "It has landed, so this becomes a new task with the same repository, model and approvals.",
         Status::Running => "The model sees it at its next step.",
         Status::Queued | Status::Starting => "It gets this when its turn comes.",
         _ if card.task().is_some() => "It goes on with its conversation, and is then checked again.",
@@ -21,6 +21,8 @@ pub fn dock(card: Card, session: &Snapshot) -> Markup {
         div.compose {
             textarea #message name="message" rows="1" data-draft aria-label="Reply" placeholder="Reply" {}
             @if has_landed {
+                input type="hidden" name="model" value=[&session.model];
+                input type="hidden" name="approval_mode" value=[session.approval_mode];
                 button.primary #follow-on formaction="/omp/do/start" data-guarded name="workspace" value=(card.repo()) { "Add task" }
             } @else {
                 button.primary #send name="mode" value="steer" { @if is_in_turn { "Steer" } @else { "Send" } }

@@ -28,6 +28,10 @@ impl Subject {
         self.report = None;
     }
 
+    pub fn has_session(&self, id: &SessionId) -> bool {
+        self.tails.contains_key(id)
+    }
+
     /// A session's first message is in its log, once it has started.
     pub(super) fn prompt(&self) -> Option<&Untrusted> {
         self.report.as_ref().and_then(|report| report.prompt.as_ref()).or(self.brief.prompt.as_ref())
@@ -48,7 +52,8 @@ impl Subject {
         }
         let all = self.report.as_ref().map_or(vec![session.id.clone()], |report| report.sessions.clone());
         for id in all {
-            self.tails.entry(id.clone()).or_default().catch_up(omp, &id, is_whole).await?;
+            let tail = self.tails.entry(id.clone()).or_default();
+            unless_unclaimed(tail.catch_up(omp, &id, is_whole).await)?;
         }
         self.changes.keep_up(omp, &session, self.report.as_ref().map(|report| &report.task));
         Ok(session)

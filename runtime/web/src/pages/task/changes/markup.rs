@@ -2,10 +2,9 @@
 
 use lemon_omp_present::diff::syntax::{Span, Token};
 use lemon_omp_present::diff::{Diff, File, Line, Piece};
-use lemon_omp_present::patch::LineKind;
 use lemon_omp_present::{format, phrases};
 use lemon_omp_protocol::api::results::Changes;
-use lemon_omp_protocol::api::{Error, SessionId, counted};
+use lemon_omp_protocol::api::{Class, Error, SessionId, counted};
 use maud::{Markup, html};
 
 use crate::pages::approvals::line_class;
@@ -99,11 +98,15 @@ impl Layout<'_> {
 }
 
 fn counts(file: &File) -> Markup {
-    html! { span.size { ins { "+" (file.count(LineKind::Added)) } " " del { "−" (file.count(LineKind::Removed)) } } }
+    html! { span.size { ins { "+" (file.added) } " " del { "−" (file.removed) } } }
 }
 
 pub fn missing(error: &Error) -> Markup {
-    html! { h2 { "Changes" } div.muted { (error_sentences(error)) } }
+    html! {
+        h2 { "Changes" }
+        div.muted { (error_sentences(error)) }
+        @if error.class == Class::Unavailable { a href="" { "Load it again" } }
+    }
 }
 
 /// `colours` has those of each line, or is empty.

@@ -14,7 +14,7 @@ use tokio::sync::mpsc::{self, Receiver, Sender, error::SendError};
 use crate::pages::Update;
 
 /// The browser takes in a message at one go, and must stay quick to answer meanwhile.
-const LINES_IN_A_MESSAGE: usize = 1000;
+const BYTES_IN_A_MESSAGE: usize = 100_000;
 
 /// When this changes, the diff may have.
 #[derive(PartialEq)]
@@ -23,7 +23,7 @@ struct Occasion {
     conflicts: bool,
     is_task: bool,
     has_started: bool,
-    /// For a session, the model calls that it had made when it was last at rest.
+    /// The model calls that it had made when it was last at rest.
     calls: u64,
 }
 
@@ -32,6 +32,8 @@ pub struct ChangesFeed {
     occasion: Option<Occasion>,
     /// Dropping it ends the work on that diff.
     updates: Option<Receiver<Update>>,
+    /// What the browser shows may be of earlier work.
+    pub is_loading: bool,
 }
 
 impl ChangesFeed {
@@ -42,7 +44,7 @@ impl ChangesFeed {
             conflicts: task.is_some_and(|task| task.merges == Some(false)),
             is_task: task.is_some(),
             has_started: session.omp_session_id.is_some(),
-            calls: if task.is_some() || session.status.is_busy() { earlier_calls } else { session.turns },
+            calls: if session.status.is_busy() { earlier_calls } else { session.turns },
         });
         if self.occasion == occasion || session.worktree.is_none() || !session.has_begun() {
             return;
@@ -50,6 +52,7 @@ impl ChangesFeed {
         self.occasion = occasion;
         let (sender, receiver) = mpsc::channel(1);
         self.updates = Some(receiver);
+        self.is_loading = true;
         tokio::spawn(send_diff(omp.clone(), session.id.clone(), task.is_none(), sender));
     }
 
@@ -57,6 +60,7 @@ impl ChangesFeed {
         if let Some(updates) = &mut self.updates
             && let Some(update) = updates.recv().await
         {
+            self.is_loading = false;
             return update;
         }
         std::future::pending().await
@@ -91,14 +95,15 @@ fn send_all(
     sender.blocking_send(whole(layout.outline(can_merge)))?;
 
     let mut blocks = Vec::new();
-    let mut lines_in_them = 0;
+    let mut bytes_in_them = 0;
     for (number, file) in diff.files.iter().enumerate() {
         for (block, lines) in file.lines.chunks(BLOCK_LINES).enumerate() {
-            blocks.push((layout.block_id(number, block), markup::rows(lines, &[])));
-            lines_in_them += lines.len();
-            if lines_in_them >= LINES_IN_A_MESSAGE {
+            let rows = markup::rows(lines, &[]);
+            bytes_in_them += rows.0.len();
+            blocks.push((layout.block_id(number, block), rows));
+            if bytes_in_them >= BYTES_IN_A_MESSAGE {
                 sender.blocking_send(Update::of(blocks.drain(..)))?;
-                lines_in_them = 0;
+                bytes_in_them = 0;
             }
         }
     }
