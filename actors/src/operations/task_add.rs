@@ -38,12 +38,14 @@ async fn add(caller: &Caller, tasks: Vec<NewTask>) -> Result<TaskList> {
     let mut drafts = Vec::new();
     let mut origins = Origins::new();
     let mut projects = Projects::default();
+    let mut earliest = 0;
     for (index, task) in tasks.iter().enumerate() {
-        drafts.push(
-            draft(caller, task, &mut origins, &mut projects)
-                .await
-                .map_err(|error| needing_a_repository(error).in_task(index))?,
-        );
+        let drafted = draft(caller, task, &mut origins, &mut projects).await;
+        let (mut record, brief) = drafted.map_err(|error| needing_a_repository(error).in_task(index))?;
+        // Lists go by this, so no two of one file may share a millisecond.
+        record.added_at = record.added_at.max(earliest);
+        earliest = record.added_at + 1;
+        drafts.push((record, brief));
     }
     let order = link(caller, &tasks, &mut drafts).await?;
     let ids: Vec<_> = drafts.iter().map(|(record, _)| record.id.clone()).collect();

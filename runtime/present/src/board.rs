@@ -179,12 +179,12 @@ impl Board {
     }
 
     /// The next that needs a person after this one, or else the first.
-    pub fn next_to_review(&self, current: &SessionId) -> Option<Card<'_>> {
+    pub fn next_to_review(&self, current: Option<&SessionId>) -> Option<Card<'_>> {
         let mut cards = self.cards();
         cards.retain(|card| card.lane().needs_person());
-        let after = cards.iter().position(|card| card.id() == current).map_or(0, |place| place + 1);
+        let after = cards.iter().position(|card| Some(card.id()) == current).map_or(0, |place| place + 1);
         cards.rotate_left(after);
-        cards.into_iter().find(|card| card.id() != current)
+        cards.into_iter().find(|card| Some(card.id()) != current)
     }
 
     /// Each once, in the order of the alphabet.

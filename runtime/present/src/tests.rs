@@ -54,7 +54,7 @@ fn sessions_that_need_a_person_come_first_and_ended_ones_last() {
     ]);
     assert_eq!(order(&board), [5, 6, 3, 4, 2, 1]);
     assert_eq!(board.badge(), "omp 2▶ 2!");
-    let next = |current| board.next_to_review(&id(current)).map(Card::added_at);
+    let next = |current| board.next_to_review(Some(&id(current))).map(Card::added_at);
     assert_eq!([5, 6, 3, 1].map(next), [Some(6), Some(3), Some(5), Some(5)]);
 }
 

@@ -4,12 +4,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lemon_omp_protocol::api::{ApprovalRequest, Choice};
+use ratatui::text::Line;
 
 /// How long a request must have been on the screen before a key can be meant for it.
 pub const KEY_DELAY: Duration = Duration::from_millis(700);
 
 pub struct ShownApproval {
     pub request: Arc<ApprovalRequest>,
+    /// The request, laid out for a width.
+    pub lines: Option<(u16, Vec<Line<'static>>)>,
     pub guard: KeyGuard,
     pub scroll: usize,
     /// The lines that its box has room for.

@@ -56,7 +56,7 @@ async fn feel_pulse(client: &Client, updates: &Updates) -> Infallible {
             continue;
         }
         updates.send(|panel| panel.link = Link::Silent);
-        if answer.await.is_ok() {
+        if answer.await.is_ok() || !client.is_closed() {
             updates.send(|panel| panel.link = Link::Up);
         }
     }

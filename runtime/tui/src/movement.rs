@@ -36,6 +36,10 @@ pub struct EndScroll {
 }
 
 impl EndScroll {
+    pub fn at_top() -> Self {
+        Self { top: 0, has_left_end: true }
+    }
+
     pub fn press(&mut self, key: KeyCode, page: usize) {
         let top = moved(key, self.top, page, UNKNOWN_COUNT);
         self.has_left_end |= top != self.top;

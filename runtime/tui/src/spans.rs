@@ -2,6 +2,7 @@
 
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
+use unicode_segmentation::UnicodeSegmentation;
 
 const TAB_STOP: usize = 4;
 
@@ -58,7 +59,7 @@ fn glyphs<'a>(spans: &'a [Span]) -> Vec<Glyph<'a>> {
     for span in spans {
         for (number, part) in span.content.split('\t').enumerate() {
             let blanks = if number == 0 { 0 } else { TAB_STOP - column % TAB_STOP };
-            let symbols = std::iter::repeat_n(" ", blanks).chain(characters(part));
+            let symbols = std::iter::repeat_n(" ", blanks).chain(part.graphemes(true));
             for symbol in symbols {
                 let width = Span::raw(symbol).width();
                 column += width;
@@ -67,11 +68,6 @@ fn glyphs<'a>(spans: &'a [Span]) -> Vec<Glyph<'a>> {
         }
     }
     glyphs
-}
-
-/// One that has no width, such as an accent, always fits on the line of the one before it.
-fn characters(text: &str) -> impl Iterator<Item = &str> {
-    text.split_inclusive(|_| true)
 }
 
 /// At least one if there is any, so that breaking gets on at any width.

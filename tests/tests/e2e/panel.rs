@@ -38,7 +38,7 @@ fn the_panel_starts_approves_steers_configures_reviews_merges_and_resumes() {
     world.model.open("steered");
     tmux.see("idle (completed)").see("Hello, as steered.").press("m").see("no listed price").write("free mock");
     tmux.see("› mock/vendor/free [free]").press("Enter").see("it now uses mock/vendor/free");
-    tmux.press("D").see("+hello").press("M M Enter").see("Merge “Add a greeting”").press("n").miss("Are you sure?");
+    tmux.press("D").see("+hello").press("M Enter").see("Merge “Add a greeting”").press("e y").miss("Are you sure?");
     assert!(!world.repo.join("greeting").exists());
     tmux.press("M y").see("merged ");
     assert_eq!(world.read("greeting"), "hello\n");

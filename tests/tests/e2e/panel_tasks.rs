@@ -50,7 +50,7 @@ fn a_nights_board_becomes_landed_work_with_a_comment_and_a_repair_on_the_way() {
     assert!(world.model.last_call().mentions("schema.sql, removed line 1:"));
     assert_eq!(world.task("schema").repairs, 1);
 
-    tmux.see("its work has changed since you read the diff").press("L y").see("has changed since it was reviewed");
+    tmux.see("its work has changed since you read the diff").press("Enter L").see("has changed since it was reviewed");
     tmux.press("D").see("2 files, +2 -1").press("L").see("Land schema?").press("y").see("merge queue: 1 of 1 landed");
     assert_eq!(world.read("schema.sql"), "create table people (id int);\n-- drop guard\n");
 

@@ -26,10 +26,11 @@ pub fn draw(frame: &mut Frame, area: Rect, panel: &mut Panel) -> Vec<KeyHints> {
     let mut header = task_header::lines(panel, view, inside.width);
     header.truncate(usize::from(inside.height / 3));
     header.push(task_header::tabs(view.tab, inside.width));
+    let unsent = unsent(panel, view);
     let approval = approval_lines(panel, inside.width);
     let room = inside.height.saturating_sub(header.len() as u16);
     let approval_height = approval.len().min(room.into()) as u16;
-    let unsent = unsent(panel, view).filter(|_| approval_height < room);
+    let unsent = unsent.filter(|_| approval_height < room);
 
     let heights = [Length(header.len() as u16), Fill(1), Length(approval_height), Length(unsent.is_some().into())];
     let [header_area, tab_area, approval_area, unsent_area] = Layout::vertical(heights).areas(inside);
@@ -58,14 +59,19 @@ fn unsent(panel: &Panel, view: &TaskView) -> Option<String> {
     (!parts.is_empty() && panel.dialog.is_none()).then(|| format!("not sent yet: {}", parts.join(" and ")))
 }
 
-fn approval_lines(panel: &Panel, width: u16) -> Vec<Line<'static>> {
-    let Some(shown) = &panel.approval else { return Vec::new() };
+fn approval_lines(panel: &mut Panel, width: u16) -> Vec<Line<'static>> {
     let pending = panel.pending();
+    let Some(shown) = &mut panel.approval else { return Vec::new() };
     let number = pending.iter().position(|request| *request == shown.request).unwrap_or(0) + 1;
     let heading = paint(WARN.bold(), format!("Approval {number} of {}", pending.len()));
-    let call = patch::colour(patch::lines_of_approval(&shown.request.action.details));
+    shown.lines.take_if(|(laid_out_for, _)| *laid_out_for != width);
+    let (_, request) = shown.lines.get_or_insert_with(|| {
+        let call = patch::colour(patch::lines_of_approval(&shown.request.action.details));
+        (width, wrap(&format!("{}\n{call}", shown.request.question()), width, 4))
+    });
     let mut lines = vec![Line::from("─".repeat(width.into())).yellow()];
-    lines.extend(wrap(&format!("{heading}\n{}\n{call}", shown.request.question()), width, 4));
+    lines.extend(wrap(&heading, width, 4));
+    lines.extend_from_slice(request);
     lines
 }
 

@@ -22,7 +22,8 @@ pub fn lines(panel: &Panel, view: &TaskView, width: u16) -> Vec<Line<'static>> {
     let card = panel.card().or(panel.session().map(|session| Card::Session(session)));
     let task = card.and_then(Card::task);
     let mut lines = Vec::from_iter(card.map(standing));
-    if view.shown_diff().zip(task).is_some_and(|(diff, task)| diff.work != task.work) {
+    let diff_on_screen = view.shown_diff().filter(|_| view.tab == Tab::Diff);
+    if task.is_some_and(|task| diff_on_screen.map_or(panel.has_unread_work(task), |diff| diff.work != task.work)) {
         lines.push(paint(WARN.bold(), "its work has changed since you read the diff; D shows it as it is now"));
     }
     lines.extend(view.problem.iter().map(|problem| paint(BAD, problem)));

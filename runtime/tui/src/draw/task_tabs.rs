@@ -21,7 +21,10 @@ pub fn draw(frame: &mut Frame, area: Rect, panel: &mut Panel) {
     let task = panel.board.card(&view.id).and_then(Card::task);
     let height = usize::from(area.height);
     let lines = match (view.tab, &mut view.diff) {
-        (Tab::Diff, DiffTab::Shown(diff)) => diff.page(area.width, height, panel.drafts.comments(&view.id)),
+        (Tab::Diff, DiffTab::Shown(diff)) => {
+            panel.reviewed.insert(view.id.clone(), diff.work.clone());
+            diff.page(area.width, height, panel.drafts.comments(&view.id))
+        }
         (Tab::Diff, DiffTab::Refused(why)) => wrap(why, area.width, 0),
         (Tab::Diff, DiffTab::Loading) => wrap(&dim("Reading…"), area.width, 0),
         (Tab::Check, _) => check_page(view, task, area),

@@ -17,12 +17,14 @@ impl Panel {
             self.list.marked.clone().into_iter().collect()
         } else {
             let Some(task) = self.task_that("land", TaskState::can_land) else { return };
-            let read_diff = self.view.as_ref().and_then(TaskView::shown_diff);
-            vec![(task.id, read_diff.map_or(task.work, |diff| diff.work.clone()))]
+            vec![(task.id, task.work)]
         };
         let work = chosen.iter().filter_map(|(_, work)| work.clone()).collect();
         let mut tasks: Vec<_> = chosen.iter().filter_map(|(id, _)| self.board.card(id)?.task()).collect();
         tasks.sort_by_key(|task| task.added_at);
+        if let Some(task) = tasks.iter().find(|task| self.has_unread_work(task)) {
+            return self.complain(&unread(task));
+        }
         let question = match tasks[..] {
             [only] => format!("Land {}?", self.label(&only.id)),
             _ => format!("Land {}?", counted(tasks.len() as u64, "task")),
@@ -39,7 +41,9 @@ impl Panel {
                 panel.reload_backlog();
             });
         };
-        self.open(Modal::Confirm(Confirm::new(&question, &details.join("\n"), deed)));
+        let confirm = Confirm::new(&question, &details.join("\n"), deed);
+        let confirm = tasks.iter().fold(confirm, |confirm, task| confirm.about(&self.board, &task.id));
+        self.open(Modal::Confirm(confirm));
     }
 
     pub(super) fn ask_to_merge(&mut self, id: SessionId) {
@@ -56,8 +60,8 @@ impl Panel {
 
     pub(super) fn ask_to_publish(&mut self, id: SessionId) {
         let Some(task) = self.task_that("be published", TaskState::can_land) else { return };
-        if self.view.as_ref().and_then(TaskView::shown_diff).is_some_and(|diff| diff.work != task.work) {
-            return self.complain("its work has changed since you read the diff; D shows it as it is now");
+        if self.has_unread_work(&task) {
+            return self.complain(&unread(&task));
         }
         let question = format!("Publish {}?", self.label(&id));
         let details = format!("{}\nIt is pushed to your remote, with a pull request.", describe_work(&task));
@@ -112,6 +116,9 @@ impl Panel {
     pub(super) fn ask_to_close(&mut self, id: SessionId) {
         let label = self.label(&id);
         let (question, receipt) = match self.card().and_then(Card::task) {
+            Some(task) if !task.state.can_drop() => {
+                return self.complain(&format!("{label} cannot be dropped in the state {}", task.state));
+            }
             Some(_) => (format!("Drop {label}?"), format!("dropped {label}")),
             None => (format!("Close {label}?"), format!("closed {label}")),
         };
@@ -121,7 +128,7 @@ impl Panel {
 
     /// The first call only lists what would be lost.
     pub(super) fn ask_to_discard(&self, id: SessionId) {
-        self.call(Discard { id: id.clone().into(), confirm: None }, move |panel, removal| {
+        self.call_to_open(Discard { id: id.clone().into(), confirm: None }, move |panel, removal| {
             let label = panel.label(&id);
             let losses: Vec<_> = removal.worktrees.iter().map(describe_loss).collect();
             let details = if losses.is_empty() { "It has no worktree.".to_owned() } else { losses.join("\n") };
@@ -159,6 +166,10 @@ impl Panel {
         };
         self.open(Modal::Confirm(Confirm::new(question, details, deed).about(&self.board, id)));
     }
+}
+
+fn unread(task: &Task) -> String {
+    format!("{} has changed since it was reviewed; D shows it as it is now", task.label())
 }
 
 fn branch(name: Option<&str>) -> String {

@@ -33,6 +33,7 @@ impl Panel {
             self.is_closed = true;
             return;
         }
+        self.presses += 1;
         self.message.clear();
         if self.list.totals.landing.is_empty() {
             self.sent_to_land.clear();
@@ -54,7 +55,7 @@ impl Panel {
             (KeyCode::Char('+'), _) => self.dialog = Some(Modal::NewTask(TaskForm::new(&mut self.drafts))),
             (KeyCode::Char('r'), _) => self.refresh_all(),
             (KeyCode::Char('d'), _) => self.find_stored(),
-            (KeyCode::Char('g'), Some(id)) => self.open_next_to_review(&id),
+            (KeyCode::Char('g'), id) => self.open_next_to_review(id.as_ref()),
             (KeyCode::Char('s'), Some(id)) => self.write_to(id, SendMode::Steer),
             (KeyCode::Char('f'), Some(id)) => self.write_to(id, SendMode::FollowUp),
             (KeyCode::Char('R'), Some(id)) => self.write_to(id, SendMode::Redirect),
@@ -87,7 +88,7 @@ impl Panel {
     }
 
     /// From the board it begins with the selected one, which has not been read yet.
-    fn open_next_to_review(&mut self, current: &SessionId) {
+    fn open_next_to_review(&mut self, current: Option<&SessionId>) {
         let unread = self.card().filter(|card| self.view.is_none() && card.lane().needs_person());
         match unread.or_else(|| self.board.next_to_review(current)) {
             Some(card) => self.open_view(card.id().clone()),
@@ -109,7 +110,7 @@ impl Panel {
 
     fn find_stored(&self) {
         let discover = Discover { cwd: self.cwd.clone(), limit: Some(Limit::MOST), offset: None };
-        self.call(discover, |panel, found| panel.open(Modal::Stored(StoredPicker::new(found.sessions))));
+        self.call_to_open(discover, |panel, found| panel.open(Modal::Stored(StoredPicker::new(found.sessions))));
     }
 
     fn show_subagent(&mut self, id: SessionId) {

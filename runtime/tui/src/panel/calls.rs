@@ -37,6 +37,20 @@ impl Panel {
         });
     }
 
+    /// For an answer that opens a dialog. After another key it opens none, or the next key would go astray.
+    pub fn call_to_open<O: Operation<Output: 'static> + 'static>(
+        &self,
+        params: O,
+        open: impl FnOnce(&mut Self, O::Output) + Send + 'static,
+    ) {
+        let presses = self.presses;
+        self.call(params, move |panel, output| {
+            if panel.presses == presses {
+                open(panel, output);
+            }
+        });
+    }
+
     pub(super) fn in_background<T: Send + 'static>(
         &self,
         work: impl Future<Output = T> + Send + 'static,

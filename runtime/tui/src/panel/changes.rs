@@ -20,8 +20,11 @@ impl Panel {
         let Some(view) = &self.view else { return };
         let id = view.id.clone();
         let work = self.card().and_then(|card| card.task()?.work.clone());
+        let ticket = self.next_ticket();
+        self.diff_load = ticket;
         self.in_background(load(self.client.clone(), id.clone()), move |panel, loaded| {
-            let Some(view) = panel.view.as_mut().filter(|view| view.id == id) else { return };
+            let is_latest = panel.diff_load == ticket;
+            let Some(view) = panel.view.as_mut().filter(|view| is_latest && view.id == id) else { return };
             let (changes, diff) = match loaded {
                 Ok(loaded) => loaded,
                 Err(error) => {

@@ -17,7 +17,7 @@ use lemon_omp_present::board::Board;
 use lemon_omp_present::card::Card;
 use lemon_omp_present::format::{self, BAD, GOOD};
 use lemon_omp_present::phrases;
-use lemon_omp_protocol::api::{ApprovalId, ApprovalRequest, Error, Folder, SessionId, Snapshot};
+use lemon_omp_protocol::api::{ApprovalId, ApprovalRequest, Error, Folder, SessionId, Snapshot, Task};
 use lemon_omp_protocol::text::Untrusted;
 pub use overview::Overview;
 use tokio::task::AbortHandle;
@@ -45,6 +45,12 @@ pub struct Panel {
     pub cwd: Folder,
     updates: Updates,
     last_ticket: u64,
+    /// How many keys have been pressed.
+    pub presses: u64,
+    /// The work of each task as its diff was last on the screen.
+    pub reviewed: BTreeMap<SessionId, Option<String>>,
+    /// The ticket of the latest request for a diff.
+    diff_load: u64,
     pub board: Board,
     backlog_reload: Reload,
     task_watch: Option<AbortHandle>,
@@ -76,6 +82,9 @@ impl Panel {
             cwd,
             updates,
             last_ticket: 0,
+            presses: 0,
+            reviewed: BTreeMap::new(),
+            diff_load: 0,
             board: Board::default(),
             backlog_reload: Reload::Done,
             task_watch: None,
@@ -112,6 +121,11 @@ impl Panel {
         self.board.get(self.subject()?).or(loaded)
     }
 
+    /// Its diff was read, and it has had other work since.
+    pub fn has_unread_work(&self, task: &Task) -> bool {
+        self.reviewed.get(&task.id).is_some_and(|work| *work != task.work)
+    }
+
     pub fn tab(&self) -> Option<Tab> {
         self.view.as_ref().map(|view| view.tab)
     }
@@ -131,6 +145,7 @@ impl Panel {
     pub fn show_approval(&mut self, request: Option<Arc<ApprovalRequest>>) {
         self.approval = request.map(|request| ShownApproval {
             request,
+            lines: None,
             guard: KeyGuard::default(),
             scroll: 0,
             page: 0,
@@ -138,16 +153,14 @@ impl Panel {
         });
     }
 
-    /// One that comes with a late answer does not replace what the person has opened meanwhile.
     pub fn open(&mut self, dialog: Modal) {
-        if self.dialog.is_none() {
-            self.dialog = Some(dialog);
-        }
+        self.dialog = Some(dialog);
     }
 
     /// Replaces each selection that is gone.
     pub fn repair_selection(&mut self) {
         self.list.update(&self.board);
+        self.drafts.turn_late_answers_into_messages(&self.board);
         let shows_approvals = self.tab() == Some(Tab::Conversation) && self.dialog.is_none();
         let pending = if shows_approvals { self.pending() } else { Vec::new() };
         let is_current = match &self.approval {

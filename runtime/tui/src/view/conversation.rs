@@ -35,7 +35,9 @@ pub struct Abridged {
 pub struct Conversation {
     blocks: Vec<Block>,
     /// The answer that is being written.
-    pub unfinished: Untrusted,
+    unfinished: Untrusted,
+    /// `None` until it is laid out.
+    unfinished_lines: Option<Vec<Line<'static>>>,
     pub scroll: EndScroll,
     /// The session of the last entry.
     speaker: Option<SessionId>,
@@ -52,6 +54,13 @@ impl Conversation {
     /// Whether the log has anything.
     pub fn has_begun(&self) -> bool {
         self.speaker.is_some()
+    }
+
+    pub fn set_unfinished(&mut self, text: Untrusted) {
+        if self.unfinished != text {
+            self.unfinished = text;
+            self.unfinished_lines = None;
+        }
     }
 
     /// What was said before the session resumed it.
@@ -187,9 +196,9 @@ impl Conversation {
 
     /// The lines that are on a screen of this size. `trailer` follows the last answer.
     pub fn page(&mut self, width: u16, height: usize, trailer: Vec<Line<'static>>) -> Vec<Line<'static>> {
+        self.unfinished_lines.take_if(|_| self.width != width);
         self.lay_out(width);
-        let mut last_lines = answer_lines(&self.unfinished, width);
-        last_lines.extend(trailer);
+        let unfinished = &*self.unfinished_lines.get_or_insert_with(|| answer_lines(&self.unfinished, width));
 
         let mut places = Vec::new();
         let mut count = 0;
@@ -202,12 +211,13 @@ impl Conversation {
         {
             self.scroll.show(places[block].clone(), height);
         }
-        let top = self.scroll.fit(count + last_lines.len(), height);
+        let top = self.scroll.fit(count + unfinished.len() + trailer.len(), height);
         let first = places.partition_point(|place| place.end <= top);
         self.on_screen = first..places.partition_point(|place| place.start < top + height);
 
         let skipped = top - places.get(first).map_or(count, |place| place.start);
-        let lines = self.blocks[first..].iter().flat_map(|block| &block.lines).flatten().chain(&last_lines);
+        let lines =
+            self.blocks[first..].iter().flat_map(|block| &block.lines).flatten().chain(unfinished).chain(&trailer);
         lines.skip(skipped).take(height).cloned().collect()
     }
 

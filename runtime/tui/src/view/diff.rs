@@ -197,6 +197,7 @@ impl DiffView {
         let width = width.saturating_sub(1);
         let mut lines = match row {
             Row::Note(note) => wrap(&self.notes[note], width, 2),
+            Row::Stray(stray) if !comments.iter().any(|it| is_on_same_line(it, &self.strays[stray])) => Vec::new(),
             Row::Stray(stray) => diff_lines::stray(&self.strays[stray], width),
             Row::Listed(file) => wrap(&format!("  {}", self.title(file, false)), width, 4),
             Row::Heading(file) => {

@@ -114,7 +114,7 @@ impl TaskView {
         for (session, logged) in news.entries {
             self.conversation.add_logged(session, logged);
         }
-        self.conversation.unfinished = news.unfinished;
+        self.conversation.set_unfinished(news.unfinished);
         self.refused.extend(news.refused);
         self.problem = news.problem;
     }

@@ -28,12 +28,12 @@ pub struct AnswerEditor {
 
 impl AnswerEditor {
     pub fn new(session: SessionId, question: Question, drafts: &mut Drafts) -> Self {
-        let text = TextField::new(&drafts.take(&Topic::Answer(question.id.clone())));
+        let text = TextField::new(&drafts.take(&Topic::Answer(session.clone(), question.id.clone())));
         Self { session, question, scroll: 0, page: 0, text }
     }
 
     pub fn leave(&self, drafts: &mut Drafts) {
-        drafts.keep(Topic::Answer(self.question.id.clone()), self.text.typed());
+        drafts.keep(Topic::Answer(self.session.clone(), self.question.id.clone()), self.text.typed());
     }
 
     pub fn press(&mut self, panel: &mut Panel, key: KeyEvent) -> Result<(), BadValue> {
@@ -47,7 +47,7 @@ impl AnswerEditor {
 
     fn send(&self, panel: &mut Panel) -> Result<(), BadValue> {
         let typed = self.text.typed();
-        let topic = Topic::Answer(self.question.id.clone());
+        let topic = Topic::Answer(self.session.clone(), self.question.id.clone());
         let answer = Some(typed.parse()?);
         let params = AnswerQuestion { answer, ..AnswerQuestion::to(&self.session, &self.question.id) };
         submit(panel, params, move |panel, answered| {

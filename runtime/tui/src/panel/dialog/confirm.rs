@@ -8,7 +8,7 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 
 use crate::movement::{UNKNOWN_COUNT, moved};
-use crate::panel::Panel;
+use crate::panel::{Link, Panel};
 use crate::text::WrappedText;
 use crate::widgets::{KeyHints, boxed, scrolled};
 
@@ -40,11 +40,11 @@ impl Confirm {
         self
     }
 
-    /// Only `y` agrees, so no key that is held down or pressed twice can. Returns the question while it is open.
+    /// Only `y` agrees, and any other letter declines, so typing on cannot. Returns the question while it is open.
     pub fn press(mut self, panel: &mut Panel, key: KeyEvent) -> Option<Self> {
         match key.code {
             KeyCode::Char('y') if key.modifiers.is_empty() => self.carry_out(panel),
-            KeyCode::Char('n') => {}
+            KeyCode::Char(letter) if !"jk ".contains(letter) => {}
             key => {
                 self.scroll = moved(key, self.scroll, panel.page, UNKNOWN_COUNT);
                 return Some(self);
@@ -54,6 +54,9 @@ impl Confirm {
     }
 
     fn carry_out(self, panel: &mut Panel) {
+        if panel.link != Link::Up && !self.subjects.is_empty() {
+            return panel.complain("nothing was done: the daemon does not answer");
+        }
         match self.subjects.iter().find(|(id, asked)| standing(&panel.board, id) != *asked) {
             Some((id, _)) => panel.complain(&format!("nothing was done: {} has changed meanwhile", panel.label(id))),
             None => (self.deed)(panel),

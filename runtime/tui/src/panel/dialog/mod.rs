@@ -26,6 +26,7 @@ use ratatui::layout::Rect;
 pub use reply::ReplyEditor;
 pub use stored::StoredPicker;
 
+use crate::drafts::RequestKeys;
 use crate::panel::Panel;
 use crate::widgets::KeyHints;
 
@@ -147,6 +148,7 @@ fn submit<O: Operation<Output: 'static> + 'static>(
         match answer {
             Ok(output) => {
                 on_answer(panel, output);
+                panel.drafts.keys = RequestKeys::default();
                 panel.reload_backlog();
                 if is_still_open {
                     panel.dialog = None;

@@ -9,7 +9,7 @@ use ratatui::layout::Rect;
 
 use super::task_options::APPROVAL_MODE;
 use super::{select_started, submit};
-use crate::drafts::{Drafts, Topic};
+use crate::drafts::{Drafts, RequestKeys, SessionOptions, Topic};
 use crate::movement::next_word;
 use crate::panel::Panel;
 use crate::widgets::{KeyHints, TextField, boxed, submits};
@@ -17,16 +17,19 @@ use crate::widgets::{KeyHints, TextField, boxed, submits};
 pub struct NewSession {
     mode: Option<ApprovalMode>,
     isolate: bool,
+    keys: RequestKeys,
     pub text: TextField,
 }
 
 impl NewSession {
     pub fn new(drafts: &mut Drafts) -> Self {
-        Self { mode: None, isolate: false, text: TextField::new(&drafts.take(&Topic::Prompt)) }
+        let SessionOptions { mode, isolate } = std::mem::take(&mut drafts.session_options);
+        Self { mode, isolate, keys: drafts.keys.clone(), text: TextField::new(&drafts.take(&Topic::Prompt)) }
     }
 
     pub fn leave(&self, drafts: &mut Drafts) {
         drafts.keep(Topic::Prompt, self.text.typed());
+        drafts.session_options = SessionOptions { mode: self.mode, isolate: self.isolate };
     }
 
     /// The form of a task begins with what was chosen here.
@@ -51,6 +54,7 @@ impl NewSession {
         let typed = self.text.typed();
         let plain = Start::new(panel.cwd.clone(), typed.parse()?);
         let start = Start { approval_mode: self.mode, isolate: Some(self.isolate), ..plain };
+        let start = Start { idempotency_key: self.keys.of(&start), ..start };
         submit(panel, start, move |panel, started| {
             panel.drafts.forget_sent(&Topic::Prompt, &typed);
             select_started(panel, started);

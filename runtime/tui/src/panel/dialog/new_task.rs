@@ -12,7 +12,7 @@ use ratatui::text::Text;
 
 use super::submit;
 use super::task_options::{self, TaskOption};
-use crate::drafts::{Drafts, Topic};
+use crate::drafts::{Drafts, RequestKeys, Topic};
 use crate::panel::Panel;
 use crate::text::wrap;
 use crate::widgets::{KeyHints, RowWindow, TextField, boxed, submits};
@@ -25,6 +25,7 @@ pub struct TaskForm {
     /// The option that has the keys. With none, the prompt has them.
     focus: Option<usize>,
     top: usize,
+    keys: RequestKeys,
 }
 
 impl TaskForm {
@@ -34,7 +35,8 @@ impl TaskForm {
             let field = TextField::for_one_line(&drafts.take(&Topic::Option(option.name.clone())));
             (option, field)
         };
-        Self { prompt, options: task_options::all().into_iter().map(with_field).collect(), focus: None, top: 0 }
+        let options = task_options::all().into_iter().map(with_field).collect();
+        Self { prompt, options, focus: None, top: 0, keys: drafts.keys.clone() }
     }
 
     fn typed(&self) -> Vec<(Topic, String)> {
@@ -78,7 +80,8 @@ impl TaskForm {
         let arguments = self.options.iter().flat_map(|(option, field)| option.arguments(&field.typed())).collect();
         let task = task_options::task(arguments, prompt, &panel.cwd)?;
         let typed = self.typed();
-        submit(panel, AddTasks { tasks: vec![task], idempotency_key: None }, move |panel, added| {
+        let idempotency_key = self.keys.of(&task);
+        submit(panel, AddTasks { tasks: vec![task], idempotency_key }, move |panel, added| {
             for (topic, text) in &typed {
                 panel.drafts.forget_sent(topic, text);
             }

@@ -9,7 +9,7 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 
 use super::Modal;
-use crate::movement::{UNKNOWN_COUNT, moved};
+use crate::movement::EndScroll;
 use crate::panel::Panel;
 use crate::reload::Reload;
 use crate::text::WrappedText;
@@ -18,7 +18,7 @@ use crate::widgets::{KeyHints, boxed, scrolled};
 pub struct Pager {
     title: String,
     text: WrappedText,
-    scroll: usize,
+    scroll: EndScroll,
     /// The subagent that it follows, after its session.
     subagent: Option<(SessionId, Name)>,
     reload: Reload,
@@ -26,16 +26,18 @@ pub struct Pager {
 
 impl Pager {
     pub fn new(title: String, text: String) -> Self {
-        Self { title, text: WrappedText::new(text), scroll: 0, subagent: None, reload: Reload::Done }
+        Self { title, text: WrappedText::new(text), scroll: EndScroll::at_top(), subagent: None, reload: Reload::Done }
     }
 
     pub fn press(&mut self, key: KeyCode, page: usize) {
-        self.scroll = moved(key, self.scroll, page, UNKNOWN_COUNT);
+        self.scroll.press(key, page);
     }
 
     pub fn draw(&mut self, frame: &mut Frame, area: Rect) -> KeyHints {
         let inside = boxed(frame, area, &self.title, "");
-        scrolled(frame, inside, self.text.at(inside.width), &mut self.scroll);
+        let lines = self.text.at(inside.width);
+        let mut top = self.scroll.fit(lines.len(), inside.height.into());
+        scrolled(frame, inside, lines, &mut top);
         "↑↓ scroll, Esc back"
     }
 }

@@ -9,7 +9,7 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 
 use super::submit;
-use crate::drafts::{Drafts, Topic};
+use crate::drafts::{Drafts, RequestKeys, Topic};
 use crate::panel::Panel;
 use crate::widgets::{KeyHints, TextField, boxed, submits};
 
@@ -18,6 +18,7 @@ pub struct ReplyEditor {
     mode: SendMode,
     title: String,
     comments: Vec<Comment>,
+    keys: RequestKeys,
     pub text: TextField,
 }
 
@@ -33,7 +34,7 @@ impl ReplyEditor {
         let title = format!("{verb} {}", panel.label(&id));
         let comments = panel.drafts.comments(&id).to_vec();
         let text = TextField::new(&panel.drafts.take(&Topic::Message(id.clone())));
-        Self { id, mode, title, comments, text }
+        Self { id, mode, title, comments, keys: panel.drafts.keys.clone(), text }
     }
 
     pub fn leave(&self, drafts: &mut Drafts) {
@@ -54,6 +55,7 @@ impl ReplyEditor {
         let comments = self.comments.clone();
         let message = comments::message(&typed, &comments).parse()?;
         let send = SendToTask { id: id.clone().into(), message, mode: Some(self.mode), idempotency_key: None };
+        let send = SendToTask { idempotency_key: self.keys.of(&send), ..send };
         submit(panel, send, move |panel, receipt| {
             panel.drafts.forget_comments(&id, &comments);
             panel.drafts.forget_sent(&Topic::Message(id), &typed);

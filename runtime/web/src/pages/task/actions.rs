@@ -27,7 +27,7 @@ impl Page {
             } @else if card.task().is_some_and(|task| task.state.can_drop()) {
                 (closing(card, "Drop…", "Drop", "Its worker ends, and any worktree stays. A reply or a retry takes it up again."))
             }
-            @match self.board.next_to_review(&session.id) {
+            @match self.board.next_to_review(Some(&session.id)) {
                 Some(next) => a.button.next.primary[!card.lane().needs_person()] #next href=(task_url(next.id())) { "Next to review" },
                 None => a.button.next #next href="/omp" { "Back to the board" },
             }
