@@ -63,7 +63,7 @@ fn page(world: &World) {
     );
 
     let [first, all, coloured] =
-        [".added", ".file:last-child .block:last-child .added", ".file:last-child .block:last-child span"].map(
+        [".added", ".file:last-child .block:last-child .added", ".file:last-child .keyword"].map(
             |selector| {
                 until_painted(&mut browser, "/omp/tasks/large", &format!("document.querySelector('{selector}')"))
             },
