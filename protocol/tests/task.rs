@@ -121,6 +121,7 @@ fn any_event() -> impl Strategy<Value = Event> {
     let usual = [Event::Unblocked, Event::Started, completed(), checked(None), Event::Land(1)];
     let rare = [
         Event::NotStarted(no()),
+        Event::TurnEnded(TurnEnd { had_no_answer: true, ..cut_off.clone() }),
         Event::TurnEnded(cut_off),
         Event::TurnEnded(spent),
         checked(Some("no")),
@@ -146,7 +147,9 @@ fn any_event() -> impl Strategy<Value = Event> {
 
 /// The messages of a person that a task holds, in its inbox or in its next turn.
 fn held_replies(progress: &Progress) -> usize {
-    serde_json::to_string(progress).unwrap().matches("a person's words").count()
+    let mut stored = serde_json::to_value(progress).unwrap();
+    stored.as_object_mut().unwrap().remove("in_turn");
+    stored.to_string().matches("a person's words").count()
 }
 
 proptest! {
@@ -159,7 +162,7 @@ proptest! {
     ) {
         let mut progress = Progress::new(2, has_prerequisites);
         let (mut has_passed, mut was_chosen) = (false, false);
-        let (mut turns_unasked, mut undelivered) = (0, 0);
+        let (mut turns_unasked, mut undelivered, mut in_turn) = (0, 0, 0);
         for event in events {
             let Ok(next) = progress.after(event.clone(), "it") else { continue };
             match (progress.stage(), &event) {
@@ -167,10 +170,11 @@ proptest! {
                 (_, Event::Retry | Event::Recheck) => turns_unasked = 0,
                 (Stage::Starting(turn), Event::Started) => {
                     let replies = turn.messages.iter().filter(|text| &***text == "a person's words").count();
-                    undelivered -= replies;
+                    (undelivered, in_turn) = (undelivered - replies, replies);
                     turns_unasked = if replies > 0 { 1 } else { turns_unasked + 1 };
                     (has_passed, was_chosen) = (false, false);
                 }
+                (Stage::Running, Event::TurnEnded(end)) if end.had_no_answer => undelivered += in_turn,
                 (Stage::Checking { turn_failure }, Event::Assessed(Assessment { finding, .. })) => {
                     has_passed = turn_failure.is_none() && matches!(finding, Finding::Checked(run) if run.failure.is_none());
                 }
@@ -257,4 +261,16 @@ fn a_commit_has_the_name_in_its_subject_and_neither_attachments_nor_orders_to_a_
     assert_eq!(message(None, &long, ""), format!("{}word…\n\n{}", "word ".repeat(13), long.trim()));
     let with_log = format!("Fix #7{}", attachment::block("prod.log", "a token"));
     assert_eq!(message(None, &with_log, "No [Skip CI], no fix #12."), "Fix #7\n\nNo [ Skip CI], no fix # 12.");
+}
+
+#[test]
+fn a_reply_that_no_model_has_answered_goes_with_the_retry() {
+    let turn_after = |had_no_answer| {
+        let end =
+            TurnEnd { failure: Some("omp is not installed".to_owned().into()), had_no_answer, ..TurnEnd::default() };
+        let replied = [checked(None), reply("Add a test"), Event::Started, Event::TurnEnded(end), checked(None)];
+        next_turn(&after(after(at_check(), replied), [Event::Retry])).clone()
+    };
+    assert_eq!(turn_after(true), Turn { messages: vec!["Add a test".parse().unwrap()], ..Turn::default() });
+    assert!(turn_after(false).begins);
 }

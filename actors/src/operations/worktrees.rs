@@ -77,7 +77,7 @@ impl Caller {
 }
 
 fn without_worktree(task: &Task) -> Error {
-    let error = Code::NoWorktree.error(format!("task {} has no worktree any more", task.label()));
+    let error = Code::NoWorktree.error(format!("task {} has no worktree", task.label()));
     match (&task.commit, &task.reason) {
         (Some(commit), _) => error.hint(format!("it has landed; `git show {commit:.12}` shows its work")),
         (None, Some(reason)) => error.hint(reason),

@@ -18,6 +18,9 @@ pub struct Progress {
     max_repairs: u32,
     /// A person's messages, which wait for its next turn.
     inbox: Vec<Prompt>,
+    /// Those that the running turn began with.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    in_turn: Vec<Prompt>,
     has_prerequisites: bool,
     has_run: bool,
     is_cut_off: bool,
@@ -40,6 +43,7 @@ impl Progress {
             repairs: 0,
             max_repairs,
             inbox: Vec::new(),
+            in_turn: Vec::new(),
             has_prerequisites,
             has_run: false,
             is_cut_off: false,
@@ -119,7 +123,8 @@ impl Progress {
         match (self.stage.clone(), event) {
             (Stage::Waiting(turn), Event::Unblocked) => next.stage = Stage::Starting(turn),
             (Stage::Starting(turn), Event::Blocked) => next.stage = Stage::Waiting(turn),
-            (Stage::Starting(_), Event::Started) => {
+            (Stage::Starting(turn), Event::Started) => {
+                next.in_turn = turn.messages;
                 next.has_run = true;
                 next.stage = Stage::Running;
             }
@@ -225,6 +230,10 @@ impl Progress {
         self.lacks_only_check = false;
         self.is_cut_off = end.is_cut_off;
         self.is_out_of_budget = end.is_out_of_budget;
+        let in_turn = std::mem::take(&mut self.in_turn);
+        if end.failure.is_some() && end.had_no_answer {
+            self.inbox.splice(..0, in_turn);
+        }
         if end.failure.is_none() && !self.inbox.is_empty() && !end.is_out_of_budget {
             self.repairs = 0;
             return self.begin_turn(Turn::default());
@@ -258,7 +267,8 @@ impl Progress {
     fn become_ready(&mut self) {
         if !self.inbox.is_empty() {
             let unsent = counted(self.inbox.len() as u64, "message");
-            return self.rest(Stage::Failed, format!("its budget was spent before {unsent} reached it"));
+            let cause = if self.is_out_of_budget { "its budget was spent" } else { "its turn failed" };
+            return self.rest(Stage::Failed, format!("{cause} before {unsent} reached it"));
         }
         let mut remarks = Vec::new();
         if self.repairs > 0 {

@@ -89,6 +89,8 @@ pub struct TurnEnd {
     pub failure: Option<Untrusted>,
     /// A crash or a limit ended it, and it could go on from there.
     pub is_cut_off: bool,
+    /// No model call of it was answered, so a person's messages are still to be acted on.
+    pub had_no_answer: bool,
     /// It has reached a limit that a new prompt does not lift.
     pub is_out_of_budget: bool,
     /// What `completed` alone would hide, such as open todos.

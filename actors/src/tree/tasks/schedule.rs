@@ -222,7 +222,8 @@ fn run(context: Context, record: Arc<TaskRecord>) -> BoxFuture<'static, Option<C
             },
             Stage::Running => match turn::follow(&context, &record.id).await {
                 Ok(session) => {
-                    let change = Change::new(&record.id, Event::TurnEnded(turn::end_of(&session)));
+                    let end = TurnEnd { had_no_answer: session.usage == record.usage, ..turn::end_of(&session) };
+                    let change = Change::new(&record.id, Event::TurnEnded(end));
                     return Some(Change { ended: Some(session), ..change });
                 }
                 Err(error) => Event::TurnEnded(TurnEnd { failure: Some(error.message), ..TurnEnd::default() }),

@@ -166,6 +166,7 @@ pub fn end_of(session: &Snapshot) -> TurnEnd {
     TurnEnd {
         is_cut_off: !has_completed && (is_interrupted || session.limit.is_some()),
         is_out_of_budget: session.limit == Some(LimitKind::Time) || budget.is_spent_by(session.usage).is_some(),
+        had_no_answer: false,
         failure: failure.map(Untrusted::from),
         loose_ends: session.loose_ends(),
     }
