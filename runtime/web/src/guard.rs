@@ -31,7 +31,7 @@ pub async fn guard(State(web): State<Arc<Web>>, request: Request, next: Next) ->
         }
     };
     for (name, value) in RESPONSE_HEADERS {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
     response
 }

@@ -1,5 +1,6 @@
 //! Which handler serves each address.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use axum::extract::DefaultBodyLimit;
@@ -33,12 +34,15 @@ const ASSETS: [(&str, &str, &str); 14] = [
 
 impl Web {
     pub fn routes(self: &Arc<Self>) -> Router {
-        let shell = pages::shell(ASSETS.map(|(name, ..)| name).as_slice()).into_string();
+        // Other assets have another folder, so a browser may keep these for good.
+        let folder = format!("/omp/assets/{:x}", BuildHasherDefault::<DefaultHasher>::default().hash_one(ASSETS));
+        let shell = pages::shell(&folder, ASSETS.map(|(name, ..)| name).as_slice()).into_string();
         let shell = get(async move || Html(shell));
         let mut routes = Router::new();
         for (name, content_type, text) in ASSETS {
-            let asset = get(async move || ([(header::CONTENT_TYPE, content_type)], text));
-            routes = routes.route(&format!("/omp/{name}"), asset);
+            let headers =
+                [(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, "max-age=31536000, immutable")];
+            routes = routes.route(&format!("{folder}/{name}"), get(async move || (headers, text)));
         }
         routes
             .route("/", get(async || Redirect::to("/omp")))

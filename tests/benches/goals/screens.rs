@@ -62,12 +62,10 @@ fn page(world: &World) {
         usable < 200.0,
     );
 
-    let [first, all, coloured] =
-        [".added", ".file:last-child .block:last-child .added", ".file:last-child .keyword"].map(
-            |selector| {
-                until_painted(&mut browser, "/omp/tasks/large", &format!("document.querySelector('{selector}')"))
-            },
-        );
+    let [first, all, coloured] = [".added", ".file:last-child .block:last-child .added", ".file:last-child .keyword"]
+        .map(|selector| {
+            until_painted(&mut browser, "/omp/tasks/large", &format!("document.querySelector('{selector}')"))
+        });
     let beside = format!("all its lines after {all:.0} ms, and in colour after {coloured:.0} ms");
     report(
         "a diff of 20,000 lines, to its first screen",

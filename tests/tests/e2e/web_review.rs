@@ -97,7 +97,8 @@ fn by_mouse_a_night_is_read_commented_on_repaired_and_landed() {
         .see("#receipt", "trying idle again");
     browser.click("text=Drop…").click("text=Drop it").see("#heading", "dropped");
     browser.go("/omp/tasks/guard").see("#diff", "it has landed").audit("landed");
-    browser.fill("#message", "One more thing").click("text=Add task").see("#receipt", "added “One more thing”");
+    browser.fill("#message", "One more thing").click("text=Add task").see("#receipt", "added “One more thing");
+    browser.see("#prompt", "has landed as the commit");
 }
 
 #[test]
@@ -129,6 +130,7 @@ fn firefox_comments_and_lands() {
     let mut browser = Browser::launch(&world, "firefox-esr");
     browser.log_in(&world).see("[aria-label='To review']", "fox").audit("firefox-board").click(".entry a");
     browser.step(json!(["clickNumber", ".added"])).fill(".comment textarea", COMMENT).audit("firefox-task");
+    browser.click("text=Land on").see("#receipt", "Nothing landed").click("text=Dismiss");
     browser.click("#send").see(".added", COMMENT);
     browser.click("text=Land on").see("#heading", "landed");
     assert!(world.read("told.txt").contains(COMMENT));

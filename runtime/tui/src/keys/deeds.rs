@@ -25,6 +25,9 @@ impl Panel {
         if let Some(task) = tasks.iter().find(|task| self.has_unread_work(task)) {
             return self.complain(&unread(task));
         }
+        if let Some(task) = tasks.iter().find(|task| !self.drafts.comments(&task.id).is_empty()) {
+            return self.complain(&format!("{} has comments; send or remove them first", task.label()));
+        }
         let question = match tasks[..] {
             [only] => format!("Land {}?", self.label(&only.id)),
             _ => format!("Land {}?", counted(tasks.len() as u64, "task")),

@@ -1,6 +1,6 @@
 // Comments on the lines of a diff. They are kept in the browser, and go with the next reply.
 
-import { whenSent } from "./forms.js";
+import { showReceipt, whenSent } from "./forms.js";
 
 const ROW = ".block > :is([data-old], [data-new])";
 
@@ -152,6 +152,18 @@ document.addEventListener("click", ({ target }) => {
 document.addEventListener("keydown", (event) => {
   if (event.target instanceof HTMLElement && event.target.matches(".lines")) moveByKey(event.target, event);
 });
+
+document.addEventListener(
+  "submit",
+  (event) => {
+    const tickets = new FormData(/** @type {HTMLFormElement} */ (event.target)).getAll("task");
+    if (!tickets.some((ticket) => localStorage.getItem(`comments ${String(ticket).split(" ")[0]}`))) return;
+    event.preventDefault();
+    event.stopPropagation();
+    showReceipt({ isDone: false, html: "<p>Nothing landed: a task has comments. Send or remove them first.</p>" });
+  },
+  { capture: true },
+);
 
 document.addEventListener("formdata", (event) => {
   if (event.target instanceof Element && event.target.matches("#reply form"))

@@ -2,6 +2,7 @@
 
 import { showReceipt } from "./forms.js";
 
+const ICON = new URL("icon.svg", import.meta.url).href;
 const WANTED = "notify";
 /** More than these at once are counted in one notification. */
 const MOST = 3;
@@ -18,7 +19,7 @@ const isOn = () => localStorage.getItem(WANTED) === "true" && Notification.permi
  * @param {string} address
  */
 function notify(body, tag, address) {
-  new Notification("lemon-omp needs you", { body, tag, icon: "/omp/icon.svg" }).onclick = () => {
+  new Notification("lemon-omp needs you", { body, tag, icon: ICON }).onclick = () => {
     focus();
     location.assign(address);
   };

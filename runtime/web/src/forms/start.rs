@@ -55,11 +55,14 @@ impl Submission {
                 Err(Class::InvalidParams.error("give a prompt or a file of tasks, not both"))
             }
             Some(file) => WrittenTasks::parse(&file.name, &lemon_omp_input::text(file.bytes, &file.name)?),
-            None if prompt.is_empty() => {
-                Err(Class::InvalidParams.error("the prompt is empty").hint("say what it should do"))
-            }
+            None if prompt.is_empty() => Err(Class::InvalidParams
+                .error("the prompt is empty")
+                .hint("say what it should do, or choose a file of tasks")),
             None if self.fields.is_on("parallel") => Ok(WrittenTasks::of_prompts(paragraphs(&prompt))),
-            None => Ok(WrittenTasks::of_prompts([prompt])),
+            None => {
+                let with_background = format!("{prompt}\n\n{}", self.fields.text("background"));
+                Ok(WrittenTasks::of_prompts([with_background.trim_end().to_owned()]))
+            }
         }
     }
 

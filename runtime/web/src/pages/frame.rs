@@ -60,18 +60,19 @@ impl Page {
 }
 
 /// The same for every address and every visitor. Its script logs in, and asks for the content.
-pub fn shell(assets: &[&str]) -> Markup {
+pub fn shell(folder: &str, assets: &[&str]) -> Markup {
     let head = html! {
         @for name in assets {
-            @if name.ends_with(".css") { link rel="stylesheet" href={ "/omp/" (name) }; }
-            @if name.ends_with(".js") { link rel="modulepreload" href={ "/omp/" (name) }; }
+            @if name.ends_with(".css") { link rel="stylesheet" href={ (folder) "/" (name) }; }
+            @if name.ends_with(".js") { link rel="modulepreload" href={ (folder) "/" (name) }; }
         }
-        script type="module" src="/omp/page.js" {}
+        script type="module" src={ (folder) "/page.js" } {}
+        link rel="icon" href={ (folder) "/icon.svg" };
     };
     let body = html! {
         a.skip href="#content" { "Skip to the content" }
         header.bar {
-            a.brand href="/omp" { img src="/omp/icon.svg" alt="" width="22" height="22"; "lemon-omp" }
+            a.brand href="/omp" { img src={ (folder) "/icon.svg" } alt="" width="22" height="22"; "lemon-omp" }
             nav #navigation aria-label="Pages" {}
             a.button.primary href="/omp/new" { "New task" }
         }
@@ -95,7 +96,6 @@ fn document(head: Markup, body: Markup) -> Markup {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title #title { "lemon-omp" }
-                link rel="icon" href="/omp/icon.svg";
                 (head)
             }
             body { (body) }

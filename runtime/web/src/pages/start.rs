@@ -93,6 +93,7 @@ fn options(has_named_workspaces: bool) -> Markup {
             (menu("Approval mode", "approval_mode", "omp default", ApprovalMode::WORDS))
             (field("Cost limit", "cost_limit", "dollars"))
         }
+        label.wide { "A file of tasks, in place of the prompt" input type="file" name="file"; }
         details #more {
             summary { "More options" }
             div.fields {
@@ -107,7 +108,6 @@ fn options(has_named_workspaces: bool) -> Markup {
                     (field("Host", "host", "any"))
                     (field("Labels", "labels", "key=value"))
                 }
-                label.wide { "A file of tasks, in place of the prompt" input type="file" name="file"; }
             }
         }
     }

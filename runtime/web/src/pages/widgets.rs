@@ -56,7 +56,10 @@ pub fn form(action: &str, subject: &str, fields: Markup) -> Markup {
 pub fn dialog(id: &str, label: &str, heading: &str, content: Markup) -> Markup {
     html! {
         button id={ "open-" (id) } popovertarget=(id) { (label) }
-        div.card.dialog id=(id) popover role="dialog" aria-label=(heading) { h2 { (heading) } (content) }
+        div.card.dialog id=(id) popover role="dialog" aria-label=(heading) {
+            div.spread { h2 { (heading) } button.quiet popovertarget=(id) popovertargetaction="hide" { "Not now" } }
+            (content)
+        }
     }
 }
 

@@ -16,7 +16,12 @@ impl Page {
         let can_discard = has_worktree && card.task().is_none_or(|task| task.state.can_retry() || task.worktree_kept);
         html! {
             @match card.task() {
-                Some(task) => (of_task(card, task, self.subject.changes.is_loading)),
+                Some(task) => {
+                    (delivering(card, task, self.subject.changes.is_loading))
+                    @if task.state.can_retry() {
+                        (dialog("retrying", "Retry…", &format!("Retry {}", card.label()), retrying(task, has_worktree)))
+                    }
+                },
                 None => (of_session(card, session)),
             }
             @if session.status == Status::Running {
@@ -24,7 +29,8 @@ impl Page {
             }
             @if can_discard {
                 a.button #discard href={ (task_url(&session.id)) "/discard" } { "Discard…" }
-            } @else if card.task().is_some_and(|task| task.state.can_drop()) {
+            }
+            @if card.task().is_some_and(|task| task.state.can_drop()) {
                 (closing(card, "Drop…", "Drop", "Its worker ends, and any worktree stays. A reply or a retry takes it up again."))
             }
             @match self.board.next_to_review(Some(&session.id)) {
@@ -35,7 +41,7 @@ impl Page {
     }
 }
 
-fn of_task(card: Card, task: &Task, is_diff_loading: bool) -> Markup {
+fn delivering(card: Card, task: &Task, is_diff_loading: bool) -> Markup {
     let target = task.into.as_deref().map_or("HEAD".to_owned(), format::path);
     html! {
         @if task.state.can_land() && is_diff_loading {
@@ -48,7 +54,6 @@ fn of_task(card: Card, task: &Task, is_diff_loading: bool) -> Markup {
             }
             (dialog("publishing", "Publish…", &format!("Publish {}", card.label()), publishing(task)))
         }
-        @if task.state.can_retry() { (dialog("retrying", "Retry…", &format!("Retry {}", card.label()), retrying(task))) }
     }
 }
 
@@ -86,12 +91,15 @@ fn publishing(task: &Task) -> Markup {
     form("publish", &task.id, fields)
 }
 
-fn retrying(task: &Task) -> Markup {
+fn retrying(task: &Task, has_worktree: bool) -> Markup {
     let fields = html! {
-        p { "It starts over with its whole prompt and a new budget, and this work stays on a branch. One that was cut off goes on." }
+        p {
+            "It starts over with its whole prompt and a new budget. " @if has_worktree { "This work stays on a branch. " }
+            "If a crash or a limit has cut it off, it goes on from there instead."
+        }
         div.buttons {
             button.primary data-guarded { "Retry" }
-            @if task.state.can_recheck() { button data-guarded name="only_check" value="true" { "Only check it again" } }
+            @if task.state.can_recheck() && has_worktree { button data-guarded name="only_check" value="true" { "Only check it again" } }
         }
     };
     form("retry", &task.id, fields)

@@ -1,7 +1,8 @@
 //! The reply box. It is the same form in every state, so that what is typed in it stays.
 
 use lemon_omp_present::card::Card;
-use lemon_omp_protocol::api::{Snapshot, Status, TaskState};
+use lemon_omp_protocol::api::{Snapshot, Status, Task, TaskState};
+use lemon_omp_protocol::mentions;
 use maud::{Markup, html};
 
 use crate::pages::widgets::{attachments, form};
@@ -21,6 +22,7 @@ pub fn dock(card: Card, session: &Snapshot) -> Markup {
         div.compose {
             textarea #message name="message" rows="1" data-draft aria-label="Reply" placeholder="Reply" {}
             @if has_landed {
+                input type="hidden" name="background" value=[card.task().map(background)];
                 input type="hidden" name="model" value=[&session.model];
                 input type="hidden" name="approval_mode" value=[session.approval_mode];
                 button.primary #follow-on formaction="/omp/do/start" data-guarded name="workspace" value=(card.repo()) { "Add task" }
@@ -38,4 +40,11 @@ pub fn dock(card: Card, session: &Snapshot) -> Markup {
         }
     };
     html! { section.dock #reply aria-label="Reply" { (form("send", &session.id, fields)) } }
+}
+
+/// The new task has a conversation of its own, and knows nothing of this one.
+fn background(task: &Task) -> String {
+    let commit = task.commit.as_ref().map(|commit| format!(" as the commit {commit}")).unwrap_or_default();
+    let title = mentions::escape(Card::Task(task, None).title());
+    format!("This is about earlier work that has landed{commit}: {title}")
 }
