@@ -1,6 +1,7 @@
 //! A fleet that loses hosts, lines and NATS servers.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -133,27 +134,38 @@ fn of_a_thousand_tasks_none_starts_twice_and_none_is_lost_while_a_server_and_a_h
     hosts.push(host("h9").in_fleet("h9", &lines.iter().map(|line| line.address).collect::<Vec<_>>()));
     assemble(&hosts);
     let door = &hosts[0];
-    door.write("../tasks", (0..TASKS).map(|number| format!("\"stream 20 task {number}\"\n")).collect::<String>());
+    // Each third waits for a lock, so that work is left for every fault, however long this thread takes.
+    let locks = ["0", "1", "2"].map(|name| door.shared.join(name));
+    let [first, second, last] = locks.each_ref().map(|path| {
+        let lock = File::create(path).unwrap();
+        lock.lock().unwrap();
+        lock
+    });
+    let task = |number: usize| {
+        let lock = locks[number * locks.len() / TASKS].display();
+        format!("\"sh flock -s {lock} sleep 1 #{number}\"\n")
+    };
+    door.write("../tasks", (0..TASKS).map(task).collect::<String>());
     let results =
         door.json(&["start-many", "--workspace", "app", "--queue", "--tasks", "../tasks"]).ok().json()["results"]
             .take();
     let ids: Vec<_> =
         results.as_array().unwrap().iter().map(|result| result["session"]["id"].as_str().unwrap()).collect();
 
-    let await_more = |count: usize| {
+    let release_and_await = |third: File, count: usize| {
         let started = || hosts.iter().map(|host| host.prompts().len()).sum::<usize>();
         let goal = started() + count;
-        assert!(goal < TASKS, "the faults must come while there is work");
+        third.unlock().unwrap();
         eventually("more tasks have started", || (started() >= goal).then_some(()));
     };
-    await_more(20);
+    release_and_await(first, 60);
     let streams = nats.report(0, "/jsz?streams=true")["account_details"][0]["stream_detail"].take();
     let bucket = streams.as_array().unwrap().iter().find(|stream| stream["name"] == "KV_lemon_omp").unwrap();
     nats.kill(bucket["cluster"]["leader"].as_str().unwrap()[1..].parse().unwrap());
-    await_more(100);
+    release_and_await(second, 100);
     kill_daemon(&hosts[1]);
     lines.iter().for_each(|line| line.set_cut(true));
-    await_more(100);
+    release_and_await(last, 100);
     door.await_others(&["unreachable", "up", "up", "up", "up", "up", "up", "up", "unreachable"]);
     lines.iter().for_each(|line| line.set_cut(false));
     assemble(&hosts);
