@@ -127,9 +127,10 @@ async fn no_operation_and_no_event_crosses_from_one_owner_to_another_and_each_ne
         let sent = params.to_string();
         let marks = [&open, &ended, &task].into_iter().flat_map(|session| [&session["id"], &session["ompSessionId"]]);
         let marks: Vec<_> = marks.chain([&approval, &grant]).map(|mark| mark.as_str().unwrap()).collect();
+        let is_operators_alone = matches!(spec.scope, Some(Scope::Admin | Scope::Publish));
         for stranger in &strangers {
             let answer = call(stranger, spec.method, &params).await;
-            if spec.scope != Some(Scope::Admin) && marks.iter().any(|mark| sent.contains(mark)) {
+            if !is_operators_alone && marks.iter().any(|mark| sent.contains(mark)) {
                 assert_eq!(
                     answer.as_ref().map_err(|error| error.class),
                     Err(Class::NotFound),
@@ -140,10 +141,7 @@ async fn no_operation_and_no_event_crosses_from_one_owner_to_another_and_each_ne
             let said = format!("{answer:?}");
             let leaked = marks.iter().chain([&SECRET]).find(|mark| said.contains(**mark) && !sent.contains(**mark));
             assert_eq!(leaked, None, "{}: {said}", spec.method);
-            assert!(
-                !matches!(spec.scope, Some(Scope::Admin | Scope::Publish))
-                    || answer.unwrap_err().class == Class::Forbidden
-            );
+            assert!(!is_operators_alone || answer.unwrap_err().class == Class::Forbidden, "{}: {said}", spec.method);
         }
         if let Some(needed) = spec.scope {
             let others: Vec<_> = Scope::ALL.into_iter().filter(|scope| *scope != needed).collect();
