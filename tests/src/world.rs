@@ -282,6 +282,12 @@ impl World {
         self.json(&[&["run"], options, &[&script(steps)]].concat()).ok().session()
     }
 
+    /// What the model was told of the command's output.
+    pub fn output_of(&self, options: &[&str], command: &str) -> String {
+        self.run(options, [Step::bash(command), Step::say("Done.")]);
+        self.model.last_call().messages.pop().unwrap().1
+    }
+
     /// The session when its turn has ended, however it did.
     #[track_caller]
     pub fn wait(&self, id: &str) -> Snapshot {

@@ -219,12 +219,6 @@ fn landlock_alone_refuses_every_attempt_on_a_file() {
     assert_breaches(SandboxLevel::Files, &OPEN_AT_FILES.map(str::to_owned).into());
 }
 
-/// What the model was told of the command's output.
-fn output_of(world: &World, options: &[&str], command: &str) -> String {
-    world.run(options, [Step::bash(command), Step::say("Done.")]);
-    world.model.last_call().messages.pop().unwrap().1
-}
-
 #[test]
 fn a_write_elsewhere_fails_loudly_and_settings_and_flags_open_what_they_name() {
     let world = World::default().with("FROM_SHELL", "passed").with("UNNAMED", "leaked");
@@ -243,7 +237,7 @@ fn a_write_elsewhere_fails_loudly_and_settings_and_flags_open_what_they_name() {
         test -w /proc/sys/kernel/core_pattern || test -r /etc/shadow || echo closed",
         to_read.display(),
     );
-    let output = output_of(&world, &["--env", "FROM_SHELL", "--env", "GIVEN=a,b"], &command);
+    let output = world.output_of(&["--env", "FROM_SHELL", "--env", "GIVEN=a,b"], &command);
     let expected = "1111111\na note\na warm cache\nchanged\npassed a,b\nCapEff:\t0000000000000000\n1\nclosed\n";
     assert!(output.starts_with(expected), "{output}");
     assert_eq!(world.read(to_write.join("new")), "new\n");
@@ -259,7 +253,7 @@ fn a_worker_cannot_have_more_processes_than_its_limit() {
     let world = World::default().with("LEMON_OMP_MAX_PROCESSES", "100");
     world.write("forks.pl", "my $count = 0; while ($count < 1000) { my $child = fork // last; sleep 600 unless $child; $count++ } print $count");
     let output =
-        output_of(&world, &[], "timeout --signal KILL 60 sh -c 'perl forks.pl > count; kill -KILL 0'; cat count");
+        world.output_of(&[], "timeout --signal KILL 60 sh -c 'perl forks.pl > count; kill -KILL 0'; cat count");
     let count: u32 = world.read("count").parse().unwrap_or_else(|_| panic!("{output}"));
     assert!((10..400).contains(&count), "{count}");
 }

@@ -157,11 +157,10 @@ fn nrepl_interrupts_a_loop_is_private_and_refuses_workers() {
     let world = World::default().with_sandbox(SandboxLevel::Off);
     let socket = world.state.join("run/nrepl.sock");
     let probe = format!(
-        "bun -e 'const s = require(\"net\").connect(\"{}\"); s.write(\"d2:op8:describee\"); s.on(\"data\", () => {{ console.log(\"ans\" + \"wered\"); s.end() }}).on(\"error\", error => console.log(error.code)).on(\"close\", () => console.log(\"clo\" + \"sed\"))'",
+        "bun -e 'const s = require(\"net\").connect(\"{}\"); s.write(\"d2:op8:describee\"); s.on(\"data\", () => {{ console.log(\"answered\"); s.end() }}).on(\"error\", error => console.log(error.code)).on(\"close\", () => console.log(\"closed\"))'",
         socket.display()
     );
-    world.run(&[], [Step::bash(&probe)]);
-    let (_, told) = world.model.last_call().messages.pop().unwrap();
+    let told = world.output_of(&[], &probe);
     assert!(told.contains("closed") && !told.contains("answered"), "{told}");
     // Bun reports no `connect` for a peer that hangs up at once, so only its error tells that from a socket out of reach.
     assert!(!["ENOENT", "EACCES", "ECONNREFUSED"].iter().any(|code| told.contains(code)), "{told}");
